@@ -1,0 +1,124 @@
+//===- Attributes.cpp - Attributes of the bmm dialect ---------------------===//
+
+#include "dialect/Ops.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+template <>
+struct mlir::FieldParser<MNK> {
+  static FailureOr<MNK> parse(AsmParser &parser) {
+    SMLoc loc = parser.getCurrentLocation();
+    SmallVector<int64_t> sizes;
+    if (parser.parseDimensionList(sizes, /*allowDynamic=*/false,
+                                  /*withTrailingX=*/false))
+      return failure();
+    if (sizes.size() != 3)
+      return parser.emitError(loc, "expected three sizes, as in 128x256x64");
+    return MNK{sizes[0], sizes[1], sizes[2]};
+  }
+};
+
+#include "dialect/Enums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialect/Attributes.cpp.inc"
+
+void BMMDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialect/Attributes.cpp.inc"
+      >();
+}
+
+llvm::hash_code bmm::hash_value(const MNK &triple) {
+  return llvm::hash_combine(triple.m, triple.n, triple.k);
+}
+
+raw_ostream &bmm::operator<<(raw_ostream &os, const MNK &triple) {
+  return os << triple.m << 'x' << triple.n << 'x' << triple.k;
+}
+
+std::optional<int> bmm::parseTargetName(StringRef name) {
+  if (name == "cpu")
+    return 0;
+  if (name == "sm_90a")
+    return 90;
+  int capability = 0;
+  if (!name.consume_front("sm_") || name.starts_with("0") ||
+      name.getAsInteger(10, capability) || capability < 60 || capability > 199)
+    return std::nullopt;
+  return capability;
+}
+
+void bmm::printExtents(AsmPrinter &printer, ArrayRef<int64_t> extents) {
+  printer << '[';
+  llvm::interleaveComma(extents, printer, [&](int64_t extent) {
+    if (ShapedType::isDynamic(extent))
+      printer << '?';
+    else
+      printer << extent;
+  });
+  printer << ']';
+}
+
+ParseResult bmm::parseExtents(AsmParser &parser,
+                              SmallVectorImpl<int64_t> &extents) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    extents.push_back(ShapedType::kDynamic);
+    return succeeded(parser.parseOptionalQuestion())
+               ? ParseResult::success()
+               : parser.parseInteger(extents.back());
+  });
+}
+
+LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                   Family, MNK tile, MNK workers,
+                                   int64_t stages, int64_t split, MNK cluster,
+                                   bool, bool, Repack) {
+  // The bound keeps every product of a few of these inside 64 bits.
+  constexpr int64_t kLimit = 1 << 15;
+  for (int64_t value : {tile.m, tile.n, tile.k, workers.m, workers.n, workers.k,
+                        stages, split, cluster.m, cluster.n, cluster.k})
+    if (value < 1 || value > kLimit)
+      return emitError() << "a schedule's numbers must be from 1 to " << kLimit
+                         << ", but one is " << value;
+  return success();
+}
+
+LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 StringRef name, int64_t cores, int64_t mhz,
+                                 int64_t l2Bytes, int64_t gbPerS) {
+  if (!parseTargetName(name))
+    return emitError() << "unknown target '" << name
+                       << "'; " << kTargetHint;
+  for (int64_t figure : {cores, mhz, l2Bytes, gbPerS})
+    if (figure < 0 || figure > INT32_MAX)
+      return emitError() << "a target's figure is out of range: " << figure;
+  return success();
+}
+
+LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 Type element, ArrayRef<int64_t> strides,
+                                 int64_t vector) {
+  if (!isScalarType(element))
+    return emitError() << "unsupported element type " << element;
+  if (vector > 16 || !llvm::isPowerOf2_64(vector) ||
+      vector * getByteWidth(element) > 16)
+    return emitError() << "a vector is a power of two of at most 16 bytes";
+  return success();
+}
+
+LogicalResult
+TensorMapAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t,
+                      Type, AffineMapAttr sizes, AffineMapAttr strides,
+                      DenseI64ArrayAttr box) {
+  int64_t rank = sizes.getValue().getNumResults();
+  if (rank < 1 || rank > 5 || box.size() != rank ||
+      strides.getValue().getNumResults() + 1 != rank)
+    return emitError() << "a tensor map has 1 to 5 sizes, as many box sizes "
+                          "and one stride fewer";
+  return success();
+}

@@ -1,0 +1,58 @@
+//===- Attributes.h - Attributes of the bmm dialect -------------*- C++ -*-===//
+
+#ifndef BMM_DIALECT_ATTRIBUTES_H
+#define BMM_DIALECT_ATTRIBUTES_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/OpImplementation.h"
+
+#include "dialect/Enums.h.inc"
+
+namespace mlir::bmm {
+
+/// One number for each dimension of a matrix product.
+struct MNK {
+  int64_t m = 1, n = 1, k = 1;
+
+  int64_t volume() const { return m * n * k; }
+  bool operator==(const MNK &) const = default;
+};
+
+llvm::hash_code hash_value(const MNK &triple); // NOLINT: LLVM's hook
+raw_ostream &operator<<(raw_ostream &os, const MNK &triple);
+
+/// The fields of a ScheduleAttr, for code that weighs many and keeps one.
+struct Schedule {
+  Family family;
+  MNK tile;
+  MNK workers;
+  int64_t stages = 1;
+  int64_t split = 1;
+  MNK cluster;
+  bool pingpong = false;
+  bool swap = false;
+  Repack repack = Repack::None;
+
+  /// Whether factor 0 (lhs) or 1 (rhs) is copied first.
+  bool repacks(unsigned factor) const {
+    return (static_cast<unsigned>(repack) >> factor) & 1;
+  }
+};
+
+/// The compute capability that a target name stands for (90 for `sm_90a`), 0
+/// for `cpu`, and nothing for a name that is not a target.
+std::optional<int> parseTargetName(StringRef name);
+
+constexpr StringLiteral kTargetHint =
+    "the targets are cpu, sm_90a, and sm_NN from sm_60 up";
+
+/// Prints and parses `[?, 0, 1]`.
+void printExtents(AsmPrinter &printer, ArrayRef<int64_t> extents);
+ParseResult parseExtents(AsmParser &parser, SmallVectorImpl<int64_t> &extents);
+
+} // namespace mlir::bmm
+
+#define GET_ATTRDEF_CLASSES
+#include "dialect/Attributes.h.inc"
+
+#endif // BMM_DIALECT_ATTRIBUTES_H

@@ -1,0 +1,133 @@
+#ifndef BMM_DIALECT_ATTRIBUTES_TD
+#define BMM_DIALECT_ATTRIBUTES_TD
+
+include "dialect/Dialect.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+
+class BMM_Enum<string name, string summary, list<I32EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::mlir::bmm";
+}
+
+def BMM_PrecisionEnum : BMM_Enum<"Precision", "how f32 factors may be read", [
+  I32EnumCase<"Full", 0, "full">,
+  I32EnumCase<"TF32", 1, "tf32">]>;
+
+def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
+  I32EnumCase<"Wgmma", 0, "wgmma">,
+  I32EnumCase<"Mma", 1, "mma">,
+  I32EnumCase<"Simt", 2, "simt">,
+  I32EnumCase<"Stream", 3, "stream">,
+  I32EnumCase<"Cpu", 4, "cpu">]>;
+
+def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
+  I32EnumCase<"None", 0, "none">,
+  I32EnumCase<"Lhs", 1, "lhs">,
+  I32EnumCase<"Rhs", 2, "rhs">,
+  I32EnumCase<"Both", 3, "both">]>;
+
+def BMM_PrecisionAttr : EnumAttr<BMM_Dialect, BMM_PrecisionEnum, "precision"> {
+  let assemblyFormat = "`<` $value `>`";
+}
+
+class BMM_Attr<string name, string attrMnemonic> : AttrDef<BMM_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let genVerifyDecl = 1;
+  let valueType = NoneType;
+}
+
+def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {
+  let summary = "How one fused op is mapped to a machine";
+  let description = [{
+    Triples are written `MxNxK`. `--bmm-schedule` chooses a schedule where there
+    is none, and checks one that is there. [Kernels](kernels.md) gives each
+    family's legal values.
+
+    ```mlir
+    #bmm.schedule<family = wgmma, tile = 128x256x64, workers = 2x1x1, stages = 4>
+    ```
+  }];
+  let parameters = (ins
+    AttrParameter<"Family", "the kind of kernel">:$family,
+    AttrParameter<"MNK", "the part of the problem that is worked on at once">:$tile,
+    DefaultValuedParameter<"MNK", "MNK{}",
+      "the warpgroups, warps or threads that share a tile">:$workers,
+    DefaultValuedParameter<"int64_t", "1",
+      "operand tiles in flight">:$stages,
+    DefaultValuedParameter<"int64_t", "1",
+      "parts of K, summed through a workspace">:$split,
+    DefaultValuedParameter<"MNK", "MNK{}",
+      "blocks that share operands (M, N) or parts of K">:$cluster,
+    DefaultValuedParameter<"bool", "false",
+      "two warpgroups take turns, on a tile each">:$pingpong,
+    DefaultValuedParameter<"bool", "false",
+      "compute the transposed product; the triples are then NxMxK">:$swap,
+    DefaultValuedParameter<"Repack", "Repack::None",
+      "factors that are first copied to an aligned layout">:$repack);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let builders = [AttrBuilder<(ins "const Schedule &":$s), [{
+    return $_get($_ctxt, s.family, s.tile, s.workers, s.stages, s.split,
+                 s.cluster, s.pingpong, s.swap, s.repack);
+  }]>];
+  let extraClassDeclaration = [{
+    Schedule getValue() const {
+      return {getFamily(), getTile(), getWorkers(), getStages(), getSplit(),
+              getCluster(), getPingpong(), getSwap(), getRepack()};
+    }
+  }];
+}
+
+def BMM_TargetAttr : BMM_Attr<"Target", "target"> {
+  let summary = "The machine that a module is scheduled for";
+  let description = [{
+    It stands on the module as `bmm.target`. The name is `cpu`, `sm_90a` or
+    another `sm_NN`. A figure that is left out takes the value of the
+    architecture's usual card; the JIT reads all of them off the device.
+
+    ```mlir
+    #bmm.target<name = "sm_90a", cores = 114>
+    ```
+  }];
+  let parameters = (ins
+    StringRefParameter<"the architecture">:$name,
+    DefaultValuedParameter<"int64_t", "0", "multiprocessors">:$cores,
+    DefaultValuedParameter<"int64_t", "0", "their peak clock">:$mhz,
+    DefaultValuedParameter<"int64_t", "0", "the size of L2">:$l2_bytes,
+    DefaultValuedParameter<"int64_t", "0", "peak DRAM bandwidth">:$gb_per_s);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
+  let summary = "What a kernel knows of one operand when it is compiled";
+  let description = [{
+    There is one stride, in elements, for each of the loops (batch..., M, N, K).
+    A `?` is passed at launch. `vector` elements along the unit stride can be
+    moved at once: they are aligned, and all in bounds or all out.
+
+    ```mlir
+    #bmm.access<f16, [?, 0, 1], vector = 8>
+    ```
+  }];
+  let parameters = (ins "Type":$element, ArrayRefParameter<"int64_t">:$strides,
+                        "int64_t":$vector);
+  let assemblyFormat = [{
+    `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector `>`
+  }];
+}
+
+def BMM_TensorMapAttr : BMM_Attr<"TensorMap", "tensor_map"> {
+  let summary = "A descriptor for Hopper's tensor memory accelerator";
+  let description = [{
+    It describes the buffer with index `buffer` among a launch's operands and
+    results. Dimensions are listed innermost first, and the innermost has no
+    stride. A box's row is 32, 64 or 128 bytes, and is swizzled over that span.
+    The `element` type `tf32` rounds `f32` data as it is loaded.
+  }];
+  let parameters = (ins "int64_t":$buffer, "Type":$element,
+                        "AffineMapAttr":$sizes, "AffineMapAttr":$strides,
+                        "DenseI64ArrayAttr":$box);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+#endif // BMM_DIALECT_ATTRIBUTES_TD

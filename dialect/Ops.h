@@ -1,0 +1,59 @@
+//===- Ops.h - The bmm dialect ----------------------------------*- C++ -*-===//
+
+#ifndef BMM_DIALECT_OPS_H
+#define BMM_DIALECT_OPS_H
+
+#include "dialect/Attributes.h"
+#include "dialect/ScalarRegion.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialect/Dialect.h.inc"
+#include "dialect/Interfaces.h.inc"
+#define GET_OP_CLASSES
+#include "dialect/Ops.h.inc"
+
+namespace mlir::bmm {
+
+inline RankedTensorType getTensorType(Value tensor) {
+  return cast<RankedTensorType>(tensor.getType());
+}
+
+inline bool isView(Operation *op) {
+  return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp>(op);
+}
+
+/// One dimension of one operand of an op.
+struct OperandDim {
+  unsigned operand, dim;
+};
+
+/// For each loop of `op`, the operand dimensions that follow it.
+SmallVector<SmallVector<OperandDim>> getLoopFollowers(LoopNestOpInterface op);
+
+/// Checks that the dimensions that follow each loop agree, and that an operand
+/// gives the size of each dynamic one.
+LogicalResult verifyLoopNest(LoopNestOpInterface op);
+
+/// Reports that two dimensions that follow `loop` have different sizes.
+LogicalResult emitSizeMismatch(LoopNestOpInterface op, unsigned loop,
+                               OperandDim first, int64_t firstSize,
+                               OperandDim second, int64_t secondSize);
+
+/// Creates a `bmm.matmul` for a result of rank 2, else a `bmm.batch_matmul`.
+Value createMatmul(OpBuilder &builder, Location loc, RankedTensorType type,
+                   Value lhs, Value rhs, bool transposeLhs = false,
+                   bool transposeRhs = false,
+                   Precision precision = Precision::Full);
+
+/// Creates a `bmm.fused` that copies `input` into a dense tensor.
+FusedOp createCopy(OpBuilder &builder, Location loc, Value input);
+
+} // namespace mlir::bmm
+
+#endif // BMM_DIALECT_OPS_H

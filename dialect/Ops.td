@@ -1,0 +1,263 @@
+#ifndef BMM_DIALECT_OPS_TD
+#define BMM_DIALECT_OPS_TD
+
+include "dialect/Attributes.td"
+include "dialect/Interfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class BMM_Op<string mnemonic, list<Trait> traits = []>
+    : Op<BMM_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+
+def BMM_FloatTensor : RankedTensorOf<[F16, BF16, F32, F64]>;
+def BMM_Tensor : RankedTensorOf<[F16, BF16, F32, F64, I1, I8, I16, I32, I64]>;
+def BMM_Precision : DefaultValuedAttr<BMM_PrecisionAttr, "Precision::Full">;
+def BMM_Accesses : TypedArrayAttrBase<BMM_AccessAttr, "accesses">;
+
+//===----------------------------------------------------------------------===//
+// Compute
+//===----------------------------------------------------------------------===//
+
+class BMM_ProductOp<string mnemonic> : BMM_Op<mnemonic, [
+    Pure, BMM_MatmulOpInterface,
+    DeclareOpInterfaceMethods<BMM_LoopNestOpInterface, ["getLoopName"]>]> {
+  let arguments = (ins BMM_FloatTensor:$lhs, BMM_FloatTensor:$rhs,
+                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
+                       BMM_Precision:$precision);
+  let results = (outs BMM_FloatTensor:$result);
+  let assemblyFormat = [{
+    (`transposed` $transpose_lhs^)? $lhs `,` (`transposed` $transpose_rhs^)? $rhs
+    (`precision` `` $precision^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+}
+
+def BMM_MatmulOp : BMM_ProductOp<"matmul"> {
+  let summary = "The product of two matrices";
+  let description = [{
+    `result[m, n] = sum over k of lhs[m, k] * rhs[k, n]`. A `transposed` operand
+    has its two dimensions exchanged.
+
+    The factors have one element type. The sum is taken in `f32` (`f64` for
+    `f64`) and rounded once, to the result's type, which is that of the factors
+    or of the sum. `precision<tf32>` allows `f32` factors to be rounded to TF32.
+
+    ```mlir
+    %c = bmm.matmul %a, transposed %b
+        : tensor<?x64xf16>, tensor<32x64xf16> -> tensor<?x32xf32>
+    ```
+  }];
+}
+
+def BMM_BatchMatmulOp : BMM_ProductOp<"batch_matmul"> {
+  let summary = "A batch of matrix products";
+  let description = [{
+    `bmm.matmul` on the last two dimensions. The others are batch dimensions,
+    which broadcast as in NumPy.
+
+    ```mlir
+    %c = bmm.batch_matmul %a, %b
+        : tensor<4x1x8x64xbf16>, tensor<3x64x32xbf16> -> tensor<4x3x8x32xbf16>
+    ```
+  }];
+}
+
+def BMM_PointwiseOp : BMM_Op<"pointwise", [
+    Pure, IsolatedFromAbove, SingleBlock,
+    DeclareOpInterfaceMethods<BMM_LoopNestOpInterface>]> {
+  let summary = "A scalar function applied at every index";
+  let description = [{
+    The region maps one element of each input to one element of the result.
+    Inputs broadcast to the result's shape as in NumPy.
+
+    ```mlir
+    %y = bmm.pointwise(%x, %bias)
+        : (tensor<8x32xf32>, tensor<32xf32>) -> tensor<8x32xf32> {
+    ^bb0(%a: f32, %b: f32):
+      %sum = arith.addf %a, %b : f32
+      bmm.yield %sum : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<BMM_Tensor>:$inputs);
+  let results = (outs BMM_Tensor:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    `(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def BMM_FusedOp : BMM_Op<"fused", [
+    Pure, IsolatedFromAbove, SingleBlock, AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<BMM_LoopNestOpInterface>]> {
+  let summary = "A product and its epilogue, which run as one kernel";
+  let description = [{
+    `maps` has one map for each factor, input and result, from the op's loops to
+    that tensor's indices. At most one loop is missing from the results: the
+    product of the two factors is summed over it. The region then takes that sum,
+    in `f32` or `f64`, and one element of each input, and yields one element of
+    each result. With no `product`, the op is pointwise.
+
+    ```mlir
+    %y = bmm.fused product(%x, %w) ins(%bias)
+        maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>,
+              affine_map<(m, n, k) -> (n)>, affine_map<(m, n, k) -> (m, n)>]
+        : (tensor<8x64xf32>, tensor<64x32xf32>, tensor<32xf32>) -> tensor<8x32xf32> {
+    ^bb0(%sum: f32, %b: f32):
+      %biased = arith.addf %sum, %b : f32
+      bmm.yield %biased : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<BMM_FloatTensor>:$factors,
+                       Variadic<BMM_Tensor>:$inputs,
+                       AffineMapArrayAttr:$maps, BMM_Precision:$precision,
+                       OptionalAttr<BMM_ScheduleAttr>:$schedule);
+  let results = (outs Variadic<BMM_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    (`product` `(` $factors^ `)`)? (`ins` `(` $inputs^ `)`)? `maps` $maps
+    (`precision` `` $precision^)? (`schedule` qualified($schedule)^)? attr-dict
+    `:` functional-type(operands, results) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def BMM_YieldOp : BMM_Op<"yield", [
+    Pure, Terminator, ReturnLike,
+    ParentOneOf<["PointwiseOp", "FusedOp", "KernelOp"]>]> {
+  let summary = "The values of a scalar region";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let hasVerifier = 0;
+}
+
+//===----------------------------------------------------------------------===//
+// Views
+//===----------------------------------------------------------------------===//
+
+class BMM_ViewOp<string mnemonic> : BMM_Op<mnemonic, [
+    Pure, AllElementTypesMatch<["input", "result"]>]> {
+  let results = (outs BMM_Tensor:$result);
+  let hasFolder = 1;
+}
+
+def BMM_TransposeOp : BMM_ViewOp<"transpose"> {
+  let summary = "A view with its dimensions reordered";
+  let description = [{
+    Dimension `i` of the result is dimension `permutation[i]` of the input.
+
+    ```mlir
+    %t = bmm.transpose %x [0, 2, 1] : tensor<2x3x4xf32> -> tensor<2x4x3xf32>
+    ```
+  }];
+  let arguments = (ins BMM_Tensor:$input, DenseI64ArrayAttr:$permutation);
+  let assemblyFormat = [{
+    $input $permutation attr-dict `:` type($input) `->` type($result)
+  }];
+  let builders = [
+    OpBuilder<(ins "Value":$input, "ArrayRef<int64_t>":$permutation)>];
+}
+
+def BMM_BroadcastOp : BMM_ViewOp<"broadcast"> {
+  let summary = "A view that repeats its input";
+  let description = [{
+    Dimension `i` of the input becomes dimension `dimensions[i]` of the result,
+    and stretches if its size is 1. `sizes` has one value for each `?` of the
+    result.
+
+    ```mlir
+    %b = bmm.broadcast %row [0] sizes(%n) : tensor<8xf32> -> tensor<8x?xf32>
+    ```
+  }];
+  let arguments = (ins BMM_Tensor:$input, DenseI64ArrayAttr:$dimensions,
+                       Variadic<Index>:$sizes);
+  let assemblyFormat = [{
+    $input $dimensions (`sizes` `(` $sizes^ `)`)? attr-dict
+    `:` type($input) `->` type($result)
+  }];
+}
+
+def BMM_ReshapeOp : BMM_ViewOp<"reshape"> {
+  let summary = "The same elements, in row-major order, in another shape";
+  let description = [{
+    `sizes` has one value for each `?` of the result. The input is copied only
+    if no strides describe the result.
+
+    ```mlir
+    %r = bmm.reshape %x : tensor<2x3x4xf32> -> tensor<6x4xf32>
+    ```
+  }];
+  let arguments = (ins BMM_Tensor:$input, Variadic<Index>:$sizes);
+  let assemblyFormat = [{
+    $input (`sizes` `(` $sizes^ `)`)? attr-dict
+    `:` type($input) `->` type($result)
+  }];
+  let builders = [OpBuilder<(ins "Value":$input, "ArrayRef<OpFoldResult>":$shape)>];
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
+  let summary = "All that one binary depends on";
+  let description = [{
+    A scheduled `bmm.fused` with its loops put in the order (batch..., M, N, K)
+    and its sizes erased. Code generation reads nothing else, so the op's text
+    is the key of the kernel cache.
+
+    With two `factors` the region takes the sum of their products over K, with
+    one the sum of its elements, and with none no sum. In a `partial` kernel the
+    first batch loop counts parts of K.
+
+    The kernel's parameters are its tensor maps, a pointer for each factor,
+    input and output, and then as `i64` each `?` of `sizes`, each `?` stride, and
+    in a `partial` kernel the length of a part.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target,
+                       BMM_ScheduleAttr:$schedule, DenseI64ArrayAttr:$sizes,
+                       TypeAttrOf<AnyTypeOf<[I32, I64]>>:$index_type,
+                       BMM_Accesses:$factors, BMM_Accesses:$inputs,
+                       BMM_Accesses:$outputs, BMM_Precision:$precision,
+                       UnitAttr:$partial, UnitAttr:$exact_rounding);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $sym_name `for` $target qualified($schedule)
+    (`partial` $partial^)? (`exact_rounding` $exact_rounding^)?
+    (`precision` `` $precision^)? `\n`
+    ` ` ` ` `sizes` custom<Sizes>($sizes) `:` $index_type `\n`
+    ` ` ` ` `factors` $factors `\n`
+    ` ` ` ` `inputs` $inputs `\n`
+    ` ` ` ` `outputs` $outputs attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def BMM_LaunchOp : BMM_Op<"launch", [
+    Pure, AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "One run of a kernel";
+  let description = [{
+    The kernel is passed the first element of each operand and result; all
+    strides are among its `scalars`. The maps are functions of `symbols`.
+    `result_sizes` has one value for each `?` of the results. On the CPU a block
+    is one item of work.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<BMM_Tensor>:$buffers,
+                       Variadic<Index>:$symbols, AffineMapAttr:$blocks,
+                       AffineMapAttr:$scalars, AffineMapAttr:$result_sizes,
+                       TypedArrayAttrBase<BMM_TensorMapAttr, "tensor maps">:$tensor_maps,
+                       I64Attr:$threads, I64Attr:$cluster, I64Attr:$shared_bytes);
+  let results = (outs Variadic<BMM_Tensor>:$results);
+  let assemblyFormat = [{
+    $kernel `(` $buffers `)` (`[` $symbols^ `]`)? attr-dict
+    `:` functional-type($buffers, $results)
+  }];
+}
+
+#endif // BMM_DIALECT_OPS_TD

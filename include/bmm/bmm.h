@@ -1,0 +1,125 @@
+/*===- bmm.h - The C API of bmm-jit -------------------------------*- C -*-===*\
+|*
+|* Every function may be called from any thread, and one program may run on many
+|* threads at once. A function that can fail returns an error, or NULL.
+|*
+\*===----------------------------------------------------------------------===*/
+
+#ifndef BMM_BMM_H
+#define BMM_BMM_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BMM_API __attribute__((visibility("default")))
+
+/** The library's version, as "major.minor.patch". */
+BMM_API const char *bmmGetVersion(void);
+
+/*===-- Errors ------------------------------------------------------------===*/
+
+typedef struct BmmError BmmError;
+
+typedef enum {
+  /** The IR, an artifact or an option is wrong, or cannot be compiled. */
+  BMM_INVALID_PROGRAM = 1,
+  /** The tensors of a call do not fit the program. */
+  BMM_INVALID_ARGUMENT = 2,
+  /** The caller's allocator returned NULL. */
+  BMM_OUT_OF_MEMORY = 3,
+  /** The driver, the assembler or the operating system refused. */
+  BMM_SYSTEM_FAILURE = 4,
+} BmmErrorKind;
+
+BMM_API BmmErrorKind bmmErrorGetKind(const BmmError *error);
+/** Valid until the error is destroyed. */
+BMM_API const char *bmmErrorGetMessage(const BmmError *error);
+BMM_API void bmmErrorDestroy(BmmError *error);
+
+/*===-- Programs ----------------------------------------------------------===*/
+
+typedef struct BmmProgram BmmProgram;
+
+/** The names are "entry", "exact_rounding", "schedule" and "target". */
+typedef struct {
+  const char *name;
+  const char *value;
+} BmmOption;
+
+/** Parses and verifies MLIR text or bytecode. `name` is the file name that
+ * messages show. Kernels are compiled, or found in the cache, by the first call
+ * with each combination of sizes, strides, alignment and device. */
+BMM_API BmmError *bmmProgramCompile(const char *source, size_t size,
+                                    const char *name, const BmmOption *options,
+                                    size_t numOptions, BmmProgram **program);
+
+/** Opens an artifact that `bmm-run --emit=artifact` wrote. */
+BMM_API BmmError *bmmProgramLoad(const void *artifact, size_t size,
+                                 BmmProgram **program);
+
+/** Work that is already queued on a stream is not affected. */
+BMM_API void bmmProgramDestroy(BmmProgram *program);
+
+BMM_API size_t bmmProgramGetNumArguments(const BmmProgram *program);
+BMM_API size_t bmmProgramGetNumResults(const BmmProgram *program);
+
+/** The `index` with which a run asks for its scratch memory. */
+#define BMM_WORKSPACE (-1)
+
+/** Returns memory on `device` for a dense row-major tensor, aligned to 16
+ * bytes, or NULL on failure; for an empty tensor NULL is no failure. It is
+ * called once for each result in turn, and at most once for the workspace. The
+ * caller owns all of it, and may reuse the workspace in stream order. */
+typedef void *(*BmmAllocator)(void *context, int32_t index, DLDevice device,
+                              DLDataType dtype, int32_t ndim,
+                              const int64_t *shape);
+
+/** Runs the program on the device that holds `arguments`, which may have any
+ * strides. On a GPU it queues the work on `stream`, a CUstream, and returns
+ * without waiting; such a call can be captured in a CUDA graph. */
+BMM_API BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
+                                size_t numArguments, void *stream,
+                                BmmAllocator allocate, void *context);
+
+/** Compiles and loads what a run on `arguments` needs. No data is read. */
+BMM_API BmmError *bmmProgramPrepare(BmmProgram *program,
+                                    const DLTensor *arguments,
+                                    size_t numArguments);
+
+typedef void (*BmmStringCallback)(void *context, const char *text, size_t size);
+
+/** Reports, as JSON, each fused op of a run on `arguments`: its sizes, its
+ * schedule, and every candidate with its estimated time. Nothing is compiled. */
+BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
+                                     const DLTensor *arguments,
+                                     size_t numArguments,
+                                     BmmStringCallback receive, void *context);
+
+/*===-- Counters ----------------------------------------------------------===*/
+
+typedef enum {
+  /** Kernels that were compiled. */
+  BMM_COMPILES,
+  /** Calls whose plan was in memory, and kernels that a new plan found there. */
+  BMM_MEMORY_HITS,
+  /** Kernels that were read from the disk cache. */
+  BMM_DISK_HITS,
+  /** Fused ops that generated kernels ran. */
+  BMM_GENERATED_CALLS,
+  /** Products that cuBLAS ran. */
+  BMM_CUBLAS_CALLS,
+} BmmCounter;
+
+/** The count for this process. */
+BMM_API uint64_t bmmGetCount(BmmCounter counter);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* BMM_BMM_H */

@@ -1,0 +1,93 @@
+//===- CAPI.cpp - The C API -----------------------------------------------===//
+
+#include "bmm/bmm.h"
+
+#include "lib/Compiler/Jit.h"
+
+using namespace bmmjit;
+using namespace llvm;
+
+struct BmmError {
+  BmmErrorKind kind;
+  std::string message;
+};
+
+static Program &unwrap(BmmProgram *program) {
+  return *reinterpret_cast<Program *>(program);
+}
+
+static const Program &unwrap(const BmmProgram *program) {
+  return *reinterpret_cast<const Program *>(program);
+}
+
+static BmmError *report(Error error) {
+  if (!error)
+    return nullptr;
+  BmmErrorKind kind = BMM_SYSTEM_FAILURE;
+  error = handleErrors(std::move(error), [&](std::unique_ptr<Failure> failure) {
+    kind = failure->kind;
+    return Error(std::move(failure));
+  });
+  return new BmmError{kind, toString(std::move(error))};
+}
+
+static BmmError *report(Expected<std::unique_ptr<Program>> made, BmmProgram **program) {
+  *program = made ? reinterpret_cast<BmmProgram *>(made->release()) : nullptr;
+  return report(made.takeError());
+}
+
+const char *bmmGetVersion() { return BMM_VERSION; }
+
+BmmErrorKind bmmErrorGetKind(const BmmError *error) { return error->kind; }
+
+const char *bmmErrorGetMessage(const BmmError *error) { return error->message.c_str(); }
+
+void bmmErrorDestroy(BmmError *error) { delete error; }
+
+BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
+                            const BmmOption *options, size_t numOptions,
+                            BmmProgram **program) {
+  Source source{std::string(text, size), name ? name : "<source>"};
+  for (const BmmOption &option : ArrayRef(options, numOptions))
+    if (Error error = source.options.set(option.name, option.value))
+      return report(std::move(error), program);
+  return report(createJitProgram(std::move(source)), program);
+}
+
+BmmError *bmmProgramLoad(const void *artifact, size_t size, BmmProgram **program) {
+  return report(Program::load({static_cast<const char *>(artifact), size}), program);
+}
+
+void bmmProgramDestroy(BmmProgram *program) {
+  delete reinterpret_cast<Program *>(program);
+}
+
+size_t bmmProgramGetNumArguments(const BmmProgram *program) {
+  return unwrap(program).numArguments;
+}
+
+size_t bmmProgramGetNumResults(const BmmProgram *program) {
+  return unwrap(program).numResults;
+}
+
+BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
+                        size_t numArguments, void *stream, BmmAllocator allocate,
+                        void *context) {
+  return report(unwrap(program).run({arguments, numArguments}, {stream, allocate, context}));
+}
+
+BmmError *bmmProgramPrepare(BmmProgram *program, const DLTensor *arguments,
+                            size_t numArguments) {
+  return report(unwrap(program).prepare({arguments, numArguments}).takeError());
+}
+
+BmmError *bmmProgramDescribe(BmmProgram *program, const DLTensor *arguments,
+                             size_t numArguments, BmmStringCallback receive,
+                             void *context) {
+  Expected<std::string> text = unwrap(program).describe({arguments, numArguments});
+  if (text)
+    receive(context, text->data(), text->size());
+  return report(text.takeError());
+}
+
+uint64_t bmmGetCount(BmmCounter counter) { return getCount(counter); }

@@ -1,0 +1,203 @@
+//===- Codegen.cpp - From one bmm.kernel to machine code ------------------===//
+
+#include "lib/Compiler/Codegen.h"
+
+#include "lib/Cache/KernelCache.h"
+#include "lib/Compiler/Assembler.h"
+#include "lib/Compiler/HostImage.h"
+#include "lib/Compiler/Pipeline.h"
+#include "lib/Compiler/Unit.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "passes/Passes.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <chrono>
+
+using namespace bmmjit;
+using namespace llvm;
+
+static void initializeTargets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    InitializeNativeTarget();
+    InitializeNativeTargetAsmPrinter();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+}
+
+/// The architecture that PTX for `target` is written for. PTX 8.0, which every
+/// CUDA 12 driver takes, knows none after Hopper; their kernels are sm_80's.
+static StringRef getPtxArchitecture(StringRef target) {
+  constexpr StringLiteral kKnown[] = {"sm_60", "sm_70", "sm_75", "sm_80",
+                                      "sm_86", "sm_89", "sm_90"};
+  int capability = *mlir::bmm::parseTargetName(target);
+  if (capability >= 90)
+    return capability == 90 ? target : "sm_80";
+  return *find_if(reverse(kKnown), [&](StringRef known) {
+    return mlir::bmm::parseTargetName(known) <= capability;
+  });
+}
+
+static std::unique_ptr<TargetMachine> createMachine(StringRef target) {
+  initializeTargets();
+  bool cpu = target == "cpu";
+  Triple triple(cpu ? sys::getProcessTriple() : "nvptx64-nvidia-cuda");
+  std::string unused;
+  // The host's features are listed one by one: a virtual machine may lack some
+  // that the CPU's name would imply.
+  StringRef baseline = triple.isX86() ? "x86-64" : "generic";
+  return std::unique_ptr<TargetMachine>(
+      TargetRegistry::lookupTarget(triple, unused)->createTargetMachine(
+          triple, cpu ? baseline : getPtxArchitecture(target),
+          cpu ? getHostFeatures() : "+ptx80", TargetOptions(), Reloc::PIC_));
+}
+
+/// The lowerings unroll and vectorize, so LLVM only has to tidy up.
+static void optimize(Module &module, TargetMachine &machine) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraph;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraph, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(
+      passes, "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+              "loop-mssa(loop-rotate,licm),early-cse<memssa>,"
+              "instcombine<no-verify-fixpoint>,simplifycfg)"));
+  passes.run(module, modules);
+}
+
+/// LLVM IR, assembly or a host object. Each stage is dumped as `stem`.*.
+static Expected<std::string> lower(const KernelSource &source, CodeForm form,
+                                   const Twine &stem) {
+  Expected<std::unique_ptr<Unit>> parsed = Unit::parse(source.text, source.name);
+  if (!parsed)
+    return parsed.takeError();
+  Unit &unit = **parsed;
+  if (Error error = unit.run(
+          [](mlir::OpPassManager &pm) { pm.addPass(mlir::bmm::createLowerPass()); }))
+    return error;
+  dump(stem + ".mlir", [&] { return unit.print(); });
+  if (Error error = unit.run(
+          [](mlir::OpPassManager &pm) { addConversionPasses(pm.nest<mlir::ModuleOp>()); }))
+    return error;
+
+  mlir::registerBuiltinDialectTranslation(*unit.getContext());
+  mlir::registerLLVMDialectTranslation(*unit.getContext());
+  mlir::registerNVVMDialectTranslation(*unit.getContext());
+  LLVMContext context;
+  std::unique_ptr<Module> module = mlir::translateModuleToLLVMIR(
+      &unit.getModule().getBody()->front(), context, source.name);
+  if (!module)
+    return unit.takeError();
+  std::unique_ptr<TargetMachine> machine = createMachine(source.target);
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  module->getFunction(source.name)->setDoesNotThrow();
+  optimize(*module, *machine);
+
+  auto printModule = [&] { return formatv("{0}", *module).str(); };
+  dump(stem + ".ll", printModule);
+  if (form == CodeForm::LlvmIR)
+    return printModule();
+  SmallString<0> code;
+  raw_svector_ostream stream(code);
+  legacy::PassManager emitter;
+  machine->addPassesToEmitFile(emitter, stream, nullptr,
+                               form == CodeForm::Object ? CodeGenFileType::ObjectFile
+                                                        : CodeGenFileType::AssemblyFile);
+  emitter.run(*module);
+  return code.str().str();
+}
+
+Expected<std::string> bmmjit::generateCode(const KernelSource &source, CodeForm form) {
+  if (source.target == "cpu" || form != CodeForm::Object)
+    return lower(source, form, source.name);
+  Expected<std::string> ptx = lower(source, CodeForm::Assembly, source.name);
+  if (!ptx)
+    return ptx.takeError();
+  return Assembler(nullptr).assemble(*ptx, source.target);
+}
+
+static Expected<Binary> compileForHost(const KernelSource &source, const Twine &stem) {
+  Expected<std::string> object = lower(source, CodeForm::Object, stem);
+  if (!object)
+    return object.takeError();
+  Binary binary{.name = source.name, .features = getHostFeatures()};
+  if (Error error = linkHostImage(*object, binary))
+    return error;
+  return binary;
+}
+
+static Expected<Binary> compileForGpu(const KernelSource &source, const Twine &stem,
+                                      const cuda::Device *device) {
+  Binary binary{.name = source.name};
+  if (Error error = lower(source, CodeForm::Assembly, stem).moveInto(binary.ptx))
+    return error;
+  dump(stem + ".ptx", [&] { return binary.ptx; });
+  Assembler assembler(device);
+  if (assembler.isAvailable())
+    if (Error error = assembler.assemble(binary.ptx, source.target).moveInto(binary.code))
+      return error;
+  if (device)
+    binary.ptx.clear();
+  return binary;
+}
+
+static Expected<std::shared_ptr<Kernel>> compileKernel(const KernelSource &source,
+                                                       const cuda::Device *device) {
+  bool cpu = source.target == "cpu";
+  std::string key = KernelCache::getKey(
+      {source.text, cpu ? getHostFeatures() : Assembler(device).getIdentity(),
+       device ? device->getArchitecture() : ""});
+  return KernelCache::get().getOrCompile(key, [&] {
+    auto start = std::chrono::steady_clock::now();
+    std::string stem = source.name + "-" + key.substr(0, 8);
+    Expected<Binary> binary =
+        cpu ? compileForHost(source, stem) : compileForGpu(source, stem, device);
+    std::chrono::duration<double, std::milli> time =
+        std::chrono::steady_clock::now() - start;
+    log(formatv("compiled {0} for {1} in {2:F0} ms", stem, source.target, time.count()));
+    return binary;
+  });
+}
+
+Expected<std::vector<std::shared_ptr<Kernel>>>
+bmmjit::compileKernels(ArrayRef<KernelSource> sources, const cuda::Device *device) {
+  std::vector<std::optional<Expected<std::shared_ptr<Kernel>>>> outcomes(sources.size());
+  {
+    // The threads end with the call, so a fork never finds any missing.
+    StdThreadPool pool;
+    for (size_t index = 1; index < sources.size(); ++index)
+      pool.async([&, index] { outcomes[index] = compileKernel(sources[index], device); });
+    if (!sources.empty())
+      outcomes[0] = compileKernel(sources[0], device);
+    pool.wait();
+  }
+  std::vector<std::shared_ptr<Kernel>> kernels(sources.size());
+  Error errors = Error::success();
+  for (auto [outcome, kernel] : zip(outcomes, kernels))
+    errors = joinErrors(std::move(errors), std::move(*outcome).moveInto(kernel));
+  if (errors)
+    return errors;
+  return kernels;
+}

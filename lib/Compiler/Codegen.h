@@ -1,0 +1,28 @@
+//===- Codegen.h - From one bmm.kernel to machine code ----------*- C++ -*-===//
+
+#ifndef BMM_LIB_COMPILER_CODEGEN_H
+#define BMM_LIB_COMPILER_CODEGEN_H
+
+#include "lib/Runtime/Kernel.h"
+
+namespace bmmjit {
+
+struct KernelSource {
+  std::string name, target;
+  /// The printed `bmm.kernel`.
+  std::string text;
+};
+
+enum class CodeForm { LlvmIR, Assembly, Object };
+
+/// A GPU's assembly is PTX, and its object a cubin.
+llvm::Expected<std::string> generateCode(const KernelSource &source, CodeForm form);
+
+/// The kernels for `sources`, from the cache or compiled in parallel. Without a
+/// `device`, GPU kernels keep their PTX, and have a cubin if one can be made.
+llvm::Expected<std::vector<std::shared_ptr<Kernel>>>
+compileKernels(llvm::ArrayRef<KernelSource> sources, const cuda::Device *device);
+
+} // namespace bmmjit
+
+#endif // BMM_LIB_COMPILER_CODEGEN_H

@@ -1,0 +1,232 @@
+//===- Compilation.cpp - One function, from text to a plan ----------------===//
+
+#include "lib/Compiler/Compilation.h"
+
+#include "lib/Cache/KernelCache.h"
+#include "lib/Compiler/Pipeline.h"
+#include "mlir/AsmParser/AsmParser.h"
+#include "passes/Passes.h"
+#include "passes/schedule/Scheduler.h"
+
+using namespace bmmjit;
+using namespace mlir;
+using namespace mlir::bmm;
+using llvm::Error;
+using llvm::Expected;
+
+Error Options::set(StringRef name, StringRef value) {
+  if (name == "entry") {
+    entry = value;
+  } else if (name == "schedule") {
+    schedule = value;
+  } else if (name == "target") {
+    if (!parseTargetName(value))
+      return fail(BMM_INVALID_PROGRAM, "unknown target '{0}'; {1}", value, kTargetHint);
+    target = value;
+  } else if (name == "exact_rounding") {
+    if (value != "true" && value != "false")
+      return fail(BMM_INVALID_PROGRAM, "exact_rounding is true or false, not '{0}'", value);
+    exactRounding = value == "true";
+  } else {
+    return fail(BMM_INVALID_PROGRAM,
+                "unknown option '{0}'; the options are entry, exact_rounding, "
+                "schedule and target",
+                name);
+  }
+  return Error::success();
+}
+
+Expected<Compilation> Compilation::start(const Source &source) {
+  Expected<std::unique_ptr<Unit>> parsed = Unit::parse(source.text, source.name);
+  if (!parsed)
+    return parsed.takeError();
+  Compilation compilation(std::move(*parsed), source);
+  Unit &unit = *compilation.unit;
+  if (failed(compilation.selectFunction()))
+    return unit.takeError();
+  if (Error error = unit.run([](OpPassManager &pm) { pm.addPass(createConvertLinalgToBMM()); }))
+    return error;
+  if (failed(compilation.checkSupported()))
+    return unit.takeError();
+  if (source.options.exactRounding)
+    unit.getModule()->setAttr(BMMDialect::kExactRounding, UnitAttr::get(unit.getContext()));
+  return compilation;
+}
+
+LogicalResult Compilation::selectFunction() {
+  ModuleOp module = unit->getModule();
+  SmallVector<func::FuncOp> functions(module.getOps<func::FuncOp>());
+  if (llvm::any_of(functions, [](func::FuncOp f) { return f.isPublic(); }) &&
+      source.options.entry.empty())
+    llvm::erase_if(functions, [](func::FuncOp f) { return !f.isPublic(); });
+  std::string entry = source.options.entry.empty() ? "main" : source.options.entry;
+  for (func::FuncOp candidate : functions)
+    if (candidate.getName() == entry ||
+        (functions.size() == 1 && source.options.entry.empty()))
+      function = candidate;
+  if (!function) {
+    InFlightDiagnostic error = emitError(module.getLoc());
+    error << "there is no function @" << entry;
+    if (!functions.empty())
+      error << "; the option 'entry' can name one of ";
+    llvm::interleaveComma(functions, error,
+                          [&](func::FuncOp f) { error << "@" << f.getName(); });
+    return error;
+  }
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("the function must have a body of one block");
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (&op != function) {
+      op.dropAllUses();
+      op.erase();
+    }
+  return success();
+}
+
+LogicalResult Compilation::checkSupported() {
+  auto isTensor = [](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor && !tensor.getEncoding() && isScalarType(tensor.getElementType());
+  };
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (!isTensor(type))
+      return function.emitError()
+             << "arguments and results must be ranked tensors of f16, bf16, "
+                "f32, f64 or integers, not "
+             << type;
+  for (Operation &op : function.front()) {
+    bool isIndex = op.getNumResults() == 1 && op.getResult(0).getType().isIndex();
+    bool known = isa<LoopNestOpInterface, func::ReturnOp, arith::ConstantOp, tensor::EmptyOp>(op) ||
+                 isView(&op) || (isIndex && isPure(&op) && !op.getNumRegions());
+    if (isa<LaunchOp>(op))
+      return op.emitError("the function is lowered already; pass an earlier level");
+    if (!known)
+      return op.emitOpError("cannot be compiled: it is no product, pointwise op "
+                            "or view that bmm-jit supports");
+  }
+  return ShapeAnalysis(function).run();
+}
+
+Error Compilation::specialize(Arguments arguments) {
+  ShapeAnalysis shapes(function);
+  Builder b(unit->getContext());
+  for (auto [index, argument, tensor] : llvm::enumerate(function.getArguments(), arguments)) {
+    RankedTensorType type = getTensorType(argument);
+    if (Error error = checkArgument(arguments, index, getDataType(type.getElementType()),
+                                    type.getShape()))
+      return error;
+    shapes.bind(argument, getShape(tensor));
+    function.setArgAttr(index, BMMDialect::kStrides, b.getDenseI64ArrayAttr(getStrides(tensor)));
+    function.setArgAttr(index, BMMDialect::kAlign,
+                        b.getI64IntegerAttr(isEmpty(tensor) ? 16 : getAlignment(tensor)));
+  }
+  if (failed(shapes.run()))
+    return unit->takeError(BMM_INVALID_ARGUMENT);
+  if (!shapes.getSymbols().empty()) {
+    emitError(shapes.getSymbols()[0].source.getLoc(),
+              "this size does not follow from the sizes of the arguments");
+    return unit->takeError();
+  }
+
+  auto refine = [&](Value value) {
+    if (auto type = dyn_cast<RankedTensorType>(value.getType()))
+      value.setType(type.clone(llvm::map_to_vector(
+          shapes.getSizes(value), [](AffineExpr size) { return *getConstant(size); })));
+  };
+  llvm::for_each(function.getArguments(), refine);
+  for (Operation &op : function.front()) {
+    llvm::for_each(op.getResults(), refine);
+    if (isa<BroadcastOp, ReshapeOp, tensor::EmptyOp>(op)) {
+      unsigned kept = isView(&op);
+      op.eraseOperands(kept, op.getNumOperands() - kept);
+    }
+  }
+  function.setType(b.getFunctionType(function.front().getArgumentTypes(),
+                                     function.front().getTerminator()->getOperandTypes()));
+  return Error::success();
+}
+
+LogicalResult Compilation::imposeSchedule() {
+  if (source.options.schedule.empty())
+    return success();
+  auto schedule = dyn_cast_or_null<ScheduleAttr>(
+      parseAttribute(source.options.schedule, unit->getContext()));
+  if (!schedule)
+    return emitError(UnknownLoc::get(unit->getContext()))
+           << "the option 'schedule' is no #bmm.schedule<...>: " << source.options.schedule;
+  for (FusedOp op : function.getOps<FusedOp>())
+    if (!op.getFactors().empty())
+      op.setScheduleAttr(schedule);
+  return success();
+}
+
+void Compilation::dumpStage(StringRef stage) {
+  if (getEnvironment("BMM_DUMP_DIR").empty())
+    return;
+  if (dumpStem.empty())
+    dumpStem = "program-" + KernelCache::getKey({unit->print()}).substr(0, 8);
+  dump(dumpStem + "." + stage + ".mlir", [&] { return unit->print(); });
+}
+
+Error Compilation::schedule(StringRef target, const cuda::Device *device) {
+  ModuleOp module = unit->getModule();
+  auto own = module->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+  if (device)
+    own = TargetAttr::get(module.getContext(), target, device->cores, device->mhz,
+                          device->l2Bytes, device->gbPerS);
+  else if (!own || own.getName() != target)
+    own = TargetAttr::get(module.getContext(), target, 0, 0, 0, 0);
+  module->setAttr(BMMDialect::kTarget, own);
+  builder->draft.plan.target = target;
+  dumpStage("1-graph");
+
+  if (failed(builder->addSignature(function)))
+    return unit->takeError();
+  if (Error error = unit->run(addFusionPasses))
+    return error;
+  dumpStage("2-fused");
+  if (failed(imposeSchedule()))
+    return unit->takeError();
+  if (Error error = unit->run([](OpPassManager &pm) { pm.addPass(createSchedulePass()); }))
+    return error;
+  dumpStage("3-scheduled");
+  builder->draft.plan.fusedOps = llvm::range_size(function.getOps<FusedOp>());
+  return Error::success();
+}
+
+llvm::json::Array Compilation::describe() {
+  using llvm::json::Array, llvm::json::Object;
+  ShapeAnalysis shapes(function);
+  (void)shapes.run();
+  auto target = unit->getModule()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+  auto print = [&](const Schedule &schedule) {
+    return llvm::formatv("{0}", Attribute(ScheduleAttr::get(unit->getContext(), schedule))).str();
+  };
+  Array ops;
+  for (FusedOp op : function.getOps<FusedOp>()) {
+    Problem problem = Problem::get(op, shapes);
+    Array candidates;
+    for (auto [schedule, time] : Scheduler(problem, op.getBody(), Target::get(target)).rank())
+      candidates.push_back(Object{{"schedule", print(schedule)}, {"estimate_us", time}});
+    Workload work(problem, 0);
+    ops.push_back(Object{{"target", target.getName().str()},
+                         {"product", !op.getFactors().empty()},
+                         {"batch", work.batch},
+                         {"m", work.m},
+                         {"n", work.n},
+                         {"k", work.k},
+                         {"schedule", print(op.getSchedule()->getValue())},
+                         {"candidates", std::move(candidates)}});
+  }
+  return ops;
+}
+
+Expected<DraftPlan> Compilation::outline() {
+  if (Error error = unit->run([](OpPassManager &pm) { pm.addPass(createOutlinePass()); }))
+    return error;
+  dumpStage("4-outlined");
+  if (failed(builder->addBody(function)))
+    return unit->takeError();
+  return std::move(builder->draft);
+}

@@ -1,0 +1,69 @@
+//===- Compilation.h - One function, from text to a plan --------*- C++ -*-===//
+
+#ifndef BMM_LIB_COMPILER_COMPILATION_H
+#define BMM_LIB_COMPILER_COMPILATION_H
+
+#include "lib/Compiler/PlanBuilder.h"
+#include "lib/Compiler/Unit.h"
+#include "lib/Runtime/Arguments.h"
+#include "llvm/Support/JSON.h"
+
+namespace bmmjit {
+
+struct Options {
+  /// The function to compile; by default the only public one, or else `main`.
+  std::string entry;
+  /// By default, that of the arguments' device.
+  std::string target;
+  /// A `#bmm.schedule` for every fused op that has a product.
+  std::string schedule;
+  bool exactRounding = false;
+
+  /// Sets the option that the C API calls `name`.
+  llvm::Error set(llvm::StringRef name, llvm::StringRef value);
+};
+
+struct Source {
+  std::string text, name;
+  Options options;
+};
+
+/// The steps are called in the order in which they stand here. `specialize` and
+/// `describe` may be left out.
+class Compilation {
+public:
+  /// Parses and imports the source, and keeps its entry function alone.
+  static llvm::Expected<Compilation> start(const Source &source);
+
+  mlir::func::FuncOp getFunction() const { return function; }
+
+  /// Gives the function the sizes, strides and alignment of `arguments`.
+  llvm::Error specialize(Arguments arguments);
+
+  /// Fuses and schedules. `device` lends its figures to the cost model.
+  llvm::Error schedule(llvm::StringRef target, const cuda::Device *device);
+
+  /// The sizes, schedule and candidates of each fused op.
+  llvm::json::Array describe();
+
+  llvm::Expected<DraftPlan> outline();
+
+private:
+  Compilation(std::unique_ptr<Unit> unit, const Source &source)
+      : unit(std::move(unit)), source(source) {}
+
+  mlir::LogicalResult selectFunction();
+  mlir::LogicalResult checkSupported();
+  mlir::LogicalResult imposeSchedule();
+  void dumpStage(llvm::StringRef stage);
+
+  std::unique_ptr<Unit> unit;
+  const Source &source;
+  mlir::func::FuncOp function;
+  std::unique_ptr<PlanBuilder> builder = std::make_unique<PlanBuilder>();
+  std::string dumpStem;
+};
+
+} // namespace bmmjit
+
+#endif // BMM_LIB_COMPILER_COMPILATION_H

@@ -1,0 +1,102 @@
+//===- Jit.cpp - Compiling at the first call, or ahead of time ------------===//
+
+#include "lib/Compiler/Jit.h"
+
+using namespace bmmjit;
+using namespace llvm;
+
+/// The target for a call on `gpu`, or on the CPU if that is null. BMM_TARGET
+/// chooses among GPU targets, and so leaves calls on the CPU alone.
+static Expected<std::string> selectTarget(Options options,
+                                          const cuda::Device *gpu) {
+  StringRef environment = getEnvironment("BMM_TARGET");
+  if (options.target.empty() && !environment.empty()) {
+    if (Error error = options.set("target", environment))
+      return fail(BMM_INVALID_PROGRAM, "BMM_TARGET: {0}", toString(std::move(error)));
+    if (!gpu)
+      options.target.clear();
+  }
+  std::string native = gpu ? gpu->getArchitecture() : "cpu";
+  if (options.target.empty() && !mlir::bmm::parseTargetName(native))
+    return fail(BMM_INVALID_ARGUMENT, "{0} is older than sm_60", gpu->name);
+  if (options.target.empty())
+    return native;
+  if (gpu ? !canRun(*gpu, options.target) : options.target != "cpu")
+    return fail(BMM_INVALID_ARGUMENT,
+                "the target is {0}, but the arguments are on {1}", options.target,
+                gpu ? formatv("cuda:{0} ({1})", gpu->ordinal, native).str() : native);
+  return options.target;
+}
+
+namespace {
+
+class JitProgram : public Program {
+public:
+  JitProgram(Source source, mlir::FunctionType type)
+      : Program(type.getNumInputs(), type.getNumResults()),
+        source(std::move(source)) {}
+
+  Expected<std::string> describe(Arguments arguments) override {
+    Expected<DLDevice> device = locate(arguments);
+    if (!device)
+      return device.takeError();
+    Expected<const cuda::Device *> gpu = cuda::Device::find(*device);
+    if (!gpu)
+      return gpu.takeError();
+    Expected<Compilation> compilation = schedule(arguments, *gpu);
+    if (!compilation)
+      return compilation.takeError();
+    return formatv("{0}", json::Value(compilation->describe())).str();
+  }
+
+private:
+  Expected<Compilation> schedule(Arguments arguments, const cuda::Device *gpu) {
+    Expected<std::string> target = selectTarget(source.options, gpu);
+    if (!target)
+      return target.takeError();
+    Expected<Compilation> compilation = Compilation::start(source);
+    if (!compilation)
+      return compilation;
+    if (Error error = compilation->specialize(arguments))
+      return error;
+    if (Error error = compilation->schedule(*target, gpu))
+      return error;
+    return compilation;
+  }
+
+  Expected<Plan> getPlan(Arguments arguments, const cuda::Device *gpu) override {
+    Expected<Compilation> compilation = schedule(arguments, gpu);
+    if (!compilation)
+      return compilation.takeError();
+    return finishPlan(compilation->outline(), gpu);
+  }
+
+  Source source;
+};
+
+} // namespace
+
+Expected<std::unique_ptr<Program>> bmmjit::createJitProgram(Source source) {
+  Expected<Compilation> compilation = Compilation::start(source);
+  if (!compilation)
+    return compilation.takeError();
+  return std::make_unique<JitProgram>(std::move(source),
+                                      compilation->getFunction().getFunctionType());
+}
+
+Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source, StringRef target) {
+  Expected<Compilation> compilation = Compilation::start(source);
+  if (!compilation)
+    return compilation.takeError();
+  if (Error error = compilation->schedule(target, nullptr))
+    return error;
+  return compilation->outline();
+}
+
+Expected<Plan> bmmjit::finishPlan(Expected<DraftPlan> draft, const cuda::Device *device) {
+  if (!draft)
+    return draft.takeError();
+  if (Error error = compileKernels(draft->sources, device).moveInto(draft->plan.kernels))
+    return error;
+  return std::move(draft->plan);
+}

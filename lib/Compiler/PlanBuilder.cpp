@@ -1,0 +1,152 @@
+//===- PlanBuilder.cpp - From launches in IR to a launch plan -------------===//
+
+#include "lib/Compiler/PlanBuilder.h"
+
+#include "passes/outline/Outline.h"
+
+using namespace bmmjit;
+using namespace mlir;
+using namespace mlir::bmm;
+
+DLDataType bmmjit::getDataType(Type element) {
+  uint8_t code = element.isInteger(1) ? kDLBool
+                 : element.isInteger() ? kDLInt
+                 : element.isBF16()    ? kDLBfloat
+                                       : kDLFloat;
+  return {code, uint8_t(8 * getByteWidth(element)), 1};
+}
+
+static Node::Kind getNodeKind(AffineExprKind kind) {
+  switch (kind) {
+  case AffineExprKind::Add:
+    return Node::Add;
+  case AffineExprKind::Mul:
+    return Node::Mul;
+  case AffineExprKind::FloorDiv:
+    return Node::FloorDiv;
+  case AffineExprKind::CeilDiv:
+    return Node::CeilDiv;
+  default:
+    return Node::Mod;
+  }
+}
+
+Expr PlanBuilder::add(AffineExpr extent) {
+  if (auto known = nodes.find(extent); known != nodes.end())
+    return known->second;
+  Node node{Node::Constant, getConstant(extent).value_or(0), 0};
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(extent)) {
+    auto [source, dim] = shapes->getSymbols()[symbol.getPosition()];
+    node = {Node::Size, cast<BlockArgument>(source).getArgNumber(), dim};
+  } else if (auto binary = dyn_cast<AffineBinaryOpExpr>(extent)) {
+    node = {getNodeKind(extent.getKind()), add(binary.getLHS()), add(binary.getRHS())};
+  }
+  draft.plan.nodes.push_back(node);
+  return nodes[extent] = std::ssize(draft.plan.nodes) - 1;
+}
+
+std::vector<Expr> PlanBuilder::add(ArrayRef<AffineExpr> extents) {
+  std::vector<Expr> exprs;
+  for (AffineExpr extent : extents)
+    exprs.push_back(add(extent));
+  return exprs;
+}
+
+LogicalResult PlanBuilder::analyze(func::FuncOp function) {
+  if (failed(shapes.emplace(function).run()))
+    return failure();
+  for (auto [source, dim] : shapes->getSymbols())
+    if (!isa<BlockArgument>(source))
+      return emitError(source.getLoc(),
+                       "this size does not follow from the sizes of the arguments");
+  return success();
+}
+
+LogicalResult PlanBuilder::addSignature(func::FuncOp function) {
+  if (failed(analyze(function)))
+    return failure();
+  for (Value argument : function.getArguments()) {
+    Layout layout = shapes->getLayout(argument);
+    draft.plan.arguments.push_back(
+        {{getDataType(getTensorType(argument).getElementType()),
+          add(shapes->getSizes(argument))},
+         add(layout.strides),
+         layout.align});
+  }
+  for (auto [lhs, rhs, op] : shapes->getGuards())
+    draft.plan.guards.push_back(
+        {add(lhs), add(rhs), llvm::formatv("{0} at {1}", op->getName(), op->getLoc())});
+  return success();
+}
+
+void PlanBuilder::addBuffer(Value tensor) {
+  int64_t number = buffers.size();
+  buffers[tensor] = number;
+  if (!isa<BlockArgument>(tensor))
+    draft.plan.bufferBytes.push_back(
+        add(getVolume(shapes->getSizes(tensor), tensor.getContext()) *
+            getByteWidth(getTensorType(tensor).getElementType())));
+}
+
+int64_t PlanBuilder::addKernel(KernelOp kernel) {
+  auto [known, isNew] = kernels.try_emplace(kernel, draft.sources.size());
+  if (!isNew)
+    return known->second;
+  // The suffix that tells two kernels of a module apart is no part of either.
+  OwningOpRef<KernelOp> copy = kernel.clone();
+  copy->setSymName(getKernelName(kernel));
+  KernelSource &source = draft.sources.emplace_back();
+  source.name = copy->getSymName();
+  source.target = kernel.getTarget();
+  llvm::raw_string_ostream stream(source.text);
+  copy->print(stream, OpPrintingFlags().assumeVerified());
+  return known->second;
+}
+
+void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
+  Extents values = llvm::map_to_vector(
+      op.getSymbols(), [&](Value symbol) { return shapes->getIndex(symbol); });
+  auto apply = [&](AffineMap map) {
+    return add(llvm::map_to_vector(
+        map.getResults(), [&](AffineExpr e) { return e.replaceSymbols(values); }));
+  };
+  LaunchSpec launch{
+      .kernel = addKernel(symbols.lookup<KernelOp>(op.getKernel())),
+      .blocks = apply(op.getBlocks())[0],
+      .threads = int64_t(op.getThreads()),
+      .sharedBytes = int64_t(op.getSharedBytes()),
+      .scalars = apply(op.getScalars())};
+  for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
+    launch.tensorMaps.push_back({map.getBuffer(), map.getElement().isTF32() ? 4 : 2,
+                                 apply(map.getSizes().getValue()),
+                                 apply(map.getStrides().getValue()),
+                                 map.getBox().asArrayRef().vec()});
+  for (Value result : op.getResults())
+    addBuffer(result);
+  for (ValueRange tensors : {ValueRange(op.getBuffers()), ValueRange(op.getResults())})
+    for (Value tensor : tensors)
+      launch.buffers.push_back(buffers.lookup(shapes->getLayout(tensor).buffer));
+  draft.plan.launches.push_back(launch);
+}
+
+LogicalResult PlanBuilder::addBody(func::FuncOp function) {
+  if (failed(analyze(function)))
+    return failure();
+  for (Value argument : function.getArguments())
+    addBuffer(argument);
+  SymbolTable symbols(function->getParentOp());
+  for (Operation &op : function.front().without_terminator()) {
+    if (auto launch = dyn_cast<LaunchOp>(op))
+      addLaunch(launch, symbols);
+    else if (auto empty = dyn_cast<tensor::EmptyOp>(op))
+      addBuffer(empty);
+    else if (!isView(&op) && llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
+      return op.emitOpError("cannot be compiled; pass its value as an argument");
+  }
+  for (Value result : function.front().getTerminator()->getOperands())
+    draft.plan.results.push_back(
+        {{getDataType(getTensorType(result).getElementType()),
+          add(shapes->getSizes(result))},
+         buffers.lookup(shapes->getLayout(result).buffer)});
+  return success();
+}

@@ -1,0 +1,63 @@
+//===- Unit.cpp - A module with a context of its own ----------------------===//
+
+#include "lib/Compiler/Unit.h"
+
+#include "lib/Compiler/Pipeline.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace bmmjit;
+using namespace llvm;
+
+Unit::Unit() : context(mlir::MLIRContext::Threading::DISABLED) {
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+}
+
+Expected<std::unique_ptr<Unit>> Unit::parse(StringRef text, StringRef name) {
+  std::unique_ptr<Unit> unit(new Unit);
+  text.consume_front("\xEF\xBB\xBF");
+  unit->sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text, name), SMLoc());
+  unit->module = mlir::parseSourceFile<mlir::ModuleOp>(unit->sources, &unit->context);
+  if (!unit->module)
+    return unit->takeError();
+  return unit;
+}
+
+Error Unit::run(function_ref<void(mlir::OpPassManager &)> populate,
+                BmmErrorKind kind) {
+  mlir::PassManager passes(&context);
+  passes.enableVerifier(false);
+  populate(passes);
+  return failed(passes.run(*module)) ? takeError(kind) : Error::success();
+}
+
+Error Unit::takeError(BmmErrorKind kind) {
+  return fail(kind, "{0}", StringRef(std::exchange(messages, {})).rtrim());
+}
+
+std::string Unit::print() {
+  std::string text;
+  raw_string_ostream(text) << *module << '\n';
+  return text;
+}
+
+void bmmjit::dump(const Twine &file, function_ref<std::string()> contents) {
+  StringRef folder = getEnvironment("BMM_DUMP_DIR");
+  if (folder.empty())
+    return;
+  std::error_code error = sys::fs::create_directories(folder);
+  if (!error) {
+    raw_fd_ostream out((folder + "/" + file).str(), error);
+    if (!error) {
+      out << contents();
+      out.close();
+      error = out.error();
+      out.clear_error();
+    }
+  }
+  if (error)
+    warn("cannot write " + file + " to BMM_DUMP_DIR: " + error.message());
+}

@@ -1,0 +1,141 @@
+//===- Scalars.cpp - What the ops of a scalar region mean -----------------===//
+
+#include "lib/Reference/Interpreter.h"
+
+#include "dialect/Ops.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace bmmjit;
+using namespace bmmjit::reference;
+using namespace mlir;
+using namespace mlir::arith;
+
+/// Takes three operands, and ignores those that the op lacks.
+using Function = std::function<Scalar(Scalar, Scalar, Scalar)>;
+
+template <typename Callable>
+static Function onReals(Callable f) {
+  return [f](Scalar a, Scalar b, Scalar) {
+    if constexpr (std::is_invocable_v<Callable, double>)
+      return Scalar{.real = f(a.real)};
+    else
+      return Scalar{.real = f(a.real, b.real)};
+  };
+}
+
+template <typename Callable>
+static Function onBits(Callable f) {
+  return [f](Scalar a, Scalar b, Scalar) {
+    return Scalar{.integer = int64_t(f(uint64_t(a.integer), uint64_t(b.integer)))};
+  };
+}
+
+static Function onFloats(APFloat (*f)(const APFloat &, const APFloat &)) {
+  return onReals([f](double a, double b) {
+    return f(APFloat(a), APFloat(b)).convertToDouble();
+  });
+}
+
+static Function getConversion(Operation *op) {
+  Type from = op->getOperand(0).getType();
+  auto mask = llvm::maskTrailingOnes<uint64_t>(from.getIntOrFloatBitWidth());
+  return [op, mask](Scalar a, Scalar, Scalar) -> Scalar {
+    if (isa<SIToFPOp>(op))
+      return {.real = double(a.integer)};
+    if (isa<UIToFPOp>(op))
+      return {.real = double(a.integer & mask)};
+    if (isa<ExtUIOp>(op))
+      return {.integer = int64_t(a.integer & mask)};
+    if (!isa<FPToSIOp, FPToUIOp>(op))
+      return a;
+    // The result for a value that is out of range is unspecified.
+    APSInt integer(64, isa<FPToUIOp>(op));
+    bool exact = false;
+    APFloat(a.real).convertToInteger(integer, APFloat::rmTowardZero, &exact);
+    return {.integer = int64_t(integer.getZExtValue())};
+  };
+}
+
+static Function getFunction(Operation *op) {
+  auto give = [](Function f) { return [f](auto) { return f; }; };
+  return TypeSwitch<Operation *, Function>(op)
+      .Case<AddFOp>(give(onReals(std::plus())))
+      .Case<SubFOp>(give(onReals(std::minus())))
+      .Case<MulFOp>(give(onReals(std::multiplies())))
+      .Case<DivFOp>(give(onReals(std::divides())))
+      .Case<NegFOp>(give(onReals(std::negate())))
+      .Case<MaximumFOp>(give(onFloats(llvm::maximum)))
+      .Case<MinimumFOp>(give(onFloats(llvm::minimum)))
+      .Case<MaxNumFOp>(give(onFloats(llvm::maxnum)))
+      .Case<MinNumFOp>(give(onFloats(llvm::minnum)))
+      .Case<math::AbsFOp>(give(onReals([](double x) { return std::abs(x); })))
+      .Case<math::FloorOp>(give(onReals([](double x) { return std::floor(x); })))
+      .Case<math::CeilOp>(give(onReals([](double x) { return std::ceil(x); })))
+      .Case<math::RoundEvenOp>(give(onReals([](double x) { return std::rint(x); })))
+      .Case<math::SqrtOp>(give(onReals([](double x) { return std::sqrt(x); })))
+      .Case<math::RsqrtOp>(give(onReals([](double x) { return 1 / std::sqrt(x); })))
+      .Case<math::ExpOp>(give(onReals([](double x) { return std::exp(x); })))
+      .Case<math::LogOp>(give(onReals([](double x) { return std::log(x); })))
+      .Case<math::TanhOp>(give(onReals([](double x) { return std::tanh(x); })))
+      .Case<math::ErfOp>(give(onReals([](double x) { return std::erf(x); })))
+      .Case<math::PowFOp>(give(onReals([](double x, double y) { return std::pow(x, y); })))
+      .Case<math::FmaOp>(give([](Scalar a, Scalar b, Scalar c) {
+        return Scalar{.real = std::fma(a.real, b.real, c.real)};
+      }))
+      .Case<AddIOp>(give(onBits(std::plus())))
+      .Case<SubIOp>(give(onBits(std::minus())))
+      .Case<MulIOp>(give(onBits(std::multiplies())))
+      .Case<AndIOp>(give(onBits(std::bit_and())))
+      .Case<OrIOp>(give(onBits(std::bit_or())))
+      .Case<XOrIOp>(give(onBits(std::bit_xor())))
+      .Case<MaxSIOp>(give(onBits([](int64_t a, int64_t b) { return std::max(a, b); })))
+      .Case<MinSIOp>(give(onBits([](int64_t a, int64_t b) { return std::min(a, b); })))
+      .Case<SelectOp>(give([](Scalar c, Scalar a, Scalar b) { return c.integer ? a : b; }))
+      .Case([](CmpIOp compare) {
+        return onBits([p = compare.getPredicate()](uint64_t a, uint64_t b) {
+          return applyCmpPredicate(p, APInt(64, a), APInt(64, b));
+        });
+      })
+      .Case([](CmpFOp compare) -> Function {
+        return [p = compare.getPredicate()](Scalar a, Scalar b, Scalar) {
+          return Scalar{.integer = applyCmpPredicate(p, APFloat(a.real), APFloat(b.real))};
+        };
+      })
+      .Case([](ConstantOp constant) -> Function {
+        auto real = dyn_cast<FloatAttr>(constant.getValue());
+        Scalar value =
+            real ? Scalar{.real = real.getValueAsDouble()}
+                 : Scalar{.integer = cast<IntegerAttr>(constant.getValue()).getValue().getSExtValue()};
+        return [value](Scalar, Scalar, Scalar) { return value; };
+      })
+      .Default(getConversion);
+}
+
+std::vector<Tensor> reference::interpretScalars(Block &body,
+                                                std::vector<Tensor> arguments,
+                                                ArrayRef<int64_t> shape) {
+  DenseMap<Value, Tensor> values;
+  for (auto [argument, tensor] : llvm::zip(body.getArguments(), arguments))
+    values.try_emplace(argument, std::move(tensor));
+  for (Operation &op : body.without_terminator()) {
+    Tensor result(op.getResult(0).getType(), shape);
+    std::array<const Tensor *, 3> operands = {&result, &result, &result};
+    for (OpOperand &operand : op.getOpOperands())
+      operands[operand.getOperandNumber()] = &values.at(operand.get());
+    Function function = getFunction(&op);
+    for (auto [i, scalar] : llvm::enumerate(result.data)) {
+      scalar = function(operands[0]->data[i], operands[1]->data[i], operands[2]->data[i]);
+      if (result.isFloat())
+        scalar.real = roundTo(result.element, scalar.real);
+      else
+        scalar.integer = wrapTo(result.element, scalar.integer);
+    }
+    values.try_emplace(op.getResult(0), std::move(result));
+  }
+  std::vector<Tensor> results;
+  for (Value yielded : body.getTerminator()->getOperands())
+    results.push_back(values.at(yielded));
+  return results;
+}

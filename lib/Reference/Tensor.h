@@ -1,0 +1,41 @@
+//===- Tensor.h - The interpreter's values ----------------------*- C++ -*-===//
+
+#ifndef BMM_LIB_REFERENCE_TENSOR_H
+#define BMM_LIB_REFERENCE_TENSOR_H
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace bmmjit::reference {
+
+/// A float is held as the double that equals it, an integer sign-extended.
+union Scalar {
+  double real;
+  int64_t integer;
+};
+
+/// Dense and row-major.
+struct Tensor {
+  mlir::Type element;
+  llvm::SmallVector<int64_t> shape;
+  std::vector<Scalar> data;
+
+  /// Full of zeros.
+  Tensor(mlir::Type element, llvm::ArrayRef<int64_t> shape);
+
+  /// From and to the bytes that a kernel sees.
+  static Tensor unpack(mlir::Type element, llvm::ArrayRef<int64_t> shape,
+                       llvm::StringRef bytes);
+  std::string pack() const;
+
+  bool isFloat() const { return llvm::isa<mlir::FloatType>(element); }
+};
+
+/// The nearest value of the float `type`; ties go to even.
+double roundTo(mlir::Type type, double value);
+
+/// The low bits of `value` that the integer `type` has, sign-extended.
+int64_t wrapTo(mlir::Type type, uint64_t value);
+
+} // namespace bmmjit::reference
+
+#endif // BMM_LIB_REFERENCE_TENSOR_H

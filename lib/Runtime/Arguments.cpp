@@ -1,0 +1,93 @@
+//===- Arguments.cpp - The tensors of a call ------------------------------===//
+
+#include "lib/Runtime/Arguments.h"
+
+using namespace bmmjit;
+using namespace llvm;
+
+SmallVector<int64_t> bmmjit::getStrides(const DLTensor &tensor) {
+  if (tensor.strides)
+    return {tensor.strides, tensor.strides + tensor.ndim};
+  SmallVector<int64_t> strides(tensor.ndim, 1);
+  for (int dim = tensor.ndim - 1; dim > 0; --dim)
+    strides[dim - 1] = int64_t(uint64_t(strides[dim]) * tensor.shape[dim]);
+  return strides;
+}
+
+std::string bmmjit::getTypeName(DLDataType dtype) {
+  std::string bits = std::to_string(dtype.bits);
+  switch (dtype.lanes == 1 ? dtype.code : -1) {
+  case kDLBool:
+    return "i1";
+  case kDLInt:
+  case kDLUInt:
+    return "i" + bits;
+  case kDLFloat:
+    return "f" + bits;
+  case kDLBfloat:
+    return "bf" + bits;
+  case kDLComplex:
+    return "complex" + bits;
+  default:
+    return formatv("dlpack({0}, {1}, {2})", int(dtype.code), bits, dtype.lanes);
+  }
+}
+
+static std::string describe(DLDataType dtype, ArrayRef<int64_t> shape) {
+  std::string text = "tensor<";
+  for (int64_t size : shape)
+    text += (size < 0 ? "?" : std::to_string(size)) + "x";
+  return text + getTypeName(dtype) + ">";
+}
+
+static DLDevice normalize(DLDevice device) {
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost)
+    return {kDLCPU, 0};
+  if (device.device_type == kDLCUDAManaged)
+    return {kDLCUDA, device.device_id};
+  return device;
+}
+
+static std::string describe(DLDevice device) {
+  if (device.device_type == kDLCPU)
+    return "cpu";
+  if (device.device_type == kDLCUDA)
+    return formatv("cuda:{0}", device.device_id);
+  return formatv("a device of DLPack type {0}", int(device.device_type));
+}
+
+Expected<DLDevice> bmmjit::getDevice(Arguments arguments) {
+  DLDevice first = {kDLCPU, 0};
+  for (auto [index, tensor] : enumerate(arguments)) {
+    DLDevice device = normalize(tensor.device);
+    if (device.device_type != kDLCPU && device.device_type != kDLCUDA)
+      return fail(BMM_INVALID_ARGUMENT,
+                  "argument {0} is on {1}; only cpu and cuda are supported",
+                  index, describe(device));
+    if (index == 0)
+      first = device;
+    if (device.device_type != first.device_type ||
+        device.device_id != first.device_id)
+      return fail(BMM_INVALID_ARGUMENT,
+                  "argument {0} is on {1}, but argument 0 is on {2}", index,
+                  describe(device), describe(first));
+  }
+  return first;
+}
+
+Error bmmjit::checkArgument(Arguments arguments, size_t index, DLDataType dtype,
+                         ArrayRef<int64_t> shape) {
+  const DLTensor &tensor = arguments[index];
+  bool rightType = getTypeName(tensor.dtype) == getTypeName(dtype);
+  if (!rightType || !equal(getShape(tensor), shape, [](int64_t size, int64_t wanted) {
+        return size >= 0 && (wanted < 0 || size == wanted);
+      }))
+    return fail(BMM_INVALID_ARGUMENT,
+                "argument {0} has the wrong {1}: it is a {2}, but must be a {3}",
+                index, rightType ? "shape" : "dtype",
+                describe(tensor.dtype, getShape(tensor)), describe(dtype, shape));
+  if (!isEmpty(tensor) && getAlignment(tensor) < dtype.bits / 8)
+    return fail(BMM_INVALID_ARGUMENT,
+                "argument {0} is not aligned to the size of its elements", index);
+  return Error::success();
+}

@@ -1,0 +1,179 @@
+//===- Artifact.cpp - Plans as files --------------------------------------===//
+
+#include "lib/Runtime/Artifact.h"
+
+#include "lib/Runtime/Kernel.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace bmmjit;
+using namespace llvm;
+
+constexpr StringLiteral kMagic = "BMMJIT\r\n";
+
+/// The fields of each record, in the order of the file.
+static auto fields(Node &r) { return std::tie(r.kind, r.a, r.b); }
+static auto fields(DLDataType &r) { return std::tie(r.code, r.bits, r.lanes); }
+static auto fields(Guard &r) { return std::tie(r.lhs, r.rhs, r.origin); }
+static auto fields(ResultSpec &r) { return std::tie(r.dtype, r.sizes, r.buffer); }
+static auto fields(ArgumentSpec &r) {
+  return std::tie(r.dtype, r.sizes, r.strides, r.align);
+}
+static auto fields(TensorMapSpec &r) {
+  return std::tie(r.buffer, r.elementBytes, r.sizes, r.strides, r.box);
+}
+static auto fields(LaunchSpec &r) {
+  return std::tie(r.kernel, r.blocks, r.threads, r.sharedBytes, r.tensorMaps,
+                  r.buffers, r.scalars);
+}
+static auto fields(Binary &r) {
+  return std::tie(r.name, r.key, r.code, r.entry, r.ptx, r.features);
+}
+static auto fields(Plan &r) {
+  return std::tie(r.target, r.fusedOps, r.nodes, r.arguments, r.guards,
+                  r.bufferBytes, r.results, r.launches, r.kernels);
+}
+
+namespace {
+
+struct Writer {
+  void put(std::integral auto number) {
+    char raw[8];
+    support::endian::write64le(raw, number);
+    bytes.append(raw, sizeof raw);
+  }
+  void put(std::string &text) {
+    put(text.size());
+    bytes += text;
+  }
+  template <typename T>
+  void put(std::vector<T> &list) {
+    put(list.size());
+    for (T &item : list)
+      put(item);
+  }
+  void put(std::shared_ptr<Kernel> &kernel) {
+    Binary binary = kernel->getBinary();
+    put(binary);
+  }
+  template <typename Record>
+    requires std::is_class_v<Record>
+  void put(Record &record) {
+    std::apply([&](auto &...field) { (put(field), ...); }, fields(record));
+  }
+
+  std::string bytes;
+};
+
+/// After the first field that is cut short, all read as zero.
+struct Reader {
+  StringRef take(uint64_t size) {
+    ok = ok && size <= rest.size();
+    StringRef taken = rest.take_front(ok ? size : 0);
+    rest = rest.drop_front(taken.size());
+    return taken;
+  }
+  uint64_t next() {
+    StringRef raw = take(8);
+    return ok ? support::endian::read64le(raw.data()) : 0;
+  }
+
+  template <std::integral T>
+  void get(T &number) {
+    number = T(next());
+  }
+  void get(std::string &text) { text = take(next()); }
+  template <typename T>
+  void get(std::vector<T> &list) {
+    for (uint64_t left = next(); left && ok; --left)
+      get(list.emplace_back());
+  }
+  void get(std::shared_ptr<Kernel> &kernel) {
+    Binary binary;
+    get(binary);
+    kernel = std::make_shared<Kernel>(std::move(binary));
+  }
+  template <typename Record>
+    requires std::is_class_v<Record>
+  void get(Record &record) {
+    std::apply([&](auto &...field) { (get(field), ...); }, fields(record));
+  }
+
+  StringRef rest;
+  bool ok = true;
+};
+
+} // namespace
+
+static bool areBelow(ArrayRef<int64_t> indices, size_t bound) {
+  return all_of(indices, [&](int64_t index) { return uint64_t(index) < bound; });
+}
+
+static bool isWellFormed(const Plan &plan) {
+  auto areExprs = [&](ArrayRef<Expr> exprs) {
+    return areBelow(exprs, plan.nodes.size());
+  };
+  size_t buffers = plan.arguments.size() + plan.bufferBytes.size();
+  auto isNode = [&](const Node &node) {
+    if (node.kind == Node::Size)
+      return areBelow(node.a, plan.arguments.size()) &&
+             areBelow(node.b, plan.arguments[node.a].sizes.size());
+    return node.kind == Node::Constant ||
+           (areBelow(node.kind, Node::Mod + 1) &&
+            areBelow({node.a, node.b}, &node - plan.nodes.data()));
+  };
+  auto isArgument = [&](const ArgumentSpec &spec) {
+    return areExprs(spec.sizes) && areExprs(spec.strides) &&
+           spec.sizes.size() == spec.strides.size() && spec.align > 0;
+  };
+  auto isResult = [&](const ResultSpec &spec) {
+    return areExprs(spec.sizes) && areBelow(spec.buffer, buffers) &&
+           !areBelow(spec.buffer, plan.arguments.size());
+  };
+  auto isLaunch = [&](const LaunchSpec &launch) {
+    return areBelow(launch.kernel, plan.kernels.size()) &&
+           areExprs(launch.blocks) && areExprs(launch.scalars) &&
+           areBelow(launch.buffers, buffers) &&
+           all_of(launch.tensorMaps, [&](const TensorMapSpec &map) {
+             return areBelow(map.buffer, launch.buffers.size()) &&
+                    areExprs(map.sizes) && areExprs(map.strides) &&
+                    map.sizes.size() <= 5 && map.box.size() == map.sizes.size() &&
+                    map.strides.size() + 1 == map.sizes.size();
+           });
+  };
+  return all_of(plan.nodes, isNode) && all_of(plan.arguments, isArgument) &&
+         all_of(plan.guards, [&](const Guard &g) { return areExprs({g.lhs, g.rhs}); }) &&
+         areExprs(plan.bufferBytes) && all_of(plan.results, isResult) &&
+         all_of(plan.launches, isLaunch);
+}
+
+std::string bmmjit::writeArtifact(std::vector<Plan> plans) {
+  Writer payload, file{kMagic.str()};
+  payload.put(plans);
+  file.put(kArtifactVersion);
+  file.put(payload.bytes.size());
+  file.put(xxh3_64bits(payload.bytes));
+  return file.bytes + payload.bytes;
+}
+
+Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
+  Reader reader{bytes};
+  if (reader.take(kMagic.size()) != kMagic)
+    return fail(BMM_INVALID_PROGRAM, "not a bmm-jit artifact");
+  uint64_t version = reader.next(), size = reader.next(), hash = reader.next();
+  if (reader.ok && version != kArtifactVersion)
+    return fail(BMM_INVALID_PROGRAM,
+                "the artifact has format version {0}, but this bmm-jit reads "
+                "version {1}",
+                version, kArtifactVersion);
+  if (!reader.ok || reader.rest.size() < size)
+    return fail(BMM_INVALID_PROGRAM, "the artifact is truncated");
+  if (xxh3_64bits(reader.rest) != hash)
+    return fail(BMM_INVALID_PROGRAM, "the artifact is damaged: its checksum differs");
+  std::vector<Plan> plans;
+  reader.get(plans);
+  if (!reader.ok || !reader.rest.empty() || plans.empty() ||
+      !all_of(plans, isWellFormed))
+    return fail(BMM_INVALID_PROGRAM, "the artifact is malformed");
+  return plans;
+}

@@ -1,0 +1,110 @@
+//===- Cuda.h - The CUDA driver, opened at run time -------------*- C++ -*-===//
+//
+// The few types and constants of cuda.h that we need are restated here, so that
+// neither building nor importing needs CUDA.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_LIB_RUNTIME_CUDA_H
+#define BMM_LIB_RUNTIME_CUDA_H
+
+#include "lib/Runtime/Report.h"
+
+namespace bmmjit::cuda {
+
+using Result = int;
+/// A context, module, function, stream or link state.
+using Handle = void *;
+
+struct alignas(64) TensorMap {
+  char opaque[128];
+};
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  Handle stream;
+  LaunchAttribute *attributes;
+  unsigned numAttributes;
+};
+
+// The member, the library's symbol, and the parameters.
+// clang-format off
+#define BMM_CUDA_FUNCTIONS(X)                                                  \
+  X(init, cuInit, unsigned)                                                    \
+  X(getErrorString, cuGetErrorString, Result, const char **)                   \
+  X(driverGetVersion, cuDriverGetVersion, int *)                               \
+  X(deviceGetCount, cuDeviceGetCount, int *)                                   \
+  X(deviceGetName, cuDeviceGetName, char *, int, int)                          \
+  X(deviceGetAttribute, cuDeviceGetAttribute, int *, int, int)                 \
+  X(primaryCtxRetain, cuDevicePrimaryCtxRetain, Handle *, int)                 \
+  X(ctxGetCurrent, cuCtxGetCurrent, Handle *)                                  \
+  X(ctxSetCurrent, cuCtxSetCurrent, Handle)                                    \
+  X(ctxSynchronize, cuCtxSynchronize, void)                                    \
+  X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int *)             \
+  X(moduleLoadData, cuModuleLoadData, Handle *, const void *)                  \
+  X(moduleGetFunction, cuModuleGetFunction, Handle *, Handle, const char *)    \
+  X(funcSetAttribute, cuFuncSetAttribute, Handle, int, int)                    \
+  X(launchKernel, cuLaunchKernelEx, const LaunchConfig *, Handle, void **,     \
+    void **)                                                                   \
+  X(tensorMapEncode, cuTensorMapEncodeTiled, TensorMap *, int, uint32_t,       \
+    void *, const uint64_t *, const uint64_t *, const uint32_t *,              \
+    const uint32_t *, int, int, int, int)                                      \
+  X(linkCreate, cuLinkCreate_v2, unsigned, int *, void **, Handle *)           \
+  X(linkAddData, cuLinkAddData_v2, Handle, int, const void *, size_t,          \
+    const char *, unsigned, int *, void **)                                    \
+  X(linkComplete, cuLinkComplete, Handle, void **, size_t *)                   \
+  X(linkDestroy, cuLinkDestroy, Handle)                                        \
+  X(memAlloc, cuMemAlloc_v2, void **, size_t)                                  \
+  X(memFree, cuMemFree_v2, void *)                                             \
+  X(memcpy, cuMemcpy, void *, const void *, size_t)
+// clang-format on
+
+struct Driver {
+#define BMM_DECLARE(member, symbol, ...) Result (*member)(__VA_ARGS__);
+  BMM_CUDA_FUNCTIONS(BMM_DECLARE)
+#undef BMM_DECLARE
+
+  /// 13000 for CUDA 13.0.
+  int version;
+
+  /// An error that says what failed while `doing` what, unless `result` is 0.
+  llvm::Error check(Result result, const llvm::Twine &doing) const;
+};
+
+struct Device {
+  /// Null for the CPU. The driver is opened on first use, and a device lives as
+  /// long as the process.
+  static llvm::Expected<const Device *> find(DLDevice where);
+
+  const Driver &driver;
+  int ordinal;
+  /// The primary context, which the CUDA runtime and all frameworks use.
+  Handle context;
+  std::string name;
+  int capability, cores, mhz, l2Bytes, gbPerS, sharedBytes;
+
+  /// "sm_90a" on Hopper, else "sm_NN".
+  std::string getArchitecture() const;
+};
+
+/// Makes a device current, and restores the thread's own afterwards.
+class DeviceScope {
+public:
+  explicit DeviceScope(const Device &device);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope &) = delete;
+  DeviceScope &operator=(const DeviceScope &) = delete;
+
+private:
+  const Device &device;
+  Handle previous = nullptr;
+};
+
+} // namespace bmmjit::cuda
+
+#endif // BMM_LIB_RUNTIME_CUDA_H

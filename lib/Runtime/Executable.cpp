@@ -1,0 +1,258 @@
+//===- Executable.cpp - A plan, bound to one kind of call -----------------===//
+
+#include "lib/Runtime/Executable.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+#include <map>
+
+using namespace bmmjit;
+using namespace llvm;
+
+//===----------------------------------------------------------------------===//
+// Binding
+//===----------------------------------------------------------------------===//
+
+Expected<std::unique_ptr<Executable>>
+Executable::bind(Plan plan, Arguments arguments, const cuda::Device *gpu) {
+  std::unique_ptr<Executable> bound(new Executable(std::move(plan), gpu));
+  if (Error error = bound->evaluate(arguments))
+    return error;
+  if (Error error = bound->checkArguments(arguments))
+    return error;
+  if (Error error = bound->loadKernels())
+    return error;
+  bound->layOutWorkspace();
+  return bound;
+}
+
+static std::optional<int64_t> combine(int64_t kind, int64_t a, int64_t b) {
+  if (kind == Node::Add)
+    return checkedAdd(a, b);
+  if (kind == Node::Mul)
+    return checkedMul(a, b);
+  if (b <= 0)
+    return std::nullopt;
+  return kind == Node::FloorDiv  ? divideFloorSigned(a, b)
+         : kind == Node::CeilDiv ? divideCeilSigned(a, b)
+                                 : mod(a, b);
+}
+
+Error Executable::evaluate(Arguments arguments) {
+  for (auto [index, spec] : enumerate(plan.arguments)) {
+    auto shape = map_to_vector(spec.sizes, [&](Expr size) {
+      return plan.nodes[size].kind == Node::Constant ? plan.nodes[size].a : -1;
+    });
+    if (Error error = checkArgument(arguments, index, spec.dtype, shape))
+      return error;
+  }
+  for (auto [kind, a, b] : plan.nodes) {
+    std::optional<int64_t> value = kind == Node::Constant ? a
+                                   : kind == Node::Size   ? arguments[a].shape[b]
+                                       : combine(kind, values[a], values[b]);
+    if (kind == Node::Size && value == 0)
+      return fail(BMM_INVALID_ARGUMENT,
+                  "dimension {0} of argument {1} is 0; an artifact's dynamic "
+                  "sizes must be positive",
+                  b, a);
+    if (!value)
+      return fail(BMM_INVALID_ARGUMENT, "the sizes of the arguments overflow");
+    values.push_back(*value);
+  }
+  return Error::success();
+}
+
+Error Executable::checkArguments(Arguments arguments) const {
+  for (const Guard &guard : plan.guards)
+    if (values[guard.lhs] != values[guard.rhs])
+      return fail(BMM_INVALID_ARGUMENT, "{0} needs equal sizes, but has {1} and {2}",
+                  guard.origin, values[guard.lhs], values[guard.rhs]);
+  for (auto [index, spec, tensor] : enumerate(plan.arguments, arguments)) {
+    if (isEmpty(tensor))
+      continue;
+    for (auto [dim, stride] : enumerate(getStrides(tensor)))
+      if (tensor.shape[dim] != 1 && stride != values[spec.strides[dim]])
+        return fail(BMM_INVALID_ARGUMENT,
+                    "dimension {0} of argument {1} has the stride {2}, but the "
+                    "code was compiled for {3}",
+                    dim, index, stride, values[spec.strides[dim]]);
+    if (getAlignment(tensor) < spec.align)
+      return fail(BMM_INVALID_ARGUMENT,
+                  "argument {0} is aligned to {1} bytes, but the code was "
+                  "compiled for {2}",
+                  index, getAlignment(tensor), spec.align);
+  }
+  for (const LaunchSpec &launch : plan.launches)
+    if (gpu && !isUInt<31>(values[launch.blocks]))
+      return fail(BMM_INVALID_ARGUMENT, "a kernel would need {0} blocks",
+                  values[launch.blocks]);
+  return Error::success();
+}
+
+Error Executable::loadKernels() {
+  for (const std::shared_ptr<Kernel> &kernel : plan.kernels) {
+    Kernel::HostFunction host = nullptr;
+    void *function = nullptr;
+    if (Error error = gpu ? kernel->load(*gpu).moveInto(function)
+                          : kernel->loadOnHost().moveInto(host))
+      return error;
+    functions.push_back(gpu ? function : reinterpret_cast<void *>(host));
+  }
+  return Error::success();
+}
+
+/// Gives each temporary the lowest place that is free while it lives.
+void Executable::layOutWorkspace() {
+  constexpr int64_t kAlign = 256, kUnplaced = -1;
+  int64_t first = std::ssize(plan.arguments);
+  std::vector<const LaunchSpec *> lastUse(plan.bufferBytes.size());
+  for (const LaunchSpec &launch : plan.launches)
+    for (int64_t buffer : launch.buffers)
+      if (buffer >= first)
+        lastUse[buffer - first] = &launch;
+  for (const ResultSpec &result : plan.results)
+    lastUse[result.buffer - first] = nullptr;
+
+  offsets.assign(lastUse.size(), kUnplaced);
+  std::map<int64_t, int64_t> taken;
+  for (const LaunchSpec &launch : plan.launches) {
+    SmallVector<int64_t> temporaries;
+    for (int64_t buffer : launch.buffers)
+      if (buffer >= first && lastUse[buffer - first])
+        temporaries.push_back(buffer - first);
+    for (int64_t index : temporaries) {
+      if (offsets[index] != kUnplaced)
+        continue;
+      auto bytes = int64_t(
+          alignTo(std::max<int64_t>(values[plan.bufferBytes[index]], 1), kAlign));
+      int64_t offset = 0;
+      for (auto it = taken.begin(); it != taken.end() && it->first < offset + bytes; ++it)
+        offset = it->second;
+      offsets[index] = offset;
+      taken[offset] = offset + bytes;
+      workspaceBytes = std::max(workspaceBytes, offset + bytes);
+    }
+    for (int64_t index : temporaries)
+      if (lastUse[index] == &launch)
+        taken.erase(offsets[index]);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Running
+//===----------------------------------------------------------------------===//
+
+SmallVector<int64_t> Executable::getValues(ArrayRef<Expr> exprs) const {
+  return map_to_vector(exprs, [&](Expr expr) { return values[expr]; });
+}
+
+Expected<char *> Executable::allocate(const Caller &caller, int32_t index,
+                                      DLDataType dtype,
+                                      ArrayRef<int64_t> shape) const {
+  DLDevice device = gpu ? DLDevice{kDLCUDA, gpu->ordinal} : DLDevice{kDLCPU, 0};
+  void *data = caller.allocate(caller.context, index, device, dtype,
+                               int32_t(shape.size()), shape.data());
+  if (is_contained(shape, 0))
+    return nullptr;
+  if (!data)
+    return fail(BMM_OUT_OF_MEMORY, "cannot allocate {0:$[x]} elements of {1}",
+                make_range(shape.begin(), shape.end()), getTypeName(dtype));
+  if (reinterpret_cast<uintptr_t>(data) % 16)
+    return fail(BMM_INVALID_ARGUMENT,
+                "the allocator's memory is not aligned to 16 bytes");
+  return static_cast<char *>(data);
+}
+
+Error Executable::run(Arguments arguments, const Caller &caller) const {
+  SmallVector<char *, 16> buffers;
+  for (auto [index, tensor] : enumerate(arguments)) {
+    buffers.push_back(getData(tensor));
+    if (!tensor.data && !isEmpty(tensor))
+      return fail(BMM_INVALID_ARGUMENT, "argument {0} has no data", index);
+  }
+  buffers.resize(arguments.size() + offsets.size());
+  for (auto [index, result] : enumerate(plan.results))
+    if (Error error = allocate(caller, int32_t(index), result.dtype,
+                               getValues(result.sizes))
+                          .moveInto(buffers[result.buffer]))
+      return error;
+  if (workspaceBytes) {
+    Expected<char *> workspace =
+        allocate(caller, BMM_WORKSPACE, {kDLInt, 8, 1}, workspaceBytes);
+    if (!workspace)
+      return workspace.takeError();
+    for (auto [buffer, offset] : zip(drop_begin(buffers, arguments.size()), offsets))
+      if (offset >= 0)
+        buffer = *workspace + offset;
+  }
+
+  std::optional<cuda::DeviceScope> scope;
+  if (gpu)
+    scope.emplace(*gpu);
+  for (const LaunchSpec &spec : plan.launches)
+    if (Error error = launch(spec, buffers, caller.stream))
+      return error;
+  count(BMM_GENERATED_CALLS, plan.fusedOps);
+  return Error::success();
+}
+
+Error Executable::encode(const TensorMapSpec &spec, void *address,
+                         cuda::TensorMap &map) const {
+  // Values of CUtensorMapDataType and CUtensorMapL2promotion.
+  constexpr int kUInt16 = 1, kTF32 = 11, kPromoteTo128Bytes = 2;
+  uint64_t sizes[5], strides[5];
+  uint32_t box[5], steps[5] = {1, 1, 1, 1, 1};
+  for (auto [dim, size] : enumerate(spec.sizes)) {
+    sizes[dim] = values[size];
+    box[dim] = spec.box[dim];
+  }
+  for (auto [dim, stride] : enumerate(spec.strides))
+    strides[dim] = values[stride] * spec.elementBytes;
+  // CUtensorMapSwizzle counts 32, 64 and 128 bytes as 1, 2 and 3.
+  auto swizzle = int(Log2_64(spec.box[0] * spec.elementBytes)) - 4;
+  return gpu->driver.check(
+      gpu->driver.tensorMapEncode(&map, spec.elementBytes == 2 ? kUInt16 : kTF32,
+                                  spec.sizes.size(), address, sizes, strides, box,
+                                  steps, /*interleave=*/0, swizzle,
+                                  kPromoteTo128Bytes, /*fill with zeros*/ 0),
+      "encoding a tensor map");
+}
+
+Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
+                         void *stream) const {
+  SmallVector<int64_t, 32> slots;
+  for (int64_t buffer : spec.buffers)
+    slots.push_back(reinterpret_cast<intptr_t>(buffers[buffer]));
+  for (Expr scalar : spec.scalars)
+    slots.push_back(values[scalar]);
+  if (!gpu) {
+    reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel])(
+        slots.data(), 0, values[spec.blocks]);
+    return Error::success();
+  }
+
+  std::vector<cuda::TensorMap> maps(spec.tensorMaps.size());
+  SmallVector<void *, 32> parameters;
+  for (auto [map, mapSpec] : zip(maps, spec.tensorMaps)) {
+    if (Error error = encode(mapSpec, buffers[spec.buffers[mapSpec.buffer]], map))
+      return error;
+    parameters.push_back(&map);
+  }
+  for (int64_t &slot : slots)
+    parameters.push_back(&slot);
+
+  // Kernels for sm_90 wait for their predecessors themselves.
+  constexpr int kProgrammaticStreamSerialization = 6;
+  cuda::LaunchAttribute early{kProgrammaticStreamSerialization, {1}};
+  cuda::LaunchConfig config{{unsigned(values[spec.blocks]), 1, 1},
+                            {unsigned(spec.threads), 1, 1},
+                            unsigned(spec.sharedBytes),
+                            stream,
+                            &early,
+                            StringRef(plan.target).starts_with("sm_90")};
+  return gpu->driver.check(
+      gpu->driver.launchKernel(&config, functions[spec.kernel],
+                               parameters.data(), nullptr),
+      "launching " + plan.kernels[spec.kernel]->getBinary().name);
+}

@@ -1,0 +1,58 @@
+//===- Executable.h - A plan, bound to one kind of call ---------*- C++ -*-===//
+
+#ifndef BMM_LIB_RUNTIME_EXECUTABLE_H
+#define BMM_LIB_RUNTIME_EXECUTABLE_H
+
+#include "lib/Runtime/Arguments.h"
+#include "lib/Runtime/Kernel.h"
+
+namespace bmmjit {
+
+/// The caller's side of a run.
+struct Caller {
+  void *stream;
+  BmmAllocator allocate;
+  void *context;
+};
+
+/// A plan with its kernels loaded and all worked out but the addresses. It
+/// serves every call with the same sizes, strides, alignment and device.
+class Executable {
+public:
+  static llvm::Expected<std::unique_ptr<Executable>>
+  bind(Plan plan, Arguments arguments, const cuda::Device *gpu);
+
+  llvm::Error run(Arguments arguments, const Caller &caller) const;
+
+private:
+  Executable(Plan plan, const cuda::Device *gpu) : plan(std::move(plan)), gpu(gpu) {}
+
+  llvm::Error evaluate(Arguments arguments);
+  llvm::Error checkArguments(Arguments arguments) const;
+  void layOutWorkspace();
+  llvm::Error loadKernels();
+
+  llvm::SmallVector<int64_t> getValues(llvm::ArrayRef<Expr> exprs) const;
+  llvm::Expected<char *> allocate(const Caller &caller, int32_t index,
+                                  DLDataType dtype,
+                                  llvm::ArrayRef<int64_t> shape) const;
+  llvm::Error encode(const TensorMapSpec &spec, void *address,
+                     cuda::TensorMap &map) const;
+  llvm::Error launch(const LaunchSpec &spec, llvm::ArrayRef<char *> buffers,
+                     void *stream) const;
+
+  Plan plan;
+  /// Null on the CPU.
+  const cuda::Device *gpu;
+  /// The value of each of the plan's nodes.
+  std::vector<int64_t> values;
+  /// For each kernel, its CUfunction or its HostFunction.
+  std::vector<void *> functions;
+  /// For each buffer that is no argument, its place in the workspace.
+  std::vector<int64_t> offsets;
+  int64_t workspaceBytes = 0;
+};
+
+} // namespace bmmjit
+
+#endif // BMM_LIB_RUNTIME_EXECUTABLE_H

@@ -1,0 +1,41 @@
+//===- Kernel.h - A binary, loaded where it is needed -----------*- C++ -*-===//
+
+#ifndef BMM_LIB_RUNTIME_KERNEL_H
+#define BMM_LIB_RUNTIME_KERNEL_H
+
+#include "lib/Runtime/Cuda.h"
+#include "lib/Runtime/Plan.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/Support/Memory.h"
+
+#include <mutex>
+
+namespace bmmjit {
+
+/// GPU code is never unloaded, since a CUDA graph may still hold it.
+class Kernel {
+public:
+  using HostFunction = void (*)(const int64_t *parameters, int64_t beginBlock,
+                                int64_t endBlock);
+
+  explicit Kernel(Binary binary) : binary(std::move(binary)) {}
+
+  const Binary &getBinary() const { return binary; }
+
+  /// The CUfunction on `device`.
+  llvm::Expected<cuda::Handle> load(const cuda::Device &device);
+  llvm::Expected<HostFunction> loadOnHost();
+
+private:
+  Binary binary;
+  std::mutex mutex;
+  llvm::SmallDenseMap<int, cuda::Handle> functions;
+  llvm::sys::OwningMemoryBlock hostCode;
+};
+
+/// The features of this CPU, in order, as in "+avx2,+fma".
+const std::string &getHostFeatures();
+
+} // namespace bmmjit
+
+#endif // BMM_LIB_RUNTIME_KERNEL_H

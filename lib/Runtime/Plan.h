@@ -1,0 +1,93 @@
+//===- Plan.h - Binaries, and how to launch them ----------------*- C++ -*-===//
+
+#ifndef BMM_LIB_RUNTIME_PLAN_H
+#define BMM_LIB_RUNTIME_PLAN_H
+
+#include "lib/Runtime/Report.h"
+
+#include <memory>
+#include <vector>
+
+namespace bmmjit {
+
+/// The code of one kernel.
+struct Binary {
+  std::string name;
+  /// The digest of all that the code depends on.
+  std::string key;
+  /// A cubin, or position-independent host code that starts at `entry`.
+  std::string code;
+  int64_t entry = 0;
+  /// On a GPU: the PTX, for devices that `code` does not suit.
+  std::string ptx;
+  /// On the CPU: the features that the code uses, as in "+avx2,+fma".
+  std::string features;
+};
+
+class Kernel;
+
+/// The index of a node in Plan::nodes.
+using Expr = int64_t;
+
+struct Node {
+  enum Kind : int64_t { Constant, Size, Add, Mul, FloorDiv, CeilDiv, Mod };
+  /// A constant is `a`. A size is dimension `b` of argument `a`. The others
+  /// combine two earlier nodes.
+  int64_t kind, a, b;
+};
+
+struct TensorSpec {
+  DLDataType dtype;
+  std::vector<Expr> sizes;
+};
+
+struct ArgumentSpec : TensorSpec {
+  std::vector<Expr> strides;
+  int64_t align;
+};
+
+struct ResultSpec : TensorSpec {
+  int64_t buffer;
+};
+
+struct Guard {
+  Expr lhs, rhs;
+  /// The op that needs the two to be equal.
+  std::string origin;
+};
+
+struct TensorMapSpec {
+  /// The index among the launch's buffers.
+  int64_t buffer;
+  /// 2 for a 16-bit type, 4 for f32 that is read as TF32.
+  int64_t elementBytes;
+  std::vector<Expr> sizes, strides;
+  std::vector<int64_t> box;
+};
+
+struct LaunchSpec {
+  int64_t kernel;
+  Expr blocks;
+  int64_t threads, sharedBytes;
+  std::vector<TensorMapSpec> tensorMaps;
+  std::vector<int64_t> buffers;
+  std::vector<Expr> scalars;
+};
+
+/// A function, compiled for one target. Its buffers are numbered: the arguments,
+/// and then the entries of `bufferBytes`.
+struct Plan {
+  std::string target;
+  int64_t fusedOps = 0;
+  std::vector<Node> nodes;
+  std::vector<ArgumentSpec> arguments;
+  std::vector<Guard> guards;
+  std::vector<Expr> bufferBytes;
+  std::vector<ResultSpec> results;
+  std::vector<LaunchSpec> launches;
+  std::vector<std::shared_ptr<Kernel>> kernels;
+};
+
+} // namespace bmmjit
+
+#endif // BMM_LIB_RUNTIME_PLAN_H

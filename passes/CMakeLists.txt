@@ -1,0 +1,23 @@
+bmm_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name BMM)
+bmm_tablegen(Passes.td passes.md -gen-pass-doc)
+add_public_tablegen_target(BMMPassesIncGen)
+
+add_bmm_library(BMMPasses
+  SOURCES
+    analysis/Problem.cpp analysis/Shapes.cpp
+    fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp
+    import/LinalgToBMM.cpp
+    lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Kernel.cpp
+    lower/Lower.cpp lower/Memory.cpp lower/Transcendentals.cpp
+    lower/cpu/CpuKernel.cpp
+    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/MmaKernel.cpp
+    lower/gpu/Pipeline.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
+    lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
+    outline/KernelCall.cpp outline/Outline.cpp
+    schedule/CpuModel.cpp schedule/Model.cpp schedule/Resources.cpp
+    schedule/Schedule.cpp schedule/Scheduler.cpp schedule/Steps.cpp
+    schedule/StreamModel.cpp schedule/Target.cpp schedule/TiledModels.cpp
+    schedule/WgmmaModel.cpp
+  DEPENDS BMMDialectIncGen BMMPassesIncGen
+  LINKS BMMDialect MLIRLinalgDialect MLIRLLVMDialect MLIRNVVMDialect MLIRPass
+    MLIRSCFDialect MLIRTensorUtils MLIRTransforms MLIRVectorDialect)

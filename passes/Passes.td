@@ -1,0 +1,71 @@
+#ifndef BMM_PASSES_PASSES_TD
+#define BMM_PASSES_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertLinalgToBMM : Pass<"convert-linalg-to-bmm"> {
+  let summary = "Import linalg ops on tensors";
+  let description = [{
+    Converts linalg's contractions with one summed loop (`matmul`,
+    `batch_matmul`, `matvec`, `dot`, `contract`, with any `indexing_maps`), its
+    all-parallel ops (`generic`, `elementwise`, `map`, `fill`, `transpose`,
+    `broadcast` and the named pointwise ops), splat constants, and `tensor.expand_shape`,
+    `collapse_shape` and `cast`. A contraction's `outs` is added to the sum
+    before it is rounded, unless it is known to be zero. Any other op is left as
+    it is.
+  }];
+  let dependentDialects = ["BMMDialect"];
+}
+
+def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
+  let summary = "Group products and pointwise ops into bmm.fused";
+  let description = [{
+    A pointwise op joins the last product that it depends on, if it reads that
+    product element by element, through any transposes and static reshapes.
+    Values may be used more than once, and those that are also used outside
+    become further results. A pointwise op whose users are all in one group is
+    recomputed there. The rest form groups with no product. Time is linear in
+    the number of ops.
+  }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Say why an op that depends on a product was not fused with it">];
+  let dependentDialects = ["BMMDialect"];
+}
+
+def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
+  let summary = "Choose or check the schedule of each bmm.fused";
+  let description = [{
+    Lists the legal schedules of each fused op and takes the one that the cost
+    model rates fastest. A schedule that is already there is checked and kept.
+    Where strides cannot describe a reshape, or a function would return a view,
+    a copy is inserted. The target is recorded on the module.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "",
+           "cpu, sm_90a or sm_NN; by default the module's bmm.target">];
+  let dependentDialects = ["BMMDialect"];
+}
+
+def OutlinePass : Pass<"bmm-outline", "ModuleOp"> {
+  let summary = "Turn each scheduled bmm.fused into launches of bmm.kernel ops";
+  let description = [{
+    One fused op becomes a launch for each factor that is repacked, one for the
+    product, and, if K is split through a workspace, one that sums the parts in
+    a fixed order and runs the epilogue. Equal kernels are emitted once.
+  }];
+  let dependentDialects = ["BMMDialect"];
+}
+
+def LowerPass : Pass<"bmm-lower", "ModuleOp"> {
+  let summary = "Generate the code of each kernel";
+  let description = [{
+    Outlines what is not yet outlined, and replaces each `bmm.kernel` by a
+    module with one function in the `scf`, `vector`, `arith`, `math`, `nvvm` and
+    `llvm` dialects.
+  }];
+  let dependentDialects = ["BMMDialect", "LLVM::LLVMDialect",
+    "NVVM::NVVMDialect", "scf::SCFDialect", "vector::VectorDialect"];
+}
+
+#endif // BMM_PASSES_PASSES_TD

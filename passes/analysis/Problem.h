@@ -1,0 +1,82 @@
+//===- Problem.h - A fused op as sizes and strides --------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_ANALYSIS_PROBLEM_H
+#define BMM_PASSES_ANALYSIS_PROBLEM_H
+
+#include "passes/analysis/Shapes.h"
+
+namespace mlir::bmm {
+
+/// The loops of a product that are not batch loops.
+enum class Axis { M, N, K };
+
+/// The entry for `axis` of a list over the loops (batch..., M, N, K).
+template <typename List>
+decltype(auto) along(List &&perLoop, Axis axis) {
+  return perLoop[perLoop.size() - 3 + static_cast<size_t>(axis)];
+}
+
+/// The axis that factor 0 (lhs) or 1 (rhs) has besides K.
+inline Axis getFreeAxis(unsigned factor) { return factor ? Axis::N : Axis::M; }
+
+/// What one kernel has to compute, over the loops (batch..., M, N, K).
+struct Problem {
+  struct Operand {
+    /// Null for an output, and for a buffer that is yet to be made.
+    Value buffer;
+    Type element;
+    Extents strides;
+    int64_t align = 16;
+    /// Rows have room for a whole vector past their end.
+    bool padded = false;
+  };
+
+  Extents sizes;
+  SmallVector<Operand, 2> factors, inputs, outputs;
+  Precision precision = Precision::Full;
+
+  /// Merges the loops of `op` as far as its strides allow, so that a batch over
+  /// a shared factor becomes part of M or N, and makes N the axis along which
+  /// the first output is contiguous. A sum over nothing has no factors.
+  static Problem get(FusedOp op, ShapeAnalysis &shapes);
+
+  MLIRContext *getContext() const { return sizes[0].getContext(); }
+  unsigned getBatchRank() const { return sizes.size() - 3; }
+  auto getOperands() { return llvm::concat<Operand>(factors, inputs, outputs); }
+  auto getOperands() const {
+    return llvm::concat<const Operand>(factors, inputs, outputs);
+  }
+
+  /// Whether the outputs have no elements.
+  bool isEmpty() const;
+
+  /// The axis along which `operand` is contiguous.
+  std::optional<Axis> getUnitAxis(const Operand &operand) const;
+
+  /// The bytes, at most 16, that divide the address of every row of `operand`.
+  int64_t getRowAlignment(const Operand &operand) const;
+
+  /// `operand` with its strides erased, but for 0 and 1.
+  AccessAttr getAccess(const Operand &operand) const;
+
+  /// Whether every index and offset fits in 31 bits, with room for overshoot.
+  bool fitsIn32Bits() const;
+
+  /// Exchanges M with N, and the factors.
+  void transpose();
+
+  /// Points a factor at a new buffer with aligned rows along `unit`, and
+  /// returns the copy that fills the buffer.
+  Problem repack(unsigned factor, Axis unit);
+
+  /// Makes this the problem of writing `parts` partial sums to a workspace,
+  /// and returns the one that adds them up and runs the epilogue.
+  Problem split(AffineExpr parts);
+};
+
+/// The value to plan with for an extent that may be symbolic.
+int64_t getNominal(AffineExpr extent);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_ANALYSIS_PROBLEM_H

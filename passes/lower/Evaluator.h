@@ -1,0 +1,44 @@
+//===- Evaluator.h - Running a scalar region on vectors ---------*- C++ -*-===//
+
+#ifndef BMM_PASSES_LOWER_EVALUATOR_H
+#define BMM_PASSES_LOWER_EVALUATOR_H
+
+#include "passes/lower/Kernel.h"
+
+namespace mlir::bmm {
+
+/// Emits a kernel's region. A 16-bit value is held in f32, and rounded only
+/// where the dialect demands it, or where its last bit could flip a comparison
+/// or the like.
+class Evaluator {
+public:
+  explicit Evaluator(Kernel &kernel);
+
+  /// Maps a vector of `width` elements for each argument to one for each output.
+  Vals evaluate(ArrayRef<Val> arguments, int64_t width);
+
+private:
+  Val evaluate(Operation *op);
+  Val evaluateConstant(arith::ConstantOp op);
+  Val evaluateConversion(Operation *op);
+  /// Null if `op` has no such form.
+  Val evaluateFast(Operation *op);
+  Val evaluatePrecise(Operation *op);
+  Val cloneOnVectors(Operation *op);
+
+  Val operand(Operation *op, unsigned index) const {
+    return values.lookup(op->getOperand(index));
+  }
+  Type getHeldType(Type type) const;
+  Val round(Val value, Type type) const;
+
+  Kernel &kernel;
+  /// The values that reach the outputs only by way of a 16-bit type.
+  DenseSet<Value> narrow;
+  DenseMap<Value, Val> values;
+  int64_t width = 0;
+};
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_LOWER_EVALUATOR_H

@@ -1,0 +1,129 @@
+//===- Kernel.cpp - The function that a family fills ----------------------===//
+
+#include "passes/lower/Kernel.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+Type Operand::getStoredType() const {
+  Type element = access.getElement();
+  return element.isInteger(1) ? IntegerType::get(element.getContext(), 8)
+                              : element;
+}
+
+Val Operand::getOffset(const Coord &at) const {
+  Val offset = strides[0].like(0);
+  for (auto [index, stride] : llvm::zip(at, strides))
+    offset = offset + index * stride;
+  return offset;
+}
+
+static SmallVector<AccessAttr> getAccesses(KernelOp op) {
+  SmallVector<AccessAttr> accesses;
+  for (ArrayAttr list : {op.getFactors(), op.getInputs(), op.getOutputs()})
+    llvm::append_range(accesses, list.getAsRange<AccessAttr>());
+  return accesses;
+}
+
+static size_t countTensorMaps(KernelOp op) {
+  Schedule schedule = op.getSchedule().getValue();
+  if (schedule.family != Family::Wgmma)
+    return 0;
+  return 2 + llvm::count(WgmmaLayout(KernelTraits(op), schedule).chunks.routes,
+                         ChunkLayout::Route::Tma);
+}
+
+/// The types of the parameters that follow the tensor maps.
+static SmallVector<Type> getParameterTypes(KernelOp op, unsigned addressSpace) {
+  SmallVector<AccessAttr> accesses = getAccesses(op);
+  size_t scalars =
+      op.getPartial() + llvm::count_if(op.getSizes(), ShapedType::isDynamic);
+  for (AccessAttr access : accesses)
+    scalars += llvm::count_if(access.getStrides(), ShapedType::isDynamic);
+  SmallVector<Type> types(
+      accesses.size(), LLVM::LLVMPointerType::get(op.getContext(), addressSpace));
+  types.append(scalars, IntegerType::get(op.getContext(), 64));
+  return types;
+}
+
+static LLVM::LLVMFuncOp createFunction(KernelOp op, ModuleOp module, bool gpu) {
+  auto b = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), module.getBody());
+  Type pointer = b.getType<LLVM::LLVMPointerType>();
+  size_t tensorMaps = countTensorMaps(op);
+  SmallVector<Type> types = {pointer, b.getI64Type(), b.getI64Type()};
+  if (gpu) {
+    types = getParameterTypes(op, /*addressSpace=*/1);
+    types.insert(types.begin(), tensorMaps, pointer);
+  }
+  auto function = LLVM::LLVMFuncOp::create(
+      b, op.getSymName(),
+      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), types));
+  for (unsigned index = 0; index < tensorMaps; ++index)
+    function.setArgAttrs(
+        index,
+        {b.getNamedAttr("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
+                                          b.getI8Type(), 128))),
+         b.getNamedAttr("llvm.align", b.getI64IntegerAttr(64)),
+         b.getNamedAttr("nvvm.grid_constant", b.getUnitAttr())});
+  function.addEntryBlock(b);
+  return function;
+}
+
+Kernel::Kernel(KernelOp op, ModuleOp module)
+    : op(op), target(Target::get(TargetAttr::get(op.getContext(),
+                                                 op.getTarget(), 0, 0, 0, 0))),
+      schedule(op.getSchedule().getValue()), traits(op),
+      function(createFunction(op, module, target.isGpu())),
+      e(op.getLoc(), &function.front()) {
+  Vals parameters;
+  if (target.isGpu()) {
+    size_t maps = countTensorMaps(op);
+    for (BlockArgument argument : function.getArguments())
+      (argument.getArgNumber() < maps ? tensorMaps : parameters)
+          .emplace_back(e, argument);
+  } else {
+    Val slots(e, function.getArgument(0));
+    for (auto [slot, type] : llvm::enumerate(getParameterTypes(op, 0)))
+      parameters.push_back(e.emit<LLVM::LoadOp>(type, advance(slots, slot * 8)));
+  }
+  unpack(parameters);
+}
+
+void Kernel::unpack(ArrayRef<Val> parameters) {
+  SmallVector<AccessAttr> accesses = getAccesses(op);
+  ArrayRef<Val> scalars = parameters.drop_front(accesses.size());
+  auto resolve = [&](int64_t extent) {
+    return ShapedType::isDynamic(extent)
+               ? scalars.consume_front().to(op.getIndexType())
+               : index(extent);
+  };
+  sizes = llvm::map_to_vector(op.getSizes(), resolve);
+  for (auto [access, base] : llvm::zip(accesses, parameters))
+    (factors.size() < traits.factors.size() ? factors
+     : inputs.size() < traits.inputs.size() ? inputs
+                                            : outputs)
+        .push_back(
+            {access, base, llvm::map_to_vector(access.getStrides(), resolve)});
+  if (op.getPartial())
+    partLength = resolve(ShapedType::kDynamic);
+}
+
+Val Kernel::countBatches() {
+  Val count = index(1);
+  for (Val size : ArrayRef(sizes).drop_back(3))
+    count = count * size;
+  return count;
+}
+
+Coord Kernel::locate(Val batch, Val m, Val n) {
+  Vals at(traits.batchRank);
+  for (unsigned loop : llvm::reverse(llvm::seq(traits.batchRank))) {
+    at[loop] = loop ? batch % sizes[loop] : batch;
+    batch = loop ? batch / sizes[loop] : batch;
+  }
+  Val k = partLength ? at[0] * partLength : index(0);
+  at.append({m, n, k});
+  return at;
+}

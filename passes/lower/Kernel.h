@@ -1,0 +1,88 @@
+//===- Kernel.h - The function that a family fills --------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_LOWER_KERNEL_H
+#define BMM_PASSES_LOWER_KERNEL_H
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "passes/lower/Emitter.h"
+#include "passes/schedule/Resources.h"
+#include "passes/schedule/Target.h"
+
+namespace mlir::bmm {
+
+/// A value for each of the loops (batch..., M, N, K).
+struct Coord : Vals {
+  Coord(Vals values) : Vals(std::move(values)) {}
+
+  Coord moved(Axis axis, Term offset) const {
+    Coord result = *this;
+    along(result, axis) = along(result, axis) + offset;
+    return result;
+  }
+  Coord moved(Term m, Term n) const {
+    return moved(Axis::M, m).moved(Axis::N, n);
+  }
+};
+
+/// A factor, input or output in memory.
+struct Operand {
+  AccessAttr access;
+  Val base;
+  Vals strides;
+
+  /// The type in memory, where an i1 is an i8.
+  Type getStoredType() const;
+  bool follows(Axis axis) const { return along(access.getStrides(), axis); }
+  bool isUnit(Axis axis) const { return along(access.getStrides(), axis) == 1; }
+  Val getOffset(const Coord &at) const;
+  Val getAddress(const Coord &at) const {
+    return advance(base, getOffset(at), getStoredType());
+  }
+};
+
+/// The function for one `bmm.kernel`, with its parameters unpacked.
+///
+/// On the CPU the signature is `(const i64 *parameters, i64 begin, i64 end)`,
+/// and the function runs that range of blocks.
+class Kernel {
+public:
+  /// Creates the function in `module`.
+  Kernel(KernelOp op, ModuleOp module);
+
+  KernelOp op;
+  Target target;
+  Schedule schedule;
+  KernelTraits traits;
+  LLVM::LLVMFuncOp function;
+  Emitter e;
+
+  Vals tensorMaps, sizes;
+  SmallVector<Operand, 2> factors, inputs, outputs;
+
+  Val size(Axis axis) const { return along(sizes, axis); }
+  Val index(int64_t value) {
+    return e.constant(e.getIntegerAttr(op.getIndexType(), value));
+  }
+  Type getSumType() const {
+    return bmm::getSumType(factors[0].access.getElement());
+  }
+
+  /// The length of the part of K that one tile, or one cluster, sums over. The
+  /// last part may reach past K.
+  Val getDepth() const { return partLength ? partLength : size(Axis::K); }
+
+  /// The number of matrices in the batch.
+  Val countBatches();
+
+  /// The coordinates of (m, n) in matrix `batch`, at the start of its part of K.
+  Coord locate(Val batch, Val m, Val n);
+
+private:
+  void unpack(ArrayRef<Val> parameters);
+
+  Val partLength;
+};
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_LOWER_KERNEL_H

@@ -1,0 +1,105 @@
+//===- Memory.cpp - Reading and writing operands --------------------------===//
+
+#include "passes/lower/Memory.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+int64_t bmm::getPieceWidth(const Kernel &kernel, const Operand &operand,
+                           Axis axis, int64_t width) {
+  if (!operand.isUnit(axis))
+    return 1;
+  // A CPU needs no alignment, and has masks for the tail.
+  return kernel.target.isGpu() ? std::gcd(width, operand.access.getVector())
+                               : width;
+}
+
+static Type getPieceType(const Operand &operand, int64_t width) {
+  Type element = operand.getStoredType();
+  return width == 1 ? element : VectorType::get(width, element);
+}
+
+/// Which of the `width` elements from `at` lie inside `axis`.
+static Val getTailMask(Kernel &kernel, const Coord &at, Axis axis,
+                       int64_t width) {
+  Emitter &e = kernel.e;
+  Val lanes = e.constant(
+      e.getI32VectorAttr(llvm::to_vector(llvm::seq(int32_t(width)))));
+  Val left = min(kernel.size(axis) - along(at, axis), width);
+  return lanes < splat(left.to(e.getI32Type()), width);
+}
+
+Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
+                     Axis axis, int64_t width, bool insideK) {
+  Emitter &e = kernel.e;
+  int64_t piece = getPieceWidth(kernel, operand, axis, width);
+  bool masked = piece > 1 && !kernel.target.isGpu();
+  Type type = getPieceType(operand, piece);
+  Vals pieces;
+  for (int64_t i = 0; i < (operand.follows(axis) ? width : 1); i += piece) {
+    Coord from = at.moved(axis, i);
+    for (Axis clamped : {Axis::M, Axis::N, Axis::K})
+      if (operand.follows(clamped) && !(clamped == Axis::K && insideK))
+        along(from, clamped) =
+            min(along(from, clamped),
+                kernel.size(clamped) - (clamped == axis && !masked ? piece : 1));
+    Val address = operand.getAddress(from);
+    pieces.push_back(masked ? e.emit<LLVM::MaskedLoadOp>(
+                                  type, address,
+                                  getTailMask(kernel, from, axis, piece),
+                                  e.zero(type), /*alignment=*/1u)
+ : load(address, type));
+  }
+  return pieces;
+}
+
+Val bmm::joinPieces(const Operand &operand, ArrayRef<Val> pieces,
+                    int64_t width) {
+  bool repeated = pieces.size() == 1 && pieces[0].getWidth() == 1;
+  Val run = repeated ? splat(pieces[0], width) : concat(pieces);
+  return operand.access.getElement().isInteger(1) ? unequal(run, 0) : run;
+}
+
+void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
+                   Axis axis, Val run) {
+  Emitter &e = kernel.e;
+  if (run.getElementType().isInteger(1))
+    run = run.to(e.getI8Type()) & 1;
+  int64_t piece = getPieceWidth(kernel, operand, axis, run.getWidth());
+  for (int64_t i = 0; i < run.getWidth(); i += piece) {
+    Coord to = at.moved(axis, i);
+    Val value = piece == 1 ? run[i] : slice(run, i, piece);
+    Val address = operand.getAddress(to);
+    e.when((along(to, Axis::M) < kernel.size(Axis::M)) &
+               (along(to, Axis::N) < kernel.size(Axis::N)),
+           [&] {
+             if (piece == 1 || kernel.target.isGpu())
+               return store(address, value);
+             LLVM::MaskedStoreOp::create(e, value, address,
+                                         getTailMask(kernel, to, axis, piece),
+                                         /*alignment=*/1);
+           });
+  }
+}
+
+Val bmm::convertFloat(const Target &target, Val value, Type element) {
+  Emitter &e = value.emitter();
+  if (value.getElementType() == element)
+    return value;
+  // As in PyTorch, the way to and from a 16-bit type leads through f32.
+  if (isHalf(element) || isHalf(value.getElementType()))
+    value = value.to(e.getF32Type());
+  if (!element.isBF16() || target.isGpu())
+    return value.to(element);
+
+  // x86 would call a library for this, or flush subnormals.
+  Val bits = value.bitcast(e.getI32Type());
+  Val rounded = (bits + ((bits >> 16) & 1) + 0x7fff) >> 16;
+  return select(equal(value, value), rounded, 0x7fc0)
+      .to(e.getI16Type())
+      .bitcast(element);
+}

@@ -1,0 +1,42 @@
+//===- Memory.h - Reading and writing operands ------------------*- C++ -*-===//
+//
+// A *run* is `width` adjacent elements along an axis, which starts at a multiple
+// of `width`. It is moved in the widest pieces that the operand allows.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_PASSES_LOWER_MEMORY_H
+#define BMM_PASSES_LOWER_MEMORY_H
+
+#include "passes/lower/Kernel.h"
+
+namespace mlir::bmm {
+
+/// The elements in each piece of a run.
+int64_t getPieceWidth(const Kernel &kernel, const Operand &operand, Axis axis,
+                      int64_t width);
+
+/// Loads the pieces of a run. Nothing waits for them until they are joined.
+/// Elements past the end of M, N or K have the value of some valid element, so
+/// that no load needs a branch. `insideK` promises that none lies past K's.
+Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
+                Axis axis, int64_t width, bool insideK = true);
+
+/// The run that `pieces` make up, in the operand's element type.
+Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
+
+inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
+                   Axis axis, int64_t width, bool insideK = true) {
+  return joinPieces(operand, loadPieces(kernel, operand, at, axis, width, insideK), width);
+}
+
+/// Stores the elements of `run` that lie inside M and N.
+void storeRun(Kernel &kernel, const Operand &operand, const Coord &at, Axis axis,
+              Val run);
+
+/// Converts between float types, rounding to nearest.
+Val convertFloat(const Target &target, Val value, Type element);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_LOWER_MEMORY_H

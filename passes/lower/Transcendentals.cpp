@@ -1,0 +1,195 @@
+//===- Transcendentals.cpp - Inline exp, log, tanh, erf and pow -----------===//
+//
+// All are free of branches, and work on vectors. Coefficients that are not
+// Taylor's are minimax fits over the stated range.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/lower/Transcendentals.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace mlir::bmm;
+using std::numbers::log2e;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+/// ln 2 in two parts. The first has few bits, so its multiples are exact.
+constexpr double kLn2High = 0.693145751953125, kLn2Low = 1.4286068203094173e-6;
+
+namespace {
+
+/// The binary format of a float value.
+struct Format {
+  explicit Format(Val x)
+      : wide(x.getElementType().isF64()), fraction(wide ? 52 : 23),
+        bias(wide ? 1023 : 127), real(x.getElementType()),
+        bits(x.emitter().getIntegerType(wide ? 64 : 32)) {}
+
+  Val getPowerOfTwo(Val exponent) const {
+    return ((exponent + bias) << fraction).bitcast(real);
+  }
+
+  bool wide;
+  int fraction, bias;
+  Type real, bits;
+};
+
+} // namespace
+
+/// c[0] + c[1] x + c[2] x^2 + ...
+static Val polynomial(Val x, ArrayRef<double> c) {
+  Val sum = x.like(c.back());
+  for (double coefficient : llvm::reverse(c.drop_back()))
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
+
+static Val magnitude(Val x) { return x.emitter().emit<math::AbsFOp>(x); }
+
+static Val withSignOf(Val x, Val sign) {
+  return x.emitter().emit<math::CopySignOp>(x, sign);
+}
+
+/// Both keep a NaN.
+static Val atMost(Val x, double bound) { return select(x > bound, x.like(bound), x); }
+static Val atLeast(Val x, double bound) { return select(x < bound, x.like(bound), x); }
+
+/// (n, p) with e^x = 2^n (1 + p), for an `x` of moderate size.
+static std::pair<Val, Val> reduceExp(Val x, const Format &format) {
+  // Adding this leaves the nearest integer in the low bits.
+  Val magic = x.like(std::ldexp(1.5, format.fraction));
+  Val shifted = fma(x, log2e, magic), n = shifted - magic;
+  Val r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+  SmallVector<double> taylor = {0.5};
+  for (int power = 3; power <= (format.wide ? 13 : 7); ++power)
+    taylor.push_back(taylor.back() / power);
+  return {shifted.bitcast(format.bits) - magic.bitcast(format.bits),
+          fma(r * r, polynomial(r, taylor), r)};
+}
+
+Val precise::exp(Val x) {
+  Format format(x);
+  double bound = format.wide ? 750 : 105;
+  auto [n, p] = reduceExp(atLeast(atMost(x, bound), -bound), format);
+  // In two steps, so that the result can be subnormal or infinite.
+  Val half = n >> 1;
+  return (p + 1) * format.getPowerOfTwo(half) * format.getPowerOfTwo(n - half);
+}
+
+Val precise::log(Val x) {
+  Format format(x);
+  Val subnormal = x < std::ldexp(1, 1 - format.bias);
+  Val bits = select(subnormal, x * std::ldexp(1, format.fraction), x)
+                 .bitcast(format.bits);
+  // x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+  Val exponent = (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >>
+                 format.fraction;
+  Val f = (bits - (exponent << format.fraction)).bitcast(format.real) - 1;
+  Val n = exponent.to(x.emitter().getI32Type()).to(format.real) -
+          select(subnormal, x.like(format.fraction), 0);
+
+  // log(1 + f) = 2 atanh(s) = f - s (f - 2/3 s^2 - 2/5 s^4 - ...)
+  Val s = f / (f + 2), z = s * s;
+  SmallVector<double> series;
+  for (int power = 3; power <= (format.wide ? 23 : 9); power += 2)
+    series.push_back(2.0 / power);
+  Val correction = s * fma(z, polynomial(z, series), -f);
+  Val result = fma(n, kLn2High, f + fma(n, kLn2Low, correction));
+
+  Val special = select(equal(x, 0), x.like(-kInfinity), kNaN);
+  return select(x > 0, select(x < kInfinity, result, x), special);
+}
+
+Val precise::tanh(Val x) {
+  // tanh |x| = t / (t + 2), with t = e^2|x| - 1 free of cancellation.
+  Format format(x);
+  auto [n, p] = reduceExp(atMost(magnitude(x), 20) * 2, format);
+  Val scale = format.getPowerOfTwo(n), t = fma(scale, p, scale - 1);
+  return withSignOf(t / (t + 2), x);
+}
+
+Val precise::erf(Val x) {
+  // erf(x) / x - 1 in x^2 on [0, 1], and log erfc(x) on [1, 4].
+  constexpr double kNear[] = {0.128379166,   -0.37612626,     0.112836003,
+                              -0.0268544462, 0.00518953661,   -0.000802085211,
+                              7.88915349e-05};
+  constexpr double kFar[] = {0.000188036793, -1.12957835,  -0.633219898,
+                             -0.108418547,   0.0252082404, -0.00420455588,
+                             0.000441335229, -2.16867575e-05};
+  Val size = magnitude(x);
+  Format format(x);
+  auto [n, p] = reduceExp(polynomial(atMost(size, 4), kFar), format);
+  Val far = withSignOf(fma(p + 1, -format.getPowerOfTwo(n), 1), x);
+  return select(size > 1, far, fma(x, polynomial(x * x, kNear), x));
+}
+
+Val precise::pow(Val x, Val y) {
+  Emitter &e = x.emitter();
+  Type f64 = e.getF64Type();
+  Val size = exp(y.to(f64) * log(magnitude(x).to(f64))).to(e.getF32Type());
+  // The cases in which that product is 0 times infinity, or should ignore NaN.
+  Val one = equal(y, 0) | equal(x, 1) |
+            (equal(x, -1) & equal(magnitude(y), kInfinity));
+  auto isFraction = [&](Val v) { return e.emit<math::FloorOp>(v) < v; };
+  Val undefined = (x < 0) & (x > -kInfinity) & isFraction(y);
+  Val odd = equal(e.emit<math::FloorOp>(y), y) & isFraction(y * 0.5);
+  Val result = select(odd, withSignOf(size, x), size);
+  return select(one, x.like(1), select(undefined, x.like(kNaN), result));
+}
+
+/// Applies a scalar NVVM intrinsic to each element.
+static Val apply(StringRef intrinsic, ArrayRef<Val> operands) {
+  Emitter &e = operands[0].emitter();
+  Vals results;
+  for (int64_t i = 0; i < operands[0].getWidth(); ++i) {
+    auto elements = llvm::map_to_vector(operands, [&](Val v) -> Value { return v[i]; });
+    results.emplace_back(e, LLVM::CallIntrinsicOp::create(
+                                e, e.getF32Type(),
+                                e.getStringAttr("llvm.nvvm." + intrinsic), elements)
+                                .getResult(0));
+  }
+  return concat(results);
+}
+
+/// 1 / (1 + 2^x), which flushes subnormals.
+static Val logistic(Val x) {
+  return apply("rcp.approx.ftz.f", apply("ex2.approx.ftz", x) + 1);
+}
+
+Val fast::exp(Val x) { return apply("ex2.approx", x * log2e); }
+
+Val fast::tanh(Val x) {
+  Val near = fma(x * x * (-1.0 / 3), x, x);
+  return select(magnitude(x) < 0.125, withSignOf(near, x),
+                fma(logistic(x * (2 * log2e)), -2, 1));
+}
+
+Val fast::roughTanh(Val x) {
+  Emitter &e = x.emitter();
+  Vals results;
+  for (int64_t i = 0; i < x.getWidth(); ++i)
+    results.push_back(e.emit<LLVM::TanhOp>(
+        x[i], LLVM::FastmathFlagsAttr::get(e.getContext(), LLVM::FastmathFlags::afn)));
+  return concat(results);
+}
+
+Val fast::onePlusTanh(Val x) { return logistic(x * (-2 * log2e)) * 2; }
+
+Val fast::onePlusErf(Val x) {
+  // log2 erfc(x) / x, fitted on [0, 4.2]. It keeps falling beyond.
+  constexpr double kTail[] = {-1.62788904, -0.918509424, -0.148665428,
+                              0.0295898598, -0.00294410298};
+  Val size = magnitude(x);
+  Val tail = apply("ex2.approx.ftz", size * polynomial(size, kTail));
+  return select(x < 0, tail, x.like(2) - tail);
+}
+
+Val fast::divide(Val x, Val y) { return apply("div.full", {x, y}); }
+Val fast::sqrt(Val x) { return apply("sqrt.approx.f", x); }
+Val fast::rsqrt(Val x) { return apply("rsqrt.approx.f", x); }

@@ -1,0 +1,67 @@
+//===- ClusterSum.cpp - Split-K through distributed shared memory ---------===//
+
+#include "passes/lower/gpu/ClusterSum.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+static void publish(Gpu &gpu, const ExchangeLayout &exchange,
+                    const Fragment &fragment) {
+  Type type = gpu.kernel.getSumType();
+  const Val *sum = fragment.sums.begin();
+  for (auto [down, right] : fragment.layout.chunks)
+    for (auto [m, n] : fragment.layout.runs) {
+      Val run = *sum++;
+      if (exchange.axis == Axis::N) {
+        Val first = advance(gpu.shared, m * exchange.pitch + n, type);
+        store(advance(first, down * exchange.pitch + right, type), run);
+        continue;
+      }
+      Val first = advance(gpu.shared, n * exchange.pitch + m, type);
+      for (int64_t i = 0; i < run.getWidth(); ++i)
+        store(advance(first, (right + i) * exchange.pitch + down, type), run[i]);
+    }
+}
+
+void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
+                          const Coord &origin, int64_t threads) {
+  Kernel &kernel = gpu.kernel;
+  Emitter &e = gpu.e;
+  ExchangeLayout exchange(kernel.traits, kernel.schedule);
+  publish(gpu, exchange, fragment);
+  gpu.arriveAtCluster();
+  gpu.awaitCluster();
+
+  // The tile's runs are dealt out in turn. A thread takes several at a time, so
+  // that their latencies overlap; past the end it takes none that is in bounds.
+  constexpr int64_t kRun = ExchangeLayout::kRun;
+  int64_t parts = kernel.schedule.cluster.k, perRow = exchange.columns / kRun;
+  int64_t runs = exchange.rows * perRow;
+  int64_t share = llvm::divideCeilSigned(runs, parts);
+  int64_t together = std::min(llvm::divideCeilSigned(share, threads),
+                              std::max<int64_t>(8 / parts, 2));
+  Val end = min((gpu.rank + 1) * share, runs);
+  Type type = VectorType::get(kRun, kernel.getSumType());
+  e.loop(gpu.rank * share + gpu.thread, end, together * threads, [&](Val first) {
+    FragmentLayout layout{exchange.axis, kRun};
+    Vals sums;
+    for (int64_t i = 0; i < together; ++i) {
+      Val run = first + i * threads, mine = run < end;
+      run = select(mine, run, first);
+      Val row = run / perRow, column = run % perRow * kRun;
+      Val local = advance(gpu.shared, row * exchange.pitch + column, kernel.getSumType());
+      Val sum = load(gpu.inBlock(e.i32(0), local), type);
+      for (int64_t peer = 1; peer < parts; ++peer)
+        sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
+      sums.push_back(sum);
+      bool alongN = exchange.axis == Axis::N;
+      row = select(mine, row, kernel.size(alongN ? Axis::M : Axis::N));
+      layout.runs.emplace_back(alongN ? row : column, alongN ? column : row);
+    }
+    Epilogue(kernel, layout, origin).run(sums);
+  });
+
+  // A block's shared memory must outlive its peers' reads.
+  NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+  gpu.awaitCluster();
+}

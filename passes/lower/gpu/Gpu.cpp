@@ -1,0 +1,110 @@
+//===- Gpu.cpp - Threads, barriers and shared memory ----------------------===//
+
+#include "passes/lower/gpu/Gpu.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
+
+static Val declareSharedMemory(Kernel &kernel) {
+  Emitter &e = kernel.e;
+  OpBuilder builder(kernel.function);
+  // Swizzle patterns repeat every 1024 bytes.
+  auto global = LLVM::GlobalOp::create(
+      builder, e.getLoc(), LLVM::LLVMArrayType::get(e.getI8Type(), 0),
+      /*isConstant=*/false, LLVM::Linkage::External, "shared_memory",
+      Attribute(), /*alignment=*/1024, kSharedSpace);
+  return {e, LLVM::AddressOfOp::create(e, global)};
+}
+
+Gpu::Gpu(Kernel &kernel, const Footprint &footprint, int64_t blocksPerCore)
+    : kernel(kernel), e(kernel.e) {
+  auto clusterSize = int32_t(kernel.schedule.cluster.volume());
+  kernel.function->setAttr("nvvm.kernel", e.getUnitAttr());
+  kernel.function->setAttr(
+      "nvvm.maxntid", e.getDenseI32ArrayAttr({int32_t(footprint.threads), 1, 1}));
+  kernel.function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(int32_t(blocksPerCore)));
+  if (clusterSize > 1)
+    kernel.function->setAttr("nvvm.cluster_dim",
+                             e.getDenseI32ArrayAttr({clusterSize, 1, 1}));
+
+  Type i32 = e.getI32Type();
+  thread = e.emit<NVVM::ThreadIdXOp>(
+      i32, e.getAttr<LLVM::ConstantRangeAttr>(32, 0, footprint.threads));
+  lane = thread % kWarpSize;
+  warp = thread / kWarpSize;
+  if (kernel.schedule.family == Family::Wgmma)
+    warp = e.emit<NVVM::ShflOp>(i32, e.i32(-1), warp, e.i32(0), e.i32(31),
+                                NVVM::ShflKind::idx, UnitAttr());
+  Val block = e.emit<NVVM::BlockIdXOp>(i32);
+  cluster = (block / clusterSize).to(kernel.op.getIndexType());
+  rank = block % clusterSize;
+  if (footprint.sharedBytes)
+    shared = declareSharedMemory(kernel);
+}
+
+Val Gpu::countClusters() {
+  return e.emit<NVVM::GridDimXOp>(e.getI32Type()) / kernel.schedule.cluster.volume();
+}
+
+void Gpu::awaitPredecessor() {
+  if (!kernel.target.hasClusters())
+    return;
+  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::launch_dependents);
+}
+
+Val Gpu::elect() { return e.emit<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }
+
+void Gpu::syncWarp() { NVVM::SyncWarpOp::create(e, e.i32(-1)); }
+
+void Gpu::syncBlock() { NVVM::Barrier0Op::create(e); }
+
+void Gpu::syncGroup(Val id, int64_t threads) {
+  NVVM::BarrierOp::create(e, Type(), id, e.i32(threads),
+                          NVVM::BarrierReductionAttr(), Value());
+}
+
+void Gpu::arriveAtCluster() { NVVM::ClusterArriveOp::create(e, UnitAttr()); }
+
+void Gpu::awaitCluster() { NVVM::ClusterWaitOp::create(e, UnitAttr()); }
+
+Val Gpu::shuffleXor(Val value, int64_t mask) {
+  if (value.getType().isF64()) {
+    Val halves = e.emit<LLVM::BitcastOp>(VectorType::get(2, e.getI32Type()), value);
+    return e.emit<LLVM::BitcastOp>(
+        value.getType(),
+        concat({shuffleXor(halves[0], mask), shuffleXor(halves[1], mask)}));
+  }
+  return e.emit<NVVM::ShflOp>(value.getType(), e.i32(-1), value, e.i32(mask),
+                              e.i32(31), NVVM::ShflKind::bfly, UnitAttr());
+}
+
+Val Gpu::inBlock(Val peer, Val local) {
+  return e.emit<NVVM::MapaOp>(e.getType<LLVM::LLVMPointerType>(kClusterSpace),
+                              local, peer);
+}
+
+TileOrder::TileOrder(Gpu &gpu) : gpu(gpu) {
+  Kernel &kernel = gpu.kernel;
+  const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
+  rows = ceilDiv(kernel.size(Axis::M), tile.m * cluster.m);
+  columns = ceilDiv(kernel.size(Axis::N), tile.n * cluster.n);
+  count = kernel.countBatches() * rows * columns;
+  steps = ceilDiv(kernel.getDepth(), tile.k * cluster.k).to(gpu.e.getI32Type());
+}
+
+Coord TileOrder::locate(Val number) {
+  Kernel &kernel = gpu.kernel;
+  const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
+  int64_t bandRows = std::max<int64_t>(kBandRows / (tile.m * cluster.m), 1);
+  Val batch = kernel.traits.batchRank ? number / (rows * columns) : kernel.index(0);
+  Val inMatrix = number - batch * rows * columns;
+  Val top = inMatrix / (columns * bandRows) * bandRows;
+  Val inBand = inMatrix - top * columns, height = min(rows - top, bandRows);
+  Val row = (top + inBand % height) * cluster.m + gpu.rank % cluster.m;
+  Val column = inBand / height * cluster.n + gpu.rank / cluster.m % cluster.n;
+  return kernel.locate(batch, row * tile.m, column * tile.n)
+      .moved(Axis::K, (gpu.rank % cluster.k * steps).to(kernel.op.getIndexType()) * tile.k);
+}

@@ -1,0 +1,66 @@
+//===- Gpu.h - Threads, barriers and shared memory --------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_LOWER_GPU_GPU_H
+#define BMM_PASSES_LOWER_GPU_GPU_H
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "passes/lower/Kernel.h"
+
+namespace mlir::bmm {
+
+/// A GPU kernel as one of its threads sees it.
+class Gpu {
+public:
+  /// Declares the launch bounds, and reads the thread's position.
+  Gpu(Kernel &kernel, const Footprint &footprint, int64_t blocksPerCore);
+
+  Kernel &kernel;
+  Emitter &e;
+  /// `warp` is known to the assembler to be the same in all lanes.
+  Val thread, warp, lane;
+  /// The cluster's number, in the index type, and the block's rank in it.
+  Val cluster, rank;
+  Val shared;
+
+  Val countClusters();
+
+  /// A kernel may start while the one before it still runs. This waits for that
+  /// one's memory, and lets the next one start. No global access may precede it.
+  void awaitPredecessor();
+
+  /// Whether this is the one lane that acts for its warp.
+  Val elect();
+  void syncWarp();
+  void syncBlock();
+  /// A barrier among `threads` threads. The block's own has the `id` 0.
+  void syncGroup(Val id, int64_t threads);
+  void arriveAtCluster();
+  void awaitCluster();
+
+  /// `value` of the lane whose number differs by the bits of `mask`.
+  Val shuffleXor(Val value, int64_t mask);
+
+  /// The address that `local` has in the block of the cluster with `peer`.
+  Val inBlock(Val peer, Val local);
+};
+
+/// Which tile comes when. Tiles are taken in bands of rows, column by column,
+/// so that those in flight at one time share their operands in L2.
+class TileOrder {
+public:
+  explicit TileOrder(Gpu &gpu);
+
+  /// The number of tiles for clusters, and the steps along K in each.
+  Val count, steps;
+
+  /// Where this block's part of tile `number` begins.
+  Coord locate(Val number);
+
+private:
+  Gpu &gpu;
+  Val rows, columns;
+};
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_LOWER_GPU_GPU_H

@@ -1,0 +1,31 @@
+//===- Pipeline.h - A ring of stages that all threads fill ------*- C++ -*-===//
+
+#ifndef BMM_PASSES_LOWER_GPU_PIPELINE_H
+#define BMM_PASSES_LOWER_GPU_PIPELINE_H
+
+#include "passes/lower/gpu/Gpu.h"
+
+namespace mlir::bmm {
+
+/// One factor's tile in one stage.
+struct SharedTile {
+  const TiledLayout::Tile &layout;
+  Val base;
+
+  /// The address of the element at `free` (along M or N) and `k`.
+  Val at(Term free, Term k) const;
+  SharedTile moved(Term free, Term k) const { return {layout, at(free, k)}; }
+};
+
+/// Adds the product of one stage's tiles to the sums.
+using StageMultiplier =
+    function_ref<Vals(SharedTile lhs, SharedTile rhs, Vals sums)>;
+
+/// The main loop of the mma and simt families, for factors of any strides. When
+/// it returns, the stages are free for other uses.
+Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Coord &origin,
+                 Val steps, ArrayRef<Val> zeros, StageMultiplier multiply);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_LOWER_GPU_PIPELINE_H

@@ -1,0 +1,190 @@
+//===- StreamKernel.cpp - Kernels that are bound by memory ----------------===//
+//
+// For work with little reuse: dot products, thin and tiny matrices, pointwise
+// ops, copies and the sum over a split's parts. Operands go straight from global
+// memory to registers.
+//
+// The output is cut into *cells* of tile.m x tile.n, numbered along N, then M,
+// then the batch, and each thread takes `stages` of them. The workers.k *lanes*
+// of a cell take turns along K, and add up their sums in a fixed order.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/Families.h"
+#include "passes/lower/Memory.h"
+#include "passes/lower/gpu/Gpu.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+
+class StreamKernel {
+public:
+  explicit StreamKernel(Kernel &kernel)
+      : kernel(kernel), e(kernel.e), tile(kernel.schedule.tile),
+        workers(kernel.schedule.workers), layout(kernel.traits, kernel.schedule),
+        gpu(kernel, layout, 1), lane(gpu.thread / workers.n % workers.k),
+        depth(tile.k / workers.k) {
+    for (const Operand &factor : kernel.factors)
+      runK = std::max(runK, getPieceWidth(kernel, factor, Axis::K, depth));
+  }
+
+  void emit() {
+    Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
+    Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
+    Val count = kernel.countBatches() * rows * columns;
+    int64_t perStage = workers.m * workers.n, stages = kernel.schedule.stages;
+    Val own = gpu.thread / (workers.n * workers.k) * workers.n + gpu.thread % workers.n;
+    Vals writes;
+    for (int64_t stage = 0; stage < stages; ++stage) {
+      // A thread past the end repeats the last cell, and does not store it.
+      Val number = gpu.cluster * (perStage * stages) + own + stage * perStage;
+      writes.push_back((number < count) & equal(lane, 0));
+      number = min(number, count - 1);
+      Val row = number / columns;
+      cells.push_back(kernel.locate(row / rows,
+                                    (kernel.traits.batchRank ? row % rows : row) * tile.m,
+                                    number % columns * tile.n));
+    }
+
+    gpu.awaitPredecessor();
+    FragmentLayout cell{Axis::N, tile.n};
+    for (int64_t row = 0; row < tile.m; ++row)
+      cell.runs.emplace_back(e.i32(row), e.i32(0));
+    SmallVector<Epilogue, 1> epilogues;
+    for (const Coord &origin : cells)
+      epilogues.emplace_back(kernel, cell, origin);
+
+    Vals sums = kernel.factors.empty() ? Vals() : addUpLanes(accumulate(), own);
+    for (int64_t stage = 0; stage < stages; ++stage)
+      e.when(writes[stage], [&] {
+        Vals runs;
+        for (int64_t row = 0; row < tile.m && !sums.empty(); ++row)
+          runs.push_back(concat(ArrayRef(sums).slice((stage * tile.m + row) * tile.n, tile.n)));
+        epilogues[stage].run(runs);
+      });
+  }
+
+private:
+  /// The elements of a factor that a thread uses in one step.
+  struct Block {
+    int64_t rows, columns, depth;
+    Vals elements;
+
+    Val &at(int64_t m, int64_t n, int64_t k) {
+      return elements[(m % rows * columns + n % columns) * depth + k];
+    }
+  };
+
+  /// How far a lane's `k`th element of a step lies from its first. Lanes
+  /// interleave in runs, which makes their loads contiguous.
+  int64_t getOffset(int64_t k) const { return k / runK * runK * workers.k + k % runK; }
+
+  Block loadBlock(const Operand &factor, const Coord &origin, bool whole) {
+    Block block{factor.follows(Axis::M) ? tile.m : 1,
+                factor.follows(Axis::N) ? tile.n : 1, depth, {}};
+    block.elements.resize(block.rows * block.columns * depth);
+    Axis axis = factor.isUnit(Axis::N) ? Axis::N : factor.isUnit(Axis::M) ? Axis::M : Axis::K;
+    MNK run{axis == Axis::M ? block.rows : 1, axis == Axis::N ? block.columns : 1,
+            axis == Axis::K ? runK : 1};
+    for (int64_t k = 0; k < depth; k += run.k)
+      for (int64_t m = 0; m < block.rows; m += run.m)
+        for (int64_t n = 0; n < block.columns; n += run.n) {
+          Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
+          Val values = loadRun(kernel, factor, at, axis, run.volume(), /*insideK=*/whole)
+                           .to(kernel.getSumType());
+          // Both factors are zeroed past the end of K: 0 times infinity is NaN.
+          if (!whole)
+            values = select(along(at, Axis::K) < kernel.size(Axis::K), values, 0);
+          for (int64_t i = 0; i < run.volume(); ++i)
+            block.at(m + i % run.m, n + i % run.n, k + i % run.k) = values[i];
+        }
+    return block;
+  }
+
+  /// One step for each cell, `k` past the cell's start. If it is `whole`, it
+  /// lies inside K.
+  Vals step(Val k, Vals sums, bool whole) {
+    SmallVector<Block> blocks;
+    for (const Coord &origin : cells)
+      for (const Operand &factor : kernel.factors)
+        blocks.push_back(loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
+    size_t factors = kernel.factors.size();
+    for (int64_t i = 0; i < depth; ++i)
+      for (auto [index, sum] : llvm::enumerate(sums)) {
+        int64_t n = int64_t(index) % tile.n, m = int64_t(index) / tile.n % tile.m;
+        Block *own = &blocks[index / (tile.m * tile.n) * factors];
+        sum = factors == 2 ? fma(own[0].at(m, n, i), own[1].at(m, n, i), sum)
+                           : sum + own[0].at(m, n, i);
+      }
+    return sums;
+  }
+
+  Vals accumulate() {
+    Vals sums(layout.accumulators, e.zero(kernel.getSumType()));
+    if (along(kernel.op.getSizes(), Axis::K) == tile.k && !kernel.op.getPartial())
+      return step(kernel.index(0), sums, /*whole=*/true);
+
+    // Whole steps need no masks. The cells' parts of K may differ, so the last
+    // of them decides.
+    Val length = kernel.getDepth();
+    Val inside = min(length, kernel.size(Axis::K) - along(cells.back(), Axis::K));
+    Val whole = inside / tile.k * tile.k;
+    sums = e.loop(0, whole, tile.k, sums,
+                  [&](Val k, Vals partial) { return step(k, std::move(partial), true); });
+    Val end = min(length, kernel.size(Axis::K) - along(cells.front(), Axis::K));
+    return e.loop(whole, end, tile.k, sums,
+                  [&](Val k, Vals partial) { return step(k, std::move(partial), false); });
+  }
+
+  /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a warp,
+  /// and through shared memory between warps.
+  Vals addUpLanes(Vals sums, Val cell) {
+    for (int64_t distance = 1; distance < layout.lanesPerWarp; distance *= 2)
+      for (Val &sum : sums)
+        sum = sum + gpu.shuffleXor(sum, distance * workers.n);
+    if (layout.laneGroups == 1)
+      return sums;
+
+    // Shared memory is [group][sum][cell].
+    Type type = kernel.getSumType();
+    int64_t cellCount = workers.m * workers.n;
+    auto slot = [&](Val group, size_t index) {
+      return advance(advance(gpu.shared, group * (sums.size() * cellCount) + cell, type),
+                     index * cellCount, type);
+    };
+    e.when(equal(lane % layout.lanesPerWarp, 0), [&] {
+      for (auto [index, sum] : llvm::enumerate(sums))
+        store(slot(lane / layout.lanesPerWarp, index), sum);
+    });
+    gpu.syncBlock();
+    return e.branch(
+        equal(lane, 0),
+        [&] {
+          Vals total = sums;
+          for (int64_t group = 1; group < layout.laneGroups; ++group)
+            for (auto [index, sum] : llvm::enumerate(total))
+              sum = sum + load(slot(e.i32(group), index), type);
+          return total;
+        },
+        [&] { return sums; });
+  }
+
+  Kernel &kernel;
+  Emitter &e;
+  const MNK &tile, &workers;
+  StreamLayout layout;
+  Gpu gpu;
+  Val lane;
+  /// A lane's elements in each step, and how many of them are adjacent.
+  int64_t depth, runK = 1;
+  SmallVector<Coord, 1> cells;
+};
+
+} // namespace
+
+void bmm::emitStreamKernel(Kernel &kernel) { StreamKernel(kernel).emit(); }

@@ -1,0 +1,110 @@
+//===- KernelCall.cpp - A problem, parted into kernel and arguments -------===//
+
+#include "passes/outline/KernelCall.h"
+
+#include "passes/schedule/Model.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// Describes `operand` as (inner, outer, its batch loops from the inside out).
+static KernelCall::TensorMap describe(const Problem &problem,
+                                      const Problem::Operand &operand,
+                                      unsigned buffer, Axis inner, Axis outer,
+                                      int64_t boxInner, int64_t boxOuter) {
+  AffineExpr pitch = along(operand.strides, outer);
+  KernelCall::TensorMap map{
+      buffer,
+      operand.element.isF32() ? FloatTF32Type::get(problem.getContext())
+                              : operand.element,
+      {along(problem.sizes, inner), along(problem.sizes, outer)},
+      // The stride of a single row is never used, but must be a legal one.
+      {pitch == 0 ? along(problem.sizes, inner).ceilDiv(8) * 8 : pitch},
+      {boxInner, boxOuter}};
+  for (unsigned loop : llvm::reverse(llvm::seq(problem.getBatchRank())))
+    if (operand.strides[loop] != 0) {
+      map.sizes.push_back(problem.sizes[loop]);
+      map.strides.push_back(operand.strides[loop]);
+      map.box.push_back(1);
+    }
+  return map;
+}
+
+static SmallVector<KernelCall::TensorMap>
+getTensorMaps(const Problem &problem, const Schedule &schedule) {
+  KernelTraits traits(problem);
+  WgmmaLayout layout(traits, schedule);
+  SmallVector<KernelCall::TensorMap> maps;
+  for (auto [index, slabs] : llvm::enumerate(layout.slabs)) {
+    Axis inner = getFreeAxis(index), outer = Axis::K;
+    if (traits.isKMajor(index))
+      std::swap(inner, outer);
+    maps.push_back(describe(problem, problem.factors[index], index, inner, outer,
+                            slabs.rowBytes / traits.factors[index].bytes,
+                            slabs.rows / slabs.sharers));
+  }
+  for (auto [index, route] : llvm::enumerate(layout.chunks.routes))
+    if (route == ChunkLayout::Route::Tma)
+      maps.push_back(describe(problem, problem.outputs[index],
+                              2 + problem.inputs.size() + index, Axis::N, Axis::M,
+                              layout.chunks.columns, ChunkLayout::kRows));
+  return maps;
+}
+
+static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
+                              const Target &target) {
+  const MNK &tile = schedule.tile, &cluster = schedule.cluster;
+  AffineExpr tiles =
+      getVolume(ArrayRef(problem.sizes).drop_back(3), problem.getContext()) *
+      along(problem.sizes, Axis::M).ceilDiv(tile.m * cluster.m) *
+      along(problem.sizes, Axis::N).ceilDiv(tile.n * cluster.n);
+  if (schedule.family == Family::Stream)
+    return tiles.ceilDiv(schedule.workers.m * schedule.workers.n *
+                         schedule.stages);
+  AffineExpr blocks = tiles * cluster.volume();
+  if (schedule.family != Family::Wgmma || cluster.k > 1)
+    return blocks;
+  // Persistent: each block walks over the tiles.
+  int64_t cores = getUsableCores(target, cluster.volume());
+  return getAffineConstantExpr(
+      std::min(getConstant(blocks).value_or(cores), cores), problem.getContext());
+}
+
+KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
+                       AffineExpr partLength, const Target &target)
+    : blocks(countBlocks(problem, schedule, target)),
+      footprint(getFootprint(KernelTraits(problem), schedule)) {
+  // Between tiny matrices, index arithmetic is most of the work, and constants
+  // save most of that.
+  constexpr int64_t kTinySize = 16, kTinyStride = kTinySize * kTinySize;
+  bool stream = schedule.family == Family::Stream;
+  bool tiny = stream && problem.factors.size() == 2 &&
+              getNominal(along(problem.sizes, Axis::K)) <= kTinySize;
+  auto fix = [&](AffineExpr extent, int64_t limit) {
+    std::optional<int64_t> value = getConstant(extent);
+    if (value && *value >= 0 && *value <= limit)
+      return *value;
+    scalars.push_back(extent);
+    return ShapedType::kDynamic;
+  };
+  for (AffineExpr size : problem.sizes)
+    sizes.push_back(fix(size, tiny ? kTinySize : stream ? 1 : 0));
+
+  bool tma = schedule.family == Family::Wgmma;
+  for (auto [accesses, operands] : {std::pair(&factors, &problem.factors),
+                                    {&inputs, &problem.inputs},
+                                    {&outputs, &problem.outputs}})
+    for (const Problem::Operand &operand : *operands) {
+      auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) {
+        return fix(e, tiny ? kTinyStride : 1);
+      });
+      bool needsVector = target.isGpu() && !(tma && accesses == &factors);
+      accesses->push_back(AccessAttr::get(
+          problem.getContext(), operand.element, strides,
+          needsVector ? problem.getAccess(operand).getVector() : 1));
+    }
+  if (partLength)
+    scalars.push_back(partLength);
+  if (tma)
+    tensorMaps = getTensorMaps(problem, schedule);
+}

@@ -1,0 +1,94 @@
+//===- Model.h - What the chooser asks of a kernel family -------*- C++ -*-===//
+
+#ifndef BMM_PASSES_SCHEDULE_MODEL_H
+#define BMM_PASSES_SCHEDULE_MODEL_H
+
+#include "passes/schedule/Resources.h"
+#include "passes/schedule/Target.h"
+
+namespace mlir::bmm {
+
+inline int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// One kernel's problem in plain numbers. Symbolic sizes have nominal values.
+struct Workload {
+  Workload(const Problem &problem, int64_t epilogueOps);
+  /// With no sizes: enough to check a schedule, but not to rate it.
+  explicit Workload(KernelOp kernel);
+
+  KernelTraits traits;
+  Precision precision;
+  int64_t batch = 1, m = 1, n = 1, k = 1;
+  /// The bytes of each factor, and of all inputs and outputs.
+  std::array<double, 2> factorBytes = {};
+  double inputBytes = 0, outputBytes = 0;
+  /// Whether a tensor map can describe each factor.
+  std::array<bool, 2> tensorMappable = {};
+  /// The instructions that the epilogue spends on one element.
+  int64_t epilogueOps = 0;
+  /// Whether the outputs are a workspace, which the next kernel reads from L2.
+  bool partial = false;
+
+  int64_t countTiles(int64_t tileM, int64_t tileN) const {
+    return batch * ceilDiv(m, tileM) * ceilDiv(n, tileN);
+  }
+};
+
+/// Why a schedule is not legal, if it is not.
+using Objection = std::optional<std::string>;
+
+/// The rules and the costs of one kernel family. A schedule's `swap`, `repack`
+/// and `split` have been applied to the workload.
+class FamilyModel {
+public:
+  virtual ~FamilyModel() = default;
+
+  /// Why no schedule of the family can serve.
+  virtual Objection checkProblem(const Workload &, const Target &) const = 0;
+
+  /// The family's own rules. Shared memory is checked by the caller.
+  virtual Objection check(const Workload &, const Schedule &,
+                          const Target &) const = 0;
+
+  /// Lists the schedules that are worth weighing, with no split of K.
+  virtual void enumerate(const Workload &, const Target &,
+                         function_ref<void(Schedule)> yield) const = 0;
+
+  /// The blocks that have work.
+  virtual int64_t countBlocks(const Workload &work,
+                              const Schedule &schedule) const {
+    const MNK &tile = schedule.tile, &cluster = schedule.cluster;
+    return work.countTiles(tile.m * cluster.m, tile.n * cluster.n) *
+           cluster.volume();
+  }
+
+  /// The time of the kernel, in microseconds.
+  virtual double estimate(const Workload &, const Schedule &,
+                          const Target &) const = 0;
+};
+
+const FamilyModel &getWgmmaModel();
+const FamilyModel &getMmaModel();
+const FamilyModel &getSimtModel();
+const FamilyModel &getStreamModel();
+const FamilyModel &getCpuModel();
+
+/// The multiprocessors that clusters of `size` blocks can fill.
+int64_t getUsableCores(const Target &target, int64_t size);
+
+/// The time to move `bytes` to or from DRAM, in microseconds.
+double getDramTime(const Target &target, double bytes);
+
+/// The bytes that a tiled kernel moves to and from DRAM.
+double getDramBytes(const Workload &work, const Schedule &schedule,
+                    const Target &target);
+
+/// The clocks that the blocks of a cluster take to add up their sums.
+double getExchangeClocks(const Schedule &schedule);
+
+/// The larger of two times that overlap, and a little more where they are near.
+double overlap(double a, double b);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_SCHEDULE_MODEL_H

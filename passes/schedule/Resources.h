@@ -1,0 +1,135 @@
+//===- Resources.h - Threads, registers and shared memory -------*- C++ -*-===//
+//
+// How each family lays a schedule out on a multiprocessor. The chooser, the
+// verifier and the lowering all read these, so they cannot disagree.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_PASSES_SCHEDULE_RESOURCES_H
+#define BMM_PASSES_SCHEDULE_RESOURCES_H
+
+#include "passes/analysis/Problem.h"
+
+namespace mlir::bmm {
+
+constexpr int64_t kWarpSize = 32, kWarpgroupSize = 128;
+
+/// Tiles are taken in bands of this many rows of the output.
+constexpr int64_t kBandRows = 2048;
+
+/// The facts about an access that shape a kernel.
+struct OperandTraits {
+  explicit OperandTraits(AccessAttr access);
+
+  int64_t bytes, vector;
+  std::optional<Axis> unit;
+  bool half, followsM, followsN;
+};
+
+struct KernelTraits {
+  explicit KernelTraits(const Problem &problem);
+  explicit KernelTraits(KernelOp kernel);
+
+  SmallVector<OperandTraits, 2> factors, inputs, outputs;
+  unsigned batchRank;
+
+  /// The size of one sum.
+  int64_t getSumBytes() const {
+    return !factors.empty() && factors[0].bytes == 8 ? 8 : 4;
+  }
+
+  /// Whether a factor's tile has its rows along K, and not along M or N.
+  bool isKMajor(unsigned factor) const {
+    return factors[factor].unit != getFreeAxis(factor);
+  }
+};
+
+struct Footprint {
+  int64_t threads = 1;
+  int64_t sharedBytes = 0;
+  /// The sums that each thread holds.
+  int64_t accumulators = 1;
+};
+
+/// The buffer in which a block shows its sums to the rest of its cluster. Rows
+/// run along the axis in which the output is contiguous.
+struct ExchangeLayout {
+  ExchangeLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  static constexpr int64_t kRun = 4;
+  Axis axis;
+  int64_t rows, columns, pitch, bytes;
+};
+
+/// How a warp on tensor cores finishes its sums: in chunks of 16 rows. A 16-bit
+/// output goes through a swizzled buffer, so that whole rows leave together.
+struct ChunkLayout {
+  ChunkLayout() = default;
+  ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
+              int64_t spareRegisters, bool hasTma);
+
+  enum class Route { Direct, Staged, Tma };
+  static constexpr int64_t kRows = 16, kBuffers = 2;
+  int64_t columns = 0;
+  SmallVector<Route, 2> routes;
+  int64_t bytesPerWarp = 0;
+
+  int64_t getBufferBytes() const { return kRows * columns * 2; }
+};
+
+/// Shared memory: | stage 0: lhs, rhs | stage 1 ... | staging | barriers |
+struct WgmmaLayout : Footprint {
+  WgmmaLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  /// A factor's tile is `count` slabs side by side, each one TMA box of `rows`
+  /// rows of `rowBytes`. Under multicast, each of `sharers` blocks loads its
+  /// share of the rows for all.
+  struct Slabs {
+    int64_t rowBytes, rows, count, sharers;
+    int64_t getBytes() const { return rowBytes * rows * count; }
+  };
+
+  static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 208;
+  /// Warpgroups that multiply; the producer comes after them.
+  int64_t consumers;
+  /// Each of them issues `rowBlocks` instructions of 64 x `columns`.
+  int64_t rowBlocks, columns;
+  /// Whether the producer hands its registers to the consumers.
+  bool movesRegisters;
+  std::array<Slabs, 2> slabs;
+  ChunkLayout chunks;
+  int64_t stageBytes, stagingOffset, barrierOffset;
+};
+
+/// The mma and simt families: a ring of stages that all threads fill.
+struct TiledLayout : Footprint {
+  TiledLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  /// Rows are padded by 16 bytes, which spreads a column over the banks.
+  struct Tile {
+    bool kMajor;
+    int64_t rows, columns, elementBytes, pitchBytes;
+    int64_t getBytes() const { return rows * pitchBytes; }
+  };
+
+  std::array<Tile, 2> tiles;
+  ChunkLayout chunks;
+  int64_t stageBytes;
+  /// The blocks that the registers of a multiprocessor are shared among.
+  int64_t blocksPerCore;
+};
+
+/// A thread's number is (outer cell, lane, inner cell), with workers.m,
+/// workers.k and workers.n values.
+struct StreamLayout : Footprint {
+  StreamLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  /// The lanes of a cell that lie in one warp, and the number of such groups.
+  int64_t lanesPerWarp, laneGroups;
+};
+
+Footprint getFootprint(const KernelTraits &traits, const Schedule &schedule);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_SCHEDULE_RESOURCES_H

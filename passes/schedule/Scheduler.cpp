@@ -1,0 +1,217 @@
+//===- Scheduler.cpp - Listing, checking and ranking schedules ------------===//
+
+#include "passes/schedule/Scheduler.h"
+
+#include "passes/schedule/Steps.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+constexpr int64_t kMaxCluster = 8;
+constexpr double kMaxWorkspaceBytes = 64 << 20;
+
+static const FamilyModel &getModel(Family family) {
+  switch (family) {
+  case Family::Wgmma:
+    return getWgmmaModel();
+  case Family::Mma:
+    return getMmaModel();
+  case Family::Simt:
+    return getSimtModel();
+  case Family::Stream:
+    return getStreamModel();
+  case Family::Cpu:
+    return getCpuModel();
+  }
+  llvm_unreachable("unknown family");
+}
+
+/// About how many instructions `epilogue` spends on an element.
+static int64_t countOps(Block *epilogue) {
+  if (!epilogue)
+    return 0;
+  int64_t ops = 0;
+  for (Operation &op : epilogue->without_terminator())
+    ops += TypeSwitch<Operation *, int64_t>(&op)
+               .Case([](arith::ConstantOp) { return 0; })
+               .Case([](math::PowFOp) { return 100; })
+               .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
+               .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
+                     arith::DivFOp>([](auto) { return 6; })
+               .Default([](Operation *other) { return !isOptionalRounding(other); });
+  return ops;
+}
+
+/// The rules that need no more than a kernel knows.
+static Objection checkLegal(const Workload &work, const Schedule &schedule,
+                            const Target &target) {
+  const FamilyModel &model = getModel(schedule.family);
+  if (Objection objection = model.checkProblem(work, target))
+    return objection;
+  int64_t cluster = schedule.cluster.volume();
+  if (cluster > 1 && !target.hasClusters())
+    return "clusters need sm_90";
+  if (cluster > kMaxCluster)
+    return "a cluster has at most 8 blocks";
+  if (Objection objection = model.check(work, schedule, target))
+    return objection;
+  int64_t shared = getFootprint(work.traits, schedule).sharedBytes;
+  if (shared > target.sharedBytes)
+    return llvm::formatv("it needs {0} bytes of shared memory, but the target "
+                         "has {1}",
+                         shared, target.sharedBytes)
+        .str();
+  return std::nullopt;
+}
+
+Objection bmm::checkKernel(KernelOp kernel) {
+  Schedule schedule = kernel.getSchedule().getValue();
+  if (schedule.split != 1 || schedule.swap || schedule.repack != Repack::None)
+    return "split, swap and repack belong to a bmm.fused, not to a kernel";
+  return checkLegal(Workload(kernel), schedule,
+                    Target::get(TargetAttr::get(
+                        kernel.getContext(), kernel.getTarget(), 0, 0, 0, 0)));
+}
+
+Scheduler::Scheduler(Problem problem, Block *epilogue, const Target &target)
+    : problem(std::move(problem)), epilogueOps(countOps(epilogue)),
+      target(target), whole(this->problem, epilogueOps) {}
+
+Workload Scheduler::getWorkload(const Schedule &schedule) {
+  bool partial = schedule.split > 1;
+  std::tuple key(schedule.family, schedule.repack, schedule.swap, partial);
+  auto variant = variants.find(key);
+  if (variant == variants.end()) {
+    Workload work(Steps(problem, schedule).main, partial ? 0 : epilogueOps);
+    variant = variants.emplace(key, work).first;
+  }
+  Workload work = variant->second;
+  if (partial) {
+    work.partial = true;
+    work.k = getPartLength(whole.k, schedule);
+    work.batch = whole.batch * ceilDiv(whole.k, work.k);
+    work.outputBytes = double(work.batch) * double(work.m * work.n) *
+                       double(work.traits.getSumBytes());
+  }
+  return work;
+}
+
+Objection Scheduler::check(const Schedule &schedule) {
+  if (problem.factors.size() != 2 &&
+      (schedule.split > 1 || schedule.repack != Repack::None))
+    return "only a product can be split or repacked";
+  return checkLegal(getWorkload(schedule), schedule, target);
+}
+
+double Scheduler::estimateOthers(const Workload &work,
+                                 const Schedule &schedule) const {
+  constexpr double kLaunch = 1.6, kL2OverDram = 1.5, kTransposing = 3;
+  double time = 0;
+  for (unsigned factor : {0, 1}) {
+    if (!schedule.repacks(factor))
+      continue;
+    bool transposes = whole.traits.factors[factor].unit != Axis::K &&
+                      work.traits.isKMajor(factor ^ unsigned(schedule.swap));
+    time += kLaunch + getDramTime(target, 2 * whole.factorBytes[factor]) *
+                          (transposes ? kTransposing : 1);
+  }
+  if (work.partial)
+    time += kLaunch + getDramTime(target, work.outputBytes / kL2OverDram +
+                                              whole.inputBytes +
+                                              whole.outputBytes);
+  return time;
+}
+
+void Scheduler::consider(const Schedule &schedule) {
+  Workload work = getWorkload(schedule);
+  if ((work.partial && work.outputBytes > kMaxWorkspaceBytes) ||
+      checkLegal(work, schedule, target))
+    return;
+  candidates.push_back(
+      {schedule, getModel(schedule.family).estimate(work, schedule, target) +
+                     estimateOthers(work, schedule)});
+}
+
+void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
+  int64_t blocks = getModel(schedule.family).countBlocks(work, schedule);
+  int64_t steps = ceilDiv(work.k, schedule.tile.k);
+  if (problem.factors.size() != 2 || !target.isGpu() || schedule.pingpong ||
+      blocks >= 4 * target.cores)
+    return;
+
+  if (schedule.family != Family::Stream && schedule.cluster.volume() == 1 &&
+      target.hasClusters())
+    for (int64_t parts : {2, 3, 4, 6, 8}) {
+      Schedule clustered = schedule;
+      clustered.cluster.k = parts;
+      if (parts <= steps && blocks * parts <= 4 * target.cores)
+        consider(clustered);
+    }
+
+  // As many parts as fill a whole number of waves.
+  for (int64_t waves : {1, 2, 4}) {
+    int64_t parts = std::min({target.cores * waves / blocks, steps, int64_t(512)});
+    if (parts > schedule.split) {
+      schedule.split = parts;
+      consider(schedule);
+    }
+  }
+}
+
+void Scheduler::considerFamily(Schedule variant) {
+  const FamilyModel &model = getModel(variant.family);
+  Workload work = getWorkload(variant);
+  if (model.checkProblem(work, target))
+    return;
+  model.enumerate(work, target, [&](Schedule schedule) {
+    schedule.swap = variant.swap;
+    schedule.repack = variant.repack;
+    consider(schedule);
+    considerSplits(work, schedule);
+  });
+}
+
+/// The factors that `family` would run better on, or only on, after a copy.
+static Repack getUsefulRepack(Family family, const Workload &work) {
+  unsigned useful = 0;
+  for (unsigned index = 0; work.traits.factors.size() == 2 && index < 2; ++index) {
+    const OperandTraits &factor = work.traits.factors[index];
+    bool kMajor = factor.unit == Axis::K;
+    bool small = 16 * work.factorBytes[index] < work.factorBytes[1 - index];
+    if ((family == Family::Wgmma &&
+         !(work.tensorMappable[index] && (factor.half || kMajor))) ||
+        (family == Family::Mma && factor.vector == 1) ||
+        (family == Family::Stream && small && !kMajor && work.k > 256))
+      useful |= 1 << index;
+  }
+  return static_cast<Repack>(useful);
+}
+
+SmallVector<Candidate> Scheduler::rank() {
+  candidates.clear();
+  for (Family family : {Family::Wgmma, Family::Mma, Family::Simt,
+                        Family::Stream, Family::Cpu}) {
+    llvm::SmallSetVector<Repack, 2> repacks;
+    repacks.insert(Repack::None);
+    repacks.insert(getUsefulRepack(family, whole));
+    for (Repack repack : repacks) {
+      Schedule variant{family};
+      variant.repack = repack;
+      considerFamily(variant);
+      // wgmma's rows come in 64s, and the others vectorize along N alone.
+      variant.swap = true;
+      if (family == Family::Wgmma
+              ? whole.m <= 256 || whole.m % 64
+              : (family == Family::Stream || family == Family::Cpu) &&
+                    problem.factors.size() == 2 &&
+                    whole.traits.factors[0].unit == Axis::M)
+        considerFamily(variant);
+    }
+  }
+  llvm::stable_sort(candidates, [](const Candidate &a, const Candidate &b) {
+    return a.microseconds < b.microseconds;
+  });
+  return candidates;
+}

@@ -1,0 +1,54 @@
+//===- Scheduler.h - Listing, checking and ranking schedules ----*- C++ -*-===//
+
+#ifndef BMM_PASSES_SCHEDULE_SCHEDULER_H
+#define BMM_PASSES_SCHEDULE_SCHEDULER_H
+
+#include "passes/schedule/Model.h"
+
+#include <map>
+
+namespace mlir::bmm {
+
+struct Candidate {
+  Schedule schedule;
+  double microseconds;
+};
+
+/// A pure function of the problem, the epilogue's cost and the target.
+class Scheduler {
+public:
+  /// `epilogue` is null for a problem that only copies or sums.
+  Scheduler(Problem problem, Block *epilogue, const Target &target);
+
+  Objection check(const Schedule &schedule);
+
+  /// The legal candidates, the fastest first. There is always one.
+  SmallVector<Candidate> rank();
+
+  Schedule choose() { return rank().front().schedule; }
+
+private:
+  /// The workload of the schedule's main kernel.
+  Workload getWorkload(const Schedule &schedule);
+
+  /// The cost of the copies before the main kernel and the sum after it.
+  double estimateOthers(const Workload &work, const Schedule &schedule) const;
+
+  void consider(const Schedule &schedule);
+  void considerSplits(const Workload &work, Schedule schedule);
+  void considerFamily(Schedule variant);
+
+  Problem problem;
+  int64_t epilogueOps;
+  Target target;
+  Workload whole;
+  std::map<std::tuple<Family, Repack, bool, bool>, Workload> variants;
+  SmallVector<Candidate> candidates;
+};
+
+/// Checks a kernel's schedule against what the kernel knows of its operands.
+Objection checkKernel(KernelOp kernel);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_SCHEDULE_SCHEDULER_H

@@ -1,0 +1,41 @@
+//===- Target.cpp - What scheduling knows of a machine --------------------===//
+
+#include "passes/schedule/Target.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+constexpr int64_t kKiB = 1024, kMiB = 1024 * kKiB;
+
+/// A target takes the last row whose capability it reaches.
+// clang-format off
+constexpr Target kArchitectures[] = {
+  // cores  MHz   L2         GB/s  shared      threads tensor f32  f64
+  {0,  1,   3000, 1 * kMiB,  20,   0,          1,      0,     16,  8},  // CPU
+  {60, 56,  1480, 4 * kMiB,  732,  48 * kKiB,  2048,   0,     64,  32}, // P100
+  {70, 80,  1530, 6 * kMiB,  900,  96 * kKiB,  2048,   0,     64,  32}, // V100
+  {75, 40,  1590, 4 * kMiB,  320,  64 * kKiB,  1024,   0,     64,  2},  // T4
+  {80, 108, 1410, 40 * kMiB, 2039, 163 * kKiB, 2048,   1024,  64,  32}, // A100
+  {86, 72,  1695, 6 * kMiB,  600,  99 * kKiB,  1536,   512,   128, 2},  // A10
+  {89, 142, 2520, 96 * kMiB, 864,  99 * kKiB,  1536,   512,   128, 2},  // L40S
+  {90, 132, 1980, 50 * kMiB, 3352, 227 * kKiB, 2048,   2048,  128, 64}, // H100
+  // Newer cards differ widely; these limits hold on all of them.
+  {91, 132, 1980, 50 * kMiB, 1792, 99 * kKiB,  1536,   1024,  128, 2},
+};
+// clang-format on
+
+Target Target::get(TargetAttr attr) {
+  int capability = *parseTargetName(attr.getName());
+  Target target = *llvm::find_if(
+      llvm::reverse(kArchitectures),
+      [&](const Target &row) { return row.capability <= capability; });
+  target.capability = capability;
+  target.hasWgmma = attr.getName() == "sm_90a";
+  for (auto [figure, given] : {std::pair(&target.cores, attr.getCores()),
+                               {&target.mhz, attr.getMhz()},
+                               {&target.l2Bytes, attr.getL2Bytes()},
+                               {&target.gbPerS, attr.getGbPerS()}})
+    if (given)
+      *figure = given;
+  return target;
+}

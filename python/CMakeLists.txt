@@ -1,0 +1,35 @@
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG QUIET)
+endif()
+if(NOT nanobind_FOUND)
+  message(STATUS "No Python 3.11+ with nanobind: bmm_jit will not be built")
+  return()
+endif()
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS native/Module.cpp)
+target_link_libraries(_native PRIVATE bmm)
+
+# build/python is a folder for sys.path: the sources, by links, the module, and
+# the metadata through which PyTorch finds the backend.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/bmm_jit)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS bmm_jit/*)
+list(FILTER sources EXCLUDE REGEX __pycache__)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/bmm_jit.dist-info)
+file(WRITE ${metadata}/METADATA
+  "Metadata-Version: 2.1\nName: bmm-jit\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt
+  "[torch_dynamo_backends]\nbmm = bmm_jit.torch:backend\n")
+
+if(SKBUILD)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS _native bmm LIBRARY DESTINATION bmm_jit)
+endif()

@@ -1,0 +1,17 @@
+"""A JIT compiler for batched matrix products and the work around them."""
+
+from bmm_jit._native import version as __version__
+from bmm_jit._program import Program, compile, load
+from bmm_jit._stats import stats
+from bmm_jit.errors import ArgumentError, CompileError, Error
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Error",
+    "Program",
+    "__version__",
+    "compile",
+    "load",
+    "stats",
+]

@@ -1,0 +1,60 @@
+"""Compiled functions."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from bmm_jit import _frameworks, _native
+
+
+class Program:
+    """A function on DLPack tensors, made by `compile` or `load`. It is thread-safe."""
+
+    def __init__(self, native: _native.Program) -> None:
+        self._native = native
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Runs on the device of `arguments`, on its current stream, and does not wait.
+
+        Returns one tensor, or a tuple of them, from the first argument's library.
+        """
+        results = self._native.run(arguments, _frameworks.find(arguments))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def prepare(self, *arguments: Any) -> None:
+        """Compiles and loads what a call on such tensors needs. No data is read."""
+        self._native.prepare(arguments, _frameworks.find(arguments))
+
+    def describe(self, *arguments: Any) -> list[dict[str, Any]]:
+        """Each fused op of such a call: its sizes, schedule and ranked candidates."""
+        text = self._native.describe(arguments, _frameworks.find(arguments))
+        return list(json.loads(text))
+
+
+def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object) -> Program:
+    """Checks a function in the bmm or linalg dialect, and returns it as a callable.
+
+    Kernels are compiled, or found in the cache, by the first call with each combination
+    of sizes, strides, alignment and device. `name` is the file name that errors show.
+
+    Options:
+        entry: the function to compile; by default the only public one, or `main`.
+        exact_rounding: round after every 16-bit op, as eager PyTorch does.
+        schedule: a `#bmm.schedule<...>` to use for every product.
+        target: `cpu`, `sm_90a` or `sm_NN`; by default that of the arguments' device.
+    """
+    if not isinstance(mlir_text, str | bytes):
+        raise TypeError(f"mlir_text must be the IR itself, not a {type(mlir_text).__name__}")
+    source = mlir_text.encode() if isinstance(mlir_text, str) else mlir_text
+    texts = {
+        option: str(value).lower() if isinstance(value, bool) else str(value)
+        for option, value in options.items()
+        if value is not None
+    }
+    return Program(_native.Program.compile(source, name, texts))
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Opens an artifact that `bmm-run --emit=artifact` wrote. Nothing is compiled."""
+    return Program(_native.Program.load(Path(path).read_bytes()))

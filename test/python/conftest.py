@@ -1,0 +1,38 @@
+import os
+
+import pytest
+import torch
+
+import bmm_jit
+
+
+def pytest_runtest_setup(item):
+    if (item.get_closest_marker("gpu") or item.get_closest_marker("hopper")) and (
+        not torch.cuda.is_available()
+    ):
+        pytest.skip("no CUDA GPU")
+    if item.get_closest_marker("hopper") and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("no Hopper GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    if "BMM_CACHE_DIR" not in os.environ:
+        os.environ["BMM_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def counted():
+    """A function that gives how far stats() has moved since the test began."""
+    before = bmm_jit.stats()
+    return lambda: {name: count - before[name] for name, count in bmm_jit.stats().items()}

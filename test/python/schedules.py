@@ -1,0 +1,37 @@
+"""Schedules that between them take every path through each kernel family."""
+
+WGMMA = [
+    "tile = 128x256x64, workers = 2x1x1, stages = 4",
+    "tile = 256x128x64, workers = 2x1x1, stages = 3, cluster = 1x2x1",
+    "tile = 128x128x64, workers = 2x1x1, stages = 4, cluster = 2x2x1",
+    "tile = 128x192x64, stages = 4, pingpong = true, cluster = 2x1x1",
+    "tile = 128x208x64, stages = 4, pingpong = true",
+    "tile = 64x128x64, workers = 1x2x1, stages = 2",
+    "tile = 64x96x64, stages = 5, pingpong = true",
+    "tile = 64x16x64, stages = 8, swap = true",
+    "tile = 128x128x64, workers = 2x1x1, stages = 4, split = 3",
+    "tile = 128x64x64, workers = 2x1x1, stages = 4, cluster = 1x1x3",
+    "tile = 64x32x64, stages = 4, split = 2, cluster = 1x1x2, swap = true",
+]
+MMA = [
+    "tile = 128x128x32, workers = 2x4x1, stages = 4",
+    "tile = 16x64x64, workers = 1x4x1, stages = 2",
+    "tile = 64x64x32, workers = 2x2x1, stages = 3, split = 3",
+]
+SIMT = [
+    "tile = 128x128x8, workers = 16x16x1, stages = 3",
+    "tile = 16x32x16, workers = 8x16x1, stages = 2, split = 4",
+    "tile = 64x64x16, workers = 8x16x1, stages = 3, swap = true",
+]
+STREAM = [
+    "tile = 4x3x128, workers = 8x1x32",
+    "tile = 1x1x1024, workers = 1x1x256, split = 2",
+    "tile = 2x8x32, workers = 1x32x8",
+    "tile = 3x4x128, workers = 1x8x32, swap = true, repack = both",
+    "tile = 1x2x3, workers = 1x256x1, stages = 4, split = 5",
+]
+CPU = ["tile = 8x16x1", "tile = 1x1x1", "tile = 3x4x1, split = 3, swap = true, repack = both"]
+
+
+def schedule(family, fields):
+    return f"#bmm.schedule<family = {family}, {fields}>"

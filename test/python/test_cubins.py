@@ -1,0 +1,48 @@
+"""Every GPU family assembles cleanly. This needs nvJitLink, but no GPU."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from programs import ROOT, layer, run_tool
+from schedules import MMA, SIMT, STREAM, WGMMA, schedule
+
+f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
+GELU = (ROOT / "examples/bias_gelu.mlir").read_text()
+
+
+def sized_layer(dtype, size):
+    return layer(dtype).replace("?", str(size))
+
+
+CASES = [
+    *(("sm_90a", "wgmma", fields, GELU) for fields in WGMMA),
+    *(("sm_90a", "wgmma", fields, sized_layer(f16, 512)) for fields in WGMMA),
+    *(("sm_80", "mma", fields, sized_layer(f16, n)) for fields in MMA for n in (512, 511)),
+    *(("sm_90a", "simt", fields, sized_layer(f32, n)) for fields in SIMT for n in (512, 511)),
+    *(("sm_90a", "stream", fields, layer(f32)) for fields in STREAM),
+    ("sm_90a", "mma", MMA[0] + ", cluster = 1x1x2", GELU),
+    ("sm_75", "simt", SIMT[0], GELU),
+    ("sm_120", "simt", SIMT[2], layer(f64)),
+]
+
+
+@pytest.mark.parametrize(
+    ("target", "family", "fields", "text"), CASES, ids=lambda x: "ir" if "\n" in x else x
+)
+def test_no_spills_and_no_warnings(target, family, fields, text, tmp_path):
+    # PyTorch's CUDA builds install nvJitLink beside themselves.
+    libraries = Path(torch.__file__).parents[1].glob("nvidia/*/lib")
+    path = ":".join([*map(str, libraries), os.environ.get("LD_LIBRARY_PATH", "")])
+    done = run_tool(
+        *("bmm-run", "-", f"--target={target}", f"--schedule={schedule(family, fields)}"),
+        *("--emit=cubin", "-o", tmp_path / "out"),
+        input=text,
+        env={**os.environ, "BMM_LOG": "1", "LD_LIBRARY_PATH": path},
+    )
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "out").read_bytes().startswith(b"\x7fELF")
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", done.stderr)) == {"0"}, done.stderr
+    assert not re.search("serialized|ignored|warning", done.stderr, re.IGNORECASE), done.stderr
