@@ -21,6 +21,10 @@ extern "C" {
 /** The library's version, as "major.minor.patch". */
 BMM_API const char *bmmGetVersion(void);
 
+/** Names a ptxas to try before the CUDA toolkit's. With none at all, the driver
+ * assembles each kernel when a process loads it. */
+BMM_API void bmmAddAssembler(const char *path);
+
 /*===-- Errors ------------------------------------------------------------===*/
 
 typedef struct BmmError BmmError;

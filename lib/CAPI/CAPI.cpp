@@ -2,6 +2,7 @@
 
 #include "bmm/bmm.h"
 
+#include "lib/Compiler/Assembler.h"
 #include "lib/Compiler/Jit.h"
 
 using namespace bmmjit;
@@ -37,6 +38,8 @@ static BmmError *report(Expected<std::unique_ptr<Program>> made, BmmProgram **pr
 }
 
 const char *bmmGetVersion() { return BMM_VERSION; }
+
+void bmmAddAssembler(const char *path) { addAssembler(path); }
 
 BmmErrorKind bmmErrorGetKind(const BmmError *error) { return error->kind; }
 

@@ -80,18 +80,12 @@ void DiskCache::store(const std::shared_ptr<Kernel> &kernel) const {
   Plan plan;
   plan.kernels = {kernel};
   std::string path = getPath(kernel->getBinary().key);
-
-  // Not llvm::writeToOutput: it would install signal handlers in the host.
-  int descriptor = -1;
   SmallString<128> draft;
-  std::error_code error = fs::createUniqueFile(path + ".%%%%%%%%", descriptor, draft);
-  if (error)
-    return giveUp(error.message());
-  raw_fd_ostream file(descriptor, /*shouldClose=*/true);
-  file << writeArtifact({plan});
-  file.close();
-  error = file.has_error() ? file.error() : fs::rename(draft, path);
-  file.clear_error();
+  std::error_code error = fs::createUniqueFile(path + ".%%%%%%%%", draft);
+  if (!error)
+    error = writeFile(draft, writeArtifact({plan}));
+  if (!error)
+    error = fs::rename(draft, path);
   if (error) {
     unlink(draft.c_str());
     giveUp(error.message());

@@ -1,35 +1,37 @@
 //===- Assembler.h - From PTX to a cubin ------------------------*- C++ -*-===//
+//
+// Cubins come from ptxas, run as a process. nvJitLink and the driver's linker
+// would spare the process, but they assemble relocatable code, in which
+// setmaxnreg is ignored and the large wgmma tiles spill.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef BMM_LIB_COMPILER_ASSEMBLER_H
 #define BMM_LIB_COMPILER_ASSEMBLER_H
 
-#include "lib/Runtime/Cuda.h"
+#include "lib/Runtime/Report.h"
 
 namespace bmmjit {
 
-/// nvJitLink, which PyTorch's CUDA builds and the toolkit bring, or else the
-/// driver. Only the first works without a GPU.
-class Assembler {
+/// Makes `path` the next place to look for ptxas, ahead of the toolkit's.
+void addAssembler(llvm::StringRef path);
+
+/// The ptxas programs of this machine: $BMM_PTXAS alone if it is set, or else the
+/// added ones, and those in $CUDA_HOME/bin, /usr/local/cuda/bin and $PATH.
+class Assemblers {
 public:
-  /// `device` is the GPU that will run the code, if that is known.
-  explicit Assembler(const cuda::Device *device);
+  Assemblers();
 
-  bool isAvailable() const { return library || device; }
+  /// Changes whenever the first of the programs does.
+  const std::string &getIdentity() const { return identity; }
 
-  /// Its name and version.
-  std::string getIdentity() const;
-
-  /// Assembles for the device, or for `target` if there is none.
-  llvm::Expected<std::string> assemble(const std::string &ptx,
-                                       llvm::StringRef target) const;
-
-  struct Library;
+  /// The cubin from the first program that knows `architecture`.
+  llvm::Expected<std::string> assemble(llvm::StringRef ptx,
+                                       llvm::StringRef architecture) const;
 
 private:
-  llvm::Expected<std::string> assembleInDriver(const std::string &ptx) const;
-
-  const cuda::Device *device;
-  const Library *library;
+  std::vector<std::string> programs;
+  std::string identity;
 };
 
 } // namespace bmmjit

@@ -17,6 +17,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
@@ -36,6 +37,8 @@ static void initializeTargets() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    // 32-bit pointers to shared memory. This copy of LLVM is ours alone.
+    cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "", "true");
   });
 }
 
@@ -135,7 +138,7 @@ Expected<std::string> bmmjit::generateCode(const KernelSource &source, CodeForm 
   Expected<std::string> ptx = lower(source, CodeForm::Assembly, source.name);
   if (!ptx)
     return ptx.takeError();
-  return Assembler(nullptr).assemble(*ptx, source.target);
+  return Assemblers().assemble(*ptx, source.target);
 }
 
 static Expected<Binary> compileForHost(const KernelSource &source, const Twine &stem) {
@@ -154,12 +157,11 @@ static Expected<Binary> compileForGpu(const KernelSource &source, const Twine &s
   if (Error error = lower(source, CodeForm::Assembly, stem).moveInto(binary.ptx))
     return error;
   dump(stem + ".ptx", [&] { return binary.ptx; });
-  Assembler assembler(device);
-  if (assembler.isAvailable())
-    if (Error error = assembler.assemble(binary.ptx, source.target).moveInto(binary.code))
-      return error;
-  if (device)
-    binary.ptx.clear();
+  // With no cubin, the driver assembles the PTX when it loads it.
+  if (Error error = Assemblers()
+                        .assemble(binary.ptx, device ? device->getArchitecture() : source.target)
+                        .moveInto(binary.code))
+    log(toString(std::move(error)));
   return binary;
 }
 
@@ -167,7 +169,7 @@ static Expected<std::shared_ptr<Kernel>> compileKernel(const KernelSource &sourc
                                                        const cuda::Device *device) {
   bool cpu = source.target == "cpu";
   std::string key = KernelCache::getKey(
-      {source.text, cpu ? getHostFeatures() : Assembler(device).getIdentity(),
+      {source.text, cpu ? getHostFeatures() : Assemblers().getIdentity(),
        device ? device->getArchitecture() : ""});
   return KernelCache::get().getOrCompile(key, [&] {
     auto start = std::chrono::steady_clock::now();

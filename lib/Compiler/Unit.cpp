@@ -49,15 +49,8 @@ void bmmjit::dump(const Twine &file, function_ref<std::string()> contents) {
   if (folder.empty())
     return;
   std::error_code error = sys::fs::create_directories(folder);
-  if (!error) {
-    raw_fd_ostream out((folder + "/" + file).str(), error);
-    if (!error) {
-      out << contents();
-      out.close();
-      error = out.error();
-      out.clear_error();
-    }
-  }
+  if (!error)
+    error = writeFile(folder + "/" + file, contents());
   if (error)
     warn("cannot write " + file + " to BMM_DUMP_DIR: " + error.message());
 }

@@ -168,7 +168,7 @@ Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
                 version, kArtifactVersion);
   if (!reader.ok || reader.rest.size() < size)
     return fail(BMM_INVALID_PROGRAM, "the artifact is truncated");
-  if (xxh3_64bits(reader.rest) != hash)
+  if (reader.rest.size() > size || xxh3_64bits(reader.rest) != hash)
     return fail(BMM_INVALID_PROGRAM, "the artifact is damaged: its checksum differs");
   std::vector<Plan> plans;
   reader.get(plans);

@@ -13,7 +13,7 @@
 namespace bmmjit::cuda {
 
 using Result = int;
-/// A context, module, function, stream or link state.
+/// A context, module, function or stream.
 using Handle = void *;
 
 struct alignas(64) TensorMap {
@@ -54,11 +54,6 @@ struct LaunchConfig {
   X(tensorMapEncode, cuTensorMapEncodeTiled, TensorMap *, int, uint32_t,       \
     void *, const uint64_t *, const uint64_t *, const uint32_t *,              \
     const uint32_t *, int, int, int, int)                                      \
-  X(linkCreate, cuLinkCreate_v2, unsigned, int *, void **, Handle *)           \
-  X(linkAddData, cuLinkAddData_v2, Handle, int, const void *, size_t,          \
-    const char *, unsigned, int *, void **)                                    \
-  X(linkComplete, cuLinkComplete, Handle, void **, size_t *)                   \
-  X(linkDestroy, cuLinkDestroy, Handle)                                        \
   X(memAlloc, cuMemAlloc_v2, void **, size_t)                                  \
   X(memFree, cuMemFree_v2, void *)                                             \
   X(memcpy, cuMemcpy, void *, const void *, size_t)

@@ -1,4 +1,4 @@
-//===- Report.cpp - Errors, warnings, the log and counters ----------------===//
+//===- Report.cpp - Errors, the log, files and counters -------------------===//
 
 #include "lib/Runtime/Report.h"
 
@@ -13,6 +13,18 @@ static std::atomic<uint64_t> counts[BMM_CUBLAS_CALLS + 1];
 
 llvm::StringRef bmmjit::getEnvironment(const char *name) {
   return std::getenv(name);
+}
+
+std::error_code bmmjit::writeFile(const llvm::Twine &path, llvm::StringRef contents) {
+  std::error_code error;
+  llvm::raw_fd_ostream file(path.str(), error);
+  if (error)
+    return error;
+  file << contents;
+  file.close();
+  error = file.error();
+  file.clear_error();
+  return error;
 }
 
 void bmmjit::warn(const llvm::Twine &message) {

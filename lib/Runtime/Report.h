@@ -1,4 +1,4 @@
-//===- Report.h - Errors, warnings, the log and counters --------*- C++ -*-===//
+//===- Report.h - Errors, the log, files and counters -----------*- C++ -*-===//
 
 #ifndef BMM_LIB_RUNTIME_REPORT_H
 #define BMM_LIB_RUNTIME_REPORT_H
@@ -34,6 +34,9 @@ llvm::Error fail(BmmErrorKind kind, const char *format, Args &&...args) {
 
 /// The value of an environment variable; empty if it is not set.
 llvm::StringRef getEnvironment(const char *name);
+
+/// Unlike llvm::writeToOutput, it installs no signal handlers in the host.
+std::error_code writeFile(const llvm::Twine &path, llvm::StringRef contents);
 
 /// Prints a line on standard error; `log` only if BMM_LOG is set.
 void warn(const llvm::Twine &message);

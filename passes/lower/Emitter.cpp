@@ -207,6 +207,11 @@ Val Emitter::constant(TypedAttr value) {
   return {*this, known};
 }
 
+Val Emitter::callIntrinsic(const Twine &name, Type type, ArrayRef<Val> operands) {
+  return {*this, LLVM::CallIntrinsicOp::create(*this, type, getStringAttr(name),
+                                               unwrap(operands)).getResult(0)};
+}
+
 Vals Emitter::wrap(ValueRange values) {
   return llvm::map_to_vector(values, [&](Value v) { return Val(*this, v); });
 }

@@ -109,6 +109,8 @@ public:
   Val i32(int64_t value) { return constant(getI32IntegerAttr(int32_t(value))); }
   Val zero(Type type) { return constant(getZeroAttr(type)); }
 
+  Val callIntrinsic(const Twine &name, Type type, ArrayRef<Val> operands);
+
   void when(Val condition, function_ref<void()> body);
   Vals branch(Val condition, function_ref<Vals()> ifTrue,
               function_ref<Vals()> ifFalse);

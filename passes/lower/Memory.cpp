@@ -86,6 +86,18 @@ void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
   }
 }
 
+/// Two at a time. LLVM would split the pairs that are widened again, and the
+/// conversion of a single value runs at a quarter of the rate.
+static Val packToBF16(Val vector) {
+  Emitter &e = vector.emitter();
+  int64_t width = vector.getWidth();
+  Vals pairs;
+  for (int64_t i = 0; i < width; i += 2)
+    pairs.push_back(e.callIntrinsic("llvm.nvvm.ff2bf16x2.rn", VectorType::get(2, e.getBF16Type()),
+                                    {vector[std::min(i + 1, width - 1)], vector[i]}));
+  return slice(concat(pairs), 0, width);
+}
+
 Val bmm::convertFloat(const Target &target, Val value, Type element) {
   Emitter &e = value.emitter();
   if (value.getElementType() == element)
@@ -93,6 +105,8 @@ Val bmm::convertFloat(const Target &target, Val value, Type element) {
   // As in PyTorch, the way to and from a 16-bit type leads through f32.
   if (isHalf(element) || isHalf(value.getElementType()))
     value = value.to(e.getF32Type());
+  if (element.isBF16() && target.hasMma())
+    return packToBF16(value);
   if (!element.isBF16() || target.isGpu())
     return value.to(element);
 

@@ -147,13 +147,9 @@ Val precise::pow(Val x, Val y) {
 static Val apply(StringRef intrinsic, ArrayRef<Val> operands) {
   Emitter &e = operands[0].emitter();
   Vals results;
-  for (int64_t i = 0; i < operands[0].getWidth(); ++i) {
-    auto elements = llvm::map_to_vector(operands, [&](Val v) -> Value { return v[i]; });
-    results.emplace_back(e, LLVM::CallIntrinsicOp::create(
-                                e, e.getF32Type(),
-                                e.getStringAttr("llvm.nvvm." + intrinsic), elements)
-                                .getResult(0));
-  }
+  for (int64_t i = 0; i < operands[0].getWidth(); ++i)
+    results.push_back(e.callIntrinsic("llvm.nvvm." + intrinsic, e.getF32Type(),
+                                      llvm::map_to_vector(operands, [&](Val v) { return v[i]; })));
   return concat(results);
 }
 

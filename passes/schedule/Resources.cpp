@@ -125,7 +125,7 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
   // but not yet stored. Wide epilogues get the whole file.
   int64_t registers = accumulators * traits.getSumBytes() / 4 + 64;
   for (unsigned factor : {0, 1})
-    if (traits.factors[factor].vector * traits.factors[factor].bytes < 4 && mma)
+    if (traits.factors[factor].half && (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
   registers += 8 * std::max<int64_t>(
                        0, traits.inputs.size() + traits.outputs.size() - 3);

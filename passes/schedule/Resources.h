@@ -89,7 +89,7 @@ struct WgmmaLayout : Footprint {
     int64_t getBytes() const { return rowBytes * rows * count; }
   };
 
-  static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 208;
+  static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 192;
   /// Warpgroups that multiply; the producer comes after them.
   int64_t consumers;
   /// Each of them issues `rowBlocks` instructions of 64 x `columns`.

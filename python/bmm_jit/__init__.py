@@ -1,5 +1,6 @@
 """A JIT compiler for batched matrix products and the work around them."""
 
+from bmm_jit import _assemblers
 from bmm_jit._native import version as __version__
 from bmm_jit._program import Program, compile, load
 from bmm_jit._stats import stats
@@ -15,3 +16,5 @@ __all__ = [
     "load",
     "stats",
 ]
+
+_assemblers.register()

@@ -4,6 +4,7 @@ from bmm_jit._frameworks import Framework
 
 version: str
 
+def add_assembler(path: str) -> None: ...
 def counts() -> dict[str, int]: ...
 
 class Program:

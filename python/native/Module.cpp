@@ -205,6 +205,7 @@ NB_MODULE(_native, module) {
   // Programs that a framework's caches hold at exit are no leak worth a warning.
   nb::set_leak_warnings(false);
   module.attr("version") = bmmGetVersion();
+  module.def("add_assembler", bmmAddAssembler, "path"_a);
   module.def("counts", [] {
     return std::map<std::string, uint64_t>{
         {"compiles", bmmGetCount(BMM_COMPILES)},

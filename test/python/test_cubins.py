@@ -1,13 +1,14 @@
-"""Every GPU family assembles cleanly. This needs nvJitLink, but no GPU."""
+"""Every GPU family assembles cleanly. This needs ptxas, but no GPU."""
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 import torch
 from programs import ROOT, layer, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
+
+from bmm_jit import _assemblers
 
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 GELU = (ROOT / "examples/bias_gelu.mlir").read_text()
@@ -33,14 +34,12 @@ CASES = [
     ("target", "family", "fields", "text"), CASES, ids=lambda x: "ir" if "\n" in x else x
 )
 def test_no_spills_and_no_warnings(target, family, fields, text, tmp_path):
-    # PyTorch's CUDA builds install nvJitLink beside themselves.
-    libraries = Path(torch.__file__).parents[1].glob("nvidia/*/lib")
-    path = ":".join([*map(str, libraries), os.environ.get("LD_LIBRARY_PATH", "")])
+    ptxas = {"BMM_PTXAS": str(path) for path in _assemblers.find()[:1]}
     done = run_tool(
         *("bmm-run", "-", f"--target={target}", f"--schedule={schedule(family, fields)}"),
         *("--emit=cubin", "-o", tmp_path / "out"),
         input=text,
-        env={**os.environ, "BMM_LOG": "1", "LD_LIBRARY_PATH": path},
+        env={**os.environ, "BMM_LOG": "1", **ptxas},
     )
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out").read_bytes().startswith(b"\x7fELF")

@@ -65,7 +65,8 @@ PRODUCTS = {
 def test_product(device, name, counted):
     function, *shapes = PRODUCTS[name]
     check(function, *draw(device, *shapes))
-    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
+    copies = {"matmul_broadcast": 2, "matmul_vector": 1}.get(name, 0)
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1 + copies, 0)
 
 
 EPILOGUES = {

@@ -65,7 +65,7 @@ static Expected<std::string> readFile(StringRef path) {
 }
 
 /// Replaces the file only once all of `contents` is written.
-static Error writeFile(StringRef path, StringRef contents) {
+static Error publish(StringRef path, StringRef contents) {
   return writeToOutput(path, [&](raw_ostream &os) {
     os << contents;
     return Error::success();
@@ -90,7 +90,7 @@ static Error emitCode(const Flags &flags, const Source &source,
       if (Error error = finishPlan(draftAheadOfTime(source, target), nullptr)
                             .moveInto(plans.emplace_back()))
         return error;
-    return writeFile(path, writeArtifact(plans));
+    return publish(path, writeArtifact(plans));
   }
 
   if (flags.emit != Emit::Llvm && targets[0] == "cpu")
@@ -106,9 +106,9 @@ static Error emitCode(const Flags &flags, const Source &source,
     if (Error error = generateCode(kernel, form).moveInto(codes.emplace_back()))
       return error;
   if (form != CodeForm::Object)
-    return writeFile(path, join(codes, "\n"));
+    return publish(path, join(codes, "\n"));
   for (auto [index, cubin] : enumerate(codes))
-    if (Error error = writeFile(
+    if (Error error = publish(
             index && path != "-" ? path + "." + std::to_string(index) : path, cubin))
       return error;
   return Error::success();
@@ -249,7 +249,7 @@ static Error execute(const Flags &flags, const Source &source, const cuda::Devic
     results.push_back(std::move(*tensor));
   }
   for (auto [path, tensor] : zip(flags.outputs, results))
-    if (Error error = writeFile(path, formatNpy(tensor)))
+    if (Error error = publish(path, formatNpy(tensor)))
       return error;
   if (flags.check)
     if (Error error = check(*compilation, runner, arguments, results))

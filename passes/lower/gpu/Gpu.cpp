@@ -93,6 +93,9 @@ TileOrder::TileOrder(Gpu &gpu) : gpu(gpu) {
   columns = ceilDiv(kernel.size(Axis::N), tile.n * cluster.n);
   count = kernel.countBatches() * rows * columns;
   steps = ceilDiv(kernel.getDepth(), tile.k * cluster.k).to(gpu.e.getI32Type());
+  // K is never 0. Were there a path round the main loop, the copies that join
+  // it would read accumulators in flight, and ptxas would serialize wgmma.
+  steps = gpu.e.emit<arith::MaxSIOp>(steps, gpu.e.i32(1));
 }
 
 Coord TileOrder::locate(Val number) {

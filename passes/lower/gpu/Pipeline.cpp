@@ -33,8 +33,11 @@ public:
     width = std::clamp<int64_t>(
         elements / layout.threads, 1,
         std::min(factor.access.getVector(), 16 / tile.elementBytes));
+    // cp.async moves 4 to 16 bytes as they are, so it transposes element-wise.
     async = kernel.target.hasMma() && element == factor.access.getElement() &&
-            width * tile.elementBytes >= 4 && (alongK == tile.kMajor || width == 1);
+            width * tile.elementBytes >= 4;
+    if (async && alongK != tile.kMajor)
+      width = 1;
 
     // Adjacent threads take adjacent vectors of a row in memory.
     Axis free = getFreeAxis(index);

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import lit.formats
+
+build = Path(config.bmm_binary_dir)
+source = Path(__file__).parent
+
+config.name = "bmm"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.test_source_root = str(source)
+config.test_exec_root = str(build / "test")
+config.substitutions.append(("%examples", str(source.parent / "examples")))
+config.environment["BMM_CACHE_DIR"] = str(build / "test" / "cache")
+config.environment["PATH"] = os.pathsep.join(
+    [str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+)

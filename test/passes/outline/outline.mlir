@@ -1,0 +1,62 @@
+// RUN: bmm-opt %s --split-input-file --bmm-fuse --bmm-schedule=target=sm_90a --bmm-outline --mlir-print-local-scope | FileCheck %s
+// RUN: bmm-opt %s --split-input-file --bmm-fuse --bmm-schedule=target=sm_90a --bmm-outline | bmm-opt --split-input-file --bmm-lower > /dev/null
+
+#a = affine_map<(m, n, k) -> (m, k)>
+#b = affine_map<(m, n, k) -> (k, n)>
+#c = affine_map<(m, n, k) -> (m, n)>
+
+// A hand-written schedule is honoured: a repack, the parts, then their sum with the epilogue.
+// CHECK-LABEL: @steps
+// CHECK: %[[LHS:.*]] = bmm.launch @bmm_copy{{.*}}(%arg0)
+// CHECK: %[[PARTS:.*]] = bmm.launch @bmm_partial_f16_wgmma_64x64x64(%[[LHS]], %arg1)
+// CHECK-SAME: blocks = affine_map<() -> (4)>
+// CHECK-SAME: -> tensor<16384xf32>
+// CHECK: bmm.launch @bmm_combine_tanh{{.*}}(%[[PARTS]])
+// CHECK: bmm.kernel @bmm_partial{{.*}} partial
+// CHECK-NOT: math.tanh
+// CHECK: bmm.kernel @bmm_combine
+// CHECK: math.tanh
+func.func @steps(%a: tensor<64x1001xf16>, %b: tensor<1001x64xf16>) -> tensor<64x64xf32> {
+  %0 = bmm.fused product(%a, %b) maps [#a, #b, #c]
+      schedule #bmm.schedule<family = wgmma, tile = 64x64x64, stages = 4, split = 4, repack = lhs>
+      : (tensor<64x1001xf16>, tensor<1001x64xf16>) -> tensor<64x64xf32> {
+  ^bb0(%sum: f32):
+    %t = math.tanh %sum : f32
+    bmm.yield %t : f32
+  }
+  return %0 : tensor<64x64xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @equal_layers
+// CHECK: bmm.launch @[[KERNEL:.*]](%arg0, %arg1)
+// CHECK: bmm.launch @[[KERNEL]](
+// CHECK: bmm.kernel @[[KERNEL]]
+// CHECK-NOT: bmm.kernel
+func.func @equal_layers(%x: tensor<4096x512xf16>, %w: tensor<512x512xf16>) -> tensor<4096x512xf16> {
+  %0 = bmm.matmul %x, %w : tensor<4096x512xf16>, tensor<512x512xf16> -> tensor<4096x512xf16>
+  %1 = bmm.matmul %0, %w : tensor<4096x512xf16>, tensor<512x512xf16> -> tensor<4096x512xf16>
+  return %1 : tensor<4096x512xf16>
+}
+
+// -----
+
+// The strides show that the batch continues M, even though its size is unknown.
+// CHECK-LABEL: @shared_batch
+// CHECK: bmm.launch {{.*}} scalars = affine_map<()[s0] -> (s0 * 128, 512, 256,
+// CHECK: sizes [?, ?, ?] : i64
+func.func @shared_batch(%x: tensor<?x128x256xf16>, %w: tensor<256x512xf16>) -> tensor<?x128x512xf16> {
+  %0 = bmm.batch_matmul %x, %w : tensor<?x128x256xf16>, tensor<256x512xf16> -> tensor<?x128x512xf16>
+  return %0 : tensor<?x128x512xf16>
+}
+
+// -----
+
+// CHECK-LABEL: @nothing_to_launch
+// CHECK-NEXT: tensor.empty
+// CHECK-NEXT: return
+func.func @nothing_to_launch(%a: tensor<0x8xf32>, %b: tensor<8x8xf32>) -> tensor<0x8xf32> {
+  %0 = bmm.matmul %a, %b : tensor<0x8xf32>, tensor<8x8xf32> -> tensor<0x8xf32>
+  return %0 : tensor<0x8xf32>
+}
