@@ -92,8 +92,7 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  StringRef name, int64_t cores, int64_t mhz,
                                  int64_t l2Bytes, int64_t gbPerS) {
   if (!parseTargetName(name))
-    return emitError() << "unknown target '" << name
-                       << "'; " << kTargetHint;
+    return emitError() << "unknown target '" << name << "'; " << kTargetHint;
   for (int64_t figure : {cores, mhz, l2Bytes, gbPerS})
     if (figure < 0 || figure > INT32_MAX)
       return emitError() << "a target's figure is out of range: " << figure;

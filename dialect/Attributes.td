@@ -34,7 +34,6 @@ def BMM_PrecisionAttr : EnumAttr<BMM_Dialect, BMM_PrecisionEnum, "precision"> {
 class BMM_Attr<string name, string attrMnemonic> : AttrDef<BMM_Dialect, name> {
   let mnemonic = attrMnemonic;
   let genVerifyDecl = 1;
-  let valueType = NoneType;
 }
 
 def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {

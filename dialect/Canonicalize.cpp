@@ -187,8 +187,9 @@ private:
                 permutation.end() - 1);
     Value product = multiply(rewriter, op, shape[0],
                              computeProduct(ArrayRef(shape).drop_front()));
-    Value split = ReshapeOp::create(
-        rewriter, op.getLoc(), op.getType().clone(shape), product, ValueRange());
+    Value split =
+        ReshapeOp::create(rewriter, op.getLoc(), op.getType().clone(shape),
+                          product, ValueRange());
     rewriter.replaceOpWithNewOp<TransposeOp>(op, split, permutation);
     return success();
   }

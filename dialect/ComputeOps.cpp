@@ -226,10 +226,10 @@ LogicalResult FusedOp::verifyRegions() {
 FusedOp bmm::createCopy(OpBuilder &builder, Location loc, Value input) {
   RankedTensorType type = getTensorType(input);
   AffineMap identity = builder.getMultiDimIdentityMap(type.getRank());
-  auto copy = FusedOp::create(
-      builder, loc, type, ValueRange(), input,
-      builder.getAffineMapArrayAttr({identity, identity}), Precision::Full,
-      ScheduleAttr());
+  auto copy =
+      FusedOp::create(builder, loc, type, ValueRange(), input,
+                      builder.getAffineMapArrayAttr({identity, identity}),
+                      Precision::Full, ScheduleAttr());
   OpBuilder::InsertionGuard guard(builder);
   Block *body =
       builder.createBlock(&copy.getRegion(), {}, type.getElementType(), loc);

@@ -120,8 +120,9 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let results = (outs Variadic<BMM_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    (`product` `(` $factors^ `)`)? (`ins` `(` $inputs^ `)`)? `maps` $maps
-    (`precision` `` $precision^)? (`schedule` qualified($schedule)^)? attr-dict
+    (`product` `(` $factors^ `)`)? (`ins` `(` $inputs^ `)`)?
+    (`precision` `` $precision^)? (`schedule` qualified($schedule)^)?
+    `maps` $maps attr-dict
     `:` functional-type(operands, results) $region
   }];
   let hasRegionVerifier = 1;

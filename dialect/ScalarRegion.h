@@ -27,7 +27,8 @@ bool isScalarOp(Operation *op);
 /// Whether `op` is a truncation that the compiler is free to skip.
 bool isOptionalRounding(Operation *op);
 
-/// Checks that the region of `op` maps `arguments` to `results` with scalar ops.
+/// Checks that the region of `op` maps `arguments` to `results` with scalar
+/// ops.
 LogicalResult verifyScalarRegion(Operation *op, TypeRange arguments,
                                  TypeRange results);
 

@@ -11,8 +11,8 @@ using namespace mlir::bmm;
 static LogicalResult verifySizeCount(Operation *op, ValueRange sizes) {
   size_t dynamic = getTensorType(op->getResult(0)).getNumDynamicDims();
   if (sizes.size() != dynamic)
-    return op->emitOpError() << "needs " << dynamic
-                             << " sizes, one for each ? of the result";
+    return op->emitOpError()
+           << "needs " << dynamic << " sizes, one for each ? of the result";
   return success();
 }
 

@@ -98,7 +98,8 @@ BMM_API BmmError *bmmProgramPrepare(BmmProgram *program,
 typedef void (*BmmStringCallback)(void *context, const char *text, size_t size);
 
 /** Reports, as JSON, each fused op of a run on `arguments`: its sizes, its
- * schedule, and every candidate with its estimated time. Nothing is compiled. */
+ * schedule, and every candidate with its estimated time. Nothing is compiled.
+ */
 BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
                                      const DLTensor *arguments,
                                      size_t numArguments,
@@ -109,7 +110,8 @@ BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
 typedef enum {
   /** Kernels that were compiled. */
   BMM_COMPILES,
-  /** Calls whose plan was in memory, and kernels that a new plan found there. */
+  /** Calls whose plan was in memory, and kernels that a new plan found there.
+   */
   BMM_MEMORY_HITS,
   /** Kernels that were read from the disk cache. */
   BMM_DISK_HITS,

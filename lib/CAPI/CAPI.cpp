@@ -32,7 +32,8 @@ static BmmError *report(Error error) {
   return new BmmError{kind, toString(std::move(error))};
 }
 
-static BmmError *report(Expected<std::unique_ptr<Program>> made, BmmProgram **program) {
+static BmmError *report(Expected<std::unique_ptr<Program>> made,
+                        BmmProgram **program) {
   *program = made ? reinterpret_cast<BmmProgram *>(made->release()) : nullptr;
   return report(made.takeError());
 }
@@ -43,7 +44,9 @@ void bmmAddAssembler(const char *path) { addAssembler(path); }
 
 BmmErrorKind bmmErrorGetKind(const BmmError *error) { return error->kind; }
 
-const char *bmmErrorGetMessage(const BmmError *error) { return error->message.c_str(); }
+const char *bmmErrorGetMessage(const BmmError *error) {
+  return error->message.c_str();
+}
 
 void bmmErrorDestroy(BmmError *error) { delete error; }
 
@@ -57,8 +60,10 @@ BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
   return report(createJitProgram(std::move(source)), program);
 }
 
-BmmError *bmmProgramLoad(const void *artifact, size_t size, BmmProgram **program) {
-  return report(Program::load({static_cast<const char *>(artifact), size}), program);
+BmmError *bmmProgramLoad(const void *artifact, size_t size,
+                         BmmProgram **program) {
+  return report(Program::load({static_cast<const char *>(artifact), size}),
+                program);
 }
 
 void bmmProgramDestroy(BmmProgram *program) {
@@ -74,9 +79,10 @@ size_t bmmProgramGetNumResults(const BmmProgram *program) {
 }
 
 BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
-                        size_t numArguments, void *stream, BmmAllocator allocate,
-                        void *context) {
-  return report(unwrap(program).run({arguments, numArguments}, {stream, allocate, context}));
+                        size_t numArguments, void *stream,
+                        BmmAllocator allocate, void *context) {
+  return report(unwrap(program).run({arguments, numArguments},
+                                    {stream, allocate, context}));
 }
 
 BmmError *bmmProgramPrepare(BmmProgram *program, const DLTensor *arguments,
@@ -87,7 +93,8 @@ BmmError *bmmProgramPrepare(BmmProgram *program, const DLTensor *arguments,
 BmmError *bmmProgramDescribe(BmmProgram *program, const DLTensor *arguments,
                              size_t numArguments, BmmStringCallback receive,
                              void *context) {
-  Expected<std::string> text = unwrap(program).describe({arguments, numArguments});
+  Expected<std::string> text =
+      unwrap(program).describe({arguments, numArguments});
   if (text)
     receive(context, text->data(), text->size());
   return report(text.takeError());

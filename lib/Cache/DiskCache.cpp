@@ -105,7 +105,8 @@ void DiskCache::withLock(StringRef key, function_ref<void()> work) const {
                         .l_len = 1};
   sys::RetryAfterSignal(-1, fcntl, file, F_OFD_SETLKW, &range);
   work();
-  // A child that was forked meanwhile shares the lock, so closing is not enough.
+  // A child that was forked meanwhile shares the lock, so closing is not
+  // enough.
   range.l_type = F_UNLCK;
   fcntl(file, F_OFD_SETLK, &range);
   close(file);

@@ -18,15 +18,18 @@ static const std::string &getBuildNotes() {
     std::string found;
     auto visit = [](dl_phdr_info *object, size_t, void *result) -> int {
       ArrayRef segments(object->dlpi_phdr, object->dlpi_phnum);
-      uintptr_t here = reinterpret_cast<uintptr_t>(&getBuildNotes) - object->dlpi_addr;
+      uintptr_t here =
+          reinterpret_cast<uintptr_t>(&getBuildNotes) - object->dlpi_addr;
       if (none_of(segments, [&](const ElfW(Phdr) & segment) {
-            return segment.p_type == PT_LOAD && here - segment.p_vaddr < segment.p_memsz;
+            return segment.p_type == PT_LOAD &&
+                   here - segment.p_vaddr < segment.p_memsz;
           }))
         return 0;
       for (const auto &segment : segments)
         if (segment.p_type == PT_NOTE)
           static_cast<std::string *>(result)->append(
-              reinterpret_cast<const char *>(object->dlpi_addr + segment.p_vaddr),
+              reinterpret_cast<const char *>(object->dlpi_addr +
+                                             segment.p_vaddr),
               segment.p_memsz);
       return 1;
     };
@@ -53,7 +56,8 @@ std::string KernelCache::getKey(ArrayRef<StringRef> parts) {
 }
 
 Expected<std::shared_ptr<Kernel>>
-KernelCache::getOrCompile(StringRef key, function_ref<Expected<Binary>()> compile) {
+KernelCache::getOrCompile(StringRef key,
+                          function_ref<Expected<Binary>()> compile) {
   std::unique_lock tableLock(mutex);
   Entry &entry = entries[key];
   tableLock.unlock();
@@ -67,7 +71,8 @@ KernelCache::getOrCompile(StringRef key, function_ref<Expected<Binary>()> compil
   Error error = Error::success();
   disk.withLock(key, [&] {
     if ((entry.kernel = disk.find(key))) {
-      log("read " + entry.kernel->getBinary().name + " from " + disk.getPath(key));
+      log("read " + entry.kernel->getBinary().name + " from " +
+          disk.getPath(key));
       return count(BMM_DISK_HITS);
     }
     Binary binary;

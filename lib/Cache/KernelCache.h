@@ -17,8 +17,8 @@ public:
   /// else that a binary depends on.
   static std::string getKey(llvm::ArrayRef<llvm::StringRef> parts);
 
-  /// Looks in memory, then in the default folder, and then compiles. Threads and
-  /// processes that want one key at one time wait for the first of them.
+  /// Looks in memory, then in the default folder, and then compiles. Threads
+  /// and processes that want one key at one time wait for the first of them.
   llvm::Expected<std::shared_ptr<Kernel>>
   getOrCompile(llvm::StringRef key,
                llvm::function_ref<llvm::Expected<Binary>()> compile);

@@ -27,7 +27,8 @@ static std::vector<std::string> listPlaces() {
   std::unique_lock lock(addedMutex);
   std::vector<std::string> places = added;
   lock.unlock();
-  for (StringRef home : {getEnvironment("CUDA_HOME"), StringRef("/usr/local/cuda")})
+  for (StringRef home :
+       {getEnvironment("CUDA_HOME"), StringRef("/usr/local/cuda")})
     if (!home.empty())
       places.push_back((home + "/bin/ptxas").str());
   if (ErrorOr<std::string> onPath = sys::findProgramByName("ptxas"))
@@ -53,27 +54,31 @@ static std::string readOrEmpty(const Twine &path) {
   return file ? (*file)->getBuffer().str() : "";
 }
 
-Expected<std::string> Assemblers::assemble(StringRef ptx, StringRef architecture) const {
+Expected<std::string> Assemblers::assemble(StringRef ptx,
+                                           StringRef architecture) const {
   if (programs.empty())
     return fail(BMM_SYSTEM_FAILURE,
                 "no ptxas was found; BMM_PTXAS can name one, such as the CUDA "
                 "toolkit's, or the one in PyTorch's torch/bin");
   SmallString<128> folder;
   if (std::error_code error = sys::fs::createUniqueDirectory("bmm-jit", folder))
-    return fail(BMM_SYSTEM_FAILURE, "no temporary folder for ptxas: {0}", error.message());
+    return fail(BMM_SYSTEM_FAILURE, "no temporary folder for ptxas: {0}",
+                error.message());
   scope_exit cleanUp([&] { (void)sys::fs::remove_directories(folder); });
   std::string input = (folder + "/kernel.ptx").str(),
               output = (folder + "/kernel.cubin").str(),
               notes = (folder + "/notes").str();
   if (std::error_code error = writeFile(input, ptx))
-    return fail(BMM_SYSTEM_FAILURE, "cannot write {0}: {1}", input, error.message());
+    return fail(BMM_SYSTEM_FAILURE, "cannot write {0}: {1}", input,
+                error.message());
 
   std::string complaints;
   for (const std::string &program : programs) {
     std::string problem;
     int status = sys::ExecuteAndWait(
         program, {program, "-v", "-arch", architecture, "-o", output, input},
-        std::nullopt, {StringRef(), StringRef(notes), StringRef(notes)}, 0, 0, &problem);
+        std::nullopt, {StringRef(), StringRef(notes), StringRef(notes)}, 0, 0,
+        &problem);
     std::string report = program + ": " + problem + readOrEmpty(notes);
     if (status == 0) {
       log(StringRef(report).trim());

@@ -16,8 +16,8 @@ namespace bmmjit {
 /// Makes `path` the next place to look for ptxas, ahead of the toolkit's.
 void addAssembler(llvm::StringRef path);
 
-/// The ptxas programs of this machine: $BMM_PTXAS alone if it is set, or else the
-/// added ones, and those in $CUDA_HOME/bin, /usr/local/cuda/bin and $PATH.
+/// The ptxas programs of this machine: $BMM_PTXAS alone if it is set, or else
+/// the added ones, and those in $CUDA_HOME/bin, /usr/local/cuda/bin and $PATH.
 class Assemblers {
 public:
   Assemblers();

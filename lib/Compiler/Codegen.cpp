@@ -64,9 +64,11 @@ static std::unique_ptr<TargetMachine> createMachine(StringRef target) {
   // that the CPU's name would imply.
   StringRef baseline = triple.isX86() ? "x86-64" : "generic";
   return std::unique_ptr<TargetMachine>(
-      TargetRegistry::lookupTarget(triple, unused)->createTargetMachine(
-          triple, cpu ? baseline : getPtxArchitecture(target),
-          cpu ? getHostFeatures() : "+ptx80", TargetOptions(), Reloc::PIC_));
+      TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple,
+                                cpu ? baseline : getPtxArchitecture(target),
+                                cpu ? getHostFeatures() : "+ptx80",
+                                TargetOptions(), Reloc::PIC_));
 }
 
 /// The lowerings unroll and vectorize, so LLVM only has to tidy up.
@@ -92,16 +94,19 @@ static void optimize(Module &module, TargetMachine &machine) {
 /// LLVM IR, assembly or a host object. Each stage is dumped as `stem`.*.
 static Expected<std::string> lower(const KernelSource &source, CodeForm form,
                                    const Twine &stem) {
-  Expected<std::unique_ptr<Unit>> parsed = Unit::parse(source.text, source.name);
+  Expected<std::unique_ptr<Unit>> parsed =
+      Unit::parse(source.text, source.name);
   if (!parsed)
     return parsed.takeError();
   Unit &unit = **parsed;
-  if (Error error = unit.run(
-          [](mlir::OpPassManager &pm) { pm.addPass(mlir::bmm::createLowerPass()); }))
+  if (Error error = unit.run([](mlir::OpPassManager &pm) {
+        pm.addPass(mlir::bmm::createLowerPass());
+      }))
     return error;
   dump(stem + ".mlir", [&] { return unit.print(); });
-  if (Error error = unit.run(
-          [](mlir::OpPassManager &pm) { addConversionPasses(pm.nest<mlir::ModuleOp>()); }))
+  if (Error error = unit.run([](mlir::OpPassManager &pm) {
+        addConversionPasses(pm.nest<mlir::ModuleOp>());
+      }))
     return error;
 
   mlir::registerBuiltinDialectTranslation(*unit.getContext());
@@ -126,13 +131,15 @@ static Expected<std::string> lower(const KernelSource &source, CodeForm form,
   raw_svector_ostream stream(code);
   legacy::PassManager emitter;
   machine->addPassesToEmitFile(emitter, stream, nullptr,
-                               form == CodeForm::Object ? CodeGenFileType::ObjectFile
-                                                        : CodeGenFileType::AssemblyFile);
+                               form == CodeForm::Object
+                                   ? CodeGenFileType::ObjectFile
+                                   : CodeGenFileType::AssemblyFile);
   emitter.run(*module);
   return code.str().str();
 }
 
-Expected<std::string> bmmjit::generateCode(const KernelSource &source, CodeForm form) {
+Expected<std::string> bmmjit::generateCode(const KernelSource &source,
+                                           CodeForm form) {
   if (source.target == "cpu" || form != CodeForm::Object)
     return lower(source, form, source.name);
   Expected<std::string> ptx = lower(source, CodeForm::Assembly, source.name);
@@ -141,7 +148,8 @@ Expected<std::string> bmmjit::generateCode(const KernelSource &source, CodeForm 
   return Assemblers().assemble(*ptx, source.target);
 }
 
-static Expected<Binary> compileForHost(const KernelSource &source, const Twine &stem) {
+static Expected<Binary> compileForHost(const KernelSource &source,
+                                       const Twine &stem) {
   Expected<std::string> object = lower(source, CodeForm::Object, stem);
   if (!object)
     return object.takeError();
@@ -151,22 +159,25 @@ static Expected<Binary> compileForHost(const KernelSource &source, const Twine &
   return binary;
 }
 
-static Expected<Binary> compileForGpu(const KernelSource &source, const Twine &stem,
+static Expected<Binary> compileForGpu(const KernelSource &source,
+                                      const Twine &stem,
                                       const cuda::Device *device) {
   Binary binary{.name = source.name};
-  if (Error error = lower(source, CodeForm::Assembly, stem).moveInto(binary.ptx))
+  if (Error error =
+          lower(source, CodeForm::Assembly, stem).moveInto(binary.ptx))
     return error;
   dump(stem + ".ptx", [&] { return binary.ptx; });
   // With no cubin, the driver assembles the PTX when it loads it.
   if (Error error = Assemblers()
-                        .assemble(binary.ptx, device ? device->getArchitecture() : source.target)
+                        .assemble(binary.ptx, device ? device->getArchitecture()
+                                                     : source.target)
                         .moveInto(binary.code))
     log(toString(std::move(error)));
   return binary;
 }
 
-static Expected<std::shared_ptr<Kernel>> compileKernel(const KernelSource &source,
-                                                       const cuda::Device *device) {
+static Expected<std::shared_ptr<Kernel>>
+compileKernel(const KernelSource &source, const cuda::Device *device) {
   bool cpu = source.target == "cpu";
   std::string key = KernelCache::getKey(
       {source.text, cpu ? getHostFeatures() : Assemblers().getIdentity(),
@@ -174,23 +185,28 @@ static Expected<std::shared_ptr<Kernel>> compileKernel(const KernelSource &sourc
   return KernelCache::get().getOrCompile(key, [&] {
     auto start = std::chrono::steady_clock::now();
     std::string stem = source.name + "-" + key.substr(0, 8);
-    Expected<Binary> binary =
-        cpu ? compileForHost(source, stem) : compileForGpu(source, stem, device);
+    Expected<Binary> binary = cpu ? compileForHost(source, stem)
+                                  : compileForGpu(source, stem, device);
     std::chrono::duration<double, std::milli> time =
         std::chrono::steady_clock::now() - start;
-    log(formatv("compiled {0} for {1} in {2:F0} ms", stem, source.target, time.count()));
+    log(formatv("compiled {0} for {1} in {2:F0} ms", stem, source.target,
+                time.count()));
     return binary;
   });
 }
 
 Expected<std::vector<std::shared_ptr<Kernel>>>
-bmmjit::compileKernels(ArrayRef<KernelSource> sources, const cuda::Device *device) {
-  std::vector<std::optional<Expected<std::shared_ptr<Kernel>>>> outcomes(sources.size());
+bmmjit::compileKernels(ArrayRef<KernelSource> sources,
+                       const cuda::Device *device) {
+  std::vector<std::optional<Expected<std::shared_ptr<Kernel>>>> outcomes(
+      sources.size());
   {
     // The threads end with the call, so a fork never finds any missing.
     StdThreadPool pool;
     for (size_t index = 1; index < sources.size(); ++index)
-      pool.async([&, index] { outcomes[index] = compileKernel(sources[index], device); });
+      pool.async([&, index] {
+        outcomes[index] = compileKernel(sources[index], device);
+      });
     if (!sources.empty())
       outcomes[0] = compileKernel(sources[0], device);
     pool.wait();
@@ -198,7 +214,8 @@ bmmjit::compileKernels(ArrayRef<KernelSource> sources, const cuda::Device *devic
   std::vector<std::shared_ptr<Kernel>> kernels(sources.size());
   Error errors = Error::success();
   for (auto [outcome, kernel] : zip(outcomes, kernels))
-    errors = joinErrors(std::move(errors), std::move(*outcome).moveInto(kernel));
+    errors =
+        joinErrors(std::move(errors), std::move(*outcome).moveInto(kernel));
   if (errors)
     return errors;
   return kernels;

@@ -16,12 +16,15 @@ struct KernelSource {
 enum class CodeForm { LlvmIR, Assembly, Object };
 
 /// A GPU's assembly is PTX, and its object a cubin.
-llvm::Expected<std::string> generateCode(const KernelSource &source, CodeForm form);
+llvm::Expected<std::string> generateCode(const KernelSource &source,
+                                         CodeForm form);
 
 /// The kernels for `sources`, from the cache or compiled in parallel. A GPU
-/// kernel has its PTX and, if ptxas is there, a cubin for `device` or its target.
+/// kernel has its PTX and, if ptxas is there, a cubin for `device` or its
+/// target.
 llvm::Expected<std::vector<std::shared_ptr<Kernel>>>
-compileKernels(llvm::ArrayRef<KernelSource> sources, const cuda::Device *device);
+compileKernels(llvm::ArrayRef<KernelSource> sources,
+               const cuda::Device *device);
 
 } // namespace bmmjit
 

@@ -21,11 +21,13 @@ Error Options::set(StringRef name, StringRef value) {
     schedule = value;
   } else if (name == "target") {
     if (!parseTargetName(value))
-      return fail(BMM_INVALID_PROGRAM, "unknown target '{0}'; {1}", value, kTargetHint);
+      return fail(BMM_INVALID_PROGRAM, "unknown target '{0}'; {1}", value,
+                  kTargetHint);
     target = value;
   } else if (name == "exact_rounding") {
     if (value != "true" && value != "false")
-      return fail(BMM_INVALID_PROGRAM, "exact_rounding is true or false, not '{0}'", value);
+      return fail(BMM_INVALID_PROGRAM,
+                  "exact_rounding is true or false, not '{0}'", value);
     exactRounding = value == "true";
   } else {
     return fail(BMM_INVALID_PROGRAM,
@@ -37,19 +39,22 @@ Error Options::set(StringRef name, StringRef value) {
 }
 
 Expected<Compilation> Compilation::start(const Source &source) {
-  Expected<std::unique_ptr<Unit>> parsed = Unit::parse(source.text, source.name);
+  Expected<std::unique_ptr<Unit>> parsed =
+      Unit::parse(source.text, source.name);
   if (!parsed)
     return parsed.takeError();
   Compilation compilation(std::move(*parsed), source);
   Unit &unit = *compilation.unit;
   if (failed(compilation.selectFunction()))
     return unit.takeError();
-  if (Error error = unit.run([](OpPassManager &pm) { pm.addPass(createConvertLinalgToBMM()); }))
+  if (Error error = unit.run(
+          [](OpPassManager &pm) { pm.addPass(createConvertLinalgToBMM()); }))
     return error;
   if (failed(compilation.checkSupported()))
     return unit.takeError();
   if (source.options.exactRounding)
-    unit.getModule()->setAttr(BMMDialect::kExactRounding, UnitAttr::get(unit.getContext()));
+    unit.getModule()->setAttr(BMMDialect::kExactRounding,
+                              UnitAttr::get(unit.getContext()));
   return compilation;
 }
 
@@ -59,7 +64,8 @@ LogicalResult Compilation::selectFunction() {
   if (llvm::any_of(functions, [](func::FuncOp f) { return f.isPublic(); }) &&
       source.options.entry.empty())
     llvm::erase_if(functions, [](func::FuncOp f) { return !f.isPublic(); });
-  std::string entry = source.options.entry.empty() ? "main" : source.options.entry;
+  std::string entry =
+      source.options.entry.empty() ? "main" : source.options.entry;
   for (func::FuncOp candidate : functions)
     if (candidate.getName() == entry ||
         (functions.size() == 1 && source.options.entry.empty()))
@@ -86,7 +92,8 @@ LogicalResult Compilation::selectFunction() {
 LogicalResult Compilation::checkSupported() {
   auto isTensor = [](Type type) {
     auto tensor = dyn_cast<RankedTensorType>(type);
-    return tensor && !tensor.getEncoding() && isScalarType(tensor.getElementType());
+    return tensor && !tensor.getEncoding() &&
+           isScalarType(tensor.getElementType());
   };
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
@@ -96,14 +103,18 @@ LogicalResult Compilation::checkSupported() {
                 "f32, f64 or integers, not "
              << type;
   for (Operation &op : function.front()) {
-    bool isIndex = op.getNumResults() == 1 && op.getResult(0).getType().isIndex();
-    bool known = isa<LoopNestOpInterface, func::ReturnOp, arith::ConstantOp, tensor::EmptyOp>(op) ||
+    bool isIndex =
+        op.getNumResults() == 1 && op.getResult(0).getType().isIndex();
+    bool known = isa<LoopNestOpInterface, func::ReturnOp, arith::ConstantOp,
+                     tensor::EmptyOp>(op) ||
                  isView(&op) || (isIndex && isPure(&op) && !op.getNumRegions());
     if (isa<LaunchOp>(op))
-      return op.emitError("the function is lowered already; pass an earlier level");
+      return op.emitError(
+          "the function is lowered already; pass an earlier level");
     if (!known)
-      return op.emitOpError("cannot be compiled: it is no product, pointwise op "
-                            "or view that bmm-jit supports");
+      return op.emitOpError(
+          "cannot be compiled: it is no product, pointwise op "
+          "or view that bmm-jit supports");
   }
   return ShapeAnalysis(function).run();
 }
@@ -111,15 +122,19 @@ LogicalResult Compilation::checkSupported() {
 Error Compilation::specialize(Arguments arguments) {
   ShapeAnalysis shapes(function);
   Builder b(unit->getContext());
-  for (auto [index, argument, tensor] : llvm::enumerate(function.getArguments(), arguments)) {
+  for (auto [index, argument, tensor] :
+       llvm::enumerate(function.getArguments(), arguments)) {
     RankedTensorType type = getTensorType(argument);
-    if (Error error = checkArgument(arguments, index, getDataType(type.getElementType()),
-                                    type.getShape()))
+    if (Error error =
+            checkArgument(arguments, index, getDataType(type.getElementType()),
+                          type.getShape()))
       return error;
     shapes.bind(argument, getShape(tensor));
-    function.setArgAttr(index, BMMDialect::kStrides, b.getDenseI64ArrayAttr(getStrides(tensor)));
-    function.setArgAttr(index, BMMDialect::kAlign,
-                        b.getI64IntegerAttr(isEmpty(tensor) ? 16 : getAlignment(tensor)));
+    function.setArgAttr(index, BMMDialect::kStrides,
+                        b.getDenseI64ArrayAttr(getStrides(tensor)));
+    function.setArgAttr(
+        index, BMMDialect::kAlign,
+        b.getI64IntegerAttr(isEmpty(tensor) ? 16 : getAlignment(tensor)));
   }
   if (failed(shapes.run()))
     return unit->takeError(BMM_INVALID_ARGUMENT);
@@ -131,8 +146,10 @@ Error Compilation::specialize(Arguments arguments) {
 
   auto refine = [&](Value value) {
     if (auto type = dyn_cast<RankedTensorType>(value.getType()))
-      value.setType(type.clone(llvm::map_to_vector(
-          shapes.getSizes(value), [](AffineExpr size) { return *getConstant(size); })));
+      value.setType(type.clone(
+          llvm::map_to_vector(shapes.getSizes(value), [](AffineExpr size) {
+            return *getConstant(size);
+          })));
   };
   llvm::for_each(function.getArguments(), refine);
   for (Operation &op : function.front()) {
@@ -142,8 +159,9 @@ Error Compilation::specialize(Arguments arguments) {
       op.eraseOperands(kept, op.getNumOperands() - kept);
     }
   }
-  function.setType(b.getFunctionType(function.front().getArgumentTypes(),
-                                     function.front().getTerminator()->getOperandTypes()));
+  function.setType(
+      b.getFunctionType(function.front().getArgumentTypes(),
+                        function.front().getTerminator()->getOperandTypes()));
   return Error::success();
 }
 
@@ -154,7 +172,8 @@ LogicalResult Compilation::imposeSchedule() {
       parseAttribute(source.options.schedule, unit->getContext()));
   if (!schedule)
     return emitError(UnknownLoc::get(unit->getContext()))
-           << "the option 'schedule' is no #bmm.schedule<...>: " << source.options.schedule;
+           << "the option 'schedule' is no #bmm.schedule<...>: "
+           << source.options.schedule;
   for (FusedOp op : function.getOps<FusedOp>())
     if (!op.getFactors().empty())
       op.setScheduleAttr(schedule);
@@ -173,8 +192,8 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device) {
   ModuleOp module = unit->getModule();
   auto own = module->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
   if (device)
-    own = TargetAttr::get(module.getContext(), target, device->cores, device->mhz,
-                          device->l2Bytes, device->gbPerS);
+    own = TargetAttr::get(module.getContext(), target, device->cores,
+                          device->mhz, device->l2Bytes, device->gbPerS);
   else if (!own || own.getName() != target)
     own = TargetAttr::get(module.getContext(), target, 0, 0, 0, 0);
   module->setAttr(BMMDialect::kTarget, own);
@@ -188,7 +207,8 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device) {
   dumpStage("2-fused");
   if (failed(imposeSchedule()))
     return unit->takeError();
-  if (Error error = unit->run([](OpPassManager &pm) { pm.addPass(createSchedulePass()); }))
+  if (Error error = unit->run(
+          [](OpPassManager &pm) { pm.addPass(createSchedulePass()); }))
     return error;
   dumpStage("3-scheduled");
   builder->draft.plan.fusedOps = llvm::range_size(function.getOps<FusedOp>());
@@ -199,16 +219,21 @@ llvm::json::Array Compilation::describe() {
   using llvm::json::Array, llvm::json::Object;
   ShapeAnalysis shapes(function);
   (void)shapes.run();
-  auto target = unit->getModule()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+  auto target =
+      unit->getModule()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
   auto print = [&](const Schedule &schedule) {
-    return llvm::formatv("{0}", Attribute(ScheduleAttr::get(unit->getContext(), schedule))).str();
+    return llvm::formatv("{0}", Attribute(ScheduleAttr::get(unit->getContext(),
+                                                            schedule)))
+        .str();
   };
   Array ops;
   for (FusedOp op : function.getOps<FusedOp>()) {
     Problem problem = Problem::get(op, shapes);
     Array candidates;
-    for (auto [schedule, time] : Scheduler(problem, op.getBody(), Target::get(target)).rank())
-      candidates.push_back(Object{{"schedule", print(schedule)}, {"estimate_us", time}});
+    for (auto [schedule, time] :
+         Scheduler(problem, op.getBody(), Target::get(target)).rank())
+      candidates.push_back(
+          Object{{"schedule", print(schedule)}, {"estimate_us", time}});
     Workload work(problem, 0);
     ops.push_back(Object{{"target", target.getName().str()},
                          {"product", !op.getFactors().empty()},
@@ -223,7 +248,8 @@ llvm::json::Array Compilation::describe() {
 }
 
 Expected<DraftPlan> Compilation::outline() {
-  if (Error error = unit->run([](OpPassManager &pm) { pm.addPass(createOutlinePass()); }))
+  if (Error error =
+          unit->run([](OpPassManager &pm) { pm.addPass(createOutlinePass()); }))
     return error;
   dumpStage("4-outlined");
   if (failed(builder->addBody(function)))

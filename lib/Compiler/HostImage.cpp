@@ -12,12 +12,15 @@ using namespace llvm;
 namespace {
 
 /// Lays all sections out in one block, and resolves no outside symbol.
-class Image : public RuntimeDyld::MemoryManager, public LegacyJITSymbolResolver {
+class Image : public RuntimeDyld::MemoryManager,
+              public LegacyJITSymbolResolver {
 public:
   explicit Image(sys::MemoryBlock memory) : block(memory) {}
 
   uint8_t *getBase() const { return static_cast<uint8_t *>(block.base()); }
-  StringRef getBytes() const { return {static_cast<char *>(block.base()), used}; }
+  StringRef getBytes() const {
+    return {static_cast<char *>(block.base()), used};
+  }
 
   uint8_t *allocateCodeSection(uintptr_t size, unsigned align, unsigned,
                                StringRef) override {
@@ -35,7 +38,9 @@ public:
   void deregisterEHFrames() override {}
   bool finalizeMemory(std::string *) override { return false; }
   JITSymbol findSymbol(const std::string &) override { return nullptr; }
-  JITSymbol findSymbolInLogicalDylib(const std::string &) override { return nullptr; }
+  JITSymbol findSymbolInLogicalDylib(const std::string &) override {
+    return nullptr;
+  }
 
 private:
   sys::OwningMemoryBlock block;
@@ -70,6 +75,7 @@ Error bmmjit::linkHostImage(StringRef bytes, Binary &binary) {
                 linker.getErrorString());
   binary.code = image.getBytes();
   binary.entry =
-      static_cast<uint8_t *>(linker.getSymbolLocalAddress(binary.name)) - image.getBase();
+      static_cast<uint8_t *>(linker.getSymbolLocalAddress(binary.name)) -
+      image.getBase();
   return Error::success();
 }

@@ -8,8 +8,8 @@
 namespace bmmjit {
 
 /// Links a position-independent object into `binary.code`, with `binary.entry`
-/// at the function `binary.name`. The image refers to nothing outside itself, so
-/// the runtime can copy it to any page and needs no linker.
+/// at the function `binary.name`. The image refers to nothing outside itself,
+/// so the runtime can copy it to any page and needs no linker.
 llvm::Error linkHostImage(llvm::StringRef object, Binary &binary);
 
 } // namespace bmmjit

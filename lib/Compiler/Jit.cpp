@@ -12,7 +12,8 @@ static Expected<std::string> selectTarget(Options options,
   StringRef environment = getEnvironment("BMM_TARGET");
   if (options.target.empty() && !environment.empty()) {
     if (Error error = options.set("target", environment))
-      return fail(BMM_INVALID_PROGRAM, "BMM_TARGET: {0}", toString(std::move(error)));
+      return fail(BMM_INVALID_PROGRAM, "BMM_TARGET: {0}",
+                  toString(std::move(error)));
     if (!gpu)
       options.target.clear();
   }
@@ -22,9 +23,10 @@ static Expected<std::string> selectTarget(Options options,
   if (options.target.empty())
     return native;
   if (gpu ? !canRun(*gpu, options.target) : options.target != "cpu")
-    return fail(BMM_INVALID_ARGUMENT,
-                "the target is {0}, but the arguments are on {1}", options.target,
-                gpu ? formatv("cuda:{0} ({1})", gpu->ordinal, native).str() : native);
+    return fail(
+        BMM_INVALID_ARGUMENT, "the target is {0}, but the arguments are on {1}",
+        options.target,
+        gpu ? formatv("cuda:{0} ({1})", gpu->ordinal, native).str() : native);
   return options.target;
 }
 
@@ -64,7 +66,8 @@ private:
     return compilation;
   }
 
-  Expected<Plan> getPlan(Arguments arguments, const cuda::Device *gpu) override {
+  Expected<Plan> getPlan(Arguments arguments,
+                         const cuda::Device *gpu) override {
     Expected<Compilation> compilation = schedule(arguments, gpu);
     if (!compilation)
       return compilation.takeError();
@@ -80,11 +83,12 @@ Expected<std::unique_ptr<Program>> bmmjit::createJitProgram(Source source) {
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();
-  return std::make_unique<JitProgram>(std::move(source),
-                                      compilation->getFunction().getFunctionType());
+  return std::make_unique<JitProgram>(
+      std::move(source), compilation->getFunction().getFunctionType());
 }
 
-Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source, StringRef target) {
+Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source,
+                                             StringRef target) {
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();
@@ -93,10 +97,12 @@ Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source, StringRef tar
   return compilation->outline();
 }
 
-Expected<Plan> bmmjit::finishPlan(Expected<DraftPlan> draft, const cuda::Device *device) {
+Expected<Plan> bmmjit::finishPlan(Expected<DraftPlan> draft,
+                                  const cuda::Device *device) {
   if (!draft)
     return draft.takeError();
-  if (Error error = compileKernels(draft->sources, device).moveInto(draft->plan.kernels))
+  if (Error error =
+          compileKernels(draft->sources, device).moveInto(draft->plan.kernels))
     return error;
   return std::move(draft->plan);
 }

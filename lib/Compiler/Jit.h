@@ -11,8 +11,8 @@ namespace bmmjit {
 /// Checks `source`, and returns a program that compiles it for each signature.
 llvm::Expected<std::unique_ptr<Program>> createJitProgram(Source source);
 
-/// The kernels and launches of `source` for `target`, with the sizes and layouts
-/// that the source declares. It needs no GPU.
+/// The kernels and launches of `source` for `target`, with the sizes and
+/// layouts that the source declares. It needs no GPU.
 llvm::Expected<DraftPlan> draftAheadOfTime(const Source &source,
                                            llvm::StringRef target);
 

@@ -52,17 +52,18 @@ struct ConvertToLLVM : PassWrapper<ConvertToLLVM, OperationPass<ModuleOp>> {
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> target{
       *this, "target",
-      llvm::cl::desc("cpu, sm_90a or sm_NN; by default the module's bmm.target")};
+      llvm::cl::desc(
+          "cpu, sm_90a or sm_NN; by default the module's bmm.target")};
 };
 
 } // namespace
 
 void bmmjit::registerDialects(DialectRegistry &registry) {
-  registry.insert<mlir::bmm::BMMDialect, arith::ArithDialect,
-                  cf::ControlFlowDialect, func::FuncDialect,
-                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
-                  NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
-                  vector::VectorDialect>();
+  registry
+      .insert<mlir::bmm::BMMDialect, arith::ArithDialect,
+              cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
+              LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
+              scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
 }
 
 void bmmjit::addFusionPasses(OpPassManager &pm) {

@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 DLDataType bmmjit::getDataType(Type element) {
-  uint8_t code = element.isInteger(1) ? kDLBool
+  uint8_t code = element.isInteger(1)  ? kDLBool
                  : element.isInteger() ? kDLInt
                  : element.isBF16()    ? kDLBfloat
                                        : kDLFloat;
@@ -39,7 +39,8 @@ Expr PlanBuilder::add(AffineExpr extent) {
     auto [source, dim] = shapes->getSymbols()[symbol.getPosition()];
     node = {Node::Size, cast<BlockArgument>(source).getArgNumber(), dim};
   } else if (auto binary = dyn_cast<AffineBinaryOpExpr>(extent)) {
-    node = {getNodeKind(extent.getKind()), add(binary.getLHS()), add(binary.getRHS())};
+    node = {getNodeKind(extent.getKind()), add(binary.getLHS()),
+            add(binary.getRHS())};
   }
   draft.plan.nodes.push_back(node);
   return nodes[extent] = std::ssize(draft.plan.nodes) - 1;
@@ -57,8 +58,9 @@ LogicalResult PlanBuilder::analyze(func::FuncOp function) {
     return failure();
   for (auto [source, dim] : shapes->getSymbols())
     if (!isa<BlockArgument>(source))
-      return emitError(source.getLoc(),
-                       "this size does not follow from the sizes of the arguments");
+      return emitError(
+          source.getLoc(),
+          "this size does not follow from the sizes of the arguments");
   return success();
 }
 
@@ -75,7 +77,8 @@ LogicalResult PlanBuilder::addSignature(func::FuncOp function) {
   }
   for (auto [lhs, rhs, op] : shapes->getGuards())
     draft.plan.guards.push_back(
-        {add(lhs), add(rhs), llvm::formatv("{0} at {1}", op->getName(), op->getLoc())});
+        {add(lhs), add(rhs),
+         llvm::formatv("{0} at {1}", op->getName(), op->getLoc())});
   return success();
 }
 
@@ -107,25 +110,28 @@ void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
   Extents values = llvm::map_to_vector(
       op.getSymbols(), [&](Value symbol) { return shapes->getIndex(symbol); });
   auto apply = [&](AffineMap map) {
-    return add(llvm::map_to_vector(
-        map.getResults(), [&](AffineExpr e) { return e.replaceSymbols(values); }));
+    return add(llvm::map_to_vector(map.getResults(), [&](AffineExpr e) {
+      return e.replaceSymbols(values);
+    }));
   };
-  LaunchSpec launch{
-      .kernel = addKernel(symbols.lookup<KernelOp>(op.getKernel())),
-      .blocks = apply(op.getBlocks())[0],
-      .threads = int64_t(op.getThreads()),
-      .sharedBytes = int64_t(op.getSharedBytes()),
-      .scalars = apply(op.getScalars())};
+  LaunchSpec launch{.kernel =
+                        addKernel(symbols.lookup<KernelOp>(op.getKernel())),
+                    .blocks = apply(op.getBlocks())[0],
+                    .threads = int64_t(op.getThreads()),
+                    .sharedBytes = int64_t(op.getSharedBytes()),
+                    .scalars = apply(op.getScalars())};
   for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
-    launch.tensorMaps.push_back({map.getBuffer(), map.getElement().isTF32() ? 4 : 2,
-                                 apply(map.getSizes().getValue()),
-                                 apply(map.getStrides().getValue()),
-                                 map.getBox().asArrayRef().vec()});
+    launch.tensorMaps.push_back(
+        {map.getBuffer(), map.getElement().isTF32() ? 4 : 2,
+         apply(map.getSizes().getValue()), apply(map.getStrides().getValue()),
+         map.getBox().asArrayRef().vec()});
   for (Value result : op.getResults())
     addBuffer(result);
-  for (ValueRange tensors : {ValueRange(op.getBuffers()), ValueRange(op.getResults())})
+  for (ValueRange tensors :
+       {ValueRange(op.getBuffers()), ValueRange(op.getResults())})
     for (Value tensor : tensors)
-      launch.buffers.push_back(buffers.lookup(shapes->getLayout(tensor).buffer));
+      launch.buffers.push_back(
+          buffers.lookup(shapes->getLayout(tensor).buffer));
   draft.plan.launches.push_back(launch);
 }
 
@@ -140,8 +146,10 @@ LogicalResult PlanBuilder::addBody(func::FuncOp function) {
       addLaunch(launch, symbols);
     else if (auto empty = dyn_cast<tensor::EmptyOp>(op))
       addBuffer(empty);
-    else if (!isView(&op) && llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
-      return op.emitOpError("cannot be compiled; pass its value as an argument");
+    else if (!isView(&op) &&
+             llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
+      return op.emitOpError(
+          "cannot be compiled; pass its value as an argument");
   }
   for (Value result : function.front().getTerminator()->getOperands())
     draft.plan.results.push_back(

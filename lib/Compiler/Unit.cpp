@@ -19,8 +19,10 @@ Unit::Unit() : context(mlir::MLIRContext::Threading::DISABLED) {
 Expected<std::unique_ptr<Unit>> Unit::parse(StringRef text, StringRef name) {
   std::unique_ptr<Unit> unit(new Unit);
   text.consume_front("\xEF\xBB\xBF");
-  unit->sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text, name), SMLoc());
-  unit->module = mlir::parseSourceFile<mlir::ModuleOp>(unit->sources, &unit->context);
+  unit->sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text, name),
+                                   SMLoc());
+  unit->module =
+      mlir::parseSourceFile<mlir::ModuleOp>(unit->sources, &unit->context);
   if (!unit->module)
     return unit->takeError();
   return unit;

@@ -10,8 +10,8 @@
 
 namespace bmmjit {
 
-/// Each compile parses its text into a fresh context. So compiles can run on any
-/// threads at once, and leave nothing behind.
+/// Each compile parses its text into a fresh context. So compiles can run on
+/// any threads at once, and leave nothing behind.
 class Unit {
 public:
   static llvm::Expected<std::unique_ptr<Unit>> parse(llvm::StringRef text,

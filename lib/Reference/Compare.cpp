@@ -33,13 +33,15 @@ double reference::getTolerance(Operation *root) {
 Comparison reference::compare(const Tensor &actual, const Tensor &expected,
                               double tolerance) {
   auto complain = [&](size_t index, auto got, auto wanted) {
-    SmallVector<int64_t> at = delinearize(int64_t(index), computeStrides(expected.shape));
+    SmallVector<int64_t> at =
+        delinearize(int64_t(index), computeStrides(expected.shape));
     return llvm::formatv("element [{0}] is {1}, but should be {2}",
                          llvm::make_range(at.begin(), at.end()), got, wanted)
         .str();
   };
   if (!expected.isFloat()) {
-    for (auto [index, got, wanted] : llvm::enumerate(actual.data, expected.data))
+    for (auto [index, got, wanted] :
+         llvm::enumerate(actual.data, expected.data))
       if (got.integer != wanted.integer)
         return {1, complain(index, got.integer, wanted.integer)};
     return {};
@@ -52,10 +54,13 @@ Comparison reference::compare(const Tensor &actual, const Tensor &expected,
       errors += (got.real - wanted.real) * (got.real - wanted.real);
     }
   double error = errors == 0 ? 0 : std::sqrt(errors / squares);
-  double rms = std::sqrt(squares / double(std::max<size_t>(expected.data.size(), 1)));
-  for (auto [index, got, wanted] : llvm::enumerate(actual.data, expected.data)) {
-    bool agree = std::isnan(wanted.real)   ? std::isnan(got.real)
-                 : std::isinf(wanted.real) ? got.real == wanted.real
+  double rms =
+      std::sqrt(squares / double(std::max<size_t>(expected.data.size(), 1)));
+  for (auto [index, got, wanted] :
+       llvm::enumerate(actual.data, expected.data)) {
+    bool agree = std::isnan(wanted.real) ? std::isnan(got.real)
+                 : std::isinf(wanted.real)
+                     ? got.real == wanted.real
                      : std::abs(got.real - wanted.real) <=
                            4 * tolerance * (std::abs(wanted.real) + rms);
     if (!agree)
@@ -63,6 +68,7 @@ Comparison reference::compare(const Tensor &actual, const Tensor &expected,
                               llvm::formatv("{0:e8}", wanted.real))};
   }
   if (error > tolerance)
-    return {error, llvm::formatv("the relative error is above {0:e1}", tolerance)};
+    return {error,
+            llvm::formatv("the relative error is above {0:e1}", tolerance)};
   return {error, ""};
 }

@@ -21,7 +21,8 @@ struct Comparison {
 /// Floats agree if the error is within `tolerance`, no element is off by more
 /// than 4 tolerances of its own size plus the tensor's RMS, and NaN and
 /// infinities match. Integers must be equal.
-Comparison compare(const Tensor &actual, const Tensor &expected, double tolerance);
+Comparison compare(const Tensor &actual, const Tensor &expected,
+                   double tolerance);
 
 } // namespace bmmjit::reference
 

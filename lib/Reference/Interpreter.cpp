@@ -17,13 +17,15 @@ using Shape = ArrayRef<int64_t>;
 /// `dims[i]`. It repeats along the others, and along those of size 1.
 static Tensor spread(const Tensor &source, Shape dims, Shape shape) {
   SmallVector<int64_t> strides(shape.size());
-  for (auto [size, stride, dim] : llvm::zip(source.shape, computeStrides(source.shape), dims))
+  for (auto [size, stride, dim] :
+       llvm::zip(source.shape, computeStrides(source.shape), dims))
     if (size != 1)
       strides[dim] = stride;
   Tensor result(source.element, shape);
   for (auto [position, scalar] : llvm::enumerate(result.data)) {
     size_t rest = position, offset = 0;
-    for (auto [size, stride] : llvm::zip(llvm::reverse(shape), llvm::reverse(strides))) {
+    for (auto [size, stride] :
+         llvm::zip(llvm::reverse(shape), llvm::reverse(strides))) {
       offset += rest % size * stride;
       rest /= size;
     }
@@ -34,7 +36,8 @@ static Tensor spread(const Tensor &source, Shape dims, Shape shape) {
 
 /// The last `count` dimensions before `end`.
 static SmallVector<int64_t> trailing(size_t count, size_t end) {
-  return llvm::to_vector(llvm::seq<int64_t>(int64_t(end - count), int64_t(end)));
+  return llvm::to_vector(
+      llvm::seq<int64_t>(int64_t(end - count), int64_t(end)));
 }
 
 /// [batch..., M, K] times [batch..., K, N], rounded to `type`.
@@ -59,16 +62,18 @@ namespace {
 
 class Interpreter {
 public:
-  FailureOr<std::vector<Tensor>> run(func::FuncOp function, ArrayRef<Tensor> arguments) {
-    for (auto [argument, tensor] : llvm::zip(function.getArguments(), arguments))
+  FailureOr<std::vector<Tensor>> run(func::FuncOp function,
+                                     ArrayRef<Tensor> arguments) {
+    for (auto [argument, tensor] :
+         llvm::zip(function.getArguments(), arguments))
       values.try_emplace(argument, tensor);
     for (Operation &op : function.front().without_terminator()) {
       if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
         continue;
       std::vector<Tensor> results =
           TypeSwitch<Operation *, std::vector<Tensor>>(&op)
-              .Case<MatmulOpInterface, PointwiseOp, FusedOp, TransposeOp, BroadcastOp,
-                    ReshapeOp, tensor::EmptyOp, arith::ConstantOp>(
+              .Case<MatmulOpInterface, PointwiseOp, FusedOp, TransposeOp,
+                    BroadcastOp, ReshapeOp, tensor::EmptyOp, arith::ConstantOp>(
                   [&](auto known) { return evaluate(known); })
               .Default([](Operation *) { return std::vector<Tensor>(); });
       if (results.empty())
@@ -108,7 +113,8 @@ private:
     Results inputs;
     for (Value value : op.getInputs()) {
       const Tensor &input = values.at(value);
-      inputs.push_back(spread(input, trailing(input.shape.size(), shape.size()), shape));
+      inputs.push_back(
+          spread(input, trailing(input.shape.size(), shape.size()), shape));
     }
     return interpretScalars(*op.getBody(), std::move(inputs), shape);
   }
@@ -120,17 +126,19 @@ private:
     AffineMap first = maps[op.getNumOperands()];
     Shape shape = getTensorType(op.getResult(0)).getShape();
     auto locate = [&](AffineMap map, AffineMap in, int64_t elsewhere) {
-      return llvm::map_to_vector(map.getResults(), [&](AffineExpr loop) -> int64_t {
-        std::optional<unsigned> dim = in.getResultPosition(loop);
-        return dim ? *dim : elsewhere;
-      });
+      return llvm::map_to_vector(
+          map.getResults(), [&](AffineExpr loop) -> int64_t {
+            std::optional<unsigned> dim = in.getResultPosition(loop);
+            return dim ? *dim : elsewhere;
+          });
     };
 
     Results inputs;
     int64_t rank = std::ssize(shape);
     for (auto [index, value] : llvm::enumerate(op.getOperands())) {
       const Tensor &operand = values.at(value);
-      SmallVector<int64_t> dims = locate(maps[index], first, rank + 1 - int64_t(index));
+      SmallVector<int64_t> dims =
+          locate(maps[index], first, rank + 1 - int64_t(index));
       SmallVector<int64_t> sizes(shape);
       if (index < op.getFactors().size()) {
         sizes.append({1, 1});
@@ -141,24 +149,28 @@ private:
       inputs.push_back(spread(operand, dims, sizes));
     }
     if (!op.getFactors().empty()) {
-      inputs[1] = multiply(inputs[0], inputs[1], op.getBody()->getArgument(0).getType());
+      inputs[1] = multiply(inputs[0], inputs[1],
+                           op.getBody()->getArgument(0).getType());
       inputs.erase(inputs.begin());
     }
 
     Results results = interpretScalars(*op.getBody(), std::move(inputs), shape);
     for (auto [index, result] : llvm::enumerate(results))
-      result = spread(result, locate(first, maps[op.getNumOperands() + index], 0),
-                      getTensorType(op.getResult(index)).getShape());
+      result =
+          spread(result, locate(first, maps[op.getNumOperands() + index], 0),
+                 getTensorType(op.getResult(index)).getShape());
     return results;
   }
 
   Results evaluate(TransposeOp op) {
-    return {spread(values.at(op.getInput()), invertPermutationVector(op.getPermutation()),
+    return {spread(values.at(op.getInput()),
+                   invertPermutationVector(op.getPermutation()),
                    op.getType().getShape())};
   }
 
   Results evaluate(BroadcastOp op) {
-    return {spread(values.at(op.getInput()), op.getDimensions(), op.getType().getShape())};
+    return {spread(values.at(op.getInput()), op.getDimensions(),
+                   op.getType().getShape())};
   }
 
   Results evaluate(ReshapeOp op) {
@@ -176,7 +188,8 @@ private:
     if (!elements)
       return {};
     Tensor result(elements.getElementType(), elements.getType().getShape());
-    for (auto [scalar, value] : llvm::zip(result.data, elements.getValues<Attribute>())) {
+    for (auto [scalar, value] :
+         llvm::zip(result.data, elements.getValues<Attribute>())) {
       if (result.isFloat())
         scalar.real = cast<FloatAttr>(value).getValueAsDouble();
       else
@@ -190,7 +203,7 @@ private:
 
 } // namespace
 
-FailureOr<std::vector<Tensor>> reference::interpret(func::FuncOp function,
-                                                    ArrayRef<Tensor> arguments) {
+FailureOr<std::vector<Tensor>>
+reference::interpret(func::FuncOp function, ArrayRef<Tensor> arguments) {
   return Interpreter().run(function, arguments);
 }

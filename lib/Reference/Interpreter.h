@@ -11,8 +11,8 @@ namespace bmmjit::reference {
 /// Runs a function of the graph or the fused level, whose types are all static.
 /// It shares no code with the passes. Sums and scalar ops are carried out in
 /// double, and every value is rounded to its type.
-mlir::FailureOr<std::vector<Tensor>> interpret(mlir::func::FuncOp function,
-                                               llvm::ArrayRef<Tensor> arguments);
+mlir::FailureOr<std::vector<Tensor>>
+interpret(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> arguments);
 
 /// Applies a scalar region to tensors of one shape.
 std::vector<Tensor> interpretScalars(mlir::Block &body,

@@ -28,7 +28,8 @@ static Function onReals(Callable f) {
 template <typename Callable>
 static Function onBits(Callable f) {
   return [f](Scalar a, Scalar b, Scalar) {
-    return Scalar{.integer = int64_t(f(uint64_t(a.integer), uint64_t(b.integer)))};
+    return Scalar{.integer =
+                      int64_t(f(uint64_t(a.integer), uint64_t(b.integer)))};
   };
 }
 
@@ -71,16 +72,20 @@ static Function getFunction(Operation *op) {
       .Case<MaxNumFOp>(give(onFloats(llvm::maxnum)))
       .Case<MinNumFOp>(give(onFloats(llvm::minnum)))
       .Case<math::AbsFOp>(give(onReals([](double x) { return std::abs(x); })))
-      .Case<math::FloorOp>(give(onReals([](double x) { return std::floor(x); })))
+      .Case<math::FloorOp>(
+          give(onReals([](double x) { return std::floor(x); })))
       .Case<math::CeilOp>(give(onReals([](double x) { return std::ceil(x); })))
-      .Case<math::RoundEvenOp>(give(onReals([](double x) { return std::rint(x); })))
+      .Case<math::RoundEvenOp>(
+          give(onReals([](double x) { return std::rint(x); })))
       .Case<math::SqrtOp>(give(onReals([](double x) { return std::sqrt(x); })))
-      .Case<math::RsqrtOp>(give(onReals([](double x) { return 1 / std::sqrt(x); })))
+      .Case<math::RsqrtOp>(
+          give(onReals([](double x) { return 1 / std::sqrt(x); })))
       .Case<math::ExpOp>(give(onReals([](double x) { return std::exp(x); })))
       .Case<math::LogOp>(give(onReals([](double x) { return std::log(x); })))
       .Case<math::TanhOp>(give(onReals([](double x) { return std::tanh(x); })))
       .Case<math::ErfOp>(give(onReals([](double x) { return std::erf(x); })))
-      .Case<math::PowFOp>(give(onReals([](double x, double y) { return std::pow(x, y); })))
+      .Case<math::PowFOp>(
+          give(onReals([](double x, double y) { return std::pow(x, y); })))
       .Case<math::FmaOp>(give([](Scalar a, Scalar b, Scalar c) {
         return Scalar{.real = std::fma(a.real, b.real, c.real)};
       }))
@@ -90,9 +95,12 @@ static Function getFunction(Operation *op) {
       .Case<AndIOp>(give(onBits(std::bit_and())))
       .Case<OrIOp>(give(onBits(std::bit_or())))
       .Case<XOrIOp>(give(onBits(std::bit_xor())))
-      .Case<MaxSIOp>(give(onBits([](int64_t a, int64_t b) { return std::max(a, b); })))
-      .Case<MinSIOp>(give(onBits([](int64_t a, int64_t b) { return std::min(a, b); })))
-      .Case<SelectOp>(give([](Scalar c, Scalar a, Scalar b) { return c.integer ? a : b; }))
+      .Case<MaxSIOp>(
+          give(onBits([](int64_t a, int64_t b) { return std::max(a, b); })))
+      .Case<MinSIOp>(
+          give(onBits([](int64_t a, int64_t b) { return std::min(a, b); })))
+      .Case<SelectOp>(
+          give([](Scalar c, Scalar a, Scalar b) { return c.integer ? a : b; }))
       .Case([](CmpIOp compare) {
         return onBits([p = compare.getPredicate()](uint64_t a, uint64_t b) {
           return applyCmpPredicate(p, APInt(64, a), APInt(64, b));
@@ -100,14 +108,17 @@ static Function getFunction(Operation *op) {
       })
       .Case([](CmpFOp compare) -> Function {
         return [p = compare.getPredicate()](Scalar a, Scalar b, Scalar) {
-          return Scalar{.integer = applyCmpPredicate(p, APFloat(a.real), APFloat(b.real))};
+          return Scalar{.integer = applyCmpPredicate(p, APFloat(a.real),
+                                                     APFloat(b.real))};
         };
       })
       .Case([](ConstantOp constant) -> Function {
         auto real = dyn_cast<FloatAttr>(constant.getValue());
         Scalar value =
             real ? Scalar{.real = real.getValueAsDouble()}
-                 : Scalar{.integer = cast<IntegerAttr>(constant.getValue()).getValue().getSExtValue()};
+                 : Scalar{.integer = cast<IntegerAttr>(constant.getValue())
+                                         .getValue()
+                                         .getSExtValue()};
         return [value](Scalar, Scalar, Scalar) { return value; };
       })
       .Default(getConversion);
@@ -126,7 +137,8 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
       operands[operand.getOperandNumber()] = &values.at(operand.get());
     Function function = getFunction(&op);
     for (auto [i, scalar] : llvm::enumerate(result.data)) {
-      scalar = function(operands[0]->data[i], operands[1]->data[i], operands[2]->data[i]);
+      scalar = function(operands[0]->data[i], operands[1]->data[i],
+                        operands[2]->data[i]);
       if (result.isFloat())
         scalar.real = roundTo(result.element, scalar.real);
       else

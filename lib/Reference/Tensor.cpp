@@ -50,9 +50,11 @@ std::string Tensor::pack() const {
   size_t width = bmm::getByteWidth(element);
   std::string bytes(data.size() * width, '\0');
   for (auto [index, scalar] : llvm::enumerate(data)) {
-    uint64_t bits = isFloat() ? convert(scalar.real, element).bitcastToAPInt().getZExtValue()
-                    : element.isInteger(1) ? scalar.integer & 1
-                                           : scalar.integer;
+    uint64_t bits =
+        isFloat()
+            ? convert(scalar.real, element).bitcastToAPInt().getZExtValue()
+        : element.isInteger(1) ? scalar.integer & 1
+                               : scalar.integer;
     std::memcpy(&bytes[index * width], &bits, width);
   }
   return bytes;

@@ -76,18 +76,21 @@ Expected<DLDevice> bmmjit::getDevice(Arguments arguments) {
 }
 
 Error bmmjit::checkArgument(Arguments arguments, size_t index, DLDataType dtype,
-                         ArrayRef<int64_t> shape) {
+                            ArrayRef<int64_t> shape) {
   const DLTensor &tensor = arguments[index];
   bool rightType = getTypeName(tensor.dtype) == getTypeName(dtype);
-  if (!rightType || !equal(getShape(tensor), shape, [](int64_t size, int64_t wanted) {
+  if (!rightType ||
+      !equal(getShape(tensor), shape, [](int64_t size, int64_t wanted) {
         return size >= 0 && (wanted < 0 || size == wanted);
       }))
-    return fail(BMM_INVALID_ARGUMENT,
-                "argument {0} has the wrong {1}: it is a {2}, but must be a {3}",
-                index, rightType ? "shape" : "dtype",
-                describe(tensor.dtype, getShape(tensor)), describe(dtype, shape));
+    return fail(
+        BMM_INVALID_ARGUMENT,
+        "argument {0} has the wrong {1}: it is a {2}, but must be a {3}", index,
+        rightType ? "shape" : "dtype", describe(tensor.dtype, getShape(tensor)),
+        describe(dtype, shape));
   if (!isEmpty(tensor) && getAlignment(tensor) < dtype.bits / 8)
     return fail(BMM_INVALID_ARGUMENT,
-                "argument {0} is not aligned to the size of its elements", index);
+                "argument {0} is not aligned to the size of its elements",
+                index);
   return Error::success();
 }

@@ -21,7 +21,8 @@ inline llvm::ArrayRef<int64_t> getShape(const DLTensor &tensor) {
 
 /// The bytes, at most 16, that the first element is aligned to.
 inline int64_t getAlignment(const DLTensor &tensor) {
-  return int64_t(llvm::MinAlign(reinterpret_cast<uintptr_t>(getData(tensor)), 16));
+  return int64_t(
+      llvm::MinAlign(reinterpret_cast<uintptr_t>(getData(tensor)), 16));
 }
 
 inline bool isEmpty(const DLTensor &tensor) {

@@ -15,7 +15,9 @@ constexpr StringLiteral kMagic = "BMMJIT\r\n";
 static auto fields(Node &r) { return std::tie(r.kind, r.a, r.b); }
 static auto fields(DLDataType &r) { return std::tie(r.code, r.bits, r.lanes); }
 static auto fields(Guard &r) { return std::tie(r.lhs, r.rhs, r.origin); }
-static auto fields(ResultSpec &r) { return std::tie(r.dtype, r.sizes, r.buffer); }
+static auto fields(ResultSpec &r) {
+  return std::tie(r.dtype, r.sizes, r.buffer);
+}
 static auto fields(ArgumentSpec &r) {
   return std::tie(r.dtype, r.sizes, r.strides, r.align);
 }
@@ -106,7 +108,8 @@ struct Reader {
 } // namespace
 
 static bool areBelow(ArrayRef<int64_t> indices, size_t bound) {
-  return all_of(indices, [&](int64_t index) { return uint64_t(index) < bound; });
+  return all_of(indices,
+                [&](int64_t index) { return uint64_t(index) < bound; });
 }
 
 static bool isWellFormed(const Plan &plan) {
@@ -137,12 +140,14 @@ static bool isWellFormed(const Plan &plan) {
            all_of(launch.tensorMaps, [&](const TensorMapSpec &map) {
              return areBelow(map.buffer, launch.buffers.size()) &&
                     areExprs(map.sizes) && areExprs(map.strides) &&
-                    map.sizes.size() <= 5 && map.box.size() == map.sizes.size() &&
+                    map.sizes.size() <= 5 &&
+                    map.box.size() == map.sizes.size() &&
                     map.strides.size() + 1 == map.sizes.size();
            });
   };
   return all_of(plan.nodes, isNode) && all_of(plan.arguments, isArgument) &&
-         all_of(plan.guards, [&](const Guard &g) { return areExprs({g.lhs, g.rhs}); }) &&
+         all_of(plan.guards,
+                [&](const Guard &g) { return areExprs({g.lhs, g.rhs}); }) &&
          areExprs(plan.bufferBytes) && all_of(plan.results, isResult) &&
          all_of(plan.launches, isLaunch);
 }
@@ -169,7 +174,8 @@ Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
   if (!reader.ok || reader.rest.size() < size)
     return fail(BMM_INVALID_PROGRAM, "the artifact is truncated");
   if (reader.rest.size() > size || xxh3_64bits(reader.rest) != hash)
-    return fail(BMM_INVALID_PROGRAM, "the artifact is damaged: its checksum differs");
+    return fail(BMM_INVALID_PROGRAM,
+                "the artifact is damaged: its checksum differs");
   std::vector<Plan> plans;
   reader.get(plans);
   if (!reader.ok || !reader.rest.empty() || plans.empty() ||

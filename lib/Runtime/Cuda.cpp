@@ -39,8 +39,8 @@ static Error openDriver(Driver &driver) {
   driver.member =                                                              \
       reinterpret_cast<decltype(driver.member)>(dlsym(library, #symbol));      \
   if (!driver.member)                                                          \
-    return fail(BMM_SYSTEM_FAILURE,                                            \
-                "the CUDA driver lacks " #symbol "; CUDA 12 or newer is needed");
+    return fail(BMM_SYSTEM_FAILURE, "the CUDA driver lacks " #symbol           \
+                                    "; CUDA 12 or newer is needed");
   BMM_CUDA_FUNCTIONS(BMM_RESOLVE)
 #undef BMM_RESOLVE
   if (Error error = driver.check(driver.init(0), "starting the driver"))
@@ -64,8 +64,9 @@ Expected<const Device *> Device::find(DLDevice where) {
       return error;
 
   Device device{driver, ordinal};
-  if (Error error = driver.check(driver.primaryCtxRetain(&device.context, ordinal),
-                                 "opening cuda:" + Twine(ordinal)))
+  if (Error error =
+          driver.check(driver.primaryCtxRetain(&device.context, ordinal),
+                       "opening cuda:" + Twine(ordinal)))
     return error;
   // A figure that the driver does not give stays 0, which means "the usual".
   auto query = [&](DeviceAttribute attribute) {
@@ -80,7 +81,8 @@ Expected<const Device *> Device::find(DLDevice where) {
   device.cores = query(Multiprocessors);
   device.mhz = query(ClockKhz) / 1000;
   device.l2Bytes = query(L2Bytes);
-  device.gbPerS = query(MemoryClockKhz) / 1000 * (query(MemoryBusBits) / 4) / 1000;
+  device.gbPerS =
+      query(MemoryClockKhz) / 1000 * (query(MemoryBusBits) / 4) / 1000;
   device.sharedBytes = query(MaxSharedBytes);
   return &devices.emplace(ordinal, device).first->second;
 }

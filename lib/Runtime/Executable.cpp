@@ -49,7 +49,8 @@ Error Executable::evaluate(Arguments arguments) {
   }
   for (auto [kind, a, b] : plan.nodes) {
     std::optional<int64_t> value = kind == Node::Constant ? a
-                                   : kind == Node::Size   ? arguments[a].shape[b]
+                                   : kind == Node::Size
+                                       ? arguments[a].shape[b]
                                        : combine(kind, values[a], values[b]);
     if (kind == Node::Size && value == 0)
       return fail(BMM_INVALID_ARGUMENT,
@@ -66,8 +67,9 @@ Error Executable::evaluate(Arguments arguments) {
 Error Executable::checkArguments(Arguments arguments) const {
   for (const Guard &guard : plan.guards)
     if (values[guard.lhs] != values[guard.rhs])
-      return fail(BMM_INVALID_ARGUMENT, "{0} needs equal sizes, but has {1} and {2}",
-                  guard.origin, values[guard.lhs], values[guard.rhs]);
+      return fail(BMM_INVALID_ARGUMENT,
+                  "{0} needs equal sizes, but has {1} and {2}", guard.origin,
+                  values[guard.lhs], values[guard.rhs]);
   for (auto [index, spec, tensor] : enumerate(plan.arguments, arguments)) {
     if (isEmpty(tensor))
       continue;
@@ -124,10 +126,11 @@ void Executable::layOutWorkspace() {
     for (int64_t index : temporaries) {
       if (offsets[index] != kUnplaced)
         continue;
-      auto bytes = int64_t(
-          alignTo(std::max<int64_t>(values[plan.bufferBytes[index]], 1), kAlign));
+      auto bytes = int64_t(alignTo(
+          std::max<int64_t>(values[plan.bufferBytes[index]], 1), kAlign));
       int64_t offset = 0;
-      for (auto it = taken.begin(); it != taken.end() && it->first < offset + bytes; ++it)
+      for (auto it = taken.begin();
+           it != taken.end() && it->first < offset + bytes; ++it)
         offset = it->second;
       offsets[index] = offset;
       taken[offset] = offset + bytes;
@@ -182,7 +185,8 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
         allocate(caller, BMM_WORKSPACE, {kDLInt, 8, 1}, workspaceBytes);
     if (!workspace)
       return workspace.takeError();
-    for (auto [buffer, offset] : zip(drop_begin(buffers, arguments.size()), offsets))
+    for (auto [buffer, offset] :
+         zip(drop_begin(buffers, arguments.size()), offsets))
       if (offset >= 0)
         buffer = *workspace + offset;
   }
@@ -211,12 +215,12 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
     strides[dim] = values[stride] * spec.elementBytes;
   // CUtensorMapSwizzle counts 32, 64 and 128 bytes as 1, 2 and 3.
   auto swizzle = int(Log2_64(spec.box[0] * spec.elementBytes)) - 4;
-  return gpu->driver.check(
-      gpu->driver.tensorMapEncode(&map, spec.elementBytes == 2 ? kUInt16 : kTF32,
-                                  spec.sizes.size(), address, sizes, strides, box,
-                                  steps, /*interleave=*/0, swizzle,
-                                  kPromoteTo128Bytes, /*fill with zeros*/ 0),
-      "encoding a tensor map");
+  return gpu->driver.check(gpu->driver.tensorMapEncode(
+                               &map, spec.elementBytes == 2 ? kUInt16 : kTF32,
+                               spec.sizes.size(), address, sizes, strides, box,
+                               steps, /*interleave=*/0, swizzle,
+                               kPromoteTo128Bytes, /*fill with zeros*/ 0),
+                           "encoding a tensor map");
 }
 
 Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
@@ -235,7 +239,8 @@ Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
   std::vector<cuda::TensorMap> maps(spec.tensorMaps.size());
   SmallVector<void *, 32> parameters;
   for (auto [map, mapSpec] : zip(maps, spec.tensorMaps)) {
-    if (Error error = encode(mapSpec, buffers[spec.buffers[mapSpec.buffer]], map))
+    if (Error error =
+            encode(mapSpec, buffers[spec.buffers[mapSpec.buffer]], map))
       return error;
     parameters.push_back(&map);
   }

@@ -25,7 +25,8 @@ public:
   llvm::Error run(Arguments arguments, const Caller &caller) const;
 
 private:
-  Executable(Plan plan, const cuda::Device *gpu) : plan(std::move(plan)), gpu(gpu) {}
+  Executable(Plan plan, const cuda::Device *gpu)
+      : plan(std::move(plan)), gpu(gpu) {}
 
   llvm::Error evaluate(Arguments arguments);
   llvm::Error checkArguments(Arguments arguments) const;

@@ -66,7 +66,8 @@ Expected<Kernel::HostFunction> Kernel::loadOnHost() {
     using sys::Memory;
     std::error_code error;
     sys::OwningMemoryBlock block(Memory::allocateMappedMemory(
-        binary.code.size(), nullptr, Memory::MF_READ | Memory::MF_WRITE, error));
+        binary.code.size(), nullptr, Memory::MF_READ | Memory::MF_WRITE,
+        error));
     if (!error) {
       copy(binary.code, static_cast<char *>(block.base()));
       error = Memory::protectMappedMemory(block.getMemoryBlock(),

@@ -74,8 +74,8 @@ struct LaunchSpec {
   std::vector<Expr> scalars;
 };
 
-/// A function, compiled for one target. Its buffers are numbered: the arguments,
-/// and then the entries of `bufferBytes`.
+/// A function, compiled for one target. Its buffers are numbered: the
+/// arguments, and then the entries of `bufferBytes`.
 struct Plan {
   std::string target;
   int64_t fusedOps = 0;

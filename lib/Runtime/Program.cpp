@@ -12,14 +12,17 @@ bool bmmjit::canRun(const cuda::Device &device, StringRef target) {
   int capability = 0;
   if (!target.consume_front("sm_") || target.consumeInteger(10, capability))
     return false;
-  // Code for sm_90 counts on Hopper's shared memory, which later cards may lack.
-  return capability == 90 ? device.capability == 90 : capability <= device.capability;
+  // Code for sm_90 counts on Hopper's shared memory, which later cards may
+  // lack.
+  return capability == 90 ? device.capability == 90
+                          : capability <= device.capability;
 }
 
 Expected<DLDevice> Program::locate(Arguments arguments) const {
   if (arguments.size() != numArguments)
-    return fail(BMM_INVALID_ARGUMENT, "the function takes {0} arguments, but got {1}",
-                numArguments, arguments.size());
+    return fail(BMM_INVALID_ARGUMENT,
+                "the function takes {0} arguments, but got {1}", numArguments,
+                arguments.size());
   for (auto [index, tensor] : enumerate(arguments))
     if (tensor.ndim < 0 || (tensor.ndim && !tensor.shape))
       return fail(BMM_INVALID_ARGUMENT, "argument {0} has no shape", index);
@@ -37,7 +40,8 @@ Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments) {
     append_range(signature, getShape(tensor));
     append_range(signature, getStrides(tensor));
   }
-  StringRef key(reinterpret_cast<char *>(signature.data()), signature.size_in_bytes());
+  StringRef key(reinterpret_cast<char *>(signature.data()),
+                signature.size_in_bytes());
   {
     std::lock_guard lock(mutex);
     if (auto known = executables.find(key); known != executables.end()) {
@@ -46,8 +50,8 @@ Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments) {
     }
   }
 
-  // Other calls go on meanwhile. Two threads may both plan, but the kernel cache
-  // lets only one compile.
+  // Other calls go on meanwhile. Two threads may both plan, but the kernel
+  // cache lets only one compile.
   Expected<const cuda::Device *> gpu = cuda::Device::find(*device);
   if (!gpu)
     return gpu.takeError();
@@ -55,8 +59,8 @@ Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments) {
   if (!plan)
     return plan.takeError();
   std::shared_ptr<Executable> executable;
-  if (Error error =
-          Executable::bind(std::move(*plan), arguments, *gpu).moveInto(executable))
+  if (Error error = Executable::bind(std::move(*plan), arguments, *gpu)
+                        .moveInto(executable))
     return error;
   // Plans are quick to make again from cached kernels.
   constexpr size_t kMaxExecutables = 4096;
@@ -90,7 +94,8 @@ private:
   Expected<Plan> getPlan(Arguments, const cuda::Device *gpu) override {
     SmallVector<StringRef> targets;
     for (const Plan &plan : plans) {
-      if (plan.arguments.size() == numArguments && plan.results.size() == numResults &&
+      if (plan.arguments.size() == numArguments &&
+          plan.results.size() == numResults &&
           (gpu ? canRun(*gpu, plan.target) : plan.target == "cpu"))
         return plan;
       targets.push_back(plan.target);

@@ -13,7 +13,8 @@ namespace bmmjit {
 class Program {
 public:
   /// A program that runs the plans of an artifact.
-  static llvm::Expected<std::unique_ptr<Program>> load(llvm::StringRef artifact);
+  static llvm::Expected<std::unique_ptr<Program>>
+  load(llvm::StringRef artifact);
 
   Program(size_t numArguments, size_t numResults)
       : numArguments(numArguments), numResults(numResults) {}
@@ -31,7 +32,8 @@ protected:
   /// Checks the number of arguments, and that they are on one device.
   llvm::Expected<DLDevice> locate(Arguments arguments) const;
 
-  virtual llvm::Expected<Plan> getPlan(Arguments arguments, const cuda::Device *gpu) = 0;
+  virtual llvm::Expected<Plan> getPlan(Arguments arguments,
+                                       const cuda::Device *gpu) = 0;
 
 private:
   std::mutex mutex;

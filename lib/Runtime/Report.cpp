@@ -15,7 +15,8 @@ llvm::StringRef bmmjit::getEnvironment(const char *name) {
   return std::getenv(name);
 }
 
-std::error_code bmmjit::writeFile(const llvm::Twine &path, llvm::StringRef contents) {
+std::error_code bmmjit::writeFile(const llvm::Twine &path,
+                                  llvm::StringRef contents) {
   std::error_code error;
   llvm::raw_fd_ostream file(path.str(), error);
   if (error)

@@ -195,15 +195,17 @@ bool Problem::fitsIn32Bits() const {
     outputs *= loop + 1 < sizes.size() ? double(*getConstant(size)) : 1;
   }
   return outputs < kMaxOffset &&
-         llvm::all_of(getOperands(), [&](const Operand &operand) {
-           double span = 0;
-           for (auto [size, stride] : llvm::zip(sizes, operand.strides))
-             span += getConstant(stride)
-                         ? std::abs(double(*getConstant(stride))) *
-                               double(*getConstant(size) - 1)
-                         : kMaxOffset;
-           return span < kMaxOffset;
-         });
+         llvm::all_of(
+             getOperands(),
+             [&](const Operand &operand) {
+               double span = 0;
+               for (auto [size, stride] : llvm::zip(sizes, operand.strides))
+                 span += getConstant(stride)
+                             ? std::abs(double(*getConstant(stride))) *
+                                   double(*getConstant(size) - 1)
+                             : kMaxOffset;
+               return span < kMaxOffset;
+             });
 }
 
 void Problem::transpose() {

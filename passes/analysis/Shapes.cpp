@@ -163,9 +163,8 @@ LogicalResult ShapeAnalysis::run() {
     if (isa<RankedTensorType>(argument.getType()) &&
         failed(checkSizes(argument, getSizes(argument))))
       return failure();
-  WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
-    return visit(op);
-  });
+  WalkResult walk =
+      function.walk([&](Operation *op) -> WalkResult { return visit(op); });
   return failure(walk.wasInterrupted());
 }
 
@@ -252,9 +251,9 @@ LogicalResult ShapeAnalysis::visitBroadcast(BroadcastOp op) {
     if (op.getInput().getType().getDimSize(source) == 1)
       continue;
     if (!requireEqual(op, from[source], to[dim]))
-      return op.emitOpError() << "cannot stretch a size of "
-                              << *getConstant(from[source]) << " to "
-                              << *getConstant(to[dim]);
+      return op.emitOpError()
+             << "cannot stretch a size of " << *getConstant(from[source])
+             << " to " << *getConstant(to[dim]);
     strides[dim] = layout.strides[source];
   }
   layouts[op] = {layout.buffer, strides, layout.align};

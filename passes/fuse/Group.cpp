@@ -14,9 +14,8 @@ namespace {
 class GroupEmitter {
 public:
   explicit GroupEmitter(Group &group)
-      : group(group), loops(group.space.getLoops()),
-        builder(group.ops.back()), scalar(builder.getContext()),
-        body(std::make_unique<Block>()) {
+      : group(group), loops(group.space.getLoops()), builder(group.ops.back()),
+        scalar(builder.getContext()), body(std::make_unique<Block>()) {
     scalar.setInsertionPointToStart(body.get());
   }
 
@@ -39,11 +38,11 @@ public:
 
     if (!escaping.empty()) {
       YieldOp::create(scalar, loc, yielded);
-      auto fused = FusedOp::create(
-          builder, loc, resultTypes, factors, inputs,
-          builder.getAffineMapArrayAttr(maps),
-          group.product ? group.product.getPrecision() : Precision::Full,
-          ScheduleAttr());
+      auto fused = FusedOp::create(builder, loc, resultTypes, factors, inputs,
+                                   builder.getAffineMapArrayAttr(maps),
+                                   group.product ? group.product.getPrecision()
+                                                 : Precision::Full,
+                                   ScheduleAttr());
       fused.getRegion().push_back(body.release());
       for (auto [value, result] : llvm::zip(escaping, resultOf))
         value.replaceAllUsesWith(
@@ -99,7 +98,8 @@ private:
     Value &element = reads[{tensor, expand(tensor, indexing).second}];
     if (!element) {
       inputs.push_back(addOperand(tensor, indexing));
-      element = body->addArgument(getElementTypeOrSelf(tensor), tensor.getLoc());
+      element =
+          body->addArgument(getElementTypeOrSelf(tensor), tensor.getLoc());
     }
     return element;
   }
@@ -130,8 +130,9 @@ private:
     for (auto [index, input] : llvm::enumerate(pointwise.getInputs())) {
       Value element = elements.lookup(input);
       if (!element)
-        element = read(input, Group::getOperandIndexing(
-                                  pointwise, index, group.indexings[pointwise]));
+        element =
+            read(input, Group::getOperandIndexing(pointwise, index,
+                                                  group.indexings[pointwise]));
       mapping.map(pointwise.getBody()->getArgument(index), element);
     }
     for (Operation &inner : pointwise.getBody()->without_terminator())

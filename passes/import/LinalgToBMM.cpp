@@ -3,8 +3,8 @@
 #include "passes/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
@@ -159,8 +159,9 @@ static Value importElementwise(ImplicitLocOpBuilder &builder, LinalgOp op,
   // A size that no input has comes from a broadcast afterwards.
   SmallVector<int64_t> shape(type.getRank(), 1);
   for (Value input : inputs)
-    for (auto [size, own] : llvm::zip(
-             llvm::reverse(shape), llvm::reverse(getTensorType(input).getShape())))
+    for (auto [size, own] :
+         llvm::zip(llvm::reverse(shape),
+                   llvm::reverse(getTensorType(input).getShape())))
       if (own != 1)
         size = own;
   for (auto [size, declared] : llvm::zip(shape, type.getShape()))
@@ -172,10 +173,12 @@ static Value importElementwise(ImplicitLocOpBuilder &builder, LinalgOp op,
         IRMapping mapping;
         mapping.map(elements, args);
         for (auto [use, constant] : scalars)
-          mapping.map(use, builder.clone(*constant.getDefiningOp())->getResult(0));
+          mapping.map(use,
+                      builder.clone(*constant.getDefiningOp())->getResult(0));
         for (Operation &inner : op.getBlock()->without_terminator())
           builder.clone(inner, mapping);
-        return mapping.lookup(op.getBlock()->getTerminator()->getOperand(index));
+        return mapping.lookup(
+            op.getBlock()->getTerminator()->getOperand(index));
       });
   if (result.getType() == type)
     return result;
@@ -199,7 +202,8 @@ static bool isZero(Value tensor) {
 /// the factors.
 static bool multipliesAndAdds(LinalgOp op) {
   Block *body = op.getBlock();
-  auto add = body->getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
+  auto add =
+      body->getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
   if (!add || !llvm::is_contained(add->getOperands(), body->getArgument(2)))
     return false;
   auto mul = add->getOperand(add.getLhs() == body->getArgument(2))
@@ -217,21 +221,24 @@ static bool multipliesAndAdds(LinalgOp op) {
 
 static bool isImportableContraction(LinalgOp op) {
   if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
-      op.getNumReductionLoops() != 1 ||
-      op.getBlock()->getNumArguments() != 3 || !multipliesAndAdds(op))
+      op.getNumReductionLoops() != 1 || op.getBlock()->getNumArguments() != 3 ||
+      !multipliesAndAdds(op))
     return false;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   for (auto [operand, map] : llvm::zip(op->getOperands(), maps))
     if (!isImportable(operand, map))
       return false;
   for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
-    bool lhs = maps[0].isFunctionOfDim(loop), rhs = maps[1].isFunctionOfDim(loop);
+    bool lhs = maps[0].isFunctionOfDim(loop),
+         rhs = maps[1].isFunctionOfDim(loop);
     bool summed = iterator == utils::IteratorType::reduction;
     if (summed == maps[2].isFunctionOfDim(loop) ||
         !(summed ? lhs && rhs : lhs || rhs))
       return false;
   }
-  auto element = [&](unsigned i) { return op.getBlock()->getArgument(i).getType(); };
+  auto element = [&](unsigned i) {
+    return op.getBlock()->getArgument(i).getType();
+  };
   return maps[2].isProjectedPermutation() && element(0) == element(1) &&
          (element(2) == element(0) || element(2) == getSumType(element(0)));
 }
@@ -243,7 +250,8 @@ static Value importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
 
   // M and N are the innermost loops that only one factor follows. Where there
   // is none, a loop that nothing follows stands in, and gets size 1.
-  SmallVector<unsigned> resultLoops = getLoops(maps[2]), batch = resultLoops, ks;
+  SmallVector<unsigned> resultLoops = getLoops(maps[2]), batch = resultLoops,
+                        ks;
   op.getReductionDims(ks);
   auto takeLoopNotIn = [&](AffineMap other, unsigned spare) {
     for (unsigned &loop : llvm::reverse(batch))
@@ -279,18 +287,21 @@ static Value importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
   Type element = type.getElementType();
   Value product = alignTo(
       builder,
-      createMatmul(builder, builder.getLoc(),
-                   type.clone(shape, accumulates ? getSumType(element) : element),
-                   lhs, rhs),
+      createMatmul(
+          builder, builder.getLoc(),
+          type.clone(shape, accumulates ? getSumType(element) : element), lhs,
+          rhs),
       AffineMap::get(op.getNumLoops(), 0, indices, builder.getContext()),
       resultLoops);
   if (!accumulates)
     return product;
   return createPointwise(
-      builder, type, {product, init}, [&](Block::BlockArgListType args) -> Value {
+      builder, type, {product, init},
+      [&](Block::BlockArgListType args) -> Value {
         if (!isHalf(element))
           return arith::AddFOp::create(builder, args[0], args[1]);
-        Value addend = arith::ExtFOp::create(builder, args[0].getType(), args[1]);
+        Value addend =
+            arith::ExtFOp::create(builder, args[0].getType(), args[1]);
         return arith::TruncFOp::create(
             builder, element, arith::AddFOp::create(builder, args[0], addend));
       });
@@ -356,9 +367,11 @@ static SmallVector<Value> importSplat(ImplicitLocOpBuilder &builder,
   auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
   if (!splat || !isImportable(op.getType()))
     return {};
-  return {createPointwise(builder, op.getType(), {}, [&](Block::BlockArgListType) {
-    return arith::ConstantOp::create(builder, splat.getSplatValue<TypedAttr>());
-  })};
+  return {
+      createPointwise(builder, op.getType(), {}, [&](Block::BlockArgListType) {
+        return arith::ConstantOp::create(builder,
+                                         splat.getSplatValue<TypedAttr>());
+      })};
 }
 
 namespace {

@@ -23,7 +23,9 @@ static Type withElement(Type type, Type element) {
   return vector ? vector.clone(element) : element;
 }
 
-static bool isFloat(Val value) { return isa<FloatType>(value.getElementType()); }
+static bool isFloat(Val value) {
+  return isa<FloatType>(value.getElementType());
+}
 
 Type Val::getElementType() const { return getElementTypeOrSelf(getType()); }
 
@@ -207,9 +209,11 @@ Val Emitter::constant(TypedAttr value) {
   return {*this, known};
 }
 
-Val Emitter::callIntrinsic(const Twine &name, Type type, ArrayRef<Val> operands) {
+Val Emitter::callIntrinsic(const Twine &name, Type type,
+                           ArrayRef<Val> operands) {
   return {*this, LLVM::CallIntrinsicOp::create(*this, type, getStringAttr(name),
-                                               unwrap(operands)).getResult(0)};
+                                               unwrap(operands))
+                     .getResult(0)};
 }
 
 Vals Emitter::wrap(ValueRange values) {

@@ -1,7 +1,7 @@
 //===- Emitter.h - Writing kernels as C++ expressions -----------*- C++ -*-===//
 //
-// A thin layer over OpBuilder: `a * 4 + b` builds arith ops, and lambdas are the
-// bodies of scf ops. C++ loops unroll; Emitter::loop does not.
+// A thin layer over OpBuilder: `a * 4 + b` builds arith ops, and lambdas are
+// the bodies of scf ops. C++ loops unroll; Emitter::loop does not.
 //
 //===----------------------------------------------------------------------===//
 

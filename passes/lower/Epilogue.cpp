@@ -38,11 +38,13 @@ SmallVector<Vals> Epilogue::compute(ArrayRef<Val> sums, ArrayRef<Val> pieces) {
   for (size_t run = 0; run < layout.runs.size(); ++run) {
     Vals arguments(sums.take_front(run + 1).take_back());
     for (const Operand &input : kernel.inputs) {
-      size_t count = input.follows(layout.axis)
-                         ? layout.width / getPieceWidth(kernel, input, layout.axis,
-                                                        layout.width)
-                         : 1;
-      arguments.push_back(joinPieces(input, pieces.take_front(count), layout.width));
+      size_t count =
+          input.follows(layout.axis)
+              ? layout.width /
+                    getPieceWidth(kernel, input, layout.axis, layout.width)
+              : 1;
+      arguments.push_back(
+          joinPieces(input, pieces.take_front(count), layout.width));
       pieces = pieces.drop_front(count);
     }
     for (auto [runs, value] :
@@ -89,10 +91,11 @@ Val bmm::pin(Val value) {
   Vals elements;
   for (int64_t i = 0; i < value.getWidth(); ++i)
     elements.emplace_back(
-        e, LLVM::InlineAsmOp::create(
-               e, type, ValueRange{value[i]}, "", type.isF64() ? "=d,0" : "=f,0",
-               /*has_side_effects=*/true, /*is_align_stack=*/false,
-               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-               .getResult(0));
+        e,
+        LLVM::InlineAsmOp::create(
+            e, type, ValueRange{value[i]}, "", type.isF64() ? "=d,0" : "=f,0",
+            /*has_side_effects=*/true, /*is_align_stack=*/false,
+            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+            .getResult(0));
   return concat(elements);
 }

@@ -37,9 +37,9 @@ public:
       : kernel(kernel), layout(layout) {}
   virtual ~Sink() = default;
 
-  /// `outputs` has a list of runs for each output. `origin` is the tile's, moved
-  /// by the offset of the chunk with number `chunk`. By default each thread
-  /// stores its own runs.
+  /// `outputs` has a list of runs for each output. `origin` is the tile's,
+  /// moved by the offset of the chunk with number `chunk`. By default each
+  /// thread stores its own runs.
   virtual void store(const Coord &origin, Val chunk, ArrayRef<Vals> outputs);
 
 protected:

@@ -18,7 +18,8 @@ static bool isDiscontinuous(Operation *op) {
 Evaluator::Evaluator(Kernel &kernel) : kernel(kernel) {
   if (!kernel.target.isGpu() || kernel.op.getExactRounding())
     return;
-  for (Operation &op : llvm::reverse(kernel.op.getBody()->without_terminator())) {
+  for (Operation &op :
+       llvm::reverse(kernel.op.getBody()->without_terminator())) {
     Value result = op.getResult(0);
     if (isHalf(result.getType()) ||
         (result.getType().isF32() &&
@@ -52,15 +53,17 @@ Vals Evaluator::evaluate(ArrayRef<Val> arguments, int64_t vectorWidth) {
         kernel.op.getExactRounding() ? round(value, result.getType()) : value;
   }
 
-  return llvm::map_to_vector(body->getTerminator()->getOperands(), [&](Value v) {
-    if (auto argument = dyn_cast<BlockArgument>(v))
-      return arguments[argument.getArgNumber()];
-    if (!isHalf(v.getType()))
-      return values[v];
-    // A final cast need not be undone and done again.
-    auto cast = v.getDefiningOp<arith::TruncFOp>();
-    return convertFloat(kernel.target, values[cast ? cast.getIn() : v], v.getType());
-  });
+  return llvm::map_to_vector(
+      body->getTerminator()->getOperands(), [&](Value v) {
+        if (auto argument = dyn_cast<BlockArgument>(v))
+          return arguments[argument.getArgNumber()];
+        if (!isHalf(v.getType()))
+          return values[v];
+        // A final cast need not be undone and done again.
+        auto cast = v.getDefiningOp<arith::TruncFOp>();
+        return convertFloat(kernel.target, values[cast ? cast.getIn() : v],
+                            v.getType());
+      });
 }
 
 Val Evaluator::evaluate(Operation *op) {
@@ -106,7 +109,8 @@ static Operation *matchOnePlus(Operation *op) {
 static bool endsAsBF16(Operation *op) {
   return op->getResult(0).getType().isBF16() ||
          llvm::all_of(op->getUsers(), [](Operation *user) {
-           return isa<arith::TruncFOp>(user) && user->getResult(0).getType().isBF16();
+           return isa<arith::TruncFOp>(user) &&
+                  user->getResult(0).getType().isBF16();
          });
 }
 
@@ -147,8 +151,9 @@ Val Evaluator::evaluatePrecise(Operation *op) {
 Val Evaluator::cloneOnVectors(Operation *op) {
   SmallVector<Value> operands;
   for (Value source : op->getOperands())
-    operands.push_back(isDiscontinuous(op) ? round(values[source], source.getType())
-                                           : values[source]);
+    operands.push_back(isDiscontinuous(op)
+                           ? round(values[source], source.getType())
+                           : values[source]);
   Operation *clone = kernel.e.clone(*op);
   clone->setOperands(operands);
   clone->getResult(0).setType(

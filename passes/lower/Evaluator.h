@@ -14,7 +14,8 @@ class Evaluator {
 public:
   explicit Evaluator(Kernel &kernel);
 
-  /// Maps a vector of `width` elements for each argument to one for each output.
+  /// Maps a vector of `width` elements for each argument to one for each
+  /// output.
   Vals evaluate(ArrayRef<Val> arguments, int64_t width);
 
 private:

@@ -42,8 +42,8 @@ static SmallVector<Type> getParameterTypes(KernelOp op, unsigned addressSpace) {
       op.getPartial() + llvm::count_if(op.getSizes(), ShapedType::isDynamic);
   for (AccessAttr access : accesses)
     scalars += llvm::count_if(access.getStrides(), ShapedType::isDynamic);
-  SmallVector<Type> types(
-      accesses.size(), LLVM::LLVMPointerType::get(op.getContext(), addressSpace));
+  SmallVector<Type> types(accesses.size(), LLVM::LLVMPointerType::get(
+                                               op.getContext(), addressSpace));
   types.append(scalars, IntegerType::get(op.getContext(), 64));
   return types;
 }
@@ -86,7 +86,8 @@ Kernel::Kernel(KernelOp op, ModuleOp module)
   } else {
     Val slots(e, function.getArgument(0));
     for (auto [slot, type] : llvm::enumerate(getParameterTypes(op, 0)))
-      parameters.push_back(e.emit<LLVM::LoadOp>(type, advance(slots, slot * 8)));
+      parameters.push_back(
+          e.emit<LLVM::LoadOp>(type, advance(slots, slot * 8)));
   }
   unpack(parameters);
 }

@@ -74,7 +74,8 @@ public:
   /// The number of matrices in the batch.
   Val countBatches();
 
-  /// The coordinates of (m, n) in matrix `batch`, at the start of its part of K.
+  /// The coordinates of (m, n) in matrix `batch`, at the start of its part of
+  /// K.
   Coord locate(Val batch, Val m, Val n);
 
 private:

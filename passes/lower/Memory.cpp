@@ -44,15 +44,15 @@ Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
     Coord from = at.moved(axis, i);
     for (Axis clamped : {Axis::M, Axis::N, Axis::K})
       if (operand.follows(clamped) && !(clamped == Axis::K && insideK))
-        along(from, clamped) =
-            min(along(from, clamped),
-                kernel.size(clamped) - (clamped == axis && !masked ? piece : 1));
+        along(from, clamped) = min(
+            along(from, clamped),
+            kernel.size(clamped) - (clamped == axis && !masked ? piece : 1));
     Val address = operand.getAddress(from);
     pieces.push_back(masked ? e.emit<LLVM::MaskedLoadOp>(
                                   type, address,
                                   getTailMask(kernel, from, axis, piece),
                                   e.zero(type), /*alignment=*/1u)
- : load(address, type));
+                            : load(address, type));
   }
   return pieces;
 }
@@ -93,8 +93,9 @@ static Val packToBF16(Val vector) {
   int64_t width = vector.getWidth();
   Vals pairs;
   for (int64_t i = 0; i < width; i += 2)
-    pairs.push_back(e.callIntrinsic("llvm.nvvm.ff2bf16x2.rn", VectorType::get(2, e.getBF16Type()),
-                                    {vector[std::min(i + 1, width - 1)], vector[i]}));
+    pairs.push_back(e.callIntrinsic(
+        "llvm.nvvm.ff2bf16x2.rn", VectorType::get(2, e.getBF16Type()),
+        {vector[std::min(i + 1, width - 1)], vector[i]}));
   return slice(concat(pairs), 0, width);
 }
 

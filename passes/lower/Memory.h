@@ -1,7 +1,8 @@
 //===- Memory.h - Reading and writing operands ------------------*- C++ -*-===//
 //
-// A *run* is `width` adjacent elements along an axis, which starts at a multiple
-// of `width`. It is moved in the widest pieces that the operand allows.
+// A *run* is `width` adjacent elements along an axis, which starts at a
+// multiple of `width`. It is moved in the widest pieces that the operand
+// allows.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,12 +28,13 @@ Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
 
 inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
                    Axis axis, int64_t width, bool insideK = true) {
-  return joinPieces(operand, loadPieces(kernel, operand, at, axis, width, insideK), width);
+  return joinPieces(
+      operand, loadPieces(kernel, operand, at, axis, width, insideK), width);
 }
 
 /// Stores the elements of `run` that lie inside M and N.
-void storeRun(Kernel &kernel, const Operand &operand, const Coord &at, Axis axis,
-              Val run);
+void storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
+              Axis axis, Val run);
 
 /// Converts between float types, rounding to nearest.
 Val convertFloat(const Target &target, Val value, Type element);

@@ -57,8 +57,12 @@ static Val withSignOf(Val x, Val sign) {
 }
 
 /// Both keep a NaN.
-static Val atMost(Val x, double bound) { return select(x > bound, x.like(bound), x); }
-static Val atLeast(Val x, double bound) { return select(x < bound, x.like(bound), x); }
+static Val atMost(Val x, double bound) {
+  return select(x > bound, x.like(bound), x);
+}
+static Val atLeast(Val x, double bound) {
+  return select(x < bound, x.like(bound), x);
+}
 
 /// (n, p) with e^x = 2^n (1 + p), for an `x` of moderate size.
 static std::pair<Val, Val> reduceExp(Val x, const Format &format) {
@@ -88,8 +92,9 @@ Val precise::log(Val x) {
   Val bits = select(subnormal, x * std::ldexp(1, format.fraction), x)
                  .bitcast(format.bits);
   // x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
-  Val exponent = (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >>
-                 format.fraction;
+  Val exponent =
+      (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >>
+      format.fraction;
   Val f = (bits - (exponent << format.fraction)).bitcast(format.real) - 1;
   Val n = exponent.to(x.emitter().getI32Type()).to(format.real) -
           select(subnormal, x.like(format.fraction), 0);
@@ -116,11 +121,11 @@ Val precise::tanh(Val x) {
 
 Val precise::erf(Val x) {
   // erf(x) / x - 1 in x^2 on [0, 1], and log erfc(x) on [1, 4].
-  constexpr double kNear[] = {0.128379166,   -0.37612626,     0.112836003,
-                              -0.0268544462, 0.00518953661,   -0.000802085211,
+  constexpr double kNear[] = {0.128379166,   -0.37612626,   0.112836003,
+                              -0.0268544462, 0.00518953661, -0.000802085211,
                               7.88915349e-05};
-  constexpr double kFar[] = {0.000188036793, -1.12957835,  -0.633219898,
-                             -0.108418547,   0.0252082404, -0.00420455588,
+  constexpr double kFar[] = {0.000188036793, -1.12957835,    -0.633219898,
+                             -0.108418547,   0.0252082404,   -0.00420455588,
                              0.000441335229, -2.16867575e-05};
   Val size = magnitude(x);
   Format format(x);
@@ -148,8 +153,9 @@ static Val apply(StringRef intrinsic, ArrayRef<Val> operands) {
   Emitter &e = operands[0].emitter();
   Vals results;
   for (int64_t i = 0; i < operands[0].getWidth(); ++i)
-    results.push_back(e.callIntrinsic("llvm.nvvm." + intrinsic, e.getF32Type(),
-                                      llvm::map_to_vector(operands, [&](Val v) { return v[i]; })));
+    results.push_back(e.callIntrinsic(
+        "llvm.nvvm." + intrinsic, e.getF32Type(),
+        llvm::map_to_vector(operands, [&](Val v) { return v[i]; })));
   return concat(results);
 }
 
@@ -171,7 +177,8 @@ Val fast::roughTanh(Val x) {
   Vals results;
   for (int64_t i = 0; i < x.getWidth(); ++i)
     results.push_back(e.emit<LLVM::TanhOp>(
-        x[i], LLVM::FastmathFlagsAttr::get(e.getContext(), LLVM::FastmathFlags::afn)));
+        x[i], LLVM::FastmathFlagsAttr::get(e.getContext(),
+                                           LLVM::FastmathFlags::afn)));
   return concat(results);
 }
 

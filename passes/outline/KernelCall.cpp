@@ -39,15 +39,15 @@ getTensorMaps(const Problem &problem, const Schedule &schedule) {
     Axis inner = getFreeAxis(index), outer = Axis::K;
     if (traits.isKMajor(index))
       std::swap(inner, outer);
-    maps.push_back(describe(problem, problem.factors[index], index, inner, outer,
-                            slabs.rowBytes / traits.factors[index].bytes,
+    maps.push_back(describe(problem, problem.factors[index], index, inner,
+                            outer, slabs.rowBytes / traits.factors[index].bytes,
                             slabs.rows / slabs.sharers));
   }
   for (auto [index, route] : llvm::enumerate(layout.chunks.routes))
     if (route == ChunkLayout::Route::Tma)
-      maps.push_back(describe(problem, problem.outputs[index],
-                              2 + problem.inputs.size() + index, Axis::N, Axis::M,
-                              layout.chunks.columns, ChunkLayout::kRows));
+      maps.push_back(describe(
+          problem, problem.outputs[index], 2 + problem.inputs.size() + index,
+          Axis::N, Axis::M, layout.chunks.columns, ChunkLayout::kRows));
   return maps;
 }
 
@@ -67,7 +67,8 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
   // Persistent: each block walks over the tiles.
   int64_t cores = getUsableCores(target, cluster.volume());
   return getAffineConstantExpr(
-      std::min(getConstant(blocks).value_or(cores), cores), problem.getContext());
+      std::min(getConstant(blocks).value_or(cores), cores),
+      problem.getContext());
 }
 
 KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,

@@ -30,13 +30,13 @@ std::string bmm::getKernelName(KernelOp kernel) {
   StringRef role = kernel.getPartial() ? "partial"
                    : factors == 2      ? "matmul"
                    : factors == 1      ? "combine"
-                   : kernel.getBody()->without_terminator().empty() ? "copy"
-                                                                    : "pointwise";
-  return llvm::formatv("bmm_{0}{1}{2:$[_]}_{3}_{4}_{5}", role,
-                       functions.empty() ? "" : "_",
-                       llvm::make_range(functions.begin(), functions.end()),
-                       first.getElement(), stringifyFamily(schedule.family),
-                       schedule.tile);
+                   : kernel.getBody()->without_terminator().empty()
+                       ? "copy"
+                       : "pointwise";
+  return llvm::formatv(
+      "bmm_{0}{1}{2:$[_]}_{3}_{4}_{5}", role, functions.empty() ? "" : "_",
+      llvm::make_range(functions.begin(), functions.end()), first.getElement(),
+      stringifyFamily(schedule.family), schedule.tile);
 }
 
 namespace {
@@ -78,7 +78,8 @@ public:
     target = Target::get(targetAttr);
     Schedule schedule = op.getSchedule()->getValue();
     Problem problem = Problem::get(op, shapes);
-    if (Objection objection = Scheduler(problem, nullptr, target).check(schedule))
+    if (Objection objection =
+            Scheduler(problem, nullptr, target).check(schedule))
       return op.emitOpError() << "has an illegal schedule: " << *objection;
 
     Results results;
@@ -96,8 +97,9 @@ public:
     schedule.repack = Repack::None;
     if (!steps.combine)
       return launch(steps.main, schedule, {}, op.getBody(), results);
-    steps.combine->factors[0].buffer = launch(
-        steps.main, schedule, steps.partLength, nullptr, {getBuffer(steps.main)})[0];
+    steps.combine->factors[0].buffer =
+        launch(steps.main, schedule, steps.partLength, nullptr,
+               {getBuffer(steps.main)})[0];
     return launchHelper(*steps.combine, op.getBody(), results);
   }
 
@@ -113,15 +115,17 @@ private:
   static Result getBuffer(const Problem &problem) {
     const Problem::Operand &output = problem.outputs[0];
     AffineExpr size = problem.sizes[0] * output.strides[0];
-    return {RankedTensorType::get(getConstant(size).value_or(ShapedType::kDynamic),
-                                  output.element),
-            {size}};
+    return {
+        RankedTensorType::get(getConstant(size).value_or(ShapedType::kDynamic),
+                              output.element),
+        {size}};
   }
 
   SmallVector<Value> createEmpty(const Results &results) {
     return llvm::map_to_vector(results, [&](const Result &result) -> Value {
       SmallVector<Value> sizes;
-      for (auto [size, extent] : llvm::zip(result.type.getShape(), result.sizes))
+      for (auto [size, extent] :
+           llvm::zip(result.type.getShape(), result.sizes))
         if (ShapedType::isDynamic(size))
           sizes.push_back(materialize(extent));
       return tensor::EmptyOp::create(builder, result.type, sizes);
@@ -138,7 +142,8 @@ private:
                  : tensor::DimOp::create(builder, source, dim).getResult();
     }
     auto binary = cast<AffineBinaryOpExpr>(extent);
-    Value lhs = materialize(binary.getLHS()), rhs = materialize(binary.getRHS());
+    Value lhs = materialize(binary.getLHS()),
+          rhs = materialize(binary.getRHS());
     if (extent.getKind() == AffineExprKind::Add)
       return arith::AddIOp::create(builder, lhs, rhs);
     if (extent.getKind() == AffineExprKind::Mul)
@@ -201,7 +206,8 @@ private:
 
     // The launch takes the symbols that it uses, numbered as they come.
     llvm::SetVector<AffineExpr> used;
-    for (AffineExpr extent : llvm::concat<AffineExpr>(call.scalars, dynamicSizes))
+    for (AffineExpr extent :
+         llvm::concat<AffineExpr>(call.scalars, dynamicSizes))
       extent.walk([&](AffineExpr part) {
         if (isa<AffineSymbolExpr>(part))
           used.insert(part);
@@ -215,8 +221,8 @@ private:
     auto toMap = [&](ArrayRef<AffineExpr> extents) {
       return AffineMapAttr::get(AffineMap::get(
           0, symbols.size(),
-          llvm::map_to_vector(extents,
-                              [&](AffineExpr e) { return e.replace(renumbering); }),
+          llvm::map_to_vector(
+              extents, [&](AffineExpr e) { return e.replace(renumbering); }),
           op.getContext()));
     };
 
@@ -267,7 +273,8 @@ static LogicalResult outlineFunction(func::FuncOp function,
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
     if (isa<MatmulOpInterface, PointwiseOp>(op))
       return op->emitOpError("is not fused; run --bmm-fuse and --bmm-schedule");
-    if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && !shapes.isFree(reshape))
+    if (auto reshape = dyn_cast<ReshapeOp>(op);
+        reshape && !shapes.isFree(reshape))
       return op->emitOpError("needs a copy; run --bmm-schedule");
     auto fused = dyn_cast<FusedOp>(op);
     if (!fused)

@@ -8,7 +8,8 @@ using namespace mlir::bmm;
 namespace {
 
 class CpuModel : public FamilyModel {
-  Objection checkProblem(const Workload &, const Target &target) const override {
+  Objection checkProblem(const Workload &,
+                         const Target &target) const override {
     if (target.isGpu())
       return "the cpu family needs the target cpu";
     return std::nullopt;
@@ -20,7 +21,8 @@ class CpuModel : public FamilyModel {
     if (schedule.pingpong || schedule.stages != 1 ||
         schedule.workers.volume() != 1 || schedule.cluster.volume() != 1)
       return "the cpu family has no workers, stages, clusters or pingpong";
-    if (tile.m > 8 || tile.n > 64 || !llvm::isPowerOf2_64(tile.n) || tile.k != 1)
+    if (tile.m > 8 || tile.n > 64 || !llvm::isPowerOf2_64(tile.n) ||
+        tile.k != 1)
       return "a cpu tile is up to 8 rows of a power of two up to 64, with a K "
              "of 1";
     return std::nullopt;

@@ -59,7 +59,8 @@ Workload::Workload(KernelOp kernel)
        llvm::enumerate(kernel.getFactors().getAsRange<AccessAttr>()))
     tensorMappable[index] =
         traits.factors[index].unit &&
-        traits.batchRank - llvm::count(factor.getStrides().drop_back(3), 0) <= 3;
+        traits.batchRank - llvm::count(factor.getStrides().drop_back(3), 0) <=
+            3;
 }
 
 int64_t bmm::getUsableCores(const Target &target, int64_t size) {

@@ -66,7 +66,9 @@ ChunkLayout::ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
   for (const OperandTraits &output : traits.outputs) {
     bool staged = output.half && output.unit == Axis::N && columns >= 16;
     bool tma = hasTma && output.vector == 8 && traits.batchRank <= 3;
-    routes.push_back(!staged ? Route::Direct : tma ? Route::Tma : Route::Staged);
+    routes.push_back(!staged ? Route::Direct
+                     : tma   ? Route::Tma
+                             : Route::Staged);
     bytesPerWarp += staged ? kBuffers * getBufferBytes() : 0;
   }
 }
@@ -85,9 +87,10 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     int64_t extent = factor ? schedule.tile.n : schedule.tile.m;
     int64_t sharers = factor ? schedule.cluster.m : schedule.cluster.n;
     int64_t width = std::gcd(factor ? columns : kRows, kRowBytes / 2);
-    slabs[factor] = traits.isKMajor(factor)
-                        ? Slabs{kRowBytes, extent, 1, sharers}
-                        : Slabs{width * 2, schedule.tile.k, extent / width, sharers};
+    slabs[factor] =
+        traits.isKMajor(factor)
+            ? Slabs{kRowBytes, extent, 1, sharers}
+            : Slabs{width * 2, schedule.tile.k, extent / width, sharers};
   }
   stageBytes = slabs[0].getBytes() + slabs[1].getBytes();
 
@@ -98,9 +101,10 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     chunks.routes.assign(chunks.routes.size(), ChunkLayout::Route::Direct);
     chunks.bytesPerWarp = 0;
   }
-  stagingOffset = llvm::alignTo(std::max(schedule.stages * stageBytes,
-                                         ExchangeLayout(traits, schedule).bytes),
-                                1024);
+  stagingOffset =
+      llvm::alignTo(std::max(schedule.stages * stageBytes,
+                             ExchangeLayout(traits, schedule).bytes),
+                    1024);
   barrierOffset = stagingOffset + consumers * 4 * chunks.bytesPerWarp;
   sharedBytes = barrierOffset + 2 * schedule.stages * 8;
 }
@@ -125,10 +129,11 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
   // but not yet stored. Wide epilogues get the whole file.
   int64_t registers = accumulators * traits.getSumBytes() / 4 + 64;
   for (unsigned factor : {0, 1})
-    if (traits.factors[factor].half && (!mma || traits.factors[factor].vector == 1))
+    if (traits.factors[factor].half &&
+        (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
-  registers += 8 * std::max<int64_t>(
-                       0, traits.inputs.size() + traits.outputs.size() - 3);
+  registers += 8 * std::max<int64_t>(0, traits.inputs.size() +
+                                            traits.outputs.size() - 3);
   blocksPerCore = std::clamp<int64_t>(65536 / (registers * threads), 1, 4);
 
   if (mma)

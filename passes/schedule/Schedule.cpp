@@ -54,8 +54,10 @@ static LogicalResult scheduleFunction(func::FuncOp function,
   WalkResult walk = function.walk([&](FusedOp op) -> WalkResult {
     Scheduler scheduler(Problem::get(op, shapes), op.getBody(), target);
     if (!op.getSchedule())
-      op.setScheduleAttr(ScheduleAttr::get(op.getContext(), scheduler.choose()));
-    else if (Objection objection = scheduler.check(op.getSchedule()->getValue()))
+      op.setScheduleAttr(
+          ScheduleAttr::get(op.getContext(), scheduler.choose()));
+    else if (Objection objection =
+                 scheduler.check(op.getSchedule()->getValue()))
       return op.emitOpError() << "has an illegal schedule: " << *objection;
     return WalkResult::advance();
   });
@@ -89,7 +91,8 @@ struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
       return {};
     }
     return TargetAttr::getChecked(emit, &getContext(), StringRef(target),
-                                  int64_t(0), int64_t(0), int64_t(0), int64_t(0));
+                                  int64_t(0), int64_t(0), int64_t(0),
+                                  int64_t(0));
   }
 };
 

@@ -40,7 +40,8 @@ static int64_t countOps(Block *epilogue) {
                .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
                .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
                      arith::DivFOp>([](auto) { return 6; })
-               .Default([](Operation *other) { return !isOptionalRounding(other); });
+               .Default(
+                   [](Operation *other) { return !isOptionalRounding(other); });
   return ops;
 }
 
@@ -118,9 +119,9 @@ double Scheduler::estimateOthers(const Workload &work,
                           (transposes ? kTransposing : 1);
   }
   if (work.partial)
-    time += kLaunch + getDramTime(target, work.outputBytes / kL2OverDram +
-                                              whole.inputBytes +
-                                              whole.outputBytes);
+    time +=
+        kLaunch + getDramTime(target, work.outputBytes / kL2OverDram +
+                                          whole.inputBytes + whole.outputBytes);
   return time;
 }
 
@@ -152,7 +153,8 @@ void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
 
   // As many parts as fill a whole number of waves.
   for (int64_t waves : {1, 2, 4}) {
-    int64_t parts = std::min({target.cores * waves / blocks, steps, int64_t(512)});
+    int64_t parts =
+        std::min({target.cores * waves / blocks, steps, int64_t(512)});
     if (parts > schedule.split) {
       schedule.split = parts;
       consider(schedule);
@@ -176,7 +178,8 @@ void Scheduler::considerFamily(Schedule variant) {
 /// The factors that `family` would run better on, or only on, after a copy.
 static Repack getUsefulRepack(Family family, const Workload &work) {
   unsigned useful = 0;
-  for (unsigned index = 0; work.traits.factors.size() == 2 && index < 2; ++index) {
+  for (unsigned index = 0; work.traits.factors.size() == 2 && index < 2;
+       ++index) {
     const OperandTraits &factor = work.traits.factors[index];
     bool kMajor = factor.unit == Axis::K;
     bool small = 16 * work.factorBytes[index] < work.factorBytes[1 - index];

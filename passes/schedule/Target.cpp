@@ -26,9 +26,10 @@ constexpr Target kArchitectures[] = {
 
 Target Target::get(TargetAttr attr) {
   int capability = *parseTargetName(attr.getName());
-  Target target = *llvm::find_if(
-      llvm::reverse(kArchitectures),
-      [&](const Target &row) { return row.capability <= capability; });
+  Target target =
+      *llvm::find_if(llvm::reverse(kArchitectures), [&](const Target &row) {
+        return row.capability <= capability;
+      });
   target.capability = capability;
   target.hasWgmma = attr.getName() == "sm_90a";
   for (auto [figure, given] : {std::pair(&target.cores, attr.getCores()),

@@ -119,7 +119,8 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    double rate = double(target.tensorMacs) * (target.capability == 90 ? 0.65 : 1);
+    double rate =
+        double(target.tensorMacs) * (target.capability == 90 ? 0.65 : 1);
     double read =
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * 2) / 128;
     return overlap(double(tile.volume()) / rate, read);
@@ -167,8 +168,9 @@ class SimtModel : public TiledModel {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     int64_t bytes = work.traits.getSumBytes();
     double rate = double(bytes == 8 ? target.f64Macs : target.f32Macs);
-    double read = double((tile.m * workers.n + tile.n * workers.m) * tile.k *
-                         bytes) / 512;
+    double read =
+        double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
+        512;
     return overlap(double(tile.volume()) / rate + read / 4, read * 2);
   }
 };

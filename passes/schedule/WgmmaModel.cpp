@@ -67,15 +67,18 @@ class WgmmaModel : public FamilyModel {
       int64_t rows, workers;
       bool pingpong;
     };
-    constexpr Shape kShapes[] = {{64, 1, false},  {64, 1, true},
-                                 {128, 2, false}, {128, 1, true},
+    constexpr Shape kShapes[] = {{64, 1, false},
+                                 {64, 1, true},
+                                 {128, 2, false},
+                                 {128, 1, true},
                                  {256, 2, false}};
     int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[0].bytes;
     for (Shape shape : kShapes) {
       if (shape.rows >= 2 * work.m && shape.rows > 64)
         continue;
       for (int64_t n : {8, 16, 32, 48, 64, 96, 112, 128, 160, 192, 208, 256}) {
-        Schedule schedule{Family::Wgmma, {shape.rows, n, depth}, {shape.workers}};
+        Schedule schedule{
+            Family::Wgmma, {shape.rows, n, depth}, {shape.workers}};
         schedule.pingpong = shape.pingpong;
         if (!shape.pingpong || work.countTiles(shape.rows, n) > target.cores)
           addClusters(work, target, schedule, yield);
@@ -119,7 +122,8 @@ class WgmmaModel : public FamilyModel {
     // from shared memory, at 128 bytes a clock.
     auto area = double(tile.m * tile.n);
     double multiply = area * 64 / double(target.tensorMacs);
-    double read = area / double(layout.columns) / 64 * double(64 + layout.columns);
+    double read =
+        area / double(layout.columns) / 64 * double(64 + layout.columns);
     double fetched = 0;
     for (const WgmmaLayout::Slabs &slabs : layout.slabs)
       fetched += double(slabs.getBytes()) / double(slabs.sharers);
@@ -130,12 +134,14 @@ class WgmmaModel : public FamilyModel {
     double storeOps = 0;
     for (ChunkLayout::Route route : layout.chunks.routes)
       storeOps += route == ChunkLayout::Route::Tma ? 2 : 12;
-    double finish = kTileClocks + getExchangeClocks(schedule) +
-                    area / double(cluster.k) *
-                        (double(work.epilogueOps) + storeOps) / 100;
-    double clocks = schedule.pingpong
-                        ? rounds * overlap(steps * step, (steps * step + finish) / 2) + finish
-                        : rounds * (steps * step + finish);
+    double finish =
+        kTileClocks + getExchangeClocks(schedule) +
+        area / double(cluster.k) * (double(work.epilogueOps) + storeOps) / 100;
+    double clocks =
+        schedule.pingpong
+            ? rounds * overlap(steps * step, (steps * step + finish) / 2) +
+                  finish
+            : rounds * (steps * step + finish);
     return kLaunch +
            overlap(clocks / (double(target.mhz) * kSustainedClock),
                    getDramTime(target, getDramBytes(work, schedule, target)));

@@ -13,16 +13,18 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 [[noreturn]] static void raise(const char *type, const std::string &message) {
-  nb::str text = nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(message.data(), Py_ssize_t(message.size()), "replace"));
-  PyErr_SetObject(nb::module_::import_("bmm_jit.errors").attr(type).ptr(), text.ptr());
+  nb::str text = nb::steal<nb::str>(PyUnicode_DecodeUTF8(
+      message.data(), Py_ssize_t(message.size()), "replace"));
+  PyErr_SetObject(nb::module_::import_("bmm_jit.errors").attr(type).ptr(),
+                  text.ptr());
   throw nb::python_error();
 }
 
 static void check(BmmError *raw) {
   if (!raw)
     return;
-  std::unique_ptr<BmmError, decltype(&bmmErrorDestroy)> error(raw, bmmErrorDestroy);
+  std::unique_ptr<BmmError, decltype(&bmmErrorDestroy)> error(raw,
+                                                              bmmErrorDestroy);
   BmmErrorKind kind = bmmErrorGetKind(raw);
   raise(kind == BMM_INVALID_PROGRAM    ? "CompileError"
         : kind == BMM_INVALID_ARGUMENT ? "ArgumentError"
@@ -58,7 +60,8 @@ public:
         throw nb::python_error();
     } else {
       // A capsule that is never consumed frees its tensor when it dies.
-      PyObject *capsule = capsules.emplace_back(framework.attr("export")(object)).ptr();
+      PyObject *capsule =
+          capsules.emplace_back(framework.attr("export")(object)).ptr();
       if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
         tensor = static_cast<DLManagedTensorVersioned *>(
                      PyCapsule_GetPointer(capsule, "dltensor_versioned"))
@@ -74,8 +77,8 @@ public:
   void addArguments(const nb::tuple &arguments) {
     for (nb::handle argument : arguments) {
       if (!findExchange(argument) && !nb::hasattr(argument, "__dlpack__"))
-        raise("ArgumentError", "argument " + std::to_string(tensors.size()) + " is a " +
-                                   nb::inst_name(argument).c_str() +
+        raise("ArgumentError", "argument " + std::to_string(tensors.size()) +
+                                   " is a " + nb::inst_name(argument).c_str() +
                                    ", not a DLPack tensor");
       add(argument);
     }
@@ -90,16 +93,16 @@ private:
 
 /// Takes results and workspace from the framework's own allocator.
 struct Allocator {
-  static void *allocate(void *context, int32_t index, DLDevice, DLDataType dtype,
-                        int32_t ndim, const int64_t *shape) {
+  static void *allocate(void *context, int32_t index, DLDevice,
+                        DLDataType dtype, int32_t ndim, const int64_t *shape) {
     nb::gil_scoped_acquire lock;
     auto &self = *static_cast<Allocator *>(context);
     try {
       nb::list sizes;
       for (int32_t dim = 0; dim < ndim; ++dim)
         sizes.append(shape[dim]);
-      nb::object tensor =
-          self.views.framework.attr("empty")(self.like, sizes, dtype.code, dtype.bits);
+      nb::object tensor = self.views.framework.attr("empty")(
+          self.like, sizes, dtype.code, dtype.bits);
       if (index == BMM_WORKSPACE)
         self.workspace = tensor;
       else
@@ -127,8 +130,8 @@ public:
     for (const auto &[option, value] : options)
       list.push_back({option.c_str(), value.c_str()});
     BmmProgram *raw = nullptr;
-    check(bmmProgramCompile(source.c_str(), source.size(), name.c_str(), list.data(),
-                            list.size(), &raw));
+    check(bmmProgramCompile(source.c_str(), source.size(), name.c_str(),
+                            list.data(), list.size(), &raw));
     return Program(raw);
   }
 
@@ -139,27 +142,31 @@ public:
   }
 
   nb::list run(const nb::tuple &arguments, nb::handle framework) {
-    nb::handle first = arguments.empty() ? nb::none() : nb::handle(arguments[0]);
+    nb::handle first =
+        arguments.empty() ? nb::none() : nb::handle(arguments[0]);
     Allocator allocator{Views(framework), first};
-    check(call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
-      void *stream = count ? getStream(first, tensors[0].device, framework) : nullptr;
-      nb::gil_scoped_release unlock;
-      BmmError *error = bmmProgramRun(program.get(), tensors, count, stream,
-                                      Allocator::allocate, &allocator);
-      if (allocator.exception) {
-        bmmErrorDestroy(error);
-        std::rethrow_exception(allocator.exception);
-      }
-      return error;
-    }));
+    check(
+        call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
+          void *stream =
+              count ? getStream(first, tensors[0].device, framework) : nullptr;
+          nb::gil_scoped_release unlock;
+          BmmError *error = bmmProgramRun(program.get(), tensors, count, stream,
+                                          Allocator::allocate, &allocator);
+          if (allocator.exception) {
+            bmmErrorDestroy(error);
+            std::rethrow_exception(allocator.exception);
+          }
+          return error;
+        }));
     return allocator.results;
   }
 
   void prepare(const nb::tuple &arguments, nb::handle framework) {
-    check(call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
-      nb::gil_scoped_release unlock;
-      return bmmProgramPrepare(program.get(), tensors, count);
-    }));
+    check(
+        call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
+          nb::gil_scoped_release unlock;
+          return bmmProgramPrepare(program.get(), tensors, count);
+        }));
   }
 
   std::string describe(const nb::tuple &arguments, nb::handle framework) {
@@ -167,9 +174,11 @@ public:
     auto receive = [](void *context, const char *text, size_t size) {
       static_cast<std::string *>(context)->assign(text, size);
     };
-    check(call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
-      return bmmProgramDescribe(program.get(), tensors, count, receive, &json);
-    }));
+    check(
+        call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
+          return bmmProgramDescribe(program.get(), tensors, count, receive,
+                                    &json);
+        }));
     return json;
   }
 
@@ -184,7 +193,8 @@ private:
     return function(views.tensors.data(), views.tensors.size());
   }
 
-  static void *getStream(nb::handle tensor, DLDevice device, nb::handle framework) {
+  static void *getStream(nb::handle tensor, DLDevice device,
+                         nb::handle framework) {
     void *stream = nullptr;
     if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged)
       return stream;
@@ -202,7 +212,8 @@ private:
 } // namespace
 
 NB_MODULE(_native, module) {
-  // Programs that a framework's caches hold at exit are no leak worth a warning.
+  // Programs that a framework's caches hold at exit are no leak worth a
+  // warning.
   nb::set_leak_warnings(false);
   module.attr("version") = bmmGetVersion();
   module.def("add_assembler", bmmAddAssembler, "path"_a);
@@ -215,7 +226,8 @@ NB_MODULE(_native, module) {
         {"cublas_calls", bmmGetCount(BMM_CUBLAS_CALLS)}};
   });
   nb::class_<Program>(module, "Program")
-      .def_static("compile", &Program::compile, "source"_a, "name"_a, "options"_a)
+      .def_static("compile", &Program::compile, "source"_a, "name"_a,
+                  "options"_a)
       .def_static("load", &Program::load, "artifact"_a)
       .def("run", &Program::run, "arguments"_a, "framework"_a)
       .def("prepare", &Program::prepare, "arguments"_a, "framework"_a)

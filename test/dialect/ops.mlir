@@ -28,12 +28,12 @@ func.func @views(%x: tensor<2x3xf16>, %n: index) {
 }
 
 // CHECK-LABEL: @scheduled
-// CHECK: bmm.fused product(%arg0, %arg0) maps
+// CHECK: bmm.fused product(%arg0, %arg0)
 // CHECK-SAME: schedule #bmm.schedule<family = wgmma, tile = 64x8x64, stages = 4, split = 2, cluster = 1x1x2, swap = true, repack = lhs>
 func.func @scheduled(%a: tensor<8x8xf16>) {
   %0 = bmm.fused product(%a, %a)
-      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       schedule #bmm.schedule<swap = true, repack = lhs, family = wgmma, tile = 64x8x64, stages = 4, split = 2, cluster = 1x1x2>
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<8x8xf16>, tensor<8x8xf16>) -> tensor<8x8xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32

@@ -8,11 +8,13 @@
 using namespace bmmjit;
 
 static Plan makePlan() {
-  Plan plan{.target = "cpu", .nodes = {{Node::Constant, 4, 0}, {Node::Mul, 0, 0}}};
+  Plan plan{.target = "cpu",
+            .nodes = {{Node::Constant, 4, 0}, {Node::Mul, 0, 0}}};
   plan.bufferBytes = {1};
   plan.results = {{{{kDLFloat, 32, 1}, {0}}, 0}};
   plan.launches = {{.kernel = 0, .blocks = 0, .buffers = {0}}};
-  plan.kernels = {std::make_shared<Kernel>(Binary{.name = "k", .code = "code"})};
+  plan.kernels = {
+      std::make_shared<Kernel>(Binary{.name = "k", .code = "code"})};
   return plan;
 }
 
@@ -42,8 +44,9 @@ TEST(Artifact, RefusesEveryTruncationAndEveryFlippedBit) {
 TEST(Artifact, NamesANewerVersion) {
   std::string bytes = writeArtifact({makePlan()});
   bytes[8] = 9;
-  EXPECT_EQ(getRefusal(bytes),
-            "the artifact has format version 9, but this bmm-jit reads version 1");
+  EXPECT_EQ(
+      getRefusal(bytes),
+      "the artifact has format version 9, but this bmm-jit reads version 1");
 }
 
 TEST(Artifact, RefusesIndicesOutOfRange) {

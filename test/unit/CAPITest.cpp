@@ -21,7 +21,8 @@ static void *giveContext(void *context, int32_t, DLDevice, DLDataType, int32_t,
 static std::pair<int, std::string> consume(BmmError *error) {
   if (!error)
     return {};
-  std::pair<int, std::string> seen(bmmErrorGetKind(error), bmmErrorGetMessage(error));
+  std::pair<int, std::string> seen(bmmErrorGetKind(error),
+                                   bmmErrorGetMessage(error));
   bmmErrorDestroy(error);
   return seen;
 }
@@ -32,13 +33,15 @@ class CAPI : public WithScratchCache {
 protected:
   void SetUp() override {
     WithScratchCache::SetUp();
-    ASSERT_EQ(bmmProgramCompile(kSquare.data(), kSquare.size(), "square.mlir", nullptr, 0,
-                                &program), nullptr);
+    ASSERT_EQ(bmmProgramCompile(kSquare.data(), kSquare.size(), "square.mlir",
+                                nullptr, 0, &program),
+              nullptr);
   }
   ~CAPI() override { bmmProgramDestroy(program); }
 
   std::pair<int, std::string> run(void *memory) {
-    return consume(bmmProgramRun(program, &argument, 1, nullptr, giveContext, memory));
+    return consume(
+        bmmProgramRun(program, &argument, 1, nullptr, giveContext, memory));
   }
 
   BmmProgram *program = nullptr;
@@ -52,7 +55,8 @@ protected:
 TEST_F(CAPI, RunsAndThenFindsItsPlan) {
   EXPECT_EQ(run(output.data()).second, "");
   EXPECT_EQ(output, (Matrix{7, 10, 15, 22}));
-  uint64_t hits = bmmGetCount(BMM_MEMORY_HITS), compiles = bmmGetCount(BMM_COMPILES);
+  uint64_t hits = bmmGetCount(BMM_MEMORY_HITS),
+           compiles = bmmGetCount(BMM_COMPILES);
   run(output.data());
   EXPECT_EQ(bmmGetCount(BMM_MEMORY_HITS), hits + 1);
   EXPECT_EQ(bmmGetCount(BMM_COMPILES), compiles);
@@ -68,7 +72,8 @@ TEST_F(CAPI, TakesNegativeStridesAndAByteOffset) {
 
 TEST_F(CAPI, ReportsTheAllocatorsFailureAndGoesOn) {
   EXPECT_EQ(run(nullptr).first, BMM_OUT_OF_MEMORY);
-  EXPECT_EQ(run(&output[1]).second, "the allocator's memory is not aligned to 16 bytes");
+  EXPECT_EQ(run(&output[1]).second,
+            "the allocator's memory is not aligned to 16 bytes");
   EXPECT_EQ(run(output.data()).first, 0);
 }
 
@@ -79,7 +84,8 @@ TEST_F(CAPI, RefusesAnUnknownDevice) {
 
 TEST_F(CAPI, ABadProgramIsAnErrorAndNoProgram) {
   BmmProgram *bad = program;
-  auto [kind, message] = consume(bmmProgramCompile("what", 4, "bad.mlir", nullptr, 0, &bad));
+  auto [kind, message] =
+      consume(bmmProgramCompile("what", 4, "bad.mlir", nullptr, 0, &bad));
   EXPECT_EQ(kind, BMM_INVALID_PROGRAM);
   EXPECT_TRUE(message.starts_with("bad.mlir:1:1: error:")) << message;
   EXPECT_EQ(bad, nullptr);

@@ -26,7 +26,9 @@ protected:
     return get(cache, key);
   }
 
-  std::string getPath(llvm::StringRef key) { return DiskCache(folder.c_str()).getPath(key); }
+  std::string getPath(llvm::StringRef key) {
+    return DiskCache(folder.c_str()).getPath(key);
+  }
 
   std::atomic<int> compiles = 0;
 };
@@ -60,7 +62,8 @@ TEST_F(Cache, AnEntryUnderAnotherNameIsAMiss) {
 
 TEST_F(Cache, AFailureIsNotKept) {
   KernelCache cache;
-  auto failed = cache.getOrCompile("a", [] { return fail(BMM_SYSTEM_FAILURE, "no"); });
+  auto failed =
+      cache.getOrCompile("a", [] { return fail(BMM_SYSTEM_FAILURE, "no"); });
   EXPECT_EQ(llvm::toString(failed.takeError()), "no");
   EXPECT_EQ(get(cache, "a"), "code of a");
 }
@@ -71,7 +74,9 @@ TEST_F(Cache, AFolderThatAnyoneCanWriteToIsNotTrusted) {
   testing::internal::CaptureStderr();
   getAfresh("a");
   getAfresh("a");
-  EXPECT_EQ(llvm::StringRef(testing::internal::GetCapturedStderr()).count("other users"), 1u);
+  EXPECT_EQ(llvm::StringRef(testing::internal::GetCapturedStderr())
+                .count("other users"),
+            1u);
   EXPECT_EQ(compiles, 3);
 }
 

@@ -10,8 +10,10 @@ using namespace bmmjit;
 using reference::Tensor;
 
 /// The one result of a function of no arguments.
-static std::vector<double> evaluate(const std::string &type, const std::string &body) {
-  Source source{"func.func @f() -> " + type + " {\n" + body + "\nreturn %r : " + type + "}"};
+static std::vector<double> evaluate(const std::string &type,
+                                    const std::string &body) {
+  Source source{"func.func @f() -> " + type + " {\n" + body +
+                "\nreturn %r : " + type + "}"};
   Compilation compilation = llvm::cantFail(Compilation::start(source));
   std::vector<double> values;
   auto results = reference::interpret(compilation.getFunction(), {});
@@ -46,6 +48,7 @@ TEST(Reference, ComparisonNamesTheWrongElement) {
   for (double wrong : {1.001, double(NAN), double(INFINITY)}) {
     Tensor actual = expected;
     actual.data[5].real = wrong;
-    EXPECT_TRUE(compare(actual, expected, 1e-5).complaint.starts_with("element [1, 2] is"));
+    EXPECT_TRUE(compare(actual, expected, 1e-5)
+                    .complaint.starts_with("element [1, 2] is"));
   }
 }

@@ -14,7 +14,9 @@ protected:
     ASSERT_FALSE(llvm::sys::fs::createUniqueDirectory("bmm-test", folder));
     setenv("BMM_CACHE_DIR", folder.c_str(), /*replace=*/1);
   }
-  void TearDown() override { EXPECT_FALSE(llvm::sys::fs::remove_directories(folder)); }
+  void TearDown() override {
+    EXPECT_FALSE(llvm::sys::fs::remove_directories(folder));
+  }
 
   llvm::SmallString<128> folder;
 };

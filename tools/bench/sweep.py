@@ -55,7 +55,9 @@ class Problem:
                 33 if element == "f32" else 37
             ):
                 layout = source.choice(["nn", "nt", "nt", "tn"])
-                return Problem(batch, m, n, k, element, layout, source.choice(["", "", "gelu", "add"]))
+                return Problem(
+                    batch, m, n, k, element, layout, source.choice(["", "", "gelu", "add"])
+                )
 
     def __str__(self) -> str:
         sizes = f"{self.batch}x{self.m}x{self.n}x{self.k}"
@@ -66,7 +68,9 @@ class Problem:
         return [(self.batch, self.m, self.k), (self.batch, self.k, self.n), *extra[self.epilogue]]
 
     def inputs(self) -> list[torch.Tensor]:
-        xs = [torch.randn(shape, device="cuda", dtype=DTYPES[self.element]) for shape in self.shapes()]
+        xs = [
+            torch.randn(shape, device="cuda", dtype=DTYPES[self.element]) for shape in self.shapes()
+        ]
         xs[1] *= self.k**-0.5
         for index, order in enumerate(self.layout):
             if order == "t":

@@ -14,12 +14,16 @@ using reference::Tensor;
 constexpr StringLiteral kMagic = "\x93NUMPY";
 
 static mlir::Type getStoredType(mlir::Type element) {
-  return element.isBF16() ? mlir::Float32Type::get(element.getContext()) : element;
+  return element.isBF16() ? mlir::Float32Type::get(element.getContext())
+                          : element;
 }
 
 /// As in "f4".
 static std::string getTypeCode(mlir::Type type) {
-  return formatv("{0}{1}", type.isInteger(1) ? 'b' : type.isInteger() ? 'i' : 'f',
+  return formatv("{0}{1}",
+                 type.isInteger(1)  ? 'b'
+                 : type.isInteger() ? 'i'
+                                    : 'f',
                  mlir::bmm::getByteWidth(type));
 }
 
@@ -34,7 +38,8 @@ static std::optional<SmallVector<int64_t>> parseShape(StringRef text) {
   SmallVector<int64_t> shape;
   for (StringRef size : split(text.split(')').first, ','))
     if (!size.trim().empty() &&
-        (size.trim().getAsInteger(10, shape.emplace_back()) || shape.back() < 0))
+        (size.trim().getAsInteger(10, shape.emplace_back()) ||
+         shape.back() < 0))
       return std::nullopt;
   return shape;
 }
@@ -45,7 +50,8 @@ static Tensor fromFortranOrder(const Tensor &stored) {
   auto from = mlir::computeStrides(reversed);
   auto to = to_vector(reverse(mlir::computeStrides(stored.shape)));
   for (auto [index, scalar] : enumerate(stored.data))
-    tensor.data[mlir::linearize(mlir::delinearize(int64_t(index), from), to)] = scalar;
+    tensor.data[mlir::linearize(mlir::delinearize(int64_t(index), from), to)] =
+        scalar;
   return tensor;
 }
 
@@ -54,14 +60,17 @@ Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
     return fail(BMM_INVALID_ARGUMENT, "not a .npy file");
   size_t start = bytes.starts_with("\x01") ? 4 : 6;
   size_t length = bytes.size() < start ? 0
-                  : start == 4         ? support::endian::read16le(bytes.data() + 2)
-                                       : support::endian::read32le(bytes.data() + 2);
+                  : start == 4 ? support::endian::read16le(bytes.data() + 2)
+                               : support::endian::read32le(bytes.data() + 2);
   if (bytes.size() < start + length)
     return fail(BMM_INVALID_ARGUMENT, "the file is truncated in its header");
-  StringRef header = bytes.substr(start, length), data = bytes.substr(start + length);
-  StringRef descr = findValue(header, "descr").substr(1).take_until(
-      [](char c) { return c == '\'' || c == '"'; });
-  std::optional<SmallVector<int64_t>> shape = parseShape(findValue(header, "shape"));
+  StringRef header = bytes.substr(start, length),
+            data = bytes.substr(start + length);
+  StringRef descr = findValue(header, "descr").substr(1).take_until([](char c) {
+    return c == '\'' || c == '"';
+  });
+  std::optional<SmallVector<int64_t>> shape =
+      parseShape(findValue(header, "shape"));
   if (descr.size() < 3 || !shape)
     return fail(BMM_INVALID_ARGUMENT, "the header is malformed");
 
@@ -70,16 +79,17 @@ Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
   if (code[0] == 'u')
     code[0] = 'i';
   if (code != getTypeCode(stored))
-    return fail(BMM_INVALID_ARGUMENT, "it holds '{0}', but {1} needs '<{2}'", descr,
-                element, getTypeCode(stored));
+    return fail(BMM_INVALID_ARGUMENT, "it holds '{0}', but {1} needs '<{2}'",
+                descr, element, getTypeCode(stored));
   size_t width = mlir::bmm::getByteWidth(stored);
   uint64_t needed = width;
   for (uint64_t size : *shape)
     needed = SaturatingMultiply(needed, size);
   if (data.size() < needed)
-    return fail(BMM_INVALID_ARGUMENT,
-                "the file is truncated: its shape needs {0} bytes, but it has {1}",
-                needed, data.size());
+    return fail(
+        BMM_INVALID_ARGUMENT,
+        "the file is truncated: its shape needs {0} bytes, but it has {1}",
+        needed, data.size());
 
   std::string little = data.take_front(needed).str();
   for (size_t at = 0; descr.front() == '>' && at < needed; at += width)

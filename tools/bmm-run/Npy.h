@@ -10,7 +10,8 @@ namespace bmmjit {
 
 /// Reads an array of `element`, in either byte order and either memory order.
 /// NumPy has no bf16, so that is read from, and written as, float32.
-llvm::Expected<reference::Tensor> parseNpy(llvm::StringRef bytes, mlir::Type element);
+llvm::Expected<reference::Tensor> parseNpy(llvm::StringRef bytes,
+                                           mlir::Type element);
 
 std::string formatNpy(reference::Tensor tensor);
 

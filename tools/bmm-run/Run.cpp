@@ -26,23 +26,28 @@ enum class Emit { Nothing, Llvm, Ptx, Cubin, Artifact };
 struct Flags {
   cl::OptionCategory category{"bmm-run options"};
   cl::cat ours{category};
-  cl::opt<std::string> file{cl::Positional, cl::Required, ours, cl::desc("<file.mlir>")};
+  cl::opt<std::string> file{cl::Positional, cl::Required, ours,
+                            cl::desc("<file.mlir>")};
   cl::list<std::string> targets{
       "target", cl::CommaSeparated, ours,
       cl::desc("cpu, sm_90a or sm_NN; by default the first GPU, or else the "
                "CPU. An artifact may have several")};
-  cl::opt<std::string> entry{"entry", ours, cl::desc("The function to compile")};
+  cl::opt<std::string> entry{"entry", ours,
+                             cl::desc("The function to compile")};
   cl::opt<std::string> schedule{
-      "schedule", ours, cl::desc("A #bmm.schedule<...> to use for every product")};
+      "schedule", ours,
+      cl::desc("A #bmm.schedule<...> to use for every product")};
   cl::opt<bool> exactRounding{"exact-rounding", ours,
                               cl::desc("Round after every 16-bit op")};
   cl::opt<Emit> emit{
-      "emit", ours, cl::init(Emit::Nothing), cl::desc("Write code, and run nothing"),
-      cl::values(clEnumValN(Emit::Llvm, "llvm", "LLVM IR"),
-                 clEnumValN(Emit::Ptx, "ptx", "PTX"),
-                 clEnumValN(Emit::Cubin, "cubin",
-                            "A cubin; further kernels go to OUT.1, OUT.2, ..."),
-                 clEnumValN(Emit::Artifact, "artifact", "Code and launch plan"))};
+      "emit", ours, cl::init(Emit::Nothing),
+      cl::desc("Write code, and run nothing"),
+      cl::values(
+          clEnumValN(Emit::Llvm, "llvm", "LLVM IR"),
+          clEnumValN(Emit::Ptx, "ptx", "PTX"),
+          clEnumValN(Emit::Cubin, "cubin",
+                     "A cubin; further kernels go to OUT.1, OUT.2, ..."),
+          clEnumValN(Emit::Artifact, "artifact", "Code and launch plan"))};
   cl::list<std::string> outputs{
       "o", ours, cl::value_desc("OUT"),
       cl::desc("The file for --emit; without it, a .npy file for each result")};
@@ -51,8 +56,10 @@ struct Flags {
       cl::desc("For each argument in turn: its data, or the shape of random "
                "data. By default the data are random, and each ? is 64")};
   cl::opt<unsigned> seed{"seed", ours, cl::desc("The seed of random data")};
-  cl::opt<bool> check{"check", ours, cl::desc("Compare with the reference interpreter")};
-  cl::opt<bool> bench{"bench", ours, cl::desc("Time the first call and later ones")};
+  cl::opt<bool> check{"check", ours,
+                      cl::desc("Compare with the reference interpreter")};
+  cl::opt<bool> bench{"bench", ours,
+                      cl::desc("Time the first call and later ones")};
 };
 
 } // namespace
@@ -79,9 +86,11 @@ static Error publish(StringRef path, StringRef contents) {
 static Error emitCode(const Flags &flags, const Source &source,
                       ArrayRef<std::string> targets) {
   std::string path = flags.outputs.empty() ? "-" : flags.outputs[0];
-  if (flags.check || flags.bench || !flags.inputs.empty() || flags.outputs.size() > 1)
-    return createStringError("--emit runs nothing: it takes no --check, --bench "
-                             "or --input, and one -o");
+  if (flags.check || flags.bench || !flags.inputs.empty() ||
+      flags.outputs.size() > 1)
+    return createStringError(
+        "--emit runs nothing: it takes no --check, --bench "
+        "or --input, and one -o");
   if (flags.emit >= Emit::Cubin && path == "-" && isatty(STDOUT_FILENO))
     return createStringError("the output is binary; name a file with -o");
   if (flags.emit == Emit::Artifact) {
@@ -94,7 +103,8 @@ static Error emitCode(const Flags &flags, const Source &source,
   }
 
   if (flags.emit != Emit::Llvm && targets[0] == "cpu")
-    return createStringError("PTX and cubins need a GPU target, such as --target=sm_90a");
+    return createStringError(
+        "PTX and cubins need a GPU target, such as --target=sm_90a");
   Expected<DraftPlan> draft = draftAheadOfTime(source, targets[0]);
   if (!draft)
     return draft.takeError();
@@ -109,7 +119,8 @@ static Error emitCode(const Flags &flags, const Source &source,
     return publish(path, join(codes, "\n"));
   for (auto [index, cubin] : enumerate(codes))
     if (Error error = publish(
-            index && path != "-" ? path + "." + std::to_string(index) : path, cubin))
+            index && path != "-" ? path + "." + std::to_string(index) : path,
+            cubin))
       return error;
   return Error::success();
 }
@@ -118,14 +129,15 @@ static Error emitCode(const Flags &flags, const Source &source,
 // Running
 //===----------------------------------------------------------------------===//
 
-/// Floats are multiples of 1/16 from -1 to 1. Their sums are exact in any order,
-/// so a comparison in the epilogue cannot fall differently by chance.
+/// Floats are multiples of 1/16 from -1 to 1. Their sums are exact in any
+/// order, so a comparison in the epilogue cannot fall differently by chance.
 static Expected<Tensor> drawTensor(mlir::Type element, ArrayRef<int64_t> shape,
                                    std::mt19937 &random) {
   double bytes = sizeof(reference::Scalar);
   for (int64_t size : shape)
     bytes *= double(size);
-  if (bytes > double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGE_SIZE)) / 2)
+  if (bytes >
+      double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGE_SIZE)) / 2)
     return createStringError("random data of that shape do not fit in memory");
   Tensor tensor(element, shape);
   for (reference::Scalar &scalar : tensor.data) {
@@ -138,21 +150,23 @@ static Expected<Tensor> drawTensor(mlir::Type element, ArrayRef<int64_t> shape,
   return tensor;
 }
 
-static Expected<Tensor> makeArgument(mlir::RankedTensorType type, StringRef input,
-                                     std::mt19937 &random) {
+static Expected<Tensor> makeArgument(mlir::RankedTensorType type,
+                                     StringRef input, std::mt19937 &random) {
   constexpr int64_t kDefaultSize = 64;
   SmallVector<int64_t> shape(type.getShape());
   replace(shape, mlir::ShapedType::kDynamic, kDefaultSize);
   if (!input.empty()) {
     shape.clear();
     if (any_of(split(input, 'x'), [&](StringRef size) {
-          return size.getAsInteger(10, shape.emplace_back()) || shape.back() < 0;
+          return size.getAsInteger(10, shape.emplace_back()) ||
+                 shape.back() < 0;
         })) {
       Expected<std::string> bytes = readFile(input);
       if (!bytes)
         return bytes.takeError();
       Expected<Tensor> tensor = parseNpy(*bytes, type.getElementType());
-      return tensor ? std::move(tensor) : createFileError(input, tensor.takeError());
+      return tensor ? std::move(tensor)
+                    : createFileError(input, tensor.takeError());
     }
   }
   return drawTensor(type.getElementType(), shape, random);
@@ -167,11 +181,15 @@ static Expected<double> printSchedules(Program &program, Arguments arguments) {
   json::Value ops = cantFail(json::parse(*text));
   for (const json::Value &value : *ops.getAsArray()) {
     const json::Object &op = *value.getAsObject();
-    auto sizes = map_to_vector(ArrayRef{"batch", "m", "n", "k"},
-                               [&](StringRef key) { return *op.getInteger(key); });
+    auto sizes =
+        map_to_vector(ArrayRef{"batch", "m", "n", "k"},
+                      [&](StringRef key) { return *op.getInteger(key); });
     bool product = *op.getBoolean("product");
-    flops += product ? 2 * double(product_of(ArrayRef(sizes).drop_back())) * double(sizes[3]) : 0;
-    outs() << formatv("{0} {1:$[x]} on {2}: {3}\n", product ? "product" : "pointwise",
+    flops += product ? 2 * double(product_of(ArrayRef(sizes).drop_back())) *
+                           double(sizes[3])
+                     : 0;
+    outs() << formatv("{0} {1:$[x]} on {2}: {3}\n",
+                      product ? "product" : "pointwise",
                       make_range(sizes.begin(), sizes.end() - !product),
                       *op.getString("target"), *op.getString("schedule"));
   }
@@ -184,14 +202,16 @@ static Error benchmark(Runner &runner, double firstCall, double flops) {
   for (int64_t calls = 1; rounds.size() < 9;) {
     if (Error error = runner.time(calls).moveInto(rounds.emplace_back()))
       return error;
-    calls = std::clamp<int64_t>(int64_t(kRoundMicroseconds / rounds.back()), 1, 10'000);
+    calls = std::clamp<int64_t>(int64_t(kRoundMicroseconds / rounds.back()), 1,
+                                10'000);
   }
   sort(rounds);
   double median = rounds[rounds.size() / 2];
-  outs() << formatv("first call:  {0:F1} ms (kernels compiled: {1}, read from disk: {2})\n"
-                    "cached call: {3:F1} us ({4:F1} GFLOP/s)\n",
-                    firstCall / 1e3, getCount(BMM_COMPILES), getCount(BMM_DISK_HITS),
-                    median, flops / median / 1e3);
+  outs() << formatv(
+      "first call:  {0:F1} ms (kernels compiled: {1}, read from disk: {2})\n"
+      "cached call: {3:F1} us ({4:F1} GFLOP/s)\n",
+      firstCall / 1e3, getCount(BMM_COMPILES), getCount(BMM_DISK_HITS), median,
+      flops / median / 1e3);
   return Error::success();
 }
 
@@ -206,44 +226,50 @@ static Error check(Compilation &compilation, const Runner &runner,
   for (auto [index, got, wanted] : enumerate(results, *expected)) {
     auto [error, complaint] = reference::compare(got, wanted, tolerance);
     if (!complaint.empty())
-      return createStringError(formatv("check failed for result {0}: {1}", index, complaint));
-    outs() << formatv("check: result {0} matches the interpreter (relative error {1:e1})\n",
-                      index, error);
+      return createStringError(
+          formatv("check failed for result {0}: {1}", index, complaint));
+    outs() << formatv(
+        "check: result {0} matches the interpreter (relative error {1:e1})\n",
+        index, error);
   }
   return Error::success();
 }
 
-static Error execute(const Flags &flags, const Source &source, const cuda::Device *gpu) {
+static Error execute(const Flags &flags, const Source &source,
+                     const cuda::Device *gpu) {
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();
   mlir::FunctionType type = compilation->getFunction().getFunctionType();
   if (flags.inputs.size() > type.getNumInputs() ||
       flags.outputs.size() > type.getNumResults())
-    return createStringError(formatv("too many --input or -o flags for {0}", type));
+    return createStringError(
+        formatv("too many --input or -o flags for {0}", type));
   std::unique_ptr<Program> program = cantFail(createJitProgram(source));
 
   Runner runner(*program, gpu);
   std::vector<Tensor> arguments, results;
   std::mt19937 random(flags.seed);
   for (auto [index, input] : enumerate(type.getInputs())) {
-    Expected<Tensor> tensor =
-        makeArgument(cast<mlir::RankedTensorType>(input),
-                     index < flags.inputs.size() ? flags.inputs[index] : "", random);
+    Expected<Tensor> tensor = makeArgument(
+        cast<mlir::RankedTensorType>(input),
+        index < flags.inputs.size() ? flags.inputs[index] : "", random);
     if (!tensor)
       return tensor.takeError();
-    if (Error error = runner.addArgument(arguments.emplace_back(std::move(*tensor))))
+    if (Error error =
+            runner.addArgument(arguments.emplace_back(std::move(*tensor))))
       return error;
   }
 
   double flops = 0, firstCall = 0;
-  if (Error error = printSchedules(*program, runner.getArguments()).moveInto(flops))
+  if (Error error =
+          printSchedules(*program, runner.getArguments()).moveInto(flops))
     return error;
   if (Error error = runner.time(1).moveInto(firstCall))
     return error;
   for (auto [index, result] : enumerate(type.getResults())) {
-    Expected<Tensor> tensor =
-        runner.getResult(int32_t(index), cast<mlir::TensorType>(result).getElementType());
+    Expected<Tensor> tensor = runner.getResult(
+        int32_t(index), cast<mlir::TensorType>(result).getElementType());
     if (!tensor)
       return tensor.takeError();
     results.push_back(std::move(*tensor));
@@ -258,7 +284,8 @@ static Error execute(const Flags &flags, const Source &source, const cuda::Devic
 }
 
 static Error run(const Flags &flags) {
-  Source source{"", flags.file, {flags.entry, "", flags.schedule, flags.exactRounding}};
+  Source source{
+      "", flags.file, {flags.entry, "", flags.schedule, flags.exactRounding}};
   if (Error error = readFile(flags.file).moveInto(source.text))
     return error;
   std::vector<std::string> targets(flags.targets.begin(), flags.targets.end());
@@ -289,15 +316,18 @@ int bmmRunMain(int argc, char **argv) {
   InitLLVM llvm(argc, argv);
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
-  cl::SetVersionPrinter([](raw_ostream &os) { os << "bmm-jit " << bmmGetVersion() << '\n'; });
-  cl::ParseCommandLineOptions(argc, argv, "Compiles, runs, checks and times an MLIR file\n");
+  cl::SetVersionPrinter(
+      [](raw_ostream &os) { os << "bmm-jit " << bmmGetVersion() << '\n'; });
+  cl::ParseCommandLineOptions(
+      argc, argv, "Compiles, runs, checks and times an MLIR file\n");
   Error error = run(flags);
   if (!error)
     return 0;
   outs().flush();
   // A diagnostic names its own place, and says that it is an error.
   std::string message = toString(std::move(error));
-  (StringRef(message).contains("error: ") ? errs() : WithColor::error(errs(), "bmm-run"))
+  (StringRef(message).contains("error: ") ? errs()
+                                          : WithColor::error(errs(), "bmm-run"))
       << message << '\n';
   return 1;
 }

@@ -9,7 +9,8 @@
 using namespace bmmjit;
 using namespace llvm;
 
-Runner::Runner(Program &program, const cuda::Device *gpu) : program(program), gpu(gpu) {
+Runner::Runner(Program &program, const cuda::Device *gpu)
+    : program(program), gpu(gpu) {
   if (gpu)
     scope.emplace(*gpu);
 }
@@ -23,7 +24,8 @@ Runner::~Runner() {
   }
 }
 
-void Runner::allocate(Buffer &buffer, DLDataType dtype, ArrayRef<int64_t> shape) {
+void Runner::allocate(Buffer &buffer, DLDataType dtype,
+                      ArrayRef<int64_t> shape) {
   buffer.shape = to_vector(shape);
   buffer.bytes = product_of(shape) * (dtype.bits / 8);
   size_t bytes = std::max<size_t>(buffer.bytes, 1);
@@ -35,7 +37,8 @@ void Runner::allocate(Buffer &buffer, DLDataType dtype, ArrayRef<int64_t> shape)
 
 Error Runner::copy(void *to, const void *from, size_t bytes) {
   if (gpu && bytes)
-    return gpu->driver.check(gpu->driver.memcpy(to, from, bytes), "copying a tensor");
+    return gpu->driver.check(gpu->driver.memcpy(to, from, bytes),
+                             "copying a tensor");
   std::memcpy(to, from, bytes);
   return Error::success();
 }
@@ -45,7 +48,8 @@ Error Runner::addArgument(const reference::Tensor &tensor) {
   DLDataType dtype = getDataType(tensor.element);
   allocate(buffer, dtype, tensor.shape);
   if (!buffer.data)
-    return fail(BMM_OUT_OF_MEMORY, "cannot allocate argument {0}", arguments.size());
+    return fail(BMM_OUT_OF_MEMORY, "cannot allocate argument {0}",
+                arguments.size());
   arguments.push_back({.data = buffer.data,
                        .device = {gpu ? kDLCUDA : kDLCPU, 0},
                        .ndim = int32_t(buffer.shape.size()),
@@ -68,14 +72,16 @@ Expected<double> Runner::time(int64_t calls) {
     if (Error error = program.run(arguments, {nullptr, provide, this}))
       return error;
   if (gpu)
-    if (Error error = gpu->driver.check(gpu->driver.ctxSynchronize(), "running"))
+    if (Error error =
+            gpu->driver.check(gpu->driver.ctxSynchronize(), "running"))
       return error;
   std::chrono::duration<double, std::micro> elapsed =
       std::chrono::steady_clock::now() - start;
   return elapsed.count() / double(calls);
 }
 
-Expected<reference::Tensor> Runner::getResult(int32_t index, mlir::Type element) {
+Expected<reference::Tensor> Runner::getResult(int32_t index,
+                                              mlir::Type element) {
   const Buffer &buffer = outputs[index];
   std::string bytes(buffer.bytes, '\0');
   if (Error error = copy(bytes.data(), buffer.data, buffer.bytes))

@@ -26,7 +26,8 @@ public:
   /// Makes `calls` calls and waits for them. Returns the microseconds for each.
   llvm::Expected<double> time(int64_t calls);
 
-  llvm::Expected<reference::Tensor> getResult(int32_t index, mlir::Type element);
+  llvm::Expected<reference::Tensor> getResult(int32_t index,
+                                              mlir::Type element);
 
 private:
   struct Buffer {
@@ -35,7 +36,8 @@ private:
     llvm::SmallVector<int64_t> shape;
   };
 
-  void allocate(Buffer &buffer, DLDataType dtype, llvm::ArrayRef<int64_t> shape);
+  void allocate(Buffer &buffer, DLDataType dtype,
+                llvm::ArrayRef<int64_t> shape);
   llvm::Error copy(void *to, const void *from, size_t bytes);
 
   Program &program;

@@ -17,9 +17,10 @@ static Vals multiply(Kernel &kernel, const Coord &origin) {
   return kernel.e.loop(0, end - begin, 1, zeros, [&](Val k, Vals sums) {
     for (auto [row, sum] : llvm::enumerate(sums)) {
       Coord at = origin.moved(Axis::M, row).moved(Axis::K, k);
-      Vals terms = llvm::map_to_vector(kernel.factors, [&](const Operand &factor) {
-        return loadRun(kernel, factor, at, Axis::N, tile.n).to(type);
-      });
+      Vals terms =
+          llvm::map_to_vector(kernel.factors, [&](const Operand &factor) {
+            return loadRun(kernel, factor, at, Axis::N, tile.n).to(type);
+          });
       sum = terms.size() == 2 ? fma(terms[0], terms[1], sum) : sum + terms[0];
     }
     return sums;
@@ -36,7 +37,8 @@ void bmm::emitCpuKernel(Kernel &kernel) {
   // Blocks walk down a column of tiles, which keeps its part of the rhs cached.
   Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
   Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
-  Val begin(e, kernel.function.getArgument(1)), end(e, kernel.function.getArgument(2));
+  Val begin(e, kernel.function.getArgument(1)),
+      end(e, kernel.function.getArgument(2));
   e.loop(begin, end, 1, [&](Val block) {
     Val column = block / rows;
     Coord origin = kernel.locate(column / columns, block % rows * tile.m,

@@ -19,7 +19,8 @@ static void publish(Gpu &gpu, const ExchangeLayout &exchange,
       }
       Val first = advance(gpu.shared, n * exchange.pitch + m, type);
       for (int64_t i = 0; i < run.getWidth(); ++i)
-        store(advance(first, (right + i) * exchange.pitch + down, type), run[i]);
+        store(advance(first, (right + i) * exchange.pitch + down, type),
+              run[i]);
     }
 }
 
@@ -42,24 +43,27 @@ void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
                               std::max<int64_t>(8 / parts, 2));
   Val end = min((gpu.rank + 1) * share, runs);
   Type type = VectorType::get(kRun, kernel.getSumType());
-  e.loop(gpu.rank * share + gpu.thread, end, together * threads, [&](Val first) {
-    FragmentLayout layout{exchange.axis, kRun};
-    Vals sums;
-    for (int64_t i = 0; i < together; ++i) {
-      Val run = first + i * threads, mine = run < end;
-      run = select(mine, run, first);
-      Val row = run / perRow, column = run % perRow * kRun;
-      Val local = advance(gpu.shared, row * exchange.pitch + column, kernel.getSumType());
-      Val sum = load(gpu.inBlock(e.i32(0), local), type);
-      for (int64_t peer = 1; peer < parts; ++peer)
-        sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
-      sums.push_back(sum);
-      bool alongN = exchange.axis == Axis::N;
-      row = select(mine, row, kernel.size(alongN ? Axis::M : Axis::N));
-      layout.runs.emplace_back(alongN ? row : column, alongN ? column : row);
-    }
-    Epilogue(kernel, layout, origin).run(sums);
-  });
+  e.loop(gpu.rank * share + gpu.thread, end, together * threads,
+         [&](Val first) {
+           FragmentLayout layout{exchange.axis, kRun};
+           Vals sums;
+           for (int64_t i = 0; i < together; ++i) {
+             Val run = first + i * threads, mine = run < end;
+             run = select(mine, run, first);
+             Val row = run / perRow, column = run % perRow * kRun;
+             Val local = advance(gpu.shared, row * exchange.pitch + column,
+                                 kernel.getSumType());
+             Val sum = load(gpu.inBlock(e.i32(0), local), type);
+             for (int64_t peer = 1; peer < parts; ++peer)
+               sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
+             sums.push_back(sum);
+             bool alongN = exchange.axis == Axis::N;
+             row = select(mine, row, kernel.size(alongN ? Axis::M : Axis::N));
+             layout.runs.emplace_back(alongN ? row : column,
+                                      alongN ? column : row);
+           }
+           Epilogue(kernel, layout, origin).run(sums);
+         });
 
   // A block's shared memory must outlive its peers' reads.
   NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());

@@ -8,8 +8,8 @@
 
 namespace mlir::bmm {
 
-/// Adds up the fragments of a cluster's blocks, in the order of their ranks, and
-/// runs the epilogue. Each block finishes its own share of the tile.
+/// Adds up the fragments of a cluster's blocks, in the order of their ranks,
+/// and runs the epilogue. Each block finishes its own share of the tile.
 ///
 /// It is called by the first `threads` threads of the block; the others must
 /// have exited. It overwrites the stages, so nothing may still be reading them.

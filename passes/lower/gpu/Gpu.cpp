@@ -23,8 +23,10 @@ Gpu::Gpu(Kernel &kernel, const Footprint &footprint, int64_t blocksPerCore)
   auto clusterSize = int32_t(kernel.schedule.cluster.volume());
   kernel.function->setAttr("nvvm.kernel", e.getUnitAttr());
   kernel.function->setAttr(
-      "nvvm.maxntid", e.getDenseI32ArrayAttr({int32_t(footprint.threads), 1, 1}));
-  kernel.function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(int32_t(blocksPerCore)));
+      "nvvm.maxntid",
+      e.getDenseI32ArrayAttr({int32_t(footprint.threads), 1, 1}));
+  kernel.function->setAttr("nvvm.minctasm",
+                           e.getI32IntegerAttr(int32_t(blocksPerCore)));
   if (clusterSize > 1)
     kernel.function->setAttr("nvvm.cluster_dim",
                              e.getDenseI32ArrayAttr({clusterSize, 1, 1}));
@@ -45,7 +47,8 @@ Gpu::Gpu(Kernel &kernel, const Footprint &footprint, int64_t blocksPerCore)
 }
 
 Val Gpu::countClusters() {
-  return e.emit<NVVM::GridDimXOp>(e.getI32Type()) / kernel.schedule.cluster.volume();
+  return e.emit<NVVM::GridDimXOp>(e.getI32Type()) /
+         kernel.schedule.cluster.volume();
 }
 
 void Gpu::awaitPredecessor() {
@@ -72,7 +75,8 @@ void Gpu::awaitCluster() { NVVM::ClusterWaitOp::create(e, UnitAttr()); }
 
 Val Gpu::shuffleXor(Val value, int64_t mask) {
   if (value.getType().isF64()) {
-    Val halves = e.emit<LLVM::BitcastOp>(VectorType::get(2, e.getI32Type()), value);
+    Val halves =
+        e.emit<LLVM::BitcastOp>(VectorType::get(2, e.getI32Type()), value);
     return e.emit<LLVM::BitcastOp>(
         value.getType(),
         concat({shuffleXor(halves[0], mask), shuffleXor(halves[1], mask)}));
@@ -102,12 +106,15 @@ Coord TileOrder::locate(Val number) {
   Kernel &kernel = gpu.kernel;
   const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
   int64_t bandRows = std::max<int64_t>(kBandRows / (tile.m * cluster.m), 1);
-  Val batch = kernel.traits.batchRank ? number / (rows * columns) : kernel.index(0);
+  Val batch =
+      kernel.traits.batchRank ? number / (rows * columns) : kernel.index(0);
   Val inMatrix = number - batch * rows * columns;
   Val top = inMatrix / (columns * bandRows) * bandRows;
   Val inBand = inMatrix - top * columns, height = min(rows - top, bandRows);
   Val row = (top + inBand % height) * cluster.m + gpu.rank % cluster.m;
   Val column = inBand / height * cluster.n + gpu.rank / cluster.m % cluster.n;
   return kernel.locate(batch, row * tile.m, column * tile.n)
-      .moved(Axis::K, (gpu.rank % cluster.k * steps).to(kernel.op.getIndexType()) * tile.k);
+      .moved(Axis::K,
+             (gpu.rank % cluster.k * steps).to(kernel.op.getIndexType()) *
+                 tile.k);
 }

@@ -25,7 +25,8 @@ public:
   Val countClusters();
 
   /// A kernel may start while the one before it still runs. This waits for that
-  /// one's memory, and lets the next one start. No global access may precede it.
+  /// one's memory, and lets the next one start. No global access may precede
+  /// it.
   void awaitPredecessor();
 
   /// Whether this is the one lane that acts for its warp.

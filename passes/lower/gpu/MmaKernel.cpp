@@ -13,20 +13,25 @@ using namespace mlir::bmm;
 static Vals loadMatrices(Gpu &gpu, unsigned factor, SharedTile tile,
                          int64_t first, int64_t k) {
   Emitter &e = gpu.e;
-  Val minor = gpu.lane / 8 % 2 * 8, major = gpu.lane / 16 * 8, row = gpu.lane % 8;
+  Val minor = gpu.lane / 8 % 2 * 8, major = gpu.lane / 16 * 8,
+      row = gpu.lane % 8;
   Val free = factor ? major : minor, depth = factor ? minor : major;
   bool kMajor = tile.layout.kMajor;
   Val matrices = e.emit<NVVM::LdMatrixOp>(
-      LLVM::LLVMStructType::getLiteral(e.getContext(), SmallVector<Type>(4, e.getI32Type())),
-      (kMajor ? tile.moved(free + row, depth) : tile.moved(free, depth + row)).at(first, k),
+      LLVM::LLVMStructType::getLiteral(e.getContext(),
+                                       SmallVector<Type>(4, e.getI32Type())),
+      (kMajor ? tile.moved(free + row, depth) : tile.moved(free, depth + row))
+          .at(first, k),
       4, kMajor ? NVVM::MMALayout::row : NVVM::MMALayout::col,
       e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
 
   // The op wants pairs of f16 as vectors, and pairs of bf16 as integers.
   Type element = gpu.kernel.factors[0].access.getElement();
-  Type pair = element.isF16() ? Type(VectorType::get(2, element)) : e.getI32Type();
+  Type pair =
+      element.isF16() ? Type(VectorType::get(2, element)) : e.getI32Type();
   return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) {
-    return e.emit<LLVM::BitcastOp>(pair, e.emit<LLVM::ExtractValueOp>(matrices, i));
+    return e.emit<LLVM::BitcastOp>(pair,
+                                   e.emit<LLVM::ExtractValueOp>(matrices, i));
   });
 }
 
@@ -38,7 +43,8 @@ static void multiplyBlock(Gpu &gpu, ArrayRef<Val> lhs, ArrayRef<Val> rhs,
       gpu.kernel.factors[0].access.getElement().isF16() ? NVVM::MMATypes::f16
                                                         : NVVM::MMATypes::bf16);
   Val result = e.emit<NVVM::MmaOp>(
-      LLVM::LLVMStructType::getLiteral(e.getContext(), SmallVector<Type>(4, e.getF32Type())),
+      LLVM::LLVMStructType::getLiteral(e.getContext(),
+                                       SmallVector<Type>(4, e.getF32Type())),
       e.getAttr<NVVM::MMAShapeAttr>(16, 8, 16), NVVM::MMAB1OpAttr(),
       NVVM::MMAIntOverflowAttr(), NVVM::MMALayout::row, NVVM::MMALayout::col,
       input, input, unwrap(lhs), unwrap(rhs), unwrap(sums));
@@ -65,14 +71,16 @@ void bmm::emitMmaKernel(Kernel &kernel) {
       for (int64_t strip = 0; strip < rows / 16; ++strip) {
         Vals left = loadMatrices(gpu, 0, lhs.moved(own.row, 0), strip * 16, k);
         for (int64_t block = 0; block < columns / 8; ++block)
-          multiplyBlock(gpu, left, ArrayRef(right).slice(block * 2, 2),
-                        MutableArrayRef(sums).slice(strip * columns / 2 + block * 4, 4));
+          multiplyBlock(
+              gpu, left, ArrayRef(right).slice(block * 2, 2),
+              MutableArrayRef(sums).slice(strip * columns / 2 + block * 4, 4));
       }
     }
     return sums;
   };
-  Vals sums = runPipeline(gpu, layout, origin, order.steps,
-                          Vals(layout.accumulators, e.zero(e.getF32Type())), multiply);
+  Vals sums =
+      runPipeline(gpu, layout, origin, order.steps,
+                  Vals(layout.accumulators, e.zero(e.getF32Type())), multiply);
 
   Fragment fragment{own.layout, {}};
   for (size_t i = 0; i < sums.size(); i += 2)

@@ -14,9 +14,9 @@ Val SharedTile::at(Term free, Term k) const {
 
 namespace {
 
-/// Moves one factor's tiles to shared memory: by cp.async where that can be, and
-/// else through registers, which lets it widen and transpose. Rows past the end
-/// of M or N repeat the last one; what lies past the end of K is zero.
+/// Moves one factor's tiles to shared memory: by cp.async where that can be,
+/// and else through registers, which lets it widen and transpose. Rows past the
+/// end of M or N repeat the last one; what lies past the end of K is zero.
 class TileLoader {
 public:
   TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
@@ -48,7 +48,8 @@ public:
       Val column = (thread % perRow + first % perRow) * width;
       Piece piece{alongK ? row : column, alongK ? column : row, {}};
       Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
-      along(from, free) = min(along(from, free), kernel.size(free) - (alongK ? 1 : width));
+      along(from, free) =
+          min(along(from, free), kernel.size(free) - (alongK ? 1 : width));
       piece.offset = factor.getOffset(from);
       pieces.push_back(piece);
     }
@@ -110,21 +111,24 @@ private:
 } // namespace
 
 Vals bmm::runPipeline(Gpu &gpu, const TiledLayout &layout, const Coord &origin,
-                      Val steps, ArrayRef<Val> zeros, StageMultiplier multiply) {
+                      Val steps, ArrayRef<Val> zeros,
+                      StageMultiplier multiply) {
   Emitter &e = gpu.e;
   int64_t stages = gpu.kernel.schedule.stages;
   TileLoader loaders[] = {{gpu, layout, 0, origin}, {gpu, layout, 1, origin}};
   bool async = loaders[0].isAsync() || loaders[1].isAsync();
   auto getTile = [&](Val stage, unsigned factor) {
-    return SharedTile{layout.tiles[factor],
-                      advance(gpu.shared, stage * layout.stageBytes +
-                                              (factor ? layout.tiles[0].getBytes() : 0))};
+    return SharedTile{
+        layout.tiles[factor],
+        advance(gpu.shared, stage * layout.stageBytes +
+                                (factor ? layout.tiles[0].getBytes() : 0))};
   };
   // Loads the tiles of `step` into `stage`, with `meanwhile` in their shadow.
   auto fill = [&](Val step, Val stage, function_ref<void()> meanwhile) {
     Vals fetched[2];
     for (unsigned factor : {0, 1})
-      fetched[factor] = loaders[factor].fetch(step, step < steps, getTile(stage, factor));
+      fetched[factor] =
+          loaders[factor].fetch(step, step < steps, getTile(stage, factor));
     if (async)
       NVVM::CpAsyncCommitGroupOp::create(e);
     meanwhile();

@@ -52,7 +52,8 @@ void bmm::emitSimtKernel(Kernel &kernel) {
   Type type = kernel.getSumType();
   int64_t warpsAcross = workers.n / 8;
   Share rows(gpu.warp / warpsAcross, gpu.lane / 8, 4, tile.m / workers.m, type);
-  Share columns(gpu.warp % warpsAcross, gpu.lane % 8, 8, tile.n / workers.n, type);
+  Share columns(gpu.warp % warpsAcross, gpu.lane % 8, 8, tile.n / workers.n,
+                type);
   auto multiply = [&](SharedTile lhs, SharedTile rhs, Vals sums) {
     for (int64_t k = 0; k < tile.k; ++k) {
       Vals left = rows.load(lhs, k), right = columns.load(rhs, k);
@@ -66,12 +67,14 @@ void bmm::emitSimtKernel(Kernel &kernel) {
     }
     return sums;
   };
-  Vals sums = runPipeline(gpu, layout, origin, order.steps,
-                          Vals(layout.accumulators, kernel.e.zero(type)), multiply);
+  Vals sums =
+      runPipeline(gpu, layout, origin, order.steps,
+                  Vals(layout.accumulators, kernel.e.zero(type)), multiply);
 
   Fragment fragment{{Axis::N, columns.run, {}, {}}, {}};
   for (int64_t j = 0; j < columns.count; j += columns.run)
-    fragment.layout.runs.emplace_back(rows.first, columns.first + columns.getOffset(j));
+    fragment.layout.runs.emplace_back(rows.first,
+                                      columns.first + columns.getOffset(j));
   for (int64_t i = 0; i < rows.count; ++i)
     fragment.layout.chunks.emplace_back(rows.getOffset(i), 0);
   for (size_t i = 0; i < sums.size(); i += columns.run)

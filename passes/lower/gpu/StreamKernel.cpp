@@ -1,8 +1,8 @@
 //===- StreamKernel.cpp - Kernels that are bound by memory ----------------===//
 //
 // For work with little reuse: dot products, thin and tiny matrices, pointwise
-// ops, copies and the sum over a split's parts. Operands go straight from global
-// memory to registers.
+// ops, copies and the sum over a split's parts. Operands go straight from
+// global memory to registers.
 //
 // The output is cut into *cells* of tile.m x tile.n, numbered along N, then M,
 // then the batch, and each thread takes `stages` of them. The workers.k *lanes*
@@ -26,9 +26,9 @@ class StreamKernel {
 public:
   explicit StreamKernel(Kernel &kernel)
       : kernel(kernel), e(kernel.e), tile(kernel.schedule.tile),
-        workers(kernel.schedule.workers), layout(kernel.traits, kernel.schedule),
-        gpu(kernel, layout, 1), lane(gpu.thread / workers.n % workers.k),
-        depth(tile.k / workers.k) {
+        workers(kernel.schedule.workers),
+        layout(kernel.traits, kernel.schedule), gpu(kernel, layout, 1),
+        lane(gpu.thread / workers.n % workers.k), depth(tile.k / workers.k) {
     for (const Operand &factor : kernel.factors)
       runK = std::max(runK, getPieceWidth(kernel, factor, Axis::K, depth));
   }
@@ -38,7 +38,8 @@ public:
     Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
     Val count = kernel.countBatches() * rows * columns;
     int64_t perStage = workers.m * workers.n, stages = kernel.schedule.stages;
-    Val own = gpu.thread / (workers.n * workers.k) * workers.n + gpu.thread % workers.n;
+    Val own = gpu.thread / (workers.n * workers.k) * workers.n +
+              gpu.thread % workers.n;
     Vals writes;
     for (int64_t stage = 0; stage < stages; ++stage) {
       // A thread past the end repeats the last cell, and does not store it.
@@ -46,9 +47,9 @@ public:
       writes.push_back((number < count) & equal(lane, 0));
       number = min(number, count - 1);
       Val row = number / columns;
-      cells.push_back(kernel.locate(row / rows,
-                                    (kernel.traits.batchRank ? row % rows : row) * tile.m,
-                                    number % columns * tile.n));
+      cells.push_back(kernel.locate(
+          row / rows, (kernel.traits.batchRank ? row % rows : row) * tile.m,
+          number % columns * tile.n));
     }
 
     gpu.awaitPredecessor();
@@ -64,7 +65,8 @@ public:
       e.when(writes[stage], [&] {
         Vals runs;
         for (int64_t row = 0; row < tile.m && !sums.empty(); ++row)
-          runs.push_back(concat(ArrayRef(sums).slice((stage * tile.m + row) * tile.n, tile.n)));
+          runs.push_back(concat(
+              ArrayRef(sums).slice((stage * tile.m + row) * tile.n, tile.n)));
         epilogues[stage].run(runs);
       });
   }
@@ -82,24 +84,32 @@ private:
 
   /// How far a lane's `k`th element of a step lies from its first. Lanes
   /// interleave in runs, which makes their loads contiguous.
-  int64_t getOffset(int64_t k) const { return k / runK * runK * workers.k + k % runK; }
+  int64_t getOffset(int64_t k) const {
+    return k / runK * runK * workers.k + k % runK;
+  }
 
   Block loadBlock(const Operand &factor, const Coord &origin, bool whole) {
     Block block{factor.follows(Axis::M) ? tile.m : 1,
-                factor.follows(Axis::N) ? tile.n : 1, depth, {}};
+                factor.follows(Axis::N) ? tile.n : 1,
+                depth,
+                {}};
     block.elements.resize(block.rows * block.columns * depth);
-    Axis axis = factor.isUnit(Axis::N) ? Axis::N : factor.isUnit(Axis::M) ? Axis::M : Axis::K;
-    MNK run{axis == Axis::M ? block.rows : 1, axis == Axis::N ? block.columns : 1,
-            axis == Axis::K ? runK : 1};
+    Axis axis = factor.isUnit(Axis::N)   ? Axis::N
+                : factor.isUnit(Axis::M) ? Axis::M
+                                         : Axis::K;
+    MNK run{axis == Axis::M ? block.rows : 1,
+            axis == Axis::N ? block.columns : 1, axis == Axis::K ? runK : 1};
     for (int64_t k = 0; k < depth; k += run.k)
       for (int64_t m = 0; m < block.rows; m += run.m)
         for (int64_t n = 0; n < block.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
-          Val values = loadRun(kernel, factor, at, axis, run.volume(), /*insideK=*/whole)
-                           .to(kernel.getSumType());
+          Val values =
+              loadRun(kernel, factor, at, axis, run.volume(), /*insideK=*/whole)
+                  .to(kernel.getSumType());
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
           if (!whole)
-            values = select(along(at, Axis::K) < kernel.size(Axis::K), values, 0);
+            values =
+                select(along(at, Axis::K) < kernel.size(Axis::K), values, 0);
           for (int64_t i = 0; i < run.volume(); ++i)
             block.at(m + i % run.m, n + i % run.n, k + i % run.k) = values[i];
         }
@@ -112,11 +122,13 @@ private:
     SmallVector<Block> blocks;
     for (const Coord &origin : cells)
       for (const Operand &factor : kernel.factors)
-        blocks.push_back(loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
+        blocks.push_back(
+            loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
     size_t factors = kernel.factors.size();
     for (int64_t i = 0; i < depth; ++i)
       for (auto [index, sum] : llvm::enumerate(sums)) {
-        int64_t n = int64_t(index) % tile.n, m = int64_t(index) / tile.n % tile.m;
+        int64_t n = int64_t(index) % tile.n,
+                m = int64_t(index) / tile.n % tile.m;
         Block *own = &blocks[index / (tile.m * tile.n) * factors];
         sum = factors == 2 ? fma(own[0].at(m, n, i), own[1].at(m, n, i), sum)
                            : sum + own[0].at(m, n, i);
@@ -126,23 +138,27 @@ private:
 
   Vals accumulate() {
     Vals sums(layout.accumulators, e.zero(kernel.getSumType()));
-    if (along(kernel.op.getSizes(), Axis::K) == tile.k && !kernel.op.getPartial())
+    if (along(kernel.op.getSizes(), Axis::K) == tile.k &&
+        !kernel.op.getPartial())
       return step(kernel.index(0), sums, /*whole=*/true);
 
     // Whole steps need no masks. The cells' parts of K may differ, so the last
     // of them decides.
     Val length = kernel.getDepth();
-    Val inside = min(length, kernel.size(Axis::K) - along(cells.back(), Axis::K));
+    Val inside =
+        min(length, kernel.size(Axis::K) - along(cells.back(), Axis::K));
     Val whole = inside / tile.k * tile.k;
-    sums = e.loop(0, whole, tile.k, sums,
-                  [&](Val k, Vals partial) { return step(k, std::move(partial), true); });
+    sums = e.loop(0, whole, tile.k, sums, [&](Val k, Vals partial) {
+      return step(k, std::move(partial), true);
+    });
     Val end = min(length, kernel.size(Axis::K) - along(cells.front(), Axis::K));
-    return e.loop(whole, end, tile.k, sums,
-                  [&](Val k, Vals partial) { return step(k, std::move(partial), false); });
+    return e.loop(whole, end, tile.k, sums, [&](Val k, Vals partial) {
+      return step(k, std::move(partial), false);
+    });
   }
 
-  /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a warp,
-  /// and through shared memory between warps.
+  /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a
+  /// warp, and through shared memory between warps.
   Vals addUpLanes(Vals sums, Val cell) {
     for (int64_t distance = 1; distance < layout.lanesPerWarp; distance *= 2)
       for (Val &sum : sums)
@@ -154,8 +170,9 @@ private:
     Type type = kernel.getSumType();
     int64_t cellCount = workers.m * workers.n;
     auto slot = [&](Val group, size_t index) {
-      return advance(advance(gpu.shared, group * (sums.size() * cellCount) + cell, type),
-                     index * cellCount, type);
+      return advance(
+          advance(gpu.shared, group * (sums.size() * cellCount) + cell, type),
+          index * cellCount, type);
     };
     e.when(equal(lane % layout.lanesPerWarp, 0), [&] {
       for (auto [index, sum] : llvm::enumerate(sums))

@@ -60,7 +60,8 @@ void StagingSink::stage(Val buffer, ArrayRef<Val> runs) {
         e, getAddress(buffer, gpu.lane % 16, (gpu.lane / 16 + block) * 8),
         llvm::map_to_vector(four,
                             [&](Val run) -> Value {
-                              return e.emit<LLVM::BitcastOp>(e.getI32Type(), run);
+                              return e.emit<LLVM::BitcastOp>(e.getI32Type(),
+                                                             run);
                             }),
         NVVM::MMALayout::row, e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
         NVVM::LdStMatrixEltType::B16);
@@ -69,9 +70,11 @@ void StagingSink::stage(Val buffer, ArrayRef<Val> runs) {
 
 void StagingSink::copyOut(Val buffer, const Operand &output,
                           const Coord &corner) {
-  int64_t width = output.access.getVector(), perRow = tile.chunks.columns / width;
+  int64_t width = output.access.getVector(),
+          perRow = tile.chunks.columns / width;
   Type type = VectorType::get(width, output.access.getElement());
-  for (int64_t first = 0; first < ChunkLayout::kRows * perRow; first += kWarpSize) {
+  for (int64_t first = 0; first < ChunkLayout::kRows * perRow;
+       first += kWarpSize) {
     Val row = gpu.lane / perRow + first / perRow;
     Val column = (gpu.lane % perRow + first % perRow) * width;
     storeRun(kernel, output, corner.moved(row, column), Axis::N,
@@ -79,15 +82,17 @@ void StagingSink::copyOut(Val buffer, const Operand &output,
   }
 }
 
-void StagingSink::store(const Coord &origin, Val chunk, ArrayRef<Vals> outputs) {
+void StagingSink::store(const Coord &origin, Val chunk,
+                        ArrayRef<Vals> outputs) {
   Emitter &e = gpu.e;
   ArrayRef<Route> routes = tile.chunks.routes;
   bool tma = llvm::is_contained(routes, Route::Tma);
   // The two buffers take turns, so only the store before last must be done.
   Val turn = (tilesDone * layout.chunks.size() + chunk) % ChunkLayout::kBuffers;
   if (tma) {
-    e.when(equal(gpu.lane, 0),
-           [&] { NVVM::CpAsyncBulkWaitGroupOp::create(e, 1, e.getUnitAttr()); });
+    e.when(equal(gpu.lane, 0), [&] {
+      NVVM::CpAsyncBulkWaitGroupOp::create(e, 1, e.getUnitAttr());
+    });
     gpu.syncWarp();
   }
 
@@ -97,8 +102,9 @@ void StagingSink::store(const Coord &origin, Val chunk, ArrayRef<Vals> outputs) 
       storeDirectly(origin, output, runs);
       continue;
     }
-    Val buffer = advance(buffers, (turn + staged.size() * ChunkLayout::kBuffers) *
-                                      tile.chunks.getBufferBytes());
+    Val buffer =
+        advance(buffers, (turn + staged.size() * ChunkLayout::kBuffers) *
+                             tile.chunks.getBufferBytes());
     stage(buffer, runs);
     staged.emplace_back(output, buffer);
   }
@@ -118,7 +124,8 @@ void StagingSink::store(const Coord &origin, Val chunk, ArrayRef<Vals> outputs) 
         if (routes[output] == Route::Tma)
           NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
               e, *map++, buffer,
-              getBoxCoordinates(kernel.outputs[output], corner, Axis::N, Axis::M),
+              getBoxCoordinates(kernel.outputs[output], corner, Axis::N,
+                                Axis::M),
               Value(), NVVM::TMAStoreMode::TILE, Value());
       NVVM::CpAsyncBulkCommitGroupOp::create(e);
     });

@@ -1,9 +1,10 @@
 //===- WgmmaKernel.cpp - The warp-specialised Hopper kernel ---------------===//
 //
 // A block stays on its multiprocessor and walks over tiles. One producer thread
-// fills a ring of stages by TMA, running ahead across tiles. One or two consumer
-// warpgroups multiply the stages: together on one tile or, in ping-pong, each on
-// its own, so that one's epilogue hides behind the other's main loop.
+// fills a ring of stages by TMA, running ahead across tiles. One or two
+// consumer warpgroups multiply the stages: together on one tile or, in
+// ping-pong, each on its own, so that one's epilogue hides behind the other's
+// main loop.
 //
 //===----------------------------------------------------------------------===//
 
@@ -97,7 +98,8 @@ private:
     int64_t readers = 4 * schedule.workers.volume() * sharers;
     for (int64_t stage = 0; stage < schedule.stages; ++stage) {
       NVVM::MBarrierInitOp::create(e, full(e.i32(stage)), e.i32(1), Value());
-      NVVM::MBarrierInitOp::create(e, empty(e.i32(stage)), e.i32(readers), Value());
+      NVVM::MBarrierInitOp::create(e, empty(e.i32(stage)), e.i32(readers),
+                                   Value());
     }
     NVVM::FenceMbarrierInitOp::create(e);
   }
@@ -107,8 +109,8 @@ private:
       if (sharers == 1)
         NVVM::MBarrierArriveOp::create(e, Type(), empty(stage), Value());
       else
-        NVVM::MBarrierArriveOp::create(e, Type(), gpu.inBlock(gpu.lane, empty(stage)),
-                                       Value());
+        NVVM::MBarrierArriveOp::create(
+            e, Type(), gpu.inBlock(gpu.lane, empty(stage)), Value());
     });
   }
 
@@ -127,23 +129,26 @@ private:
     initial.append(order.locate(gpu.cluster));
     gpu.awaitPredecessor();
     Val stride = gpu.countClusters();
-    e.loop(gpu.cluster, order.count, stride, initial, [&](Val tile, Vals carried) {
-      Coord origin(Vals(llvm::drop_begin(carried, 2)));
-      Vals next = e.loop(0, order.steps, 1, ArrayRef(carried).take_front(2),
-                         [&](Val step, Vals at) {
-        Slot slot{at[0], at[1]};
-        await(empty(slot.stage), slot.phase);
-        NVVM::MBarrierArriveExpectTxOp::create(
-            e, Type(), full(slot.stage), e.i32(layout.stageBytes),
-            NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
-        for (unsigned factor : {0, 1})
-          loadTile(factor, slot.stage, origin.moved(Axis::K, step * schedule.tile.k));
-        slot = slot.next(schedule.stages);
-        return Vals{slot.stage, slot.phase};
-      });
-      next.append(order.locate(min(tile + stride, order.count - 1)));
-      return next;
-    });
+    e.loop(gpu.cluster, order.count, stride, initial,
+           [&](Val tile, Vals carried) {
+             Coord origin(Vals(llvm::drop_begin(carried, 2)));
+             Vals next = e.loop(
+                 0, order.steps, 1, ArrayRef(carried).take_front(2),
+                 [&](Val step, Vals at) {
+                   Slot slot{at[0], at[1]};
+                   await(empty(slot.stage), slot.phase);
+                   NVVM::MBarrierArriveExpectTxOp::create(
+                       e, Type(), full(slot.stage), e.i32(layout.stageBytes),
+                       NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+                   for (unsigned factor : {0, 1})
+                     loadTile(factor, slot.stage,
+                              origin.moved(Axis::K, step * schedule.tile.k));
+                   slot = slot.next(schedule.stages);
+                   return Vals{slot.stage, slot.phase};
+                 });
+             next.append(order.locate(min(tile + stride, order.count - 1)));
+             return next;
+           });
   }
 
   void loadTile(unsigned factor, Val stage, const Coord &origin) {
@@ -162,10 +167,14 @@ private:
 
     Val row = place * (slabs.rows / slabs.sharers);
     for (int64_t slab = 0; slab < slabs.count; ++slab) {
-      Val to = advance(getTile(stage, factor), (row + slab * slabs.rows) * slabs.rowBytes);
-      Coord from = origin.moved(outer, row).moved(inner, slab * slabs.rowBytes / 2);
+      Val to = advance(getTile(stage, factor),
+                       (row + slab * slabs.rows) * slabs.rowBytes);
+      Coord from =
+          origin.moved(outer, row).moved(inner, slab * slabs.rowBytes / 2);
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-          e, e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(7), to),
+          e,
+          e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(7),
+                                        to),
           kernel.tensorMaps[factor],
           getBoxCoordinates(kernel.factors[factor], from, inner, outer),
           full(stage), ValueRange(), slabs.sharers > 1 ? Value(mask) : Value(),
@@ -180,7 +189,8 @@ private:
 
   void consume() {
     Val group = gpu.warp / 4, worker = schedule.pingpong ? e.i32(0) : group;
-    Val row = worker % schedule.workers.m * (layout.rowBlocks * WgmmaLayout::kRows);
+    Val row =
+        worker % schedule.workers.m * (layout.rowBlocks * WgmmaLayout::kRows);
     Val column = worker / schedule.workers.m * layout.columns;
     WarpTile tile(gpu, layout.chunks, row + gpu.warp % 4 * 16, column,
                   layout.rowBlocks, WgmmaLayout::kRows, layout.columns);
@@ -202,27 +212,30 @@ private:
       first = first + group * stride;
       start = start.skip(group * order.steps, schedule.stages);
     }
-    e.loop(first, order.count, stride * turns, {start.stage, start.phase, e.i32(0)},
-           [&](Val number, Vals carried) {
-      Slot slot{carried[0], carried[1]};
-      Coord origin = order.locate(number);
-      prefetchInputs(origin);
-      Epilogue epilogue(kernel, tile.layout, origin);
-      if (schedule.pingpong)
-        e.when(number > gpu.cluster,
-               [&] { gpu.syncGroup(group + kTurnBarrier, 2 * kWarpgroupSize); });
-      Vals sums = multiply(slot, row, column, [&] {
-        if (schedule.pingpong)
-          e.when(number + stride < order.count, [&] {
-            NVVM::BarrierArriveOp::create(e, (group ^ 1) + kTurnBarrier,
-                                          e.i32(2 * kWarpgroupSize));
-          });
-      });
-      StagingSink sink(gpu, tile, advance(gpu.shared, layout.stagingOffset), carried[2]);
-      epilogue.run(sums, sink);
-      slot = slot.skip(order.steps * turns, schedule.stages);
-      return Vals{slot.stage, slot.phase, carried[2] + 1};
-    });
+    e.loop(first, order.count, stride * turns,
+           {start.stage, start.phase, e.i32(0)}, [&](Val number, Vals carried) {
+             Slot slot{carried[0], carried[1]};
+             Coord origin = order.locate(number);
+             prefetchInputs(origin);
+             Epilogue epilogue(kernel, tile.layout, origin);
+             if (schedule.pingpong)
+               e.when(number > gpu.cluster, [&] {
+                 gpu.syncGroup(group + kTurnBarrier, 2 * kWarpgroupSize);
+               });
+             Vals sums = multiply(slot, row, column, [&] {
+               if (schedule.pingpong)
+                 e.when(number + stride < order.count, [&] {
+                   NVVM::BarrierArriveOp::create(e, (group ^ 1) + kTurnBarrier,
+                                                 e.i32(2 * kWarpgroupSize));
+                 });
+             });
+             StagingSink sink(gpu, tile,
+                              advance(gpu.shared, layout.stagingOffset),
+                              carried[2]);
+             epilogue.run(sums, sink);
+             slot = slot.skip(order.steps * turns, schedule.stages);
+             return Vals{slot.stage, slot.phase, carried[2] + 1};
+           });
 
     StagingSink::drain(gpu, layout.chunks);
     // Peers arrive at this block's barriers, which must outlive that.
@@ -235,27 +248,35 @@ private:
   /// Brings the tile's part of each input into L2 while the main loop runs.
   void prefetchInputs(const Coord &origin) {
     int64_t threads = schedule.workers.volume() * kWarpgroupSize;
-    for (auto [input, traits] : llvm::zip(kernel.inputs, kernel.traits.inputs)) {
+    for (auto [input, traits] :
+         llvm::zip(kernel.inputs, kernel.traits.inputs)) {
       if (!traits.unit)
         continue;
       bool alongN = traits.unit == Axis::N;
       Axis across = alongN ? Axis::M : Axis::N;
       int64_t length = alongN ? schedule.tile.n : schedule.tile.m;
-      int64_t rows = !input.follows(across) ? 1 : schedule.tile.m * schedule.tile.n / length;
-      int64_t line = 128 / traits.bytes, lines = llvm::divideCeilSigned(length, line);
-      e.loop(gpu.thread % threads, e.i32(rows * lines), threads, [&](Val index) {
-        Coord at = origin.moved(across, index / lines).moved(*traits.unit, index % lines * line);
-        for (Axis axis : {Axis::M, Axis::N})
-          along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
-        NVVM::PrefetchOp::create(
-            e, e.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
-            {}, input.getAddress(at), Value());
-      });
+      int64_t rows = !input.follows(across)
+                         ? 1
+                         : schedule.tile.m * schedule.tile.n / length;
+      int64_t line = 128 / traits.bytes,
+              lines = llvm::divideCeilSigned(length, line);
+      e.loop(gpu.thread % threads, e.i32(rows * lines), threads,
+             [&](Val index) {
+               Coord at = origin.moved(across, index / lines)
+                              .moved(*traits.unit, index % lines * line);
+               for (Axis axis : {Axis::M, Axis::N})
+                 along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
+               NVVM::PrefetchOp::create(e,
+                                        e.getAttr<NVVM::PrefetchCacheLevelAttr>(
+                                            NVVM::PrefetchCacheLevel::L2),
+                                        {}, input.getAddress(at), Value());
+             });
     }
   }
 
-  /// The main loop, for the part of the tile from (`row`, `column`). `issued` is
-  /// called when all its instructions are under way. Returns the runs of sums.
+  /// The main loop, for the part of the tile from (`row`, `column`). `issued`
+  /// is called when all its instructions are under way. Returns the runs of
+  /// sums.
   Vals multiply(Slot start, Val row, Val column, function_ref<void()> issued) {
     auto type = LLVM::LLVMStructType::getLiteral(
         e.getContext(), SmallVector<Type>(layout.columns / 2, e.getF32Type()));
@@ -281,12 +302,14 @@ private:
     Vals runs;
     for (Val block : ArrayRef(done).take_front(layout.rowBlocks))
       for (int64_t i = 0; i < layout.columns / 2; i += 2)
-        runs.push_back(pin(concat({e.emit<LLVM::ExtractValueOp>(block, i),
-                                   e.emit<LLVM::ExtractValueOp>(block, i + 1)})));
+        runs.push_back(
+            pin(concat({e.emit<LLVM::ExtractValueOp>(block, i),
+                        e.emit<LLVM::ExtractValueOp>(block, i + 1)})));
     return runs;
   }
 
-  void multiplyStage(Val stage, Val row, Val column, MutableArrayRef<Val> sums) {
+  void multiplyStage(Val stage, Val row, Val column,
+                     MutableArrayRef<Val> sums) {
     using namespace NVVM;
     Type element = kernel.factors[0].access.getElement();
     WGMMATypes input = element.isF16()    ? WGMMATypes::f16
@@ -319,11 +342,13 @@ private:
 
   /// The descriptor for the `k`th instruction, `first` rows further on:
   ///
-  ///   | 62: swizzle | 32: to the next 8 rows | 16: to the next slab | address |
+  ///   | 62: swizzle | 32: to the next 8 rows | 16: to the next slab | address
+  ///   |
   Val complete(unsigned factor, Val address, int64_t k, int64_t first) {
     const WgmmaLayout::Slabs &slabs = layout.slabs[factor];
     bool kMajor = kernel.traits.isKMajor(factor);
-    int64_t offset = first * WgmmaLayout::kRowBytes + k * (kMajor ? 32 : 16 * slabs.rowBytes);
+    int64_t offset = first * WgmmaLayout::kRowBytes +
+                     k * (kMajor ? 32 : 16 * slabs.rowBytes);
     int64_t slabPitch = kMajor ? 1 : slabs.rows * slabs.rowBytes / 16;
     int64_t swizzle = 8 - llvm::Log2_64(slabs.rowBytes);
     Val low = address + (offset / 16 + (slabPitch << 16));

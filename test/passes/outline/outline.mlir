@@ -17,8 +17,8 @@
 // CHECK: bmm.kernel @bmm_combine
 // CHECK: math.tanh
 func.func @steps(%a: tensor<64x1001xf16>, %b: tensor<1001x64xf16>) -> tensor<64x64xf32> {
-  %0 = bmm.fused product(%a, %b) maps [#a, #b, #c]
-      schedule #bmm.schedule<family = wgmma, tile = 64x64x64, stages = 4, split = 4, repack = lhs>
+  %0 = bmm.fused product(%a, %b)
+      schedule #bmm.schedule<family = wgmma, tile = 64x64x64, stages = 4, split = 4, repack = lhs> maps [#a, #b, #c]
       : (tensor<64x1001xf16>, tensor<1001x64xf16>) -> tensor<64x64xf32> {
   ^bb0(%sum: f32):
     %t = math.tanh %sum : f32

@@ -2,8 +2,8 @@
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{bytes of shared memory, but the target has 232448}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x256x64, workers = 2x1x1, stages = 5>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x256x64, workers = 2x1x1, stages = 5> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -15,8 +15,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{a thread would hold 256 sums}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x256x64, stages = 2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x256x64, stages = 2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -28,8 +28,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{a multiple of 64x8 for each warpgroup}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 96x128x64, stages = 2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 96x128x64, stages = 2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -41,8 +41,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{a wgmma tile's K must be 64}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x128x32, stages = 2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x128x32, stages = 2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -54,8 +54,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{an N-contiguous factor needs a multiple of 16 columns}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 64x24x64, stages = 2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 64x24x64, stages = 2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -67,8 +67,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf32>) {
   // expected-error @+1 {{wgmma takes f16 or bf16, or f32 with precision<tf32>}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf32>, tensor<512x512xf32>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -80,8 +80,8 @@ func.func @f(%a: tensor<512x512xf32>) {
 
 func.func @f(%a: tensor<511x511xf16>) {
   // expected-error @+1 {{aligned to 16 bytes, or a repack}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<511x511xf16>, tensor<511x511xf16>) -> tensor<511x511xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -93,8 +93,8 @@ func.func @f(%a: tensor<511x511xf16>) {
 
 func.func @f(%a: tensor<512x512xf16> {bmm.align = 8}) {
   // expected-error @+1 {{aligned to 16 bytes, or a repack}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -106,8 +106,8 @@ func.func @f(%a: tensor<512x512xf16> {bmm.align = 8}) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{a cluster that splits K cannot use pingpong}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4, pingpong = true, cluster = 1x1x2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4, pingpong = true, cluster = 1x1x2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -119,8 +119,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{a cluster has at most 8 blocks}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4, cluster = 1x1x16>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4, cluster = 1x1x16> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -132,8 +132,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf32>) {
   // expected-error @+1 {{mma needs a product of f16 or bf16}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = mma, tile = 64x64x32, workers = 2x2x1, stages = 2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = mma, tile = 64x64x32, workers = 2x2x1, stages = 2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf32>, tensor<512x512xf32>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -145,8 +145,8 @@ func.func @f(%a: tensor<512x512xf32>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{simt needs at least 4x8 workers}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = simt, tile = 64x64x8, workers = 16x2x1, stages = 2>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = simt, tile = 64x64x8, workers = 16x2x1, stages = 2> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -158,8 +158,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{a stream tile's K must be a multiple of its workers' K}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = stream, tile = 1x1x48, workers = 1x1x32>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = stream, tile = 1x1x48, workers = 1x1x32> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
@@ -171,8 +171,8 @@ func.func @f(%a: tensor<512x512xf16>) {
 
 func.func @f(%a: tensor<512x512xf16>) {
   // expected-error @+1 {{the cpu family needs the target cpu}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
-      schedule #bmm.schedule<family = cpu, tile = 1x1x1>
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = cpu, tile = 1x1x1> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf16>, tensor<512x512xf16>) -> tensor<512x512xf32> {
   ^bb0(%sum: f32):
     bmm.yield %sum : f32
