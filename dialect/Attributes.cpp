@@ -77,7 +77,7 @@ ParseResult bmm::parseExtents(AsmParser &parser,
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Family, MNK tile, MNK workers,
                                    int64_t stages, int64_t split, MNK cluster,
-                                   bool, bool, Repack) {
+                                   bool, bool, Repack, bool) {
   // The bound keeps every product of a few of these inside 64 bits.
   constexpr int64_t kLimit = 1 << 15;
   for (int64_t value : {tile.m, tile.n, tile.k, workers.m, workers.n, workers.k,
@@ -101,12 +101,14 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Type element, ArrayRef<int64_t> strides,
-                                 int64_t vector) {
+                                 int64_t vector, int64_t terms) {
   if (!isScalarType(element))
     return emitError() << "unsupported element type " << element;
   if (vector > 16 || !llvm::isPowerOf2_64(vector) ||
       vector * getByteWidth(element) > 16)
     return emitError() << "a vector is a power of two of at most 16 bytes";
+  if (terms < 1 || terms > kMaxTerms)
+    return emitError() << "a factor has from 1 to " << kMaxTerms << " terms";
   return success();
 }
 

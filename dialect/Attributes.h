@@ -32,6 +32,7 @@ struct Schedule {
   bool pingpong = false;
   bool swap = false;
   Repack repack = Repack::None;
+  bool streamK = false;
 
   /// Whether factor 0 (lhs) or 1 (rhs) is copied first.
   bool repacks(unsigned factor) const {

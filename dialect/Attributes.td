@@ -12,14 +12,21 @@ class BMM_Enum<string name, string summary, list<I32EnumCase> cases>
 
 def BMM_PrecisionEnum : BMM_Enum<"Precision", "how f32 factors may be read", [
   I32EnumCase<"Full", 0, "full">,
-  I32EnumCase<"TF32", 1, "tf32">]>;
+  I32EnumCase<"TF32", 1, "tf32">,
+  I32EnumCase<"SplitBF16", 2, "split_bf16">]>;
+
+def BMM_Combiner : BMM_Enum<"Combiner", "how a reduction joins two values", [
+  I32EnumCase<"Add", 0, "add">,
+  I32EnumCase<"Max", 1, "max">,
+  I32EnumCase<"Min", 2, "min">]>;
 
 def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
   I32EnumCase<"Wgmma", 0, "wgmma">,
   I32EnumCase<"Mma", 1, "mma">,
   I32EnumCase<"Simt", 2, "simt">,
   I32EnumCase<"Stream", 3, "stream">,
-  I32EnumCase<"Cpu", 4, "cpu">]>;
+  I32EnumCase<"Cpu", 4, "cpu">,
+  I32EnumCase<"Cublas", 5, "cublas">]>;
 
 def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"None", 0, "none">,
@@ -30,6 +37,8 @@ def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
 def BMM_PrecisionAttr : EnumAttr<BMM_Dialect, BMM_PrecisionEnum, "precision"> {
   let assemblyFormat = "`<` $value `>`";
 }
+
+def BMM_CombinerAttr : EnumAttr<BMM_Dialect, BMM_Combiner, "combiner">;
 
 class BMM_Attr<string name, string attrMnemonic> : AttrDef<BMM_Dialect, name> {
   let mnemonic = attrMnemonic;
@@ -49,7 +58,8 @@ def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {
   }];
   let parameters = (ins
     AttrParameter<"Family", "the kind of kernel">:$family,
-    AttrParameter<"MNK", "the part of the problem that is worked on at once">:$tile,
+    DefaultValuedParameter<"MNK", "MNK{}",
+      "the part of the problem that is worked on at once">:$tile,
     DefaultValuedParameter<"MNK", "MNK{}",
       "the warpgroups, warps or threads that share a tile">:$workers,
     DefaultValuedParameter<"int64_t", "1",
@@ -63,16 +73,19 @@ def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {
     DefaultValuedParameter<"bool", "false",
       "compute the transposed product; the triples are then NxMxK">:$swap,
     DefaultValuedParameter<"Repack", "Repack::None",
-      "factors that are first copied to an aligned layout">:$repack);
+      "factors that are first copied to an aligned layout">:$repack,
+    DefaultValuedParameter<"bool", "false",
+      "blocks share the last tiles evenly, by steps along K">:$stream_k);
   let assemblyFormat = "`<` struct(params) `>`";
   let builders = [AttrBuilder<(ins "const Schedule &":$s), [{
     return $_get($_ctxt, s.family, s.tile, s.workers, s.stages, s.split,
-                 s.cluster, s.pingpong, s.swap, s.repack);
+                 s.cluster, s.pingpong, s.swap, s.repack, s.streamK);
   }]>];
   let extraClassDeclaration = [{
     Schedule getValue() const {
       return {getFamily(), getTile(), getWorkers(), getStages(), getSplit(),
-              getCluster(), getPingpong(), getSwap(), getRepack()};
+              getCluster(), getPingpong(), getSwap(), getRepack(),
+              getStreamK()};
     }
   }];
 }
@@ -102,16 +115,20 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
   let description = [{
     There is one stride, in elements, for each of the loops (batch..., M, N, K).
     A `?` is passed at launch. `vector` elements along the unit stride can be
-    moved at once: they are aligned, and all in bounds or all out.
+    moved at once: they are aligned, and all in bounds or all out. Each
+    element of a factor with several `terms` is the sum of that many, a further
+    stride apart.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
     ```
   }];
   let parameters = (ins "Type":$element, ArrayRefParameter<"int64_t">:$strides,
-                        "int64_t":$vector);
+                        "int64_t":$vector,
+                        DefaultValuedParameter<"int64_t", "1">:$terms);
   let assemblyFormat = [{
-    `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector `>`
+    `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
+    (`,` `terms` `=` $terms^)? `>`
   }];
 }
 

@@ -25,6 +25,15 @@ static SmallVector<Type> getElementTypes(ValueRange tensors) {
       tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
 }
 
+static LogicalResult verifyResultType(Operation *op, StringRef noun) {
+  Type operand = getElementTypeOrSelf(op->getOperand(0));
+  Type result = getElementTypeOrSelf(op->getResult(0));
+  if (result != operand && result != getSumType(operand))
+    return op->emitOpError() << "a " << noun << " of " << operand
+                             << " cannot have the type " << result;
+  return success();
+}
+
 static LogicalResult verifyFactors(Operation *op, Precision precision) {
   Type lhs = getElementTypeOrSelf(op->getOperand(0));
   Type rhs = getElementTypeOrSelf(op->getOperand(1));
@@ -64,13 +73,9 @@ static StringRef getMatmulLoopName(Operation *op, unsigned loop) {
 }
 
 static LogicalResult verifyMatmul(MatmulOpInterface op) {
-  if (failed(verifyFactors(op, op.getPrecision())))
+  if (failed(verifyFactors(op, op.getPrecision())) ||
+      failed(verifyResultType(op, "product")))
     return failure();
-  Type factor = getElementTypeOrSelf(op.getLhs());
-  Type result = getElementTypeOrSelf(op->getResult(0));
-  if (result != factor && result != getSumType(factor))
-    return op->emitOpError()
-           << "a product of " << factor << " cannot have the type " << result;
   return verifyLoopNest(op);
 }
 
@@ -115,6 +120,31 @@ Value bmm::createMatmul(OpBuilder &builder, Location loc, RankedTensorType type,
                             transposeRhs, precision);
   return BatchMatmulOp::create(builder, loc, type, lhs, rhs, transposeLhs,
                                transposeRhs, precision);
+}
+
+//===----------------------------------------------------------------------===//
+// ReduceOp
+//===----------------------------------------------------------------------===//
+
+SmallVector<AffineMap> ReduceOp::getLoopMaps() {
+  unsigned rank = getType().getRank();
+  auto order = llvm::to_vector(llvm::seq(rank));
+  order.insert(order.begin() + getDimension(), rank);
+  return {AffineMap::getPermutationMap(order, getContext()),
+          AffineMap::getMultiDimIdentityMap(rank + 1, getContext())
+              .dropResult(rank)};
+}
+
+LogicalResult ReduceOp::verify() {
+  uint64_t rank = getInput().getType().getRank();
+  if (getDimension() >= rank)
+    return emitOpError() << getInput().getType() << " has no dimension "
+                         << getDimensionAttr().getInt();
+  if (uint64_t(getType().getRank()) != rank - 1)
+    return emitOpError() << "result must have " << rank - 1 << " dimensions";
+  if (failed(verifyResultType(*this, "reduction")))
+    return failure();
+  return verifyLoopNest(*this);
 }
 
 //===----------------------------------------------------------------------===//
@@ -181,10 +211,14 @@ getFollowedLoops(FusedOp op, Value tensor, AffineMap map, unsigned loops) {
 
 LogicalResult FusedOp::verify() {
   unsigned factors = getFactors().size();
-  if (factors != 0 && factors != 2)
-    return emitOpError("a product has two factors");
-  if (factors && failed(verifyFactors(*this, getPrecision())))
+  if (factors > 2)
+    return emitOpError("a product has at most two factors");
+  if (factors == 2 && failed(verifyFactors(*this, getPrecision())))
     return failure();
+  if (factors != 2 && getPrecision() != Precision::Full)
+    return emitOpError("only a product of two factors has a precision");
+  if (factors != 1 && getCombiner() != Combiner::Add)
+    return emitOpError("only a lone factor can be reduced by max or min");
   if (getNumResults() == 0)
     return emitOpError("needs a result");
   auto tensors = llvm::to_vector_of<Value>(getOperands());
@@ -204,14 +238,29 @@ LogicalResult FusedOp::verify() {
   if (!llvm::all_equal(ArrayRef(followed).take_back(getNumResults())))
     return emitOpError("all results must follow the same loops");
   llvm::SmallBitVector summed = ~followed.back();
-  if (summed.count() > factors / 2)
-    return emitOpError("only the one loop that a product is summed over may "
-                       "be missing from the results");
-  for (unsigned operand = 0; operand < getNumOperands(); ++operand)
-    if (summed.any() &&
-        followed[operand].anyCommon(summed) != (operand < factors))
+  for (unsigned input = factors; input < getNumOperands(); ++input)
+    if (followed[input].anyCommon(summed))
+      return emitOpError("no input may follow a summed loop");
+  // The sets of factors that follow the summed loops, as bit masks.
+  llvm::SmallDenseSet<unsigned> sets = {0};
+  for (unsigned loop : summed.set_bits()) {
+    unsigned set = 0;
+    for (unsigned factor = 0; factor < factors; ++factor)
+      set |= unsigned(followed[factor][loop]) << factor;
+    if (!sets.insert(set).second)
       return emitOpError(
-          "both factors, and no input, must follow the summed loop");
+          "the results may lack one loop that all factors follow, "
+          "and one of each factor's own");
+    if (factors != 2 || set == 3)
+      continue;
+    int64_t terms = getTensorType(getOperand(set - 1))
+                        .getDimSize(*maps[set - 1].getResultPosition(
+                            getAffineDimExpr(loop, getContext())));
+    if (terms < 1 || terms > kMaxTerms)
+      return emitOpError()
+             << "a factor's own loop must have a static size from 1 to "
+             << kMaxTerms;
+  }
   return verifyLoopNest(*this);
 }
 

@@ -13,7 +13,7 @@ def BMM_Dialect : Dialect {
 
     | Level | Ops |
     | --- | --- |
-    | graph | `bmm.matmul`, `bmm.batch_matmul`, `bmm.pointwise`, and the views `bmm.transpose`, `bmm.broadcast` and `bmm.reshape` |
+    | graph | `bmm.matmul`, `bmm.batch_matmul`, `bmm.reduce`, `bmm.pointwise`, and the views `bmm.transpose`, `bmm.broadcast` and `bmm.reshape` |
     | fused | `bmm.fused` and views |
     | scheduled | the same, with a `#bmm.schedule` on each `bmm.fused` |
     | lowered | `bmm.launch` of a `bmm.kernel`, or of the module that it was lowered to |

@@ -25,12 +25,16 @@ LogicalResult KernelOp::verify() {
   if (factors.size() > 2 || !llvm::all_equal(factors) ||
       !llvm::all_of(factors, llvm::IsaPred<FloatType>))
     return emitOpError("takes at most two factors, of one float type");
+  if (factors.size() != 1 && getCombiner() != Combiner::Add)
+    return emitOpError("only a lone factor can be reduced by max or min");
   if (getOutputs().empty())
     return emitOpError("needs an output");
   for (ArrayAttr accesses : {getFactors(), getInputs(), getOutputs()})
     for (auto access : accesses.getAsRange<AccessAttr>())
       if (access.getStrides().size() != loops)
         return emitOpError() << access << " must have " << loops << " strides";
+      else if (access.getTerms() != 1 && accesses != getFactors())
+        return emitOpError("only a factor can have terms");
   return success();
 }
 

@@ -28,6 +28,9 @@ inline bool isView(Operation *op) {
   return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp>(op);
 }
 
+/// The longest loop that a factor of a `bmm.fused` may have to itself.
+constexpr int64_t kMaxTerms = 8;
+
 /// One dimension of one operand of an op.
 struct OperandDim {
   unsigned operand, dim;

@@ -15,6 +15,7 @@ class BMM_Op<string mnemonic, list<Trait> traits = []>
 def BMM_FloatTensor : RankedTensorOf<[F16, BF16, F32, F64]>;
 def BMM_Tensor : RankedTensorOf<[F16, BF16, F32, F64, I1, I8, I16, I32, I64]>;
 def BMM_Precision : DefaultValuedAttr<BMM_PrecisionAttr, "Precision::Full">;
+def BMM_Reduction : DefaultValuedAttr<BMM_CombinerAttr, "Combiner::Add">;
 def BMM_Accesses : TypedArrayAttrBase<BMM_AccessAttr, "accesses">;
 
 //===----------------------------------------------------------------------===//
@@ -43,7 +44,8 @@ def BMM_MatmulOp : BMM_ProductOp<"matmul"> {
 
     The factors have one element type. The sum is taken in `f32` (`f64` for
     `f64`) and rounded once, to the result's type, which is that of the factors
-    or of the sum. `precision<tf32>` allows `f32` factors to be rounded to TF32.
+    or of the sum. `precision<tf32>` allows `f32` factors to be rounded to TF32,
+    and `precision<split_bf16>` to the sum of two `bf16` values.
 
     ```mlir
     %c = bmm.matmul %a, transposed %b
@@ -62,6 +64,28 @@ def BMM_BatchMatmulOp : BMM_ProductOp<"batch_matmul"> {
     %c = bmm.batch_matmul %a, %b
         : tensor<4x1x8x64xbf16>, tensor<3x64x32xbf16> -> tensor<4x3x8x32xbf16>
     ```
+  }];
+}
+
+def BMM_ReduceOp : BMM_Op<"reduce", [
+    Pure, DeclareOpInterfaceMethods<BMM_LoopNestOpInterface>]> {
+  let summary = "The sum, maximum or minimum along one dimension";
+  let description = [{
+    The result lacks `dimension`. As in a product, a sum is taken in `f32` or
+    `f64` and rounded once, and the result has the type of the input or of the
+    sum. `max` and `min` give NaN if any element is NaN, and an infinity if
+    there are no elements.
+
+    ```mlir
+    %r = bmm.reduce max %x [1] : tensor<8x?xf16> -> tensor<8xf16>
+    ```
+  }];
+  let arguments = (ins BMM_CombinerAttr:$combiner, BMM_FloatTensor:$input,
+                       I64Attr:$dimension);
+  let results = (outs BMM_FloatTensor:$result);
+  let assemblyFormat = [{
+    $combiner $input ` ` `[` $dimension `]` attr-dict
+    `:` type($input) `->` type($result)
   }];
 }
 
@@ -97,10 +121,14 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let summary = "A product and its epilogue, which run as one kernel";
   let description = [{
     `maps` has one map for each factor, input and result, from the op's loops to
-    that tensor's indices. At most one loop is missing from the results: the
-    product of the two factors is summed over it. The region then takes that sum,
+    that tensor's indices. The product of the factors is summed over the one loop
+    that they all follow and the results do not. The region then takes that sum,
     in `f32` or `f64`, and one element of each input, and yields one element of
     each result. With no `product`, the op is pointwise.
+
+    A lone factor may be reduced `by` `max` or `min` instead. Each of two factors
+    may follow a loop of up to 8 *terms* that nothing else does: it is first
+    summed over that loop, and rounded to its type.
 
     ```mlir
     %y = bmm.fused product(%x, %w) ins(%bias)
@@ -116,11 +144,12 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let arguments = (ins Variadic<BMM_FloatTensor>:$factors,
                        Variadic<BMM_Tensor>:$inputs,
                        AffineMapArrayAttr:$maps, BMM_Precision:$precision,
-                       OptionalAttr<BMM_ScheduleAttr>:$schedule);
+                       OptionalAttr<BMM_ScheduleAttr>:$schedule,
+                       BMM_Reduction:$combiner);
   let results = (outs Variadic<BMM_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    (`product` `(` $factors^ `)`)? (`ins` `(` $inputs^ `)`)?
+    (`product` `(` $factors^ `)`)? (`by` $combiner^)? (`ins` `(` $inputs^ `)`)?
     (`precision` `` $precision^)? (`schedule` qualified($schedule)^)?
     `maps` $maps attr-dict
     `:` functional-type(operands, results) $region
@@ -213,23 +242,26 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
     is the key of the kernel cache.
 
     With two `factors` the region takes the sum of their products over K, with
-    one the sum of its elements, and with none no sum. In a `partial` kernel the
+    one the `combiner` of its elements, and with none no sum. In a `partial` kernel the
     first batch loop counts parts of K.
 
     The kernel's parameters are its tensor maps, a pointer for each factor,
-    input and output, and then as `i64` each `?` of `sizes`, each `?` stride, and
-    in a `partial` kernel the length of a part.
+    input and output, and then as `i64` each `?` of `sizes`, each `?` stride and
+    stride between terms, and in a `partial` kernel the length of a part. Under
+    `stream_k`, zeroed flags follow the inputs and scratch memory the outputs. A
+    `cublas` kernel gets no code: the runtime calls the library.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target,
                        BMM_ScheduleAttr:$schedule, DenseI64ArrayAttr:$sizes,
                        TypeAttrOf<AnyTypeOf<[I32, I64]>>:$index_type,
                        BMM_Accesses:$factors, BMM_Accesses:$inputs,
                        BMM_Accesses:$outputs, BMM_Precision:$precision,
-                       UnitAttr:$partial, UnitAttr:$exact_rounding);
+                       UnitAttr:$partial, UnitAttr:$exact_rounding,
+                       BMM_Reduction:$combiner);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name `for` $target qualified($schedule)
-    (`partial` $partial^)? (`exact_rounding` $exact_rounding^)?
+    (`by` $combiner^)? (`partial` $partial^)? (`exact_rounding` $exact_rounding^)?
     (`precision` `` $precision^)? `\n`
     ` ` ` ` `sizes` custom<Sizes>($sizes) `:` $index_type `\n`
     ` ` ` ` `factors` $factors `\n`

@@ -18,6 +18,13 @@ Type bmm::getSumType(Type factor) {
   return factor.isF64() ? factor : Float32Type::get(factor.getContext());
 }
 
+TypedAttr bmm::getIdentity(Combiner combiner, Type type) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return FloatAttr::get(type, combiner == Combiner::Add   ? 0
+                              : combiner == Combiner::Max ? -kInfinity
+                                                          : kInfinity);
+}
+
 bool bmm::isScalarOp(Operation *op) {
   using namespace arith;
   if (!llvm::all_of(op->getOperandTypes(), isScalarType) ||
@@ -25,16 +32,19 @@ bool bmm::isScalarOp(Operation *op) {
     return false;
   if (auto truncation = dyn_cast<TruncFOp>(op))
     return !truncation.getRoundingmode();
+  // A 16-bit float may be held in f32, and so has no bits to show.
+  if (isa<BitcastOp>(op))
+    return op->getResult(0).getType().getIntOrFloatBitWidth() >= 32;
   // These two are approximated by way of wider arithmetic, which f64 lacks.
   if (isa<math::ErfOp, math::PowFOp>(op))
     return !op->getResult(0).getType().isF64();
   return isa<ConstantOp, AddFOp, SubFOp, MulFOp, DivFOp, NegFOp, MaximumFOp,
              MinimumFOp, MaxNumFOp, MinNumFOp, CmpFOp, SelectOp, ExtFOp,
              SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp, AddIOp, SubIOp, MulIOp,
-             AndIOp, OrIOp, XOrIOp, MaxSIOp, MinSIOp, CmpIOp, ExtSIOp, ExtUIOp,
-             TruncIOp, math::AbsFOp, math::FloorOp, math::CeilOp,
-             math::RoundEvenOp, math::FmaOp, math::SqrtOp, math::RsqrtOp,
-             math::ExpOp, math::LogOp, math::TanhOp>(op);
+             AndIOp, OrIOp, XOrIOp, ShLIOp, ShRUIOp, MaxSIOp, MinSIOp, CmpIOp,
+             ExtSIOp, ExtUIOp, TruncIOp, math::AbsFOp, math::FloorOp,
+             math::CeilOp, math::RoundEvenOp, math::FmaOp, math::SqrtOp,
+             math::RsqrtOp, math::ExpOp, math::LogOp, math::TanhOp>(op);
 }
 
 bool bmm::isOptionalRounding(Operation *op) {

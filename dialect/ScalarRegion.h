@@ -3,6 +3,7 @@
 #ifndef BMM_DIALECT_SCALARREGION_H
 #define BMM_DIALECT_SCALARREGION_H
 
+#include "dialect/Attributes.h"
 #include "mlir/IR/Operation.h"
 
 namespace mlir::bmm {
@@ -20,6 +21,9 @@ inline int64_t getByteWidth(Type type) {
 
 /// The type in which products of `factor` are summed.
 Type getSumType(Type factor);
+
+/// The reduction of no values of the float `type`.
+TypedAttr getIdentity(Combiner combiner, Type type);
 
 /// Whether a scalar region may hold `op`.
 bool isScalarOp(Operation *op);

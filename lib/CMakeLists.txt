@@ -1,5 +1,5 @@
 add_bmm_library(BMMRuntime NO_MLIR
-  SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cuda.cpp
+  SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
     Runtime/Executable.cpp Runtime/Kernel.cpp Runtime/Program.cpp
     Runtime/Report.cpp
   LINKS LLVMSupport LLVMTargetParser)
@@ -9,9 +9,9 @@ add_bmm_library(BMMCache NO_MLIR
   LINKS BMMRuntime)
 
 add_bmm_library(BMMCompiler
-  SOURCES Compiler/Assembler.cpp Compiler/Codegen.cpp Compiler/Compilation.cpp
+  SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp Compiler/Compilation.cpp
     Compiler/HostImage.cpp Compiler/Jit.cpp Compiler/Pipeline.cpp
-    Compiler/PlanBuilder.cpp Compiler/Unit.cpp
+    Compiler/PlanBuilder.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen
   LINKS BMMCache BMMPasses MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation
     MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM

@@ -5,16 +5,16 @@ add_public_tablegen_target(BMMPassesIncGen)
 add_bmm_library(BMMPasses
   SOURCES
     analysis/Problem.cpp analysis/Shapes.cpp
-    fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp
+    fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp fuse/Terms.cpp
     import/LinalgToBMM.cpp
     lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Kernel.cpp
     lower/Lower.cpp lower/Memory.cpp lower/Transcendentals.cpp
     lower/cpu/CpuKernel.cpp
-    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/MmaKernel.cpp
+    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/Relay.cpp lower/gpu/MmaKernel.cpp
     lower/gpu/Pipeline.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
-    lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
-    outline/KernelCall.cpp outline/Outline.cpp
-    schedule/CpuModel.cpp schedule/Model.cpp schedule/Resources.cpp
+    lower/gpu/TileOrder.cpp lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
+    outline/KernelCall.cpp outline/Outline.cpp outline/SplitPrecision.cpp
+    schedule/CpuModel.cpp schedule/Library.cpp schedule/Model.cpp schedule/Resources.cpp
     schedule/Schedule.cpp schedule/Scheduler.cpp schedule/Steps.cpp
     schedule/StreamModel.cpp schedule/Target.cpp schedule/TiledModels.cpp
     schedule/WgmmaModel.cpp

@@ -24,7 +24,9 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     product element by element, through any transposes and static reshapes.
     Values may be used more than once, and those that are also used outside
     become further results. A pointwise op whose users are all in one group is
-    recomputed there. The rest form groups with no product. Time is linear in
+    recomputed there. The rest form groups with no product. A reduction takes
+    an epilogue as a product does, and a sum of up to 8 terms that only serves as
+    a factor moves into the product. Time is linear in
     the number of ops.
   }];
   let options = [
@@ -43,7 +45,9 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
   }];
   let options = [
     Option<"target", "target", "std::string", "",
-           "cpu, sm_90a or sm_NN; by default the module's bmm.target">];
+           "cpu, sm_90a or sm_NN; by default the module's bmm.target">,
+    Option<"matmul", "matmul", "std::string", [{"generated"}],
+           "Who runs a GPU's products: generated, cublas, or by cost (auto)">];
   let dependentDialects = ["BMMDialect"];
 }
 

@@ -179,9 +179,10 @@ static Expected<Binary> compileForGpu(const KernelSource &source,
 static Expected<std::shared_ptr<Kernel>>
 compileKernel(const KernelSource &source, const cuda::Device *device) {
   bool cpu = source.target == "cpu";
-  std::string key = KernelCache::getKey(
-      {source.text, cpu ? getHostFeatures() : Assemblers().getIdentity(),
-       device ? device->getArchitecture() : ""});
+  std::string key =
+      KernelCache::getKey({source.text, getEnvironment("BMM_X"),
+                           cpu ? getHostFeatures() : Assemblers().getIdentity(),
+                           device ? device->getArchitecture() : ""});
   return KernelCache::get().getOrCompile(key, [&] {
     auto start = std::chrono::steady_clock::now();
     std::string stem = source.name + "-" + key.substr(0, 8);

@@ -3,10 +3,10 @@
 #include "lib/Compiler/Compilation.h"
 
 #include "lib/Cache/KernelCache.h"
+#include "lib/Compiler/Autotune.h"
 #include "lib/Compiler/Pipeline.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "passes/Passes.h"
-#include "passes/schedule/Scheduler.h"
 
 using namespace bmmjit;
 using namespace mlir;
@@ -24,15 +24,23 @@ Error Options::set(StringRef name, StringRef value) {
       return fail(BMM_INVALID_PROGRAM, "unknown target '{0}'; {1}", value,
                   kTargetHint);
     target = value;
-  } else if (name == "exact_rounding") {
+  } else if (name == "matmul") {
+    if (!(matmul = parseMatmul(value)))
+      return fail(BMM_INVALID_PROGRAM, "{0}, not '{1}'", kMatmulHint, value);
+  } else if (bool *flag = StringSwitch<bool *>(name)
+                              .Case("autotune", &autotune)
+                              .Case("exact_rounding", &exactRounding)
+                              .Case("split_precision", &splitPrecision)
+                              .Default(nullptr)) {
     if (value != "true" && value != "false")
-      return fail(BMM_INVALID_PROGRAM,
-                  "exact_rounding is true or false, not '{0}'", value);
-    exactRounding = value == "true";
+      return fail(BMM_INVALID_PROGRAM, "{0} is true or false, not '{1}'", name,
+                  value);
+    *flag = value == "true";
   } else {
     return fail(BMM_INVALID_PROGRAM,
-                "unknown option '{0}'; the options are entry, exact_rounding, "
-                "schedule and target",
+                "unknown option '{0}'; the options are autotune, entry, "
+                "exact_rounding, "
+                "matmul, schedule, split_precision and target",
                 name);
   }
   return Error::success();
@@ -55,6 +63,13 @@ Expected<Compilation> Compilation::start(const Source &source) {
   if (source.options.exactRounding)
     unit.getModule()->setAttr(BMMDialect::kExactRounding,
                               UnitAttr::get(unit.getContext()));
+  if (source.options.splitPrecision)
+    compilation.function.walk([](MatmulOpInterface op) {
+      if (op.getPrecision() == Precision::Full &&
+          op.getLhs().getType().getElementType().isF32())
+        op->setAttr("precision",
+                    PrecisionAttr::get(op.getContext(), Precision::SplitBF16));
+    });
   return compilation;
 }
 
@@ -174,8 +189,11 @@ LogicalResult Compilation::imposeSchedule() {
     return emitError(UnknownLoc::get(unit->getContext()))
            << "the option 'schedule' is no #bmm.schedule<...>: "
            << source.options.schedule;
+  size_t most = 0;
   for (FusedOp op : function.getOps<FusedOp>())
-    if (!op.getFactors().empty())
+    most = std::max(most, op.getFactors().size());
+  for (FusedOp op : function.getOps<FusedOp>())
+    if (op.getFactors().size() == most)
       op.setScheduleAttr(schedule);
   return success();
 }
@@ -188,7 +206,9 @@ void Compilation::dumpStage(StringRef stage) {
   dump(dumpStem + "." + stage + ".mlir", [&] { return unit->print(); });
 }
 
-Error Compilation::schedule(StringRef target, const cuda::Device *device) {
+Error Compilation::schedule(StringRef target, const cuda::Device *device,
+                            Matmul allowed) {
+  matmul = allowed;
   ModuleOp module = unit->getModule();
   auto own = module->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
   if (device)
@@ -207,12 +227,27 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device) {
   dumpStage("2-fused");
   if (failed(imposeSchedule()))
     return unit->takeError();
-  if (Error error = unit->run(
-          [](OpPassManager &pm) { pm.addPass(createSchedulePass()); }))
+  auto open = llvm::filter_to_vector(
+      function.getOps<FusedOp>(), [](FusedOp op) { return !op.getSchedule(); });
+  if (Error error = unit->run([&](OpPassManager &pm) {
+        pm.addPass(createSchedulePass({"", stringifyMatmul(matmul).str()}));
+      }))
     return error;
+  if (source.options.autotune && device)
+    autotune(open, matmul, *device);
+  if (!device && callsLibrary())
+    return fail(BMM_INVALID_PROGRAM,
+                "a cublas schedule needs the JIT; code that is written "
+                "ahead of time calls no library");
   dumpStage("3-scheduled");
   builder->draft.plan.fusedOps = llvm::range_size(function.getOps<FusedOp>());
   return Error::success();
+}
+
+bool Compilation::callsLibrary() {
+  return llvm::any_of(function.getOps<FusedOp>(), [](FusedOp op) {
+    return op.getSchedule()->getFamily() == Family::Cublas;
+  });
 }
 
 llvm::json::Array Compilation::describe() {
@@ -231,12 +266,12 @@ llvm::json::Array Compilation::describe() {
     Problem problem = Problem::get(op, shapes);
     Array candidates;
     for (auto [schedule, time] :
-         Scheduler(problem, op.getBody(), Target::get(target)).rank())
+         Scheduler(problem, op.getBody(), Target::get(target)).rank(matmul))
       candidates.push_back(
           Object{{"schedule", print(schedule)}, {"estimate_us", time}});
     Workload work(problem, 0);
     ops.push_back(Object{{"target", target.getName().str()},
-                         {"product", !op.getFactors().empty()},
+                         {"product", op.getFactors().size() == 2},
                          {"batch", work.batch},
                          {"m", work.m},
                          {"n", work.n},

@@ -6,6 +6,7 @@
 #include "lib/Compiler/PlanBuilder.h"
 #include "lib/Compiler/Unit.h"
 #include "lib/Runtime/Arguments.h"
+#include "passes/schedule/Scheduler.h"
 #include "llvm/Support/JSON.h"
 
 namespace bmmjit {
@@ -15,9 +16,16 @@ struct Options {
   std::string entry;
   /// By default, that of the arguments' device.
   std::string target;
-  /// A `#bmm.schedule` for every fused op that has a product.
+  /// A `#bmm.schedule` for every product; with none, for every reduction; with
+  /// none of those, for every op.
   std::string schedule;
   bool exactRounding = false;
+  /// Allows precision<split_bf16> for every f32 product that has no other.
+  bool splitPrecision = false;
+  /// Times the best few schedules on the GPU, and keeps the fastest.
+  bool autotune = false;
+  /// By default BMM_MATMUL, or else auto. Ahead of time, kernels are generated.
+  std::optional<mlir::bmm::Matmul> matmul;
 
   /// Sets the option that the C API calls `name`.
   llvm::Error set(llvm::StringRef name, llvm::StringRef value);
@@ -41,7 +49,11 @@ public:
   llvm::Error specialize(Arguments arguments);
 
   /// Fuses and schedules. `device` lends its figures to the cost model.
-  llvm::Error schedule(llvm::StringRef target, const cuda::Device *device);
+  llvm::Error schedule(llvm::StringRef target, const cuda::Device *device,
+                       mlir::bmm::Matmul matmul = mlir::bmm::Matmul::Generated);
+
+  /// Whether any product is scheduled for cuBLASLt.
+  bool callsLibrary();
 
   /// The sizes, schedule and candidates of each fused op.
   llvm::json::Array describe();
@@ -61,6 +73,7 @@ private:
   const Source &source;
   mlir::func::FuncOp function;
   std::unique_ptr<PlanBuilder> builder = std::make_unique<PlanBuilder>();
+  mlir::bmm::Matmul matmul = mlir::bmm::Matmul::Generated;
   std::string dumpStem;
 };
 

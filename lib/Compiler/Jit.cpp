@@ -4,6 +4,7 @@
 
 using namespace bmmjit;
 using namespace llvm;
+using mlir::bmm::Matmul;
 
 /// The target for a call on `gpu`, or on the CPU if that is null. BMM_TARGET
 /// chooses among GPU targets, and so leaves calls on the CPU alone.
@@ -30,8 +31,25 @@ static Expected<std::string> selectTarget(Options options,
   return options.target;
 }
 
-namespace {
+static Expected<Matmul> selectMatmul(Options options) {
+  StringRef environment = getEnvironment("BMM_MATMUL");
+  if (!options.matmul && !environment.empty())
+    if (Error error = options.set("matmul", environment))
+      return fail(BMM_INVALID_PROGRAM, "BMM_MATMUL: {0}",
+                  toString(std::move(error)));
+  return options.matmul.value_or(Matmul::Auto);
+}
 
+/// Loads what `plan` needs, to learn whether the device takes it.
+static Expected<Plan> tryOut(Expected<Plan> plan, Arguments arguments,
+                             const cuda::Device *gpu) {
+  if (plan)
+    if (Error error = Executable::bind(*plan, arguments, gpu).takeError())
+      return error;
+  return plan;
+}
+
+namespace {
 class JitProgram : public Program {
 public:
   JitProgram(Source source, mlir::FunctionType type)
@@ -45,14 +63,18 @@ public:
     Expected<const cuda::Device *> gpu = cuda::Device::find(*device);
     if (!gpu)
       return gpu.takeError();
-    Expected<Compilation> compilation = schedule(arguments, *gpu);
+    Expected<Matmul> matmul = selectMatmul(source.options);
+    if (!matmul)
+      return matmul.takeError();
+    Expected<Compilation> compilation = schedule(arguments, *gpu, *matmul);
     if (!compilation)
       return compilation.takeError();
     return formatv("{0}", json::Value(compilation->describe())).str();
   }
 
 private:
-  Expected<Compilation> schedule(Arguments arguments, const cuda::Device *gpu) {
+  Expected<Compilation> schedule(Arguments arguments, const cuda::Device *gpu,
+                                 Matmul matmul) {
     Expected<std::string> target = selectTarget(source.options, gpu);
     if (!target)
       return target.takeError();
@@ -61,17 +83,41 @@ private:
       return compilation;
     if (Error error = compilation->specialize(arguments))
       return error;
-    if (Error error = compilation->schedule(*target, gpu))
+    if (Error error = compilation->schedule(*target, gpu, matmul))
       return error;
+    // The library is large, and so is opened only once it is wanted.
+    if (matmul == Matmul::Auto && compilation->callsLibrary() &&
+        errorToBool(openCublas()))
+      return schedule(arguments, gpu, Matmul::Generated);
     return compilation;
   }
 
   Expected<Plan> getPlan(Arguments arguments,
                          const cuda::Device *gpu) override {
-    Expected<Compilation> compilation = schedule(arguments, gpu);
+    Expected<Matmul> matmul = selectMatmul(source.options);
+    if (!matmul)
+      return matmul.takeError();
+    Expected<Compilation> compilation = schedule(arguments, gpu, *matmul);
     if (!compilation)
       return compilation.takeError();
-    return finishPlan(compilation->outline(), gpu);
+    Matmul other =
+        compilation->callsLibrary() ? Matmul::Generated : Matmul::Cublas;
+    Expected<Plan> plan = finishPlan(compilation->outline(), gpu);
+    if (!gpu || *matmul != Matmul::Auto || !source.options.schedule.empty())
+      return plan;
+
+    // Where the system refuses one side, the other may serve.
+    if ((plan = tryOut(std::move(plan), arguments, gpu)))
+      return plan;
+    Expected<Compilation> second = schedule(arguments, gpu, other);
+    Expected<Plan> fallback =
+        second ? tryOut(finishPlan(second->outline(), gpu), arguments, gpu)
+               : second.takeError();
+    if (errorToBool(fallback.takeError()))
+      return plan;
+    warn(formatv("falling back to matmul={0}: {1}", stringifyMatmul(other),
+                 toString(plan.takeError())));
+    return fallback;
   }
 
   Source source;

@@ -89,7 +89,8 @@ void bmmjit::registerPasses() {
       [](OpPassManager &pm, const PipelineOptions &options) {
         pm.addPass(mlir::bmm::createConvertLinalgToBMM());
         addFusionPasses(pm);
-        pm.addPass(mlir::bmm::createSchedulePass({options.target}));
+        pm.addPass(
+            mlir::bmm::createSchedulePass({options.target, "generated"}));
         pm.addPass(mlir::bmm::createLowerPass());
       });
 }

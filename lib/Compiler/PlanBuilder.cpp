@@ -106,6 +106,21 @@ int64_t PlanBuilder::addKernel(KernelOp kernel) {
   return known->second;
 }
 
+CublasSpec PlanBuilder::getCublasSpec(LaunchOp op, KernelOp kernel) {
+  auto getType = [](ArrayAttr accesses) {
+    return getDataType(cast<AccessAttr>(accesses[0]).getElement());
+  };
+  CublasSpec spec{getType(kernel.getFactors()),
+                  getType(kernel.getOutputs()),
+                  kernel.getPrecision() == Precision::TF32,
+                  {},
+                  getTensorType(op.getResults().back()).getNumElements()};
+  for (Value operand :
+       llvm::concat<Value>(op.getBuffers(), op.getResults().drop_back()))
+    spec.aligns.push_back(shapes->getLayout(operand).align);
+  return spec;
+}
+
 void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
   Extents values = llvm::map_to_vector(
       op.getSymbols(), [&](Value symbol) { return shapes->getIndex(symbol); });
@@ -114,8 +129,9 @@ void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
       return e.replaceSymbols(values);
     }));
   };
-  LaunchSpec launch{.kernel =
-                        addKernel(symbols.lookup<KernelOp>(op.getKernel())),
+  auto kernel = symbols.lookup<KernelOp>(op.getKernel());
+  bool library = kernel.getSchedule().getFamily() == Family::Cublas;
+  LaunchSpec launch{.kernel = library ? -1 : addKernel(kernel),
                     .blocks = apply(op.getBlocks())[0],
                     .threads = int64_t(op.getThreads()),
                     .sharedBytes = int64_t(op.getSharedBytes()),
@@ -132,6 +148,8 @@ void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
     for (Value tensor : tensors)
       launch.buffers.push_back(
           buffers.lookup(shapes->getLayout(tensor).buffer));
+  if (library)
+    launch.cublas = getCublasSpec(op, kernel);
   draft.plan.launches.push_back(launch);
 }
 

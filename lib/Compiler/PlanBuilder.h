@@ -32,6 +32,7 @@ private:
   std::vector<Expr> add(llvm::ArrayRef<mlir::AffineExpr> extents);
   void addBuffer(mlir::Value tensor);
   int64_t addKernel(mlir::bmm::KernelOp kernel);
+  CublasSpec getCublasSpec(mlir::bmm::LaunchOp op, mlir::bmm::KernelOp kernel);
   void addLaunch(mlir::bmm::LaunchOp op, mlir::SymbolTable &symbols);
 
   /// Analyses `function`, whose sizes must all follow from its arguments'.

@@ -19,6 +19,8 @@ double reference::getTolerance(Operation *root) {
     auto precision = op->getAttrOfType<bmm::PrecisionAttr>("precision");
     if (precision && precision.getValue() == bmm::Precision::TF32)
       tolerance = std::max(tolerance, 0x1p-10);
+    if (precision && precision.getValue() == bmm::Precision::SplitBF16)
+      tolerance = std::max(tolerance, 0x1p-14);
     for (Type type : op->getResultTypes()) {
       type = getElementTypeOrSelf(type);
       tolerance = std::max(tolerance, type.isBF16()  ? 0x1p-7

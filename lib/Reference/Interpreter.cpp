@@ -58,8 +58,27 @@ static Tensor multiply(const Tensor &lhs, const Tensor &rhs, Type type) {
   return result;
 }
 
-namespace {
+/// `source` without its last dimension, rounded to `type`.
+static Tensor reduce(const Tensor &source, Combiner combiner, Type type) {
+  int64_t length = source.shape.back();
+  Tensor result(type, ArrayRef(source.shape).drop_back());
+  for (auto [row, total] : llvm::enumerate(result.data)) {
+    APFloat value =
+        cast<FloatAttr>(
+            getIdentity(combiner, Float64Type::get(type.getContext())))
+            .getValue();
+    for (Scalar scalar : ArrayRef(source.data).slice(row * length, length)) {
+      APFloat next(scalar.real);
+      value = combiner == Combiner::Add   ? value + next
+              : combiner == Combiner::Max ? llvm::maximum(value, next)
+                                          : llvm::minimum(value, next);
+    }
+    total.real = roundTo(type, value.convertToDouble());
+  }
+  return result;
+}
 
+namespace {
 class Interpreter {
 public:
   FailureOr<std::vector<Tensor>> run(func::FuncOp function,
@@ -72,8 +91,9 @@ public:
         continue;
       std::vector<Tensor> results =
           TypeSwitch<Operation *, std::vector<Tensor>>(&op)
-              .Case<MatmulOpInterface, PointwiseOp, FusedOp, TransposeOp,
-                    BroadcastOp, ReshapeOp, tensor::EmptyOp, arith::ConstantOp>(
+              .Case<MatmulOpInterface, ReduceOp, PointwiseOp, FusedOp,
+                    TransposeOp, BroadcastOp, ReshapeOp, tensor::EmptyOp,
+                    arith::ConstantOp>(
                   [&](auto known) { return evaluate(known); })
               .Default([](Operation *) { return std::vector<Tensor>(); });
       if (results.empty())
@@ -108,6 +128,16 @@ private:
                      type.getElementType())};
   }
 
+  Results evaluate(ReduceOp op) {
+    const Tensor &input = values.at(op.getInput());
+    SmallVector<int64_t> shape(op.getType().getShape());
+    SmallVector<int64_t> dims = trailing(shape.size(), shape.size());
+    dims.insert(dims.begin() + op.getDimension(), std::ssize(shape));
+    shape.push_back(input.shape[op.getDimension()]);
+    return {reduce(spread(input, dims, shape), op.getCombiner(),
+                   op.getType().getElementType())};
+  }
+
   Results evaluate(PointwiseOp op) {
     Shape shape = op.getType().getShape();
     Results inputs;
@@ -120,45 +150,53 @@ private:
   }
 
   /// Everything is laid out over the loops of the first result. The factors get
-  /// two more dimensions, which makes each sum a [1, K] by [K, 1] product.
+  /// two more dimensions: the summed loop, and their own.
   Results evaluate(FusedOp op) {
     auto maps = llvm::to_vector(op.getMaps().getAsValueRange<AffineMapAttr>());
     AffineMap first = maps[op.getNumOperands()];
     Shape shape = getTensorType(op.getResult(0)).getShape();
-    auto locate = [&](AffineMap map, AffineMap in, int64_t elsewhere) {
+    int64_t rank = std::ssize(shape);
+    size_t factors = op.getFactors().size();
+    auto locate = [&](AffineMap map, AffineMap in) {
       return llvm::map_to_vector(
           map.getResults(), [&](AffineExpr loop) -> int64_t {
-            std::optional<unsigned> dim = in.getResultPosition(loop);
-            return dim ? *dim : elsewhere;
+            if (std::optional<unsigned> dim = in.getResultPosition(loop))
+              return *dim;
+            return rank + llvm::any_of(ArrayRef(maps).take_front(factors),
+                                       [&](AffineMap factor) {
+                                         return !factor.getResultPosition(loop);
+                                       });
           });
     };
 
     Results inputs;
-    int64_t rank = std::ssize(shape);
     for (auto [index, value] : llvm::enumerate(op.getOperands())) {
       const Tensor &operand = values.at(value);
-      SmallVector<int64_t> dims =
-          locate(maps[index], first, rank + 1 - int64_t(index));
-      SmallVector<int64_t> sizes(shape);
-      if (index < op.getFactors().size()) {
-        sizes.append({1, 1});
-        for (auto [dim, size] : llvm::zip(dims, operand.shape))
-          if (dim >= rank && size != 1)
-            sizes[dim] = size;
+      SmallVector<int64_t> dims = locate(maps[index], first), sizes(shape);
+      if (index >= factors) {
+        inputs.push_back(spread(operand, dims, sizes));
+        continue;
       }
-      inputs.push_back(spread(operand, dims, sizes));
+      sizes.append({1, 1});
+      for (auto [dim, size] : llvm::zip(dims, operand.shape))
+        if (dim >= rank && size != 1)
+          sizes[dim] = size;
+      inputs.push_back(
+          reduce(spread(operand, dims, sizes), Combiner::Add, operand.element));
     }
-    if (!op.getFactors().empty()) {
-      inputs[1] = multiply(inputs[0], inputs[1],
-                           op.getBody()->getArgument(0).getType());
-      inputs.erase(inputs.begin());
+    if (factors == 2) {
+      for (auto [lhs, rhs] : llvm::zip(inputs[0].data, inputs[1].data))
+        lhs.real *= rhs.real;
+      inputs.erase(inputs.begin() + 1);
     }
+    if (factors)
+      inputs[0] = reduce(inputs[0], op.getCombiner(),
+                         op.getBody()->getArgument(0).getType());
 
     Results results = interpretScalars(*op.getBody(), std::move(inputs), shape);
     for (auto [index, result] : llvm::enumerate(results))
-      result =
-          spread(result, locate(first, maps[op.getNumOperands() + index], 0),
-                 getTensorType(op.getResult(index)).getShape());
+      result = spread(result, locate(first, maps[op.getNumOperands() + index]),
+                      getTensorType(op.getResult(index)).getShape());
     return results;
   }
 

@@ -43,6 +43,12 @@ static Function getConversion(Operation *op) {
   Type from = op->getOperand(0).getType();
   auto mask = llvm::maskTrailingOnes<uint64_t>(from.getIntOrFloatBitWidth());
   return [op, mask](Scalar a, Scalar, Scalar) -> Scalar {
+    if (isa<BitcastOp>(op)) {
+      Tensor bits(op->getOperand(0).getType(), {});
+      bits.data[0] = a;
+      return Tensor::unpack(op->getResult(0).getType(), {}, bits.pack())
+          .data[0];
+    }
     if (isa<SIToFPOp>(op))
       return {.real = double(a.integer)};
     if (isa<UIToFPOp>(op))
@@ -95,6 +101,14 @@ static Function getFunction(Operation *op) {
       .Case<AndIOp>(give(onBits(std::bit_and())))
       .Case<OrIOp>(give(onBits(std::bit_or())))
       .Case<XOrIOp>(give(onBits(std::bit_xor())))
+      .Case<ShLIOp>(
+          give(onBits([](uint64_t a, uint64_t b) { return a << b % 64; })))
+      .Case([](ShRUIOp shift) {
+        auto mask = llvm::maskTrailingOnes<uint64_t>(
+            shift.getType().getIntOrFloatBitWidth());
+        return onBits(
+            [mask](uint64_t a, uint64_t b) { return (a & mask) >> b % 64; });
+      })
       .Case<MaxSIOp>(
           give(onBits([](int64_t a, int64_t b) { return std::max(a, b); })))
       .Case<MinSIOp>(

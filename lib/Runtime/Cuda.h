@@ -16,6 +16,9 @@ using Result = int;
 /// A context, module, function or stream.
 using Handle = void *;
 
+/// A value of CUstreamCaptureMode.
+constexpr int kRelaxedCapture = 2;
+
 struct alignas(64) TensorMap {
   char opaque[128];
 };
@@ -54,6 +57,20 @@ struct LaunchConfig {
   X(tensorMapEncode, cuTensorMapEncodeTiled, TensorMap *, int, uint32_t,       \
     void *, const uint64_t *, const uint64_t *, const uint32_t *,              \
     const uint32_t *, int, int, int, int)                                      \
+  X(streamCreate, cuStreamCreate, Handle *, unsigned)                          \
+  X(streamDestroy, cuStreamDestroy_v2, Handle)                                 \
+  X(beginCapture, cuStreamBeginCapture_v2, Handle, int)                        \
+  X(endCapture, cuStreamEndCapture, Handle, Handle *)                          \
+  X(graphInstantiate, cuGraphInstantiateWithFlags, Handle *, Handle, uint64_t) \
+  X(graphLaunch, cuGraphLaunch, Handle, Handle)                                \
+  X(graphDestroy, cuGraphDestroy, Handle)                                      \
+  X(graphExecDestroy, cuGraphExecDestroy, Handle)                              \
+  X(eventCreate, cuEventCreate, Handle *, unsigned)                            \
+  X(eventRecord, cuEventRecord, Handle, Handle)                                \
+  X(eventSynchronize, cuEventSynchronize, Handle)                              \
+  X(eventElapsed, cuEventElapsedTime, float *, Handle, Handle)                 \
+  X(eventDestroy, cuEventDestroy_v2, Handle)                                   \
+  X(memcpyAsync, cuMemcpyAsync, void *, const void *, size_t, Handle)          \
   X(memAlloc, cuMemAlloc_v2, void **, size_t)                                  \
   X(memFree, cuMemFree_v2, void *)                                             \
   X(memcpy, cuMemcpy, void *, const void *, size_t)
@@ -98,6 +115,21 @@ public:
 private:
   const Device &device;
   Handle previous = nullptr;
+};
+
+/// Also allows the calls that are illegal while a stream is being captured,
+/// which is when a first call may come.
+class SetUpScope : DeviceScope {
+public:
+  explicit SetUpScope(const Device &device)
+      : DeviceScope(device), driver(device.driver) {
+    driver.exchangeCaptureMode(&mode);
+  }
+  ~SetUpScope() { driver.exchangeCaptureMode(&mode); }
+
+private:
+  const Driver &driver;
+  int mode = kRelaxedCapture;
 };
 
 } // namespace bmmjit::cuda

@@ -101,6 +101,12 @@ Error Executable::loadKernels() {
       return error;
     functions.push_back(gpu ? function : reinterpret_cast<void *>(host));
   }
+  for (const LaunchSpec &launch : plan.launches)
+    if (launch.cublas)
+      if (Error error = CublasCall::create(*launch.cublas,
+                                           getValues(launch.scalars), *gpu)
+                            .moveInto(libraryCalls[&launch]))
+        return error;
   return Error::success();
 }
 
@@ -197,7 +203,10 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
   for (const LaunchSpec &spec : plan.launches)
     if (Error error = launch(spec, buffers, caller.stream))
       return error;
-  count(BMM_GENERATED_CALLS, plan.fusedOps);
+  if (caller.counted) {
+    count(BMM_GENERATED_CALLS, plan.fusedOps - libraryCalls.size());
+    count(BMM_CUBLAS_CALLS, libraryCalls.size());
+  }
   return Error::success();
 }
 
@@ -215,16 +224,23 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
     strides[dim] = values[stride] * spec.elementBytes;
   // CUtensorMapSwizzle counts 32, 64 and 128 bytes as 1, 2 and 3.
   auto swizzle = int(Log2_64(spec.box[0] * spec.elementBytes)) - 4;
-  return gpu->driver.check(gpu->driver.tensorMapEncode(
-                               &map, spec.elementBytes == 2 ? kUInt16 : kTF32,
-                               spec.sizes.size(), address, sizes, strides, box,
-                               steps, /*interleave=*/0, swizzle,
-                               kPromoteTo128Bytes, /*fill with zeros*/ 0),
-                           "encoding a tensor map");
+  return gpu->driver.check(
+      gpu->driver.tensorMapEncode(
+          &map, spec.elementBytes == 2 ? kUInt16 : kTF32, spec.sizes.size(),
+          address, sizes, strides, box, steps, /*interleave=*/0, swizzle,
+          kPromoteTo128Bytes + StringRef(getenv("BMM_X")).contains('l'),
+          /*fill with zeros*/ 0),
+      "encoding a tensor map");
 }
 
 Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
                          void *stream) const {
+  if (spec.cublas)
+    return libraryCalls.at(&spec)->run(
+        map_to_vector(spec.buffers,
+                      [&](int64_t buffer) { return buffers[buffer]; }),
+        stream);
+
   SmallVector<int64_t, 32> slots;
   for (int64_t buffer : spec.buffers)
     slots.push_back(reinterpret_cast<intptr_t>(buffers[buffer]));

@@ -4,6 +4,7 @@
 #define BMM_LIB_RUNTIME_EXECUTABLE_H
 
 #include "lib/Runtime/Arguments.h"
+#include "lib/Runtime/Cublas.h"
 #include "lib/Runtime/Kernel.h"
 
 namespace bmmjit {
@@ -13,6 +14,8 @@ struct Caller {
   void *stream;
   BmmAllocator allocate;
   void *context;
+  /// False for the tuner's runs, which the counters leave out.
+  bool counted = true;
 };
 
 /// A plan with its kernels loaded and all worked out but the addresses. It
@@ -49,6 +52,8 @@ private:
   std::vector<int64_t> values;
   /// For each kernel, its CUfunction or its HostFunction.
   std::vector<void *> functions;
+  llvm::SmallDenseMap<const LaunchSpec *, std::unique_ptr<CublasCall>>
+      libraryCalls;
   /// For each buffer that is no argument, its place in the workspace.
   std::vector<int64_t> offsets;
   int64_t workspaceBytes = 0;

@@ -2,7 +2,6 @@
 
 #include "lib/Runtime/Kernel.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
@@ -27,13 +26,7 @@ Expected<cuda::Handle> Kernel::load(const cuda::Device &device) {
   if (cuda::Handle function = functions.lookup(device.ordinal))
     return function;
   const cuda::Driver &driver = device.driver;
-  cuda::DeviceScope scope(device);
-
-  // A first call may come while a stream is being captured.
-  constexpr int kRelaxedCapture = 2;
-  int mode = kRelaxedCapture;
-  driver.exchangeCaptureMode(&mode);
-  scope_exit restore([&] { driver.exchangeCaptureMode(&mode); });
+  cuda::SetUpScope scope(device);
 
   constexpr cuda::Result kNoBinary = 209;
   cuda::Handle module = nullptr, function = nullptr;

@@ -6,6 +6,7 @@
 #include "lib/Runtime/Report.h"
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace bmmjit {
@@ -65,6 +66,16 @@ struct TensorMapSpec {
   std::vector<int64_t> box;
 };
 
+/// A call of cuBLASLt. Its operands are the factors, at most one addend, and
+/// the result. Only the JIT plans these: an artifact holds all its code.
+struct CublasSpec {
+  DLDataType factor, result;
+  bool tf32;
+  /// Of each operand's first element, in bytes.
+  std::vector<int64_t> aligns;
+  int64_t workspaceBytes;
+};
+
 struct LaunchSpec {
   int64_t kernel;
   Expr blocks;
@@ -72,6 +83,8 @@ struct LaunchSpec {
   std::vector<TensorMapSpec> tensorMaps;
   std::vector<int64_t> buffers;
   std::vector<Expr> scalars;
+  /// If it is set, there is no kernel.
+  std::optional<CublasSpec> cublas;
 };
 
 /// A function, compiled for one target. Its buffers are numbered: the

@@ -28,7 +28,6 @@ int64_t bmm::getNominal(AffineExpr extent) {
 }
 
 namespace {
-
 /// One loop, with the stride of each operand along it.
 struct Loop {
   AffineExpr size;
@@ -97,13 +96,18 @@ Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
 
   Loop k = unit;
   Loops batch, ms, ns;
+  std::array<const Loop *, 2> terms = {};
+  bool pointwise = op.getFactors().size() < 2;
   for (auto [index, loop] : llvm::enumerate(loops)) {
     if (loop.size == 1)
       continue;
-    if (!maps[output].isFunctionOfDim(index))
+    bool summed = !maps[output].isFunctionOfDim(index);
+    if (summed && !pointwise &&
+        maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
+      terms[maps[1].isFunctionOfDim(index)] = &loop;
+    else if (summed)
       k = loop;
-    else if (op.getFactors().empty() ||
-             (loop.strides[0] == 0) == (loop.strides[1] == 0))
+    else if (pointwise || (loop.strides[0] == 0) == (loop.strides[1] == 0))
       batch.push_back(loop);
     else
       (loop.strides[1] == 0 ? ms : ns).push_back(loop);
@@ -115,7 +119,7 @@ Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
   auto byContiguity = [&](const Loop &loop) {
     return -getNominal(loop.strides[output]);
   };
-  bool pointwise = op.getFactors().empty();
+
   Loop n = pointwise ? takeBest(batch, unit, byContiguity)
                      : takeBest(ns, unit, bySize);
   Loop m = pointwise ? takeBest(batch, unit, byContiguity)
@@ -128,6 +132,7 @@ Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
 
   Problem problem;
   problem.precision = op.getPrecision();
+  problem.combiner = op.getCombiner();
   problem.sizes = llvm::map_to_vector(batch, [](Loop &l) { return l.size; });
   for (auto [index, tensor] : llvm::enumerate(tensors)) {
     Operand operand{index < output ? layouts[index].buffer : Value(),
@@ -136,6 +141,10 @@ Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
                     layouts[index].align};
     for (Loop &loop : batch)
       operand.strides.push_back(loop.strides[index]);
+    if (index < terms.size() && terms[index]) {
+      operand.terms = getNominal(terms[index]->size);
+      operand.termStride = terms[index]->strides[index];
+    }
     (index < op.getFactors().size() ? problem.factors
      : index < output               ? problem.inputs
                                     : problem.outputs)
@@ -144,6 +153,7 @@ Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
   if (k.size == 0) {
     problem.factors.clear();
     problem.precision = Precision::Full;
+    problem.combiner = Combiner::Add;
     along(problem.sizes, Axis::K) = unit.size;
   }
   if (m.strides[output] == 1)
@@ -165,10 +175,15 @@ std::optional<Axis> Problem::getUnitAxis(const Operand &operand) const {
 int64_t Problem::getRowAlignment(const Operand &operand) const {
   std::optional<Axis> unit = getUnitAxis(operand);
   int64_t align = operand.align;
+  auto stepBy = [&](AffineExpr stride) {
+    align = std::gcd(align, stride.getLargestKnownDivisor() % 16 *
+                                getByteWidth(operand.element));
+  };
   for (const AffineExpr &stride : operand.strides)
     if (!unit || &stride != &along(operand.strides, *unit))
-      align = std::gcd(align, stride.getLargestKnownDivisor() % 16 *
-                                  getByteWidth(operand.element));
+      stepBy(stride);
+  if (operand.terms > 1)
+    stepBy(operand.termStride);
   return align;
 }
 
@@ -182,7 +197,8 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
   auto strides = llvm::map_to_vector(operand.strides, [](AffineExpr stride) {
     return stride == 0 ? 0 : stride == 1 ? 1 : ShapedType::kDynamic;
   });
-  return AccessAttr::get(getContext(), operand.element, strides, vector);
+  return AccessAttr::get(getContext(), operand.element, strides, vector,
+                         operand.terms);
 }
 
 bool Problem::fitsIn32Bits() const {
@@ -198,12 +214,17 @@ bool Problem::fitsIn32Bits() const {
          llvm::all_of(
              getOperands(),
              [&](const Operand &operand) {
-               double span = 0;
+               auto reach = [&](int64_t size, AffineExpr stride) {
+                 return getConstant(stride)
+                            ? std::abs(double(*getConstant(stride))) *
+                                  double(size - 1)
+                            : kMaxOffset;
+               };
+               double span = operand.terms > 1
+                                 ? reach(operand.terms, operand.termStride)
+                                 : 0;
                for (auto [size, stride] : llvm::zip(sizes, operand.strides))
-                 span += getConstant(stride)
-                             ? std::abs(double(*getConstant(stride))) *
-                                   double(*getConstant(size) - 1)
-                             : kMaxOffset;
+                 span += reach(getNominal(size), stride);
                return span < kMaxOffset;
              });
 }
@@ -250,6 +271,13 @@ Problem Problem::repack(unsigned factor, Axis unit) {
   Problem copy{select(sizes, one), {}, {source}, {packed}};
   for (Operand &operand : copy.getOperands())
     operand.strides = select(operand.strides, zero);
+  if (source.terms > 1) {
+    Operand &summed = copy.inputs[0];
+    along(copy.sizes, Axis::K) = zero + std::exchange(summed.terms, 1);
+    along(summed.strides, Axis::K) = summed.termStride;
+    std::swap(copy.factors, copy.inputs);
+  }
+
   // The padding holds no zeros, so readers must still stop at a row's end.
   source = packed;
   source.padded = false;
@@ -271,6 +299,7 @@ Problem Problem::split(AffineExpr parts) {
   }
 
   Problem combine{sizes, {workspace}, std::move(inputs), std::move(outputs)};
+  combine.combiner = combiner;
   along(combine.sizes, Axis::K) = parts;
   along(combine.factors[0].strides, Axis::K) = stride;
   if (getUnitAxis(combine.outputs[0]) == Axis::M)

@@ -29,11 +29,15 @@ struct Problem {
     int64_t align = 16;
     /// Rows have room for a whole vector past their end.
     bool padded = false;
+    /// Of a factor whose elements are sums: how many terms, and how far apart.
+    int64_t terms = 1;
+    AffineExpr termStride;
   };
 
   Extents sizes;
   SmallVector<Operand, 2> factors, inputs, outputs;
   Precision precision = Precision::Full;
+  Combiner combiner = Combiner::Add;
 
   /// Merges the loops of `op` as far as its strides allow, so that a batch over
   /// a shared factor becomes part of M or N, and makes N the axis along which
@@ -66,7 +70,7 @@ struct Problem {
   void transpose();
 
   /// Points a factor at a new buffer with aligned rows along `unit`, and
-  /// returns the copy that fills the buffer.
+  /// returns the copy, or the sum of its terms, that fills the buffer.
   Problem repack(unsigned factor, Axis unit);
 
   /// Makes this the problem of writing `parts` partial sums to a workspace,

@@ -1,15 +1,16 @@
 //===- Fuse.cpp - Choosing what to fuse -----------------------------------===//
 //
-// Products are numbered in program order, and an op's *level* is the highest
-// number that it depends on. An op may join the product of its level if all its
-// operands of that level are members already: whatever else it needs has a
-// lower level, and so cannot depend on the group. No cycle check is needed, and
-// sorting by level puts the block back in order.
+// Products and reductions are numbered in program order, and an op's *level* is
+// the highest number that it depends on. An op may join the product of its
+// level if all its operands of that level are members already: whatever else it
+// needs has a lower level, and so cannot depend on the group. No cycle check is
+// needed, and sorting by level puts the block back in order.
 //
 //===----------------------------------------------------------------------===//
 
 #include "passes/Passes.h"
 #include "passes/fuse/Group.h"
+#include "passes/fuse/Terms.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -43,8 +44,8 @@ public:
 
 private:
   void visit(Operation *op) {
-    if (auto product = dyn_cast<MatmulOpInterface>(op))
-      return startLevel(op, &startProductGroup(product));
+    if (isa<MatmulOpInterface, ReduceOp>(op))
+      return startLevel(op, &startProductGroup(cast<LoopNestOpInterface>(op)));
     if (isa<func::ReturnOp>(op))
       for (Value result : op->getOperands())
         absorbReturnedTranspose(result);
@@ -96,7 +97,7 @@ private:
            group.inputs.size() + newInputs <= Group::kMaxInputs;
   }
 
-  Group &startProductGroup(MatmulOpInterface product) {
+  Group &startProductGroup(LoopNestOpInterface product) {
     Group &group = groups.emplace_back();
     group.product = product;
     SmallVector<SmallVector<OperandDim>> followers = getLoopFollowers(product);
@@ -255,12 +256,13 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
   void runOnOperation() override {
     llvm::SetVector<Block *> blocks;
     getOperation().walk([&](Operation *op) {
-      if (isa<MatmulOpInterface, PointwiseOp>(op) &&
+      if (isa<MatmulOpInterface, ReduceOp, PointwiseOp>(op) &&
           op->getParentOfType<func::FuncOp>())
         blocks.insert(op->getBlock());
     });
     for (Block *block : blocks)
       BlockFuser(*block, remarks).run();
+    foldSumsIntoFactors(getOperation());
   }
 };
 

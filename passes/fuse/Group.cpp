@@ -40,9 +40,13 @@ public:
       YieldOp::create(scalar, loc, yielded);
       auto fused = FusedOp::create(builder, loc, resultTypes, factors, inputs,
                                    builder.getAffineMapArrayAttr(maps),
-                                   group.product ? group.product.getPrecision()
-                                                 : Precision::Full,
-                                   ScheduleAttr());
+                                   Precision::Full, ScheduleAttr());
+      if (auto matmul = dyn_cast_if_present<MatmulOpInterface>(
+              group.product.getOperation()))
+        fused.setPrecision(matmul.getPrecision());
+      if (auto reduce =
+              dyn_cast_if_present<ReduceOp>(group.product.getOperation()))
+        fused.setCombiner(reduce.getCombiner());
       fused.getRegion().push_back(body.release());
       for (auto [value, result] : llvm::zip(escaping, resultOf))
         value.replaceAllUsesWith(
@@ -141,7 +145,7 @@ private:
   }
 
   Value emitProduct() {
-    MatmulOpInterface product = group.product;
+    LoopNestOpInterface product = group.product;
     for (auto [factor, map] :
          llvm::zip(product->getOperands(), product.getLoopMaps()))
       factors.push_back(addOperand(factor, compose(map, group.productLoops)));

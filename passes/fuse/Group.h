@@ -14,7 +14,8 @@ struct Group {
   static constexpr size_t kMaxScalarOps = 512, kMaxInputs = 16;
 
   IterationSpace space;
-  MatmulOpInterface product;
+  /// A product or a reduction.
+  LoopNestOpInterface product;
   Indexing productLoops;
 
   /// The members, each after those that it uses.

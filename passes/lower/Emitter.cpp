@@ -284,3 +284,11 @@ void Emitter::loop(Term begin, Val end, Term step,
   loop(begin, end, step, {},
        [&](Val index, const Vals &) { return body(index), Vals(); });
 }
+
+void Emitter::spinWhile(function_ref<Val()> condition) {
+  auto op = scf::WhileOp::create(*this, TypeRange(), ValueRange());
+  fill(op.getAfter(), [] { return Vals(); });
+  InsertionGuard guard(*this);
+  createBlock(&op.getBefore());
+  scf::ConditionOp::create(*this, condition(), ValueRange());
+}

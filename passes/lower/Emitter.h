@@ -122,6 +122,7 @@ public:
   Vals loop(Term begin, Val end, Term step, ArrayRef<Val> initial,
             function_ref<Vals(Val index, Vals carried)> body);
   void loop(Term begin, Val end, Term step, function_ref<void(Val)> body);
+  void spinWhile(function_ref<Val()> condition);
 
 private:
   Vals wrap(ValueRange values);

@@ -41,9 +41,11 @@ static SmallVector<Type> getParameterTypes(KernelOp op, unsigned addressSpace) {
   size_t scalars =
       op.getPartial() + llvm::count_if(op.getSizes(), ShapedType::isDynamic);
   for (AccessAttr access : accesses)
-    scalars += llvm::count_if(access.getStrides(), ShapedType::isDynamic);
-  SmallVector<Type> types(accesses.size(), LLVM::LLVMPointerType::get(
-                                               op.getContext(), addressSpace));
+    scalars += llvm::count_if(access.getStrides(), ShapedType::isDynamic) +
+               (access.getTerms() > 1);
+  SmallVector<Type> types(
+      accesses.size() + 2 * op.getSchedule().getStreamK(),
+      LLVM::LLVMPointerType::get(op.getContext(), addressSpace));
   types.append(scalars, IntegerType::get(op.getContext(), 64));
   return types;
 }
@@ -94,21 +96,37 @@ Kernel::Kernel(KernelOp op, ModuleOp module)
 
 void Kernel::unpack(ArrayRef<Val> parameters) {
   SmallVector<AccessAttr> accesses = getAccesses(op);
-  ArrayRef<Val> scalars = parameters.drop_front(accesses.size());
+  Vals bases(parameters.take_front(accesses.size() + 2 * schedule.streamK));
+  ArrayRef<Val> scalars = parameters.drop_front(bases.size());
+  if (schedule.streamK) {
+    scratch = bases.pop_back_val();
+    Val *place = bases.end() - traits.outputs.size() - 1;
+    flags = *place;
+    bases.erase(place);
+  }
   auto resolve = [&](int64_t extent) {
     return ShapedType::isDynamic(extent)
                ? scalars.consume_front().to(op.getIndexType())
                : index(extent);
   };
   sizes = llvm::map_to_vector(op.getSizes(), resolve);
-  for (auto [access, base] : llvm::zip(accesses, parameters))
+  for (auto [access, base] : llvm::zip(accesses, bases))
     (factors.size() < traits.factors.size() ? factors
      : inputs.size() < traits.inputs.size() ? inputs
                                             : outputs)
         .push_back(
-            {access, base, llvm::map_to_vector(access.getStrides(), resolve)});
+            {access, base, llvm::map_to_vector(access.getStrides(), resolve),
+             access.getTerms() > 1 ? resolve(ShapedType::kDynamic) : Val()});
   if (op.getPartial())
     partLength = resolve(ShapedType::kDynamic);
+}
+
+Val Kernel::combine(Val lhs, Val rhs) {
+  if (op.getCombiner() == Combiner::Add)
+    return lhs + rhs;
+  return op.getCombiner() == Combiner::Max
+             ? e.emit<arith::MaximumFOp>(lhs, rhs)
+             : e.emit<arith::MinimumFOp>(lhs, rhs);
 }
 
 Val Kernel::countBatches() {

@@ -29,6 +29,8 @@ struct Operand {
   AccessAttr access;
   Val base;
   Vals strides;
+  /// Null unless the operand has several terms.
+  Val termStride;
 
   /// The type in memory, where an i1 is an i8.
   Type getStoredType() const;
@@ -58,6 +60,8 @@ public:
 
   Vals tensorMaps, sizes;
   SmallVector<Operand, 2> factors, inputs, outputs;
+  /// Under stream_k only.
+  Val flags, scratch;
 
   Val size(Axis axis) const { return along(sizes, axis); }
   Val index(int64_t value) {
@@ -66,6 +70,12 @@ public:
   Type getSumType() const {
     return bmm::getSumType(factors[0].access.getElement());
   }
+
+  /// The sum of nothing, and the sum of two, under the kernel's combiner.
+  Val getIdentity() {
+    return e.constant(bmm::getIdentity(op.getCombiner(), getSumType()));
+  }
+  Val combine(Val lhs, Val rhs);
 
   /// The length of the part of K that one tile, or one cluster, sums over. The
   /// last part may reach past K.

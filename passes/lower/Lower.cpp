@@ -31,12 +31,17 @@ static void emitBody(Kernel &kernel) {
     return emitStreamKernel(kernel);
   case Family::Cpu:
     return emitCpuKernel(kernel);
+  case Family::Cublas:
+    llvm_unreachable("the library has the code");
   }
 }
 
 static LogicalResult lowerKernel(KernelOp op) {
   if (Objection objection = checkKernel(op))
     return op.emitOpError() << "has an illegal schedule: " << *objection;
+  if (op.getSchedule().getFamily() == Family::Cublas)
+    return success();
+
   IRRewriter rewriter(op);
   auto module = ModuleOp::create(rewriter, op.getLoc(), op.getSymName());
   module->setAttr(BMMDialect::kTarget,

@@ -46,8 +46,9 @@ getTensorMaps(const Problem &problem, const Schedule &schedule) {
   for (auto [index, route] : llvm::enumerate(layout.chunks.routes))
     if (route == ChunkLayout::Route::Tma)
       maps.push_back(describe(
-          problem, problem.outputs[index], 2 + problem.inputs.size() + index,
-          Axis::N, Axis::M, layout.chunks.columns, ChunkLayout::kRows));
+          problem, problem.outputs[index],
+          2 + problem.inputs.size() + schedule.streamK + index, Axis::N,
+          Axis::M, layout.chunks.columns, ChunkLayout::kRows));
   return maps;
 }
 
@@ -58,16 +59,19 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
       getVolume(ArrayRef(problem.sizes).drop_back(3), problem.getContext()) *
       along(problem.sizes, Axis::M).ceilDiv(tile.m * cluster.m) *
       along(problem.sizes, Axis::N).ceilDiv(tile.n * cluster.n);
+  if (schedule.family == Family::Cublas)
+    return getAffineConstantExpr(1, problem.getContext());
   if (schedule.family == Family::Stream)
     return tiles.ceilDiv(schedule.workers.m * schedule.workers.n *
                          schedule.stages);
   AffineExpr blocks = tiles * cluster.volume();
-  if (schedule.family != Family::Wgmma || cluster.k > 1)
+  std::optional<int64_t> slots =
+      getModel(schedule.family)
+          .countPersistentBlocks(KernelTraits(problem), schedule, target);
+  if (!slots)
     return blocks;
-  // Persistent: each block walks over the tiles.
-  int64_t cores = getUsableCores(target, cluster.volume());
   return getAffineConstantExpr(
-      std::min(getConstant(blocks).value_or(cores), cores),
+      std::min(getConstant(blocks).value_or(*slots), *slots),
       problem.getContext());
 }
 
@@ -81,9 +85,10 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
   bool stream = schedule.family == Family::Stream;
   bool tiny = stream && problem.factors.size() == 2 &&
               getNominal(along(problem.sizes, Axis::K)) <= kTinySize;
+  bool library = schedule.family == Family::Cublas;
   auto fix = [&](AffineExpr extent, int64_t limit) {
     std::optional<int64_t> value = getConstant(extent);
-    if (value && *value >= 0 && *value <= limit)
+    if (value && !library && *value >= 0 && *value <= limit)
       return *value;
     scalars.push_back(extent);
     return ShapedType::kDynamic;
@@ -99,13 +104,29 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
       auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) {
         return fix(e, tiny ? kTinyStride : 1);
       });
+      if (operand.terms > 1)
+        scalars.push_back(operand.termStride);
       bool needsVector = target.isGpu() && !(tma && accesses == &factors);
       accesses->push_back(AccessAttr::get(
           problem.getContext(), operand.element, strides,
-          needsVector ? problem.getAccess(operand).getVector() : 1));
+          needsVector ? problem.getAccess(operand).getVector() : 1,
+          operand.terms));
     }
   if (partLength)
     scalars.push_back(partLength);
   if (tma)
     tensorMaps = getTensorMaps(problem, schedule);
+  // What the library's documentation asks for.
+  if (library)
+    scratchBytes = (target.capability >= 90 ? 32 : 4) << 20;
+  if (!schedule.streamK)
+    return;
+  int64_t count = *getConstant(blocks);
+  flags = count * footprint.threads / kWarpSize;
+  scratchBytes = count * schedule.tile.m * schedule.tile.n *
+                 KernelTraits(problem).getSumBytes();
+  // With room for one block more, some multiprocessors would get one fewer.
+  int64_t resident = ceilDiv(count, target.cores);
+  footprint.sharedBytes =
+      std::max(footprint.sharedBytes, target.sharedBytes / (resident + 1));
 }

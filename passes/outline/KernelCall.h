@@ -28,6 +28,8 @@ struct KernelCall {
   Extents scalars;
   AffineExpr blocks;
   Footprint footprint;
+  /// The flags of stream_k, and memory for it or for the library.
+  int64_t flags = 0, scratchBytes = 0;
 };
 
 } // namespace mlir::bmm

@@ -6,6 +6,7 @@
 #include "mlir/IR/Iterators.h"
 #include "passes/Passes.h"
 #include "passes/outline/KernelCall.h"
+#include "passes/outline/SplitPrecision.h"
 #include "passes/schedule/Scheduler.h"
 #include "passes/schedule/Steps.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -29,7 +30,7 @@ std::string bmm::getKernelName(KernelOp kernel) {
       functions.insert(op.getName().stripDialect());
   StringRef role = kernel.getPartial() ? "partial"
                    : factors == 2      ? "matmul"
-                   : factors == 1      ? "combine"
+                   : factors == 1      ? "reduce"
                    : kernel.getBody()->without_terminator().empty()
                        ? "copy"
                        : "pointwise";
@@ -78,8 +79,8 @@ public:
     target = Target::get(targetAttr);
     Schedule schedule = op.getSchedule()->getValue();
     Problem problem = Problem::get(op, shapes);
-    if (Objection objection =
-            Scheduler(problem, nullptr, target).check(schedule))
+    Scheduler scheduler(problem, op.getBody(), target);
+    if (Objection objection = scheduler.check(schedule))
       return op.emitOpError() << "has an illegal schedule: " << *objection;
 
     Results results;
@@ -89,9 +90,11 @@ public:
       return createEmpty(results);
 
     Steps steps(problem, schedule);
-    for (auto [factor, copy] : llvm::zip(steps.main.factors, steps.repacks))
-      if (copy)
-        factor.buffer = launchHelper(*copy, nullptr, {getBuffer(*copy)})[0];
+    for (auto [index, factor] : llvm::enumerate(steps.main.factors))
+      if (steps.repacks[index])
+        factor.buffer = repack(steps, index);
+    if (schedule.family == Family::Cublas && !scheduler.fitsLibrary())
+      steps.combine = steps.main.split(builder.getAffineConstantExpr(1));
     schedule.split = 1;
     schedule.swap = false;
     schedule.repack = Repack::None;
@@ -153,11 +156,48 @@ private:
 
   SmallVector<Value> launchHelper(const Problem &problem, Block *epilogue,
                                   const Results &results) {
-    return launch(problem, Scheduler(problem, epilogue, target).choose(), {},
+    return launch(problem,
+                  Scheduler(problem, epilogue, target).chooseSingleKernel(), {},
                   epilogue, results);
   }
 
-  /// With no `epilogue`, the kernel stores its sum or its one input.
+  /// Launches a kernel whose region takes `arguments` and yields `compute`.
+  Value
+  launchHelper(const Problem &problem, TypeRange arguments,
+               function_ref<Value(ImplicitLocOpBuilder &, Block *)> compute) {
+    Region region;
+    ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
+    Block *body =
+        b.createBlock(&region, {}, arguments,
+                      SmallVector<Location>(arguments.size(), op.getLoc()));
+    YieldOp::create(b, compute(b, body));
+    return launchHelper(problem, body, {getBuffer(problem)})[0];
+  }
+
+  Value repack(const Steps &steps, unsigned factor) {
+    const Problem &copy = *steps.repacks[factor];
+    Type element = copy.getOperands().begin()->element;
+    Type read = copy.factors.empty() ? element : getSumType(element);
+    return launchHelper(copy, read, [&](ImplicitLocOpBuilder &b, Block *body) {
+      Value value = body->getArgument(0);
+      if (read != element)
+        value = arith::TruncFOp::create(b, element, value);
+      return steps.splitsPrecision ? splitIntoBF16(b, value, factor) : value;
+    });
+  }
+
+  Value launchZeros(int64_t count) {
+    AffineExpr zero = builder.getAffineConstantExpr(0), one = zero + 1;
+    Problem fill{{one, zero + count, one},
+                 {},
+                 {},
+                 {{Value(), builder.getI32Type(), {zero + count, one, zero}}}};
+    return launchHelper(fill, {}, [](ImplicitLocOpBuilder &b, Block *) {
+      return arith::ConstantIntOp::create(b, 0, 32);
+    });
+  }
+
+  /// With no `epilogue`, the kernel stores its sum.
   OwningOpRef<KernelOp> createKernel(const Problem &problem,
                                      const Schedule &schedule,
                                      const KernelCall &call, bool partial,
@@ -169,7 +209,8 @@ private:
         b.getIntegerType(target.isGpu() && problem.fitsIn32Bits() ? 32 : 64),
         b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs),
         b.getArrayAttr(call.outputs), problem.precision, partial,
-        epilogue && module->hasAttr(BMMDialect::kExactRounding));
+        epilogue == op.getBody() && module->hasAttr(BMMDialect::kExactRounding),
+        problem.combiner);
     if (!epilogue) {
       Block *body = b.createBlock(&kernel.getRegion(), {},
                                   problem.outputs[0].element, op.getLoc());
@@ -178,11 +219,12 @@ private:
     }
     IRMapping mapping;
     epilogue->getParent()->cloneInto(&kernel.getRegion(), mapping);
-    if (problem.factors.empty() && !op.getFactors().empty()) {
+    if (epilogue == op.getBody() && problem.factors.empty() &&
+        !op.getFactors().empty()) {
       Block *body = kernel.getBody();
       b.setInsertionPointToStart(body);
       body->getArgument(0).replaceAllUsesWith(arith::ConstantOp::create(
-          b, b.getZeroAttr(body->getArgument(0).getType())));
+          b, getIdentity(op.getCombiner(), body->getArgument(0).getType())));
       body->eraseArgument(0);
     }
     return kernel;
@@ -235,6 +277,11 @@ private:
     for (const Problem::Operand &operand : problem.getOperands())
       if (operand.buffer)
         buffers.push_back(operand.buffer);
+    if (call.flags)
+      buffers.push_back(launchZeros(call.flags));
+    if (call.scratchBytes)
+      types.push_back(
+          RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
     return LaunchOp::create(
                builder, types, kernel, buffers, symbols, toMap(call.blocks),
                toMap(call.scalars), toMap(dynamicSizes),
@@ -242,7 +289,8 @@ private:
                builder.getI64IntegerAttr(call.footprint.threads),
                builder.getI64IntegerAttr(schedule.cluster.volume()),
                builder.getI64IntegerAttr(call.footprint.sharedBytes))
-        .getResults();
+        .getResults()
+        .take_front(results.size());
   }
 
   FusedOp op;

@@ -2,12 +2,14 @@
 
 #include "passes/schedule/Model.h"
 
+#include "passes/schedule/Library.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
 static double countBytes(const Problem &problem,
                          const Problem::Operand &operand) {
-  auto bytes = double(getByteWidth(operand.element));
+  auto bytes = double(getByteWidth(operand.element) * operand.terms);
   for (auto [size, stride] : llvm::zip(problem.sizes, operand.strides))
     bytes *= stride == 0 ? 1 : double(getNominal(size));
   return bytes;
@@ -46,6 +48,8 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
   for (auto [index, factor] : llvm::enumerate(problem.factors)) {
     factorBytes[index] = countBytes(problem, factor);
     tensorMappable[index] = isTensorMappable(problem, index);
+    libraryMatrix[index] =
+        isLibraryMatrix(problem, factor, getFreeAxis(index), Axis::K);
   }
   for (const Problem::Operand &input : problem.inputs)
     inputBytes += countBytes(problem, input);

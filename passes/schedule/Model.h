@@ -22,8 +22,8 @@ struct Workload {
   /// The bytes of each factor, and of all inputs and outputs.
   std::array<double, 2> factorBytes = {};
   double inputBytes = 0, outputBytes = 0;
-  /// Whether a tensor map can describe each factor.
-  std::array<bool, 2> tensorMappable = {};
+  /// Whether a tensor map, and cuBLASLt, can describe each factor.
+  std::array<bool, 2> tensorMappable = {}, libraryMatrix = {true, true};
   /// The instructions that the epilogue spends on one element.
   int64_t epilogueOps = 0;
   /// Whether the outputs are a workspace, which the next kernel reads from L2.
@@ -62,16 +62,26 @@ public:
            cluster.volume();
   }
 
+  /// The blocks that the GPU holds at once, if the kernel walks over its tiles
+  /// with that many.
+  virtual std::optional<int64_t> countPersistentBlocks(const KernelTraits &,
+                                                       const Schedule &,
+                                                       const Target &) const {
+    return std::nullopt;
+  }
+
   /// The time of the kernel, in microseconds.
   virtual double estimate(const Workload &, const Schedule &,
                           const Target &) const = 0;
 };
 
+const FamilyModel &getModel(Family family);
 const FamilyModel &getWgmmaModel();
 const FamilyModel &getMmaModel();
 const FamilyModel &getSimtModel();
 const FamilyModel &getStreamModel();
 const FamilyModel &getCpuModel();
+const FamilyModel &getCublasModel();
 
 /// The multiprocessors that clusters of `size` blocks can fill.
 int64_t getUsableCores(const Target &target, int64_t size);

@@ -9,7 +9,7 @@ using namespace mlir::bmm;
 
 OperandTraits::OperandTraits(AccessAttr access)
     : bytes(getByteWidth(access.getElement())), vector(access.getVector()),
-      half(isHalf(access.getElement())),
+      terms(access.getTerms()), half(isHalf(access.getElement())),
       followsM(along(access.getStrides(), Axis::M) != 0),
       followsN(along(access.getStrides(), Axis::N) != 0) {
   for (Axis axis : {Axis::M, Axis::N, Axis::K})
@@ -116,6 +116,10 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
   for (unsigned factor : {0, 1}) {
     // An outer product wants M and N contiguous, and reads the sum's type.
     bool kMajor = mma && traits.isKMajor(factor);
+    if (!mma && factor == 0 && StringRef(getenv("BMM_X")).contains('k') &&
+        traits.isKMajor(0) && !traits.factors[0].half &&
+        schedule.tile.m / schedule.workers.m <= 8)
+      kMajor = true;
     int64_t bytes = mma ? 2 : traits.getSumBytes();
     int64_t rows = schedule.tile.k;
     int64_t columns = factor ? schedule.tile.n : schedule.tile.m;
@@ -132,6 +136,10 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
     if (traits.factors[factor].half &&
         (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
+  if (!mma && tiles[0].kMajor)
+    registers += 24;
+  if (schedule.streamK)
+    registers += 16;
   registers += 8 * std::max<int64_t>(0, traits.inputs.size() +
                                             traits.outputs.size() - 3);
   blocksPerCore = std::clamp<int64_t>(65536 / (registers * threads), 1, 4);
@@ -165,6 +173,7 @@ Footprint bmm::getFootprint(const KernelTraits &traits,
   case Family::Stream:
     return StreamLayout(traits, schedule);
   case Family::Cpu:
+  case Family::Cublas:
     return {};
   }
   llvm_unreachable("unknown family");

@@ -21,7 +21,7 @@ constexpr int64_t kBandRows = 2048;
 struct OperandTraits {
   explicit OperandTraits(AccessAttr access);
 
-  int64_t bytes, vector;
+  int64_t bytes, vector, terms;
   std::optional<Axis> unit;
   bool half, followsM, followsN;
 };
@@ -117,6 +117,13 @@ struct TiledLayout : Footprint {
   int64_t stageBytes;
   /// The blocks that the registers of a multiprocessor are shared among.
   int64_t blocksPerCore;
+
+  /// The blocks that a multiprocessor with `coreBytes` of shared memory holds.
+  int64_t countResident(int64_t coreBytes) const {
+    // Each block costs a further KiB, and the limit for one leaves that out.
+    return std::clamp<int64_t>((coreBytes + 1024) / (sharedBytes + 1024), 1,
+                               blocksPerCore);
+  }
 };
 
 /// A thread's number is (outer cell, lane, inner cell), with workers.m,

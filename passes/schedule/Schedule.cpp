@@ -47,15 +47,15 @@ static LogicalResult insertCopies(func::FuncOp function) {
 }
 
 static LogicalResult scheduleFunction(func::FuncOp function,
-                                      const Target &target) {
+                                      const Target &target, Matmul matmul) {
   ShapeAnalysis shapes(function);
   if (failed(insertCopies(function)) || failed(shapes.run()))
     return failure();
   WalkResult walk = function.walk([&](FusedOp op) -> WalkResult {
     Scheduler scheduler(Problem::get(op, shapes), op.getBody(), target);
     if (!op.getSchedule())
-      op.setScheduleAttr(
-          ScheduleAttr::get(op.getContext(), scheduler.choose()));
+      op.setScheduleAttr(ScheduleAttr::get(
+          op.getContext(), scheduler.rank(matmul).front().schedule));
     else if (Objection objection =
                  scheduler.check(op.getSchedule()->getValue()))
       return op.emitOpError() << "has an illegal schedule: " << *objection;
@@ -73,9 +73,15 @@ struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
     TargetAttr attr = getTargetAttr();
     if (!attr)
       return signalPassFailure();
+    if (!parseMatmul(matmul)) {
+      emitError(getOperation().getLoc())
+          << kMatmulHint << ", not '" << matmul << "'";
+      return signalPassFailure();
+    }
     getOperation()->setAttr(BMMDialect::kTarget, attr);
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(scheduleFunction(function, Target::get(attr))))
+      if (failed(scheduleFunction(function, Target::get(attr),
+                                  *parseMatmul(matmul))))
         return signalPassFailure();
   }
 

@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Scheduler.h"
 
+#include "passes/schedule/Library.h"
 #include "passes/schedule/Steps.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -12,7 +13,20 @@ using namespace mlir::bmm;
 constexpr int64_t kMaxCluster = 8;
 constexpr double kMaxWorkspaceBytes = 64 << 20;
 
-static const FamilyModel &getModel(Family family) {
+StringRef bmm::stringifyMatmul(Matmul matmul) {
+  return matmul == Matmul::Auto        ? "auto"
+         : matmul == Matmul::Generated ? "generated"
+                                       : "cublas";
+}
+
+std::optional<Matmul> bmm::parseMatmul(StringRef name) {
+  for (Matmul matmul : {Matmul::Auto, Matmul::Generated, Matmul::Cublas})
+    if (name == stringifyMatmul(matmul))
+      return matmul;
+  return std::nullopt;
+}
+
+const FamilyModel &bmm::getModel(Family family) {
   switch (family) {
   case Family::Wgmma:
     return getWgmmaModel();
@@ -24,6 +38,8 @@ static const FamilyModel &getModel(Family family) {
     return getStreamModel();
   case Family::Cpu:
     return getCpuModel();
+  case Family::Cublas:
+    return getCublasModel();
   }
   llvm_unreachable("unknown family");
 }
@@ -56,8 +72,17 @@ static Objection checkLegal(const Workload &work, const Schedule &schedule,
     return "clusters need sm_90";
   if (cluster > kMaxCluster)
     return "a cluster has at most 8 blocks";
+  if (schedule.family != Family::Stream &&
+      llvm::any_of(work.traits.factors,
+                   [](const OperandTraits &f) { return f.terms > 1; }))
+    return "only stream can sum a factor's terms; other families need a repack";
   if (Objection objection = model.check(work, schedule, target))
     return objection;
+  if (schedule.streamK &&
+      (schedule.pingpong || schedule.cluster.k > 1 || work.partial ||
+       !model.countPersistentBlocks(work.traits, schedule, target)))
+    return "stream_k is for wgmma, mma and simt, with no pingpong and no other "
+           "split of K";
   int64_t shared = getFootprint(work.traits, schedule).sharedBytes;
   if (shared > target.sharedBytes)
     return llvm::formatv("it needs {0} bytes of shared memory, but the target "
@@ -78,21 +103,25 @@ Objection bmm::checkKernel(KernelOp kernel) {
 
 Scheduler::Scheduler(Problem problem, Block *epilogue, const Target &target)
     : problem(std::move(problem)), epilogueOps(countOps(epilogue)),
-      target(target), whole(this->problem, epilogueOps) {}
+      target(target), whole(this->problem, epilogueOps),
+      libraryEpilogue(epilogue && this->problem.factors.size() == 2 &&
+                      hasLibraryEpilogue(this->problem, epilogue)) {}
 
 Workload Scheduler::getWorkload(const Schedule &schedule) {
   bool partial = schedule.split > 1;
   std::tuple key(schedule.family, schedule.repack, schedule.swap, partial);
   auto variant = variants.find(key);
   if (variant == variants.end()) {
-    Workload work(Steps(problem, schedule).main, partial ? 0 : epilogueOps);
+    Steps steps(problem, schedule);
+    Workload work(steps.main, partial ? 0 : epilogueOps);
     variant = variants.emplace(key, work).first;
   }
   Workload work = variant->second;
   if (partial) {
+    int64_t depth = work.k;
     work.partial = true;
-    work.k = getPartLength(whole.k, schedule);
-    work.batch = whole.batch * ceilDiv(whole.k, work.k);
+    work.k = getPartLength(depth, schedule);
+    work.batch = whole.batch * ceilDiv(depth, work.k);
     work.outputBytes = double(work.batch) * double(work.m * work.n) *
                        double(work.traits.getSumBytes());
   }
@@ -100,8 +129,8 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
 }
 
 Objection Scheduler::check(const Schedule &schedule) {
-  if (problem.factors.size() != 2 &&
-      (schedule.split > 1 || schedule.repack != Repack::None))
+  if ((problem.factors.empty() && schedule.split > 1) ||
+      (problem.factors.size() != 2 && schedule.repack != Repack::None))
     return "only a product can be split or repacked";
   return checkLegal(getWorkload(schedule), schedule, target);
 }
@@ -115,13 +144,20 @@ double Scheduler::estimateOthers(const Workload &work,
       continue;
     bool transposes = whole.traits.factors[factor].unit != Axis::K &&
                       work.traits.isKMajor(factor ^ unsigned(schedule.swap));
-    time += kLaunch + getDramTime(target, 2 * whole.factorBytes[factor]) *
-                          (transposes ? kTransposing : 1);
+    double bytes = whole.factorBytes[factor] +
+                   work.factorBytes[factor ^ unsigned(schedule.swap)];
+    time +=
+        kLaunch + getDramTime(target, bytes) * (transposes ? kTransposing : 1);
   }
   if (work.partial)
     time +=
         kLaunch + getDramTime(target, work.outputBytes / kL2OverDram +
                                           whole.inputBytes + whole.outputBytes);
+  if (schedule.family == Family::Cublas && !libraryEpilogue)
+    time +=
+        kLaunch +
+        getDramTime(target, 2 * double(work.batch) * double(work.m * work.n) *
+                                double(work.traits.getSumBytes()));
   return time;
 }
 
@@ -138,8 +174,8 @@ void Scheduler::consider(const Schedule &schedule) {
 void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
   int64_t blocks = getModel(schedule.family).countBlocks(work, schedule);
   int64_t steps = ceilDiv(work.k, schedule.tile.k);
-  if (problem.factors.size() != 2 || !target.isGpu() || schedule.pingpong ||
-      blocks >= 4 * target.cores)
+  if (problem.factors.empty() || !target.isGpu() || schedule.pingpong ||
+      schedule.family == Family::Cublas || blocks >= 4 * target.cores)
     return;
 
   if (schedule.family != Family::Stream && schedule.cluster.volume() == 1 &&
@@ -162,6 +198,21 @@ void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
   }
 }
 
+void Scheduler::considerStreamK(const Workload &work, Schedule schedule) {
+  schedule.streamK = true;
+  const FamilyModel &model = getModel(schedule.family);
+  if (checkLegal(work, schedule, target))
+    return;
+  // Worth weighing if it can save a few steps of the last wave.
+  constexpr int64_t kLeastSteps = 4;
+  int64_t slots = *model.countPersistentBlocks(work.traits, schedule, target);
+  int64_t blocks = model.countBlocks(work, schedule);
+  int64_t idle = ceilDiv(blocks, slots) * slots - blocks;
+  if (blocks > slots && idle * 50 > blocks &&
+      idle * ceilDiv(work.k, schedule.tile.k) >= kLeastSteps * slots)
+    consider(schedule);
+}
+
 void Scheduler::considerFamily(Schedule variant) {
   const FamilyModel &model = getModel(variant.family);
   Workload work = getWorkload(variant);
@@ -172,6 +223,7 @@ void Scheduler::considerFamily(Schedule variant) {
     schedule.repack = variant.repack;
     consider(schedule);
     considerSplits(work, schedule);
+    considerStreamK(work, schedule);
   });
 }
 
@@ -183,7 +235,11 @@ static Repack getUsefulRepack(Family family, const Workload &work) {
     const OperandTraits &factor = work.traits.factors[index];
     bool kMajor = factor.unit == Axis::K;
     bool small = 16 * work.factorBytes[index] < work.factorBytes[1 - index];
-    if ((family == Family::Wgmma &&
+    bool tensorCores = family == Family::Wgmma || family == Family::Mma;
+    if (factor.terms > 1 ||
+        (tensorCores && work.precision == Precision::SplitBF16) ||
+        (family == Family::Cublas && !work.libraryMatrix[index]) ||
+        (family == Family::Wgmma &&
          !(work.tensorMappable[index] && (factor.half || kMajor))) ||
         (family == Family::Mma && factor.vector == 1) ||
         (family == Family::Stream && small && !kMajor && work.k > 256))
@@ -192,10 +248,24 @@ static Repack getUsefulRepack(Family family, const Workload &work) {
   return static_cast<Repack>(useful);
 }
 
-SmallVector<Candidate> Scheduler::rank() {
+Schedule Scheduler::chooseSingleKernel() {
+  SmallVector<Candidate> ranked = rank();
+  return llvm::find_if(ranked,
+                       [](const Candidate &candidate) {
+                         return candidate.schedule.split == 1;
+                       })
+      ->schedule;
+}
+
+SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
   candidates.clear();
-  for (Family family : {Family::Wgmma, Family::Mma, Family::Simt,
-                        Family::Stream, Family::Cpu}) {
+  for (Family family : {Family::Cublas, Family::Wgmma, Family::Mma,
+                        Family::Simt, Family::Stream, Family::Cpu}) {
+    if (family == Family::Cublas && matmul == Matmul::Generated)
+      continue;
+    if (family == Family::Wgmma && matmul == Matmul::Cublas &&
+        !candidates.empty())
+      break;
     llvm::SmallSetVector<Repack, 2> repacks;
     repacks.insert(Repack::None);
     repacks.insert(getUsefulRepack(family, whole));

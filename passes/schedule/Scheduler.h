@@ -14,6 +14,12 @@ struct Candidate {
   double microseconds;
 };
 
+/// Who may run a product of two factors on a GPU.
+enum class Matmul { Auto, Generated, Cublas };
+std::optional<Matmul> parseMatmul(StringRef name);
+StringRef stringifyMatmul(Matmul matmul);
+constexpr StringLiteral kMatmulHint = "matmul is auto, generated or cublas";
+
 /// A pure function of the problem, the epilogue's cost and the target.
 class Scheduler {
 public:
@@ -23,9 +29,13 @@ public:
   Objection check(const Schedule &schedule);
 
   /// The legal candidates, the fastest first. There is always one.
-  SmallVector<Candidate> rank();
+  SmallVector<Candidate> rank(Matmul matmul = Matmul::Generated);
 
-  Schedule choose() { return rank().front().schedule; }
+  /// The fastest schedule that is a single kernel.
+  Schedule chooseSingleKernel();
+
+  /// Whether the library's call can do the epilogue too.
+  bool fitsLibrary() const { return libraryEpilogue; }
 
 private:
   /// The workload of the schedule's main kernel.
@@ -36,12 +46,14 @@ private:
 
   void consider(const Schedule &schedule);
   void considerSplits(const Workload &work, Schedule schedule);
+  void considerStreamK(const Workload &work, Schedule schedule);
   void considerFamily(Schedule variant);
 
   Problem problem;
   int64_t epilogueOps;
   Target target;
   Workload whole;
+  bool libraryEpilogue;
   std::map<std::tuple<Family, Repack, bool, bool>, Workload> variants;
   SmallVector<Candidate> candidates;
 };

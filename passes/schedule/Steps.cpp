@@ -5,6 +5,20 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+/// Widens each element of two repacked f32 factors to four of bf16.
+static void splitPrecision(Steps &steps) {
+  Problem &main = steps.main;
+  Builder builder(main.getContext());
+  for (auto [factor, copy] : llvm::zip(main.factors, steps.repacks)) {
+    copy->outputs[0].element = builder.getI64Type();
+    factor.element = builder.getBF16Type();
+    for (AffineExpr &stride : MutableArrayRef(factor.strides).drop_back())
+      stride = stride * 4;
+  }
+  along(main.sizes, Axis::K) = along(main.sizes, Axis::K) * 4;
+  main.precision = Precision::Full;
+}
+
 Steps::Steps(Problem problem, const Schedule &schedule)
     : main(std::move(problem)) {
   for (unsigned factor = 0; factor < main.factors.size(); ++factor) {
@@ -19,6 +33,12 @@ Steps::Steps(Problem problem, const Schedule &schedule)
     repacks[factor] =
         main.repack(factor, keepsOrder ? getFreeAxis(factor) : Axis::K);
   }
+  splitsPrecision =
+      main.precision == Precision::SplitBF16 &&
+      schedule.repack == Repack::Both &&
+      (schedule.family == Family::Wgmma || schedule.family == Family::Mma);
+  if (splitsPrecision)
+    splitPrecision(*this);
   if (schedule.swap) {
     main.transpose();
     std::swap(repacks[0], repacks[1]);

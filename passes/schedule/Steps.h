@@ -14,6 +14,9 @@ struct Steps {
   /// The copy that fills each factor of `main`, if it is repacked.
   std::array<std::optional<Problem>, 2> repacks;
   Problem main;
+  /// Whether those copies write each f32 as four bf16 values; see
+  /// SplitPrecision.h.
+  bool splitsPrecision = false;
   /// With a split: the length of a part of K, and the sum over the parts.
   AffineExpr partLength;
   std::optional<Problem> combine;

@@ -43,7 +43,8 @@ class StreamModel : public FamilyModel {
     int64_t bytes = area * work.traits.getSumBytes();
     for (const OperandTraits &factor : work.traits.factors)
       bytes += (factor.followsM ? tile.m : 1) * (factor.followsN ? tile.n : 1) *
-               depth * std::max<int64_t>(factor.bytes, 4 / factor.vector);
+               depth * factor.terms *
+               std::max<int64_t>(factor.bytes, 4 / factor.vector);
     for (const OperandTraits &input : work.traits.inputs)
       bytes += area * std::max<int64_t>(input.bytes, 4 / input.vector);
     return bytes * schedule.stages / 4;
@@ -130,7 +131,8 @@ class StreamModel : public FamilyModel {
                   : operand.unit == Axis::M && summed ? m
                                                       : 1;
     int64_t vector = std::gcd(run, operand.vector);
-    double instructions = double(m * n * depth) / double(vector);
+    double instructions =
+        double(m * n * depth * operand.terms) / double(vector);
 
     // The threads of a warp: lanes along K, then cells along N, then along M.
     int64_t lanes =

@@ -30,6 +30,15 @@ protected:
     return std::nullopt;
   }
 
+  std::optional<int64_t>
+  countPersistentBlocks(const KernelTraits &traits, const Schedule &schedule,
+                        const Target &target) const override {
+    if (!schedule.streamK)
+      return std::nullopt;
+    return target.cores *
+           TiledLayout(traits, schedule).countResident(target.sharedBytes);
+  }
+
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     constexpr double kLaunch = 1.8, kSustainedClock = 0.88;
@@ -50,6 +59,10 @@ protected:
     double finish = double(tile.m * tile.n * (work.epilogueOps + 6)) / 100;
 
     // Blocks on one multiprocessor hide each other's waits.
+    double share = schedule.streamK ? double(countBlocks(work, schedule)) /
+                                          double(target.cores * perCore)
+                                    : 1;
+    steps *= share;
     double busy = double(perCore) * (steps * step + finish);
     double lanes = std::min(double(layout.threads) / 128, 1.0);
     double waiting =
@@ -108,7 +121,9 @@ class MmaModel : public TiledModel {
                   {kMma, {64, 32, 64}, {4, 1}, 4},
                   {kMma, {64, 64, 32}, {2, 2}, 3},
                   {kMma, {64, 64, 64}, {2, 2}, 4},
+                  {kMma, {64, 64, 64}, {4, 2}, 3},
                   {kMma, {64, 128, 32}, {2, 4}, 3},
+                  {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
                   {kMma, {128, 128, 32}, {2, 4}, 4},
                   {kMma, {128, 256, 32}, {2, 4}, 3}},
@@ -159,6 +174,8 @@ class SimtModel : public TiledModel {
                   {kSimt, {128, 64, 16}, {16, 8}, 3},
                   {kSimt, {128, 128, 8}, {16, 16}, 3},
                   {kSimt, {128, 128, 16}, {8, 16}, 3},
+                  {kSimt, {128, 128, 16}, {16, 8}, 3},
+                  {kSimt, {128, 128, 16}, {16, 16}, 3},
                   {kSimt, {128, 256, 16}, {16, 16}, 3}},
                  yield);
   }

@@ -17,7 +17,7 @@ class WgmmaModel : public FamilyModel {
     if (work.traits.factors.size() != 2)
       return "wgmma needs a product";
     bool half = work.traits.factors[0].half;
-    if (!half && work.precision == Precision::Full)
+    if (!half && work.precision != Precision::TF32)
       return "wgmma takes f16 or bf16, or f32 with precision<tf32>";
     for (unsigned factor : {0, 1})
       if (!work.tensorMappable[factor] ||
@@ -76,7 +76,8 @@ class WgmmaModel : public FamilyModel {
     for (Shape shape : kShapes) {
       if (shape.rows >= 2 * work.m && shape.rows > 64)
         continue;
-      for (int64_t n : {8, 16, 32, 48, 64, 96, 112, 128, 160, 192, 208, 256}) {
+      for (int64_t n : {8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192,
+                        208, 224, 256}) {
         Schedule schedule{
             Family::Wgmma, {shape.rows, n, depth}, {shape.workers}};
         schedule.pingpong = shape.pingpong;
@@ -98,6 +99,13 @@ class WgmmaModel : public FamilyModel {
         target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
     schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
     yield(schedule);
+    // With half of them, the next kernel can start beside this one.
+    Schedule light = schedule;
+    light.stages = (room - target.sharedBytes / 2 - 1024) / layout.stageBytes;
+    if (light.stages >= 3 && light.stages < schedule.stages &&
+        !layout.movesRegisters &&
+        work.countTiles(schedule.tile.m, schedule.tile.n) <= target.cores)
+      yield(light);
     if (schedule.tile.m * schedule.tile.n < 128 * 96)
       return;
     for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {
@@ -105,6 +113,14 @@ class WgmmaModel : public FamilyModel {
       if (cluster.m == 2 ? work.m > schedule.tile.m : work.n > schedule.tile.n)
         yield(schedule);
     }
+  }
+
+  std::optional<int64_t>
+  countPersistentBlocks(const KernelTraits &, const Schedule &schedule,
+                        const Target &target) const override {
+    if (schedule.cluster.k > 1)
+      return std::nullopt;
+    return getUsableCores(target, schedule.cluster.volume());
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
@@ -116,6 +132,8 @@ class WgmmaModel : public FamilyModel {
     WgmmaLayout layout(work.traits, schedule);
     int64_t cores = getUsableCores(target, cluster.volume());
     auto rounds = double(ceilDiv(countBlocks(work, schedule), cores));
+    if (schedule.streamK)
+      rounds = double(countBlocks(work, schedule)) / double(cores) + 0.1;
     auto steps = double(ceilDiv(work.k, tile.k * cluster.k));
 
     // One step is four instructions for each 64 rows. Each reads its operands

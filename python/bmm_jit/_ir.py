@@ -159,6 +159,20 @@ class Function:
         shape = (*lhs.shape[:-1], rhs.shape[-1])
         return self._add(op + precision, f"{lhs.type}, {rhs.type}", shape, element)
 
+    def reduce(self, combiner: str, x: Tensor, dims: Sequence[int], element: str) -> Tensor:
+        """The result lacks `dims`, which are first merged into one."""
+        dims = sorted(dims)
+        before, after = (
+            [dim for dim in range(len(x.shape)) if dim not in dims and (dim < dims[0]) == side]
+            for side in (True, False)
+        )
+        outer, inner = ([x.shape[dim] for dim in kept] for kept in (before, after))
+        length = math.prod(x.shape[dim] for dim in dims)
+        x = self.reshape(self.transpose(x, [*before, *dims, *after]), [*outer, length, *inner])
+        return self._add(
+            f"reduce {combiner} {x.name} [{len(outer)}]", x.type, outer + inner, element
+        )
+
     def pointwise(
         self,
         inputs: Sequence[Tensor],

@@ -129,8 +129,8 @@ func.func @f(%a: tensor<4x8xf32>) {
 // -----
 
 func.func @f(%a: tensor<4x8xf32>) {
-  // expected-error @+1 {{a product has two factors}}
-  %0 = bmm.fused product(%a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (m, n)>] : (tensor<4x8xf32>) -> tensor<4x8xf32> {
+  // expected-error @+1 {{only a lone factor can be reduced by max or min}}
+  %0 = bmm.fused by max ins(%a) maps [affine_map<(m, n) -> (m, n)>, affine_map<(m, n) -> (m, n)>] : (tensor<4x8xf32>) -> tensor<4x8xf32> {
   ^bb0(%x: f32):
     bmm.yield %x : f32
   }
@@ -162,7 +162,7 @@ func.func @f(%a: tensor<4x8xf32>) {
 // -----
 
 func.func @f(%a: tensor<4x8xf32>) {
-  // expected-error @+1 {{only the one loop that a product is summed over}}
+  // expected-error @+1 {{no input may follow a summed loop}}
   %0 = bmm.fused ins(%a) maps [affine_map<(m, n) -> (m, n)>, affine_map<(m, n) -> (m)>] : (tensor<4x8xf32>) -> tensor<4xf32> {
   ^bb0(%x: f32):
     bmm.yield %x : f32
@@ -173,8 +173,8 @@ func.func @f(%a: tensor<4x8xf32>) {
 // -----
 
 func.func @f(%a: tensor<4x8xf32>) {
-  // expected-error @+1 {{both factors, and no input, must follow the summed loop}}
-  %0 = bmm.fused product(%a, %a) maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (m, n)>, affine_map<(m, n, k) -> (m, n)>] : (tensor<4x8xf32>, tensor<4x8xf32>) -> tensor<4x8xf32> {
+  // expected-error @+1 {{the results may lack one loop that all factors follow}}
+  %0 = bmm.fused product(%a, %a) maps [affine_map<(j, k) -> (j, k)>, affine_map<(j, k) -> (j, k)>, affine_map<(j, k) -> ()>] : (tensor<4x8xf32>, tensor<4x8xf32>) -> tensor<f32> {
   ^bb0(%x: f32):
     bmm.yield %x : f32
   }
@@ -274,5 +274,29 @@ func.func @f() {
   // expected-error @+1 {{@missing is not a kernel}}
   bmm.launch @missing() {blocks = affine_map<() -> (1)>, scalars = affine_map<() -> ()>, result_sizes = affine_map<() -> ()>,
                          tensor_maps = [], threads = 1, cluster = 1, shared_bytes = 0} : () -> ()
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<4x8xf32>) {
+  // expected-error @+1 {{'tensor<4x8xf32>' has no dimension 2}}
+  %0 = bmm.reduce add %a [2] : tensor<4x8xf32> -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<4x8xf32>) {
+  // expected-error @+1 {{dimension 0 of the result is 8, but should be 4}}
+  %0 = bmm.reduce max %a [1] : tensor<4x8xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<4x8xf32>) {
+  // expected-error @+1 {{a reduction of 'f32' cannot have the type 'f16'}}
+  %0 = bmm.reduce add %a [1] : tensor<4x8xf32> -> tensor<4xf16>
   return
 }

@@ -12,16 +12,20 @@ WGMMA = [
     "tile = 128x128x64, workers = 2x1x1, stages = 4, split = 3",
     "tile = 128x64x64, workers = 2x1x1, stages = 4, cluster = 1x1x3",
     "tile = 64x32x64, stages = 4, split = 2, cluster = 1x1x2, swap = true",
+    "tile = 128x256x64, workers = 2x1x1, stages = 4, stream_k = true",
+    "tile = 128x96x64, workers = 2x1x1, stages = 4, cluster = 2x1x1, stream_k = true",
 ]
 MMA = [
     "tile = 128x128x32, workers = 2x4x1, stages = 4",
     "tile = 16x64x64, workers = 1x4x1, stages = 2",
     "tile = 64x64x32, workers = 2x2x1, stages = 3, split = 3",
+    "tile = 64x64x32, workers = 2x2x1, stages = 3, stream_k = true",
 ]
 SIMT = [
     "tile = 128x128x8, workers = 16x16x1, stages = 3",
     "tile = 16x32x16, workers = 8x16x1, stages = 2, split = 4",
     "tile = 64x64x16, workers = 8x16x1, stages = 3, swap = true",
+    "tile = 64x128x16, workers = 8x16x1, stages = 3, stream_k = true",
 ]
 STREAM = [
     "tile = 4x3x128, workers = 8x1x32",

@@ -34,7 +34,7 @@ CASES = [
     ("target", "family", "fields", "text"), CASES, ids=lambda x: "ir" if "\n" in x else x
 )
 def test_no_spills_and_no_warnings(target, family, fields, text, tmp_path):
-    ptxas = {"BMM_PTXAS": str(path) for path in _assemblers.find()[:1]}
+    ptxas = dict(zip(["BMM_PTXAS"], map(str, _assemblers.find()), strict=False))
     done = run_tool(
         *("bmm-run", "-", f"--target={target}", f"--schedule={schedule(family, fields)}"),
         *("--emit=cubin", "-o", tmp_path / "out"),

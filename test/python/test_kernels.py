@@ -121,3 +121,25 @@ def test_split_k_gives_the_same_bits_and_one_rounding(split):
     first, exact = program(a, b), a.double() @ b.double()
     assert all(torch.equal(program(a, b), first) for _ in range(100))
     assert (first - exact).norm() <= 1.01 * (exact.bfloat16() - exact).norm()
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize(
+    ("family", "fields", "dtype"),
+    [
+        ("wgmma", WGMMA[-2], bf16),
+        ("wgmma", WGMMA[-1], f16),
+        ("mma", MMA[-1], f16),
+        ("simt", SIMT[-1], f32),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("sizes", [(1, 2304, 2056, 520), (3, 2304, 2056, 8), (1, 3000, 4000, 136)])
+def test_stream_k_gives_the_bits_of_whole_tiles(family, fields, dtype, sizes):
+    a, b = (torch.randn_like(x) for x in operands(sizes, dtype, "cuda"))
+    shared, whole = (
+        bmm_jit.compile(product(dtype), schedule=schedule(family, text))
+        for text in (fields, fields.replace("stream_k = true", "stream_k = false"))
+    )
+    expected = whole(a, b)
+    assert all(torch.equal(shared(a, b), expected) for _ in range(20))

@@ -56,6 +56,8 @@ PRODUCTS = {
     "heads": (lambda x, w: (x @ w).view(6, 2, 4).transpose(0, 1).contiguous(), (6, 7), (7, 8)),
     "transposed_input": (lambda a, b, r: r.T + a @ b, (5, 7), (7, 3), (3, 5)),
     "two_outputs": (lambda a, b: (y := a @ b, y * y.sigmoid()), (5, 7), (7, 3)),
+    "einsum_total": (lambda x: torch.einsum("sbk,tbk->", x, x), (2, 5, 8)),
+    "einsum_terms": (lambda x, y: torch.einsum("isk,kjt->ij", x, y), (40, 3, 64), (64, 48, 8)),
     "empty_sum": (torch.addmm, (3,), (5, 0), (0, 3)),
     "empty_result": (torch.mm, (0, 7), (7, 3)),
 }
@@ -174,7 +176,7 @@ def test_exact_rounding_gives_eagers_bits(device):
 
 
 def test_an_unknown_option_lists_the_known_ones():
-    with pytest.raises(Exception, match="unknown option 'fast'; the options are exact_rounding"):
+    with pytest.raises(Exception, match="unknown option 'fast'; the options are autotune"):
         torch.compile(torch.mm, backend="bmm", options={"fast": 1})(*draw("cpu", (2, 2), (2, 2)))
 
 

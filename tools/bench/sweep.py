@@ -4,9 +4,12 @@ import argparse
 import json
 import math
 import random
+import re
 import statistics
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +38,7 @@ class Problem:
     def parse(text: str) -> "Problem":
         sizes, *rest = text.split(":")
         batch, m, n, k = map(int, sizes.split("x"))
-        return Problem(batch, m, n, k, *rest)
+        return Problem(batch, m, n, k, rest[0], rest[1], "".join(rest[2:]))
 
     @staticmethod
     def draw(source: random.Random) -> "Problem":
@@ -55,9 +58,8 @@ class Problem:
                 33 if element == "f32" else 37
             ):
                 layout = source.choice(["nn", "nt", "nt", "tn"])
-                return Problem(
-                    batch, m, n, k, element, layout, source.choice(["", "", "gelu", "add"])
-                )
+                epilogue = source.choice(["", "", "gelu", "add"])
+                return Problem(batch, m, n, k, element, layout, epilogue)
 
     def __str__(self) -> str:
         sizes = f"{self.batch}x{self.m}x{self.n}x{self.k}"
@@ -72,6 +74,9 @@ class Problem:
             torch.randn(shape, device="cuda", dtype=DTYPES[self.element]) for shape in self.shapes()
         ]
         xs[1] *= self.k**-0.5
+        return self.lay_out(xs)
+
+    def lay_out(self, xs: list[torch.Tensor]) -> list[torch.Tensor]:
         for index, order in enumerate(self.layout):
             if order == "t":
                 xs[index] = xs[index].mT.contiguous().mT
@@ -94,35 +99,62 @@ class Problem:
 
 
 def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]:
-    """All of them, or the model's best, and a sample of the others that leans to the good."""
-    if len(candidates) <= limit:
-        return candidates
-    best, rest = candidates[: limit // 2], candidates[limit // 2 :]
-    source = random.Random(0)
-    rest.sort(key=lambda candidate: candidate["estimate_us"] * math.exp(source.uniform(0, 1.5)))
-    return best + rest[: limit - len(best)]
+    """All of them, or a sample: the model's best, overall and of each kind, and others."""
+    source, seen = random.Random(0), Counter[str]()
+
+    def rate(position: int, candidate: dict[str, Any]) -> float:
+        kind = re.sub(r"(tile|workers|stages) = [\dx]+|\d", "", candidate["schedule"])
+        seen[kind] += 1
+        if position < limit // 3:
+            return 0
+        handicap = 1 if seen[kind] <= 2 else math.exp(source.uniform(0.2, 1.5))
+        return float(candidate["estimate_us"]) * handicap
+
+    ratings = [rate(*pair) for pair in enumerate(candidates)]
+    return [candidates[i] for i in sorted(range(len(ratings)), key=ratings.__getitem__)[:limit]]
 
 
-def measure(problem: Problem, limit: int, pool: ThreadPoolExecutor) -> dict[str, Any]:
-    sets, text = timing.draw_sets(problem.inputs), problem.text()
-    every = bmm_jit.compile(text).describe(*sets[0])[0]["candidates"]
-    candidates = choose(every, limit)
+class Race:
+    """Compiles a problem's candidates in the background, and then times them."""
 
-    def prepare(candidate: dict[str, Any]) -> bmm_jit.Program:
-        program = bmm_jit.compile(text, schedule=candidate["schedule"])
-        program.prepare(*sets[0])
+    def __init__(self, problem: Problem, limit: int, pool: ThreadPoolExecutor) -> None:
+        self.problem, self.sets = problem, timing.draw_sets(problem.inputs)
+        self.text = problem.text()
+        program = bmm_jit.compile(self.text, matmul="generated")
+        self.listed = program.describe(*self.sets[0])[0]["candidates"]
+        self.candidates = choose(self.listed, limit)
+        self.programs = pool.map(self.prepare, self.candidates)
+
+    def prepare(self, candidate: dict[str, Any]) -> bmm_jit.Program:
+        program = bmm_jit.compile(self.text, schedule=candidate["schedule"])
+        program.prepare(*self.sets[0])
         return program
 
-    programs = list(pool.map(prepare, candidates))
-    expected = programs[0](*sets[0]).float()
-    for candidate, program in zip(candidates, programs, strict=True):
-        if not (program(*sets[0]) - expected).norm() <= 1e-2 * expected.norm():
-            raise SystemExit(f"{problem}: {candidate['schedule']} gives another result")
-        calls = timing.count_calls(candidate["estimate_us"], sets, budget_us=300)
-        timer = timing.make_timer(program, sets, calls)
-        candidate["us"] = min(timer(), timer())
-    torch.cuda.empty_cache()
-    return {"problem": asdict(problem), "listed": len(every), "candidates": candidates}
+    def run(self) -> dict[str, Any]:
+        programs, sets = list(self.programs), self.sets
+        expected = programs[0](*sets[0]).float()
+        for candidate, program in zip(self.candidates, programs, strict=True):
+            if not (program(*sets[0]) - expected).norm() <= 1e-2 * expected.norm():
+                raise RuntimeError(f"{self.problem}: {candidate['schedule']} gives another result")
+            calls = timing.count_calls(candidate["estimate_us"], sets, budget_us=300)
+            timer = timing.make_timer(program, sets, calls)
+            candidate["us"] = min(timer(), timer())
+        torch.cuda.empty_cache()
+        return {
+            "problem": str(self.problem),
+            "listed": len(self.listed),
+            "candidates": self.candidates,
+        }
+
+
+def sweep(problems: Sequence[Problem], limit: int) -> Iterator[dict[str, Any]]:
+    with ThreadPoolExecutor() as pool:
+        races = deque[Race]()
+        for problem in problems:
+            races.append(Race(problem, limit, pool))
+            if len(races) > 2:
+                yield races.popleft().run()
+        yield from (race.run() for race in races)
 
 
 def main() -> None:
@@ -139,16 +171,14 @@ def main() -> None:
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
 
     ratios = []
-    with ThreadPoolExecutor() as pool:
-        for problem in tqdm(problems, disable=None):
-            row = measure(problem, args.limit, pool)
-            chosen, best = row["candidates"][0], min(row["candidates"], key=lambda c: c["us"])
-            ratios.append(chosen["us"] / best["us"])
-            fields = best["schedule"].removeprefix("#bmm.schedule").replace(" = ", "=")
-            tqdm.write(f"{problem!s:34} {chosen['us']:7.1f} us, best {best['us']:7.1f}: {fields}")
-            if args.out:
-                with args.out.open("a") as out:
-                    print(json.dumps(row), file=out)
+    for row in tqdm(sweep(problems, args.limit), total=len(problems), disable=None):
+        chosen, best = row["candidates"][0], min(row["candidates"], key=lambda c: c["us"])
+        ratios.append(chosen["us"] / best["us"])
+        fields = best["schedule"].removeprefix("#bmm.schedule").replace(" = ", "=")
+        tqdm.write(f"{row['problem']:34} {chosen['us']:7.1f} us, best {best['us']:7.1f}: {fields}")
+        if args.out:
+            with args.out.open("a") as out:
+                print(json.dumps(row), file=out)
     print(f"chosen / best over {len(ratios)} problems: {statistics.geometric_mean(ratios):.3f}")
 
 

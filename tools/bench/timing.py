@@ -24,7 +24,7 @@ def draw_sets(draw: Callable[[], Inputs]) -> list[Inputs]:
 
 def wall_us(function: Callable[..., Any], sets: Sequence[Inputs], calls: int) -> float:
     """The wall time of a call, with the device's work."""
-    wait = torch.cuda.synchronize if sets[0][0].is_cuda else lambda: None
+    wait: Callable[[], None] = torch.cuda.synchronize if sets[0][0].is_cuda else lambda: None
     wait()
     start = time.perf_counter()
     for call in range(calls):
@@ -45,7 +45,7 @@ def make_timer(function: Callable[..., Any], sets: Sequence[Inputs], calls: int)
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        graph.capture_begin()
+        graph.capture_begin(capture_error_mode="thread_local")
         for call in range(calls):
             function(*sets[call % len(sets)])
         graph.capture_end()

@@ -13,7 +13,7 @@ static Vals multiply(Kernel &kernel, const Coord &origin) {
   Type type = kernel.getSumType();
   Val begin = along(origin, Axis::K);
   Val end = min(begin + kernel.getDepth(), kernel.size(Axis::K));
-  Vals zeros(tile.m, kernel.e.zero(VectorType::get(tile.n, type)));
+  Vals zeros(tile.m, splat(kernel.getIdentity(), tile.n));
   return kernel.e.loop(0, end - begin, 1, zeros, [&](Val k, Vals sums) {
     for (auto [row, sum] : llvm::enumerate(sums)) {
       Coord at = origin.moved(Axis::M, row).moved(Axis::K, k);
@@ -21,7 +21,8 @@ static Vals multiply(Kernel &kernel, const Coord &origin) {
           llvm::map_to_vector(kernel.factors, [&](const Operand &factor) {
             return loadRun(kernel, factor, at, Axis::N, tile.n).to(type);
           });
-      sum = terms.size() == 2 ? fma(terms[0], terms[1], sum) : sum + terms[0];
+      sum = terms.size() == 2 ? fma(terms[0], terms[1], sum)
+                              : kernel.combine(sum, terms[0]);
     }
     return sums;
   });

@@ -58,6 +58,13 @@ void Gpu::awaitPredecessor() {
   NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::launch_dependents);
 }
 
+void Gpu::prefetch(Val address) {
+  // Every GPU has this instruction, but LLVM selects it for sm_90 alone.
+  LLVM::InlineAsmOp::create(e, TypeRange(), ValueRange{address}, "prefetch.global.L2 [$0];", "l",
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+}
+
 Val Gpu::elect() { return e.emit<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }
 
 void Gpu::syncWarp() { NVVM::SyncWarpOp::create(e, e.i32(-1)); }
@@ -88,33 +95,4 @@ Val Gpu::shuffleXor(Val value, int64_t mask) {
 Val Gpu::inBlock(Val peer, Val local) {
   return e.emit<NVVM::MapaOp>(e.getType<LLVM::LLVMPointerType>(kClusterSpace),
                               local, peer);
-}
-
-TileOrder::TileOrder(Gpu &gpu) : gpu(gpu) {
-  Kernel &kernel = gpu.kernel;
-  const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
-  rows = ceilDiv(kernel.size(Axis::M), tile.m * cluster.m);
-  columns = ceilDiv(kernel.size(Axis::N), tile.n * cluster.n);
-  count = kernel.countBatches() * rows * columns;
-  steps = ceilDiv(kernel.getDepth(), tile.k * cluster.k).to(gpu.e.getI32Type());
-  // K is never 0. Were there a path round the main loop, the copies that join
-  // it would read accumulators in flight, and ptxas would serialize wgmma.
-  steps = gpu.e.emit<arith::MaxSIOp>(steps, gpu.e.i32(1));
-}
-
-Coord TileOrder::locate(Val number) {
-  Kernel &kernel = gpu.kernel;
-  const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
-  int64_t bandRows = std::max<int64_t>(kBandRows / (tile.m * cluster.m), 1);
-  Val batch =
-      kernel.traits.batchRank ? number / (rows * columns) : kernel.index(0);
-  Val inMatrix = number - batch * rows * columns;
-  Val top = inMatrix / (columns * bandRows) * bandRows;
-  Val inBand = inMatrix - top * columns, height = min(rows - top, bandRows);
-  Val row = (top + inBand % height) * cluster.m + gpu.rank % cluster.m;
-  Val column = inBand / height * cluster.n + gpu.rank / cluster.m % cluster.n;
-  return kernel.locate(batch, row * tile.m, column * tile.n)
-      .moved(Axis::K,
-             (gpu.rank % cluster.k * steps).to(kernel.op.getIndexType()) *
-                 tile.k);
 }

@@ -29,6 +29,9 @@ public:
   /// it.
   void awaitPredecessor();
 
+  /// Calls the line at a global `address` into L2.
+  void prefetch(Val address);
+
   /// Whether this is the one lane that acts for its warp.
   Val elect();
   void syncWarp();
@@ -43,23 +46,6 @@ public:
 
   /// The address that `local` has in the block of the cluster with `peer`.
   Val inBlock(Val peer, Val local);
-};
-
-/// Which tile comes when. Tiles are taken in bands of rows, column by column,
-/// so that those in flight at one time share their operands in L2.
-class TileOrder {
-public:
-  explicit TileOrder(Gpu &gpu);
-
-  /// The number of tiles for clusters, and the steps along K in each.
-  Val count, steps;
-
-  /// Where this block's part of tile `number` begins.
-  Coord locate(Val number);
-
-private:
-  Gpu &gpu;
-  Val rows, columns;
 };
 
 } // namespace mlir::bmm

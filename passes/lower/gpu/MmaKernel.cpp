@@ -57,8 +57,6 @@ void bmm::emitMmaKernel(Kernel &kernel) {
   const MNK &tile = kernel.schedule.tile, &workers = kernel.schedule.workers;
   TiledLayout layout(kernel.traits, kernel.schedule);
   Gpu gpu(kernel, layout, layout.blocksPerCore);
-  TileOrder order(gpu);
-  Coord origin = order.locate(gpu.cluster);
 
   int64_t rows = tile.m / workers.m, columns = tile.n / workers.n;
   WarpTile own(gpu, layout.chunks, gpu.warp / workers.n * rows,
@@ -78,15 +76,13 @@ void bmm::emitMmaKernel(Kernel &kernel) {
     }
     return sums;
   };
-  Vals sums =
-      runPipeline(gpu, layout, origin, order.steps,
-                  Vals(layout.accumulators, e.zero(e.getF32Type())), multiply);
-
-  Fragment fragment{own.layout, {}};
-  for (size_t i = 0; i < sums.size(); i += 2)
-    fragment.sums.push_back(concat({sums[i], sums[i + 1]}));
-  if (kernel.schedule.cluster.k > 1)
-    return finishInCluster(gpu, fragment, origin, layout.threads);
-  StagingSink sink(gpu, own, gpu.shared, e.i32(0));
-  Epilogue(kernel, own.layout, origin).run(fragment.sums, sink);
+  runTiles(gpu, layout, multiply, [&](const Coord &origin, const Vals &sums) {
+    Fragment fragment{own.layout, {}};
+    for (size_t i = 0; i < sums.size(); i += 2)
+      fragment.sums.push_back(concat({sums[i], sums[i + 1]}));
+    if (kernel.schedule.cluster.k > 1)
+      return finishInCluster(gpu, fragment, origin, layout.threads);
+    StagingSink sink(gpu, own, gpu.shared, e.i32(0));
+    Epilogue(kernel, own.layout, origin).run(fragment.sums, sink);
+  });
 }

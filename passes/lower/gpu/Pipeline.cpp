@@ -2,6 +2,8 @@
 
 #include "passes/lower/gpu/Pipeline.h"
 
+#include "passes/lower/gpu/Relay.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -21,8 +23,9 @@ class TileLoader {
 public:
   TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
              const Coord &origin)
-      : e(gpu.e), factor(gpu.kernel.factors[index]), tile(layout.tiles[index]),
-        depth(gpu.kernel.schedule.tile.k),
+      : gpu(gpu), e(gpu.e), origin(origin), free(getFreeAxis(index)),
+        threads(layout.threads), factor(gpu.kernel.factors[index]),
+        tile(layout.tiles[index]), depth(gpu.kernel.schedule.tile.k),
         element(gpu.kernel.schedule.family == Family::Mma
                     ? factor.access.getElement()
                     : gpu.kernel.getSumType()),
@@ -40,7 +43,7 @@ public:
       width = 1;
 
     // Adjacent threads take adjacent vectors of a row in memory.
-    Axis free = getFreeAxis(index);
+
     int64_t perRow = (alongK ? depth : elements / depth) / width;
     Val thread = gpu.thread % (elements / width);
     for (int64_t first = 0; first < elements / width; first += layout.threads) {
@@ -91,6 +94,29 @@ public:
     }
   }
 
+  /// A load through registers is in flight for one step alone, so its lines are
+  /// called into L2 this many steps before.
+  static constexpr int64_t kAhead = 6;
+  void prefetch(Val firstStep, int64_t steps) {
+    if (async || !(factor.isUnit(Axis::K) || factor.isUnit(free)))
+      return;
+    Kernel &kernel = gpu.kernel;
+    int64_t extent = tile.rows * tile.columns / depth,
+            line = 128 / getByteWidth(factor.access.getElement());
+    int64_t rows = alongK ? extent : depth * steps;
+    int64_t lines =
+        llvm::divideCeilSigned(alongK ? depth * steps : extent, line);
+    e.loop(gpu.thread, e.i32(rows * lines), threads, [&](Val index) {
+      Val row = index / lines, column = index % lines * line;
+      Coord at =
+          origin.moved(free, alongK ? row : column)
+              .moved(Axis::K, firstStep * depth + (alongK ? column : row));
+      e.when((along(at, free) < kernel.size(free)) &
+                 (along(at, Axis::K) < kernel.size(Axis::K)),
+             [&] { gpu.prefetch(factor.getAddress(at)); });
+    });
+  }
+
   bool isAsync() const { return async; }
 
 private:
@@ -98,7 +124,11 @@ private:
     Val free, k, offset;
   };
 
+  Gpu &gpu;
   Emitter &e;
+  Coord origin;
+  Axis free;
+  int64_t threads;
   const Operand &factor;
   const TiledLayout::Tile &tile;
   int64_t depth, width;
@@ -110,12 +140,14 @@ private:
 
 } // namespace
 
-Vals bmm::runPipeline(Gpu &gpu, const TiledLayout &layout, const Coord &origin,
-                      Val steps, ArrayRef<Val> zeros,
-                      StageMultiplier multiply) {
+/// The main loop of one job.
+static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
+                        StageMultiplier multiply) {
   Emitter &e = gpu.e;
+  Val steps = job.steps;
   int64_t stages = gpu.kernel.schedule.stages;
-  TileLoader loaders[] = {{gpu, layout, 0, origin}, {gpu, layout, 1, origin}};
+  TileLoader loaders[] = {{gpu, layout, 0, job.origin},
+                          {gpu, layout, 1, job.origin}};
   bool async = loaders[0].isAsync() || loaders[1].isAsync();
   auto getTile = [&](Val stage, unsigned factor) {
     return SharedTile{
@@ -141,13 +173,18 @@ Vals bmm::runPipeline(Gpu &gpu, const TiledLayout &layout, const Coord &origin,
     gpu.syncBlock();
   };
 
-  gpu.awaitPredecessor();
+  if (!gpu.kernel.schedule.streamK)
+    gpu.awaitPredecessor();
+  for (TileLoader &loader : loaders)
+    loader.prefetch(e.i32(0), TileLoader::kAhead);
   e.loop(0, e.i32(stages - 1), 1, [&](Val step) { fill(step, step, [] {}); });
-  Vals initial(zeros);
+  Vals initial = Relay(gpu, layout).begin(job);
   initial.append({e.i32(stages - 1), e.i32(0)});
   Vals done = e.loop(0, steps, 1, initial, [&](Val step, Vals sums) {
     Val stage = sums.pop_back_val(), vacated = sums.pop_back_val();
     await(stages - 2);
+    for (TileLoader &loader : loaders)
+      loader.prefetch(step + TileLoader::kAhead, 1);
     fill(step + (stages - 1), vacated,
          [&] { sums = multiply(getTile(stage, 0), getTile(stage, 1), sums); });
     sums.append({stage, select(stage < stages - 1, stage + 1, 0)});
@@ -156,4 +193,21 @@ Vals bmm::runPipeline(Gpu &gpu, const TiledLayout &layout, const Coord &origin,
   await(0);
   done.pop_back_n(2);
   return done;
+}
+
+void bmm::runTiles(Gpu &gpu, const TiledLayout &layout,
+                   StageMultiplier multiply, TileFinisher finish) {
+  TileOrder order(gpu);
+  auto run = [&](Val number) {
+    Job job = order.getJob(number);
+    Vals sums = runPipeline(gpu, layout, job, multiply);
+    Relay(gpu, layout).end(job, sums, [&] { finish(job.origin, sums); });
+  };
+  if (!gpu.kernel.schedule.streamK)
+    return run(gpu.cluster);
+  gpu.awaitPredecessor();
+  gpu.e.loop(gpu.cluster, order.end, gpu.countClusters(), [&](Val number) {
+    run(number);
+    gpu.syncBlock();
+  });
 }

@@ -21,10 +21,12 @@ struct SharedTile {
 using StageMultiplier =
     function_ref<Vals(SharedTile lhs, SharedTile rhs, Vals sums)>;
 
-/// The main loop of the mma and simt families, for factors of any strides. When
-/// it returns, the stages are free for other uses.
-Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Coord &origin,
-                 Val steps, ArrayRef<Val> zeros, StageMultiplier multiply);
+/// Takes a tile's sums to memory. The stages are free for its use.
+using TileFinisher = function_ref<void(const Coord &origin, const Vals &sums)>;
+
+/// The body of an mma or simt kernel, for factors of any strides.
+void runTiles(Gpu &gpu, const TiledLayout &layout, StageMultiplier multiply,
+              TileFinisher finish);
 
 } // namespace mlir::bmm
 

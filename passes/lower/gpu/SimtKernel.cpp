@@ -17,15 +17,29 @@ namespace {
 
 /// The `count` rows, or columns, of a tile that one thread owns.
 struct Share {
-  Share(Val warp, Val lane, int64_t lanes, int64_t count, Type type)
-      : type(type), count(count), run(std::min(count, 16 / getByteWidth(type))),
+  Share(Val warp, Val lane, int64_t lanes, int64_t count, Type type,
+        bool kMajor = false)
+      : type(type), count(count),
+        run(kMajor ? 1 : std::min(count, 16 / getByteWidth(type))),
         pitch(lanes * run), first(warp * (lanes * count) + lane * run) {}
 
   /// How far the `i`th lies from the first.
   int64_t getOffset(int64_t i) const { return i / run * pitch + i % run; }
 
-  Vals load(SharedTile tile, int64_t k) const {
+  Vals load(SharedTile tile, int64_t k) {
     Vals elements;
+    if (tile.layout.kMajor) {
+      int64_t depth = 16 / getByteWidth(type);
+      if (k % depth == 0) {
+        held.clear();
+        for (int64_t i = 0; i < count; ++i)
+          held.push_back(bmm::load(tile.moved(first, 0).at(getOffset(i), k),
+                                   VectorType::get(depth, type)));
+      }
+      for (Val vector : held)
+        elements.push_back(vector[k % depth]);
+      return elements;
+    }
     for (int64_t i = 0; i < count; i += run) {
       Val vector = bmm::load(tile.moved(first, 0).at(getOffset(i), k),
                              VectorType::get(run, type));
@@ -38,6 +52,7 @@ struct Share {
   Type type;
   int64_t count, run, pitch;
   Val first;
+  Vals held;
 };
 
 } // namespace
@@ -46,12 +61,11 @@ void bmm::emitSimtKernel(Kernel &kernel) {
   const MNK &tile = kernel.schedule.tile, &workers = kernel.schedule.workers;
   TiledLayout layout(kernel.traits, kernel.schedule);
   Gpu gpu(kernel, layout, layout.blocksPerCore);
-  TileOrder order(gpu);
-  Coord origin = order.locate(gpu.cluster);
 
   Type type = kernel.getSumType();
   int64_t warpsAcross = workers.n / 8;
-  Share rows(gpu.warp / warpsAcross, gpu.lane / 8, 4, tile.m / workers.m, type);
+  Share rows(gpu.warp / warpsAcross, gpu.lane / 8, 4, tile.m / workers.m, type,
+             layout.tiles[0].kMajor);
   Share columns(gpu.warp % warpsAcross, gpu.lane % 8, 8, tile.n / workers.n,
                 type);
   auto multiply = [&](SharedTile lhs, SharedTile rhs, Vals sums) {
@@ -67,19 +81,17 @@ void bmm::emitSimtKernel(Kernel &kernel) {
     }
     return sums;
   };
-  Vals sums =
-      runPipeline(gpu, layout, origin, order.steps,
-                  Vals(layout.accumulators, kernel.e.zero(type)), multiply);
-
-  Fragment fragment{{Axis::N, columns.run, {}, {}}, {}};
-  for (int64_t j = 0; j < columns.count; j += columns.run)
-    fragment.layout.runs.emplace_back(rows.first,
-                                      columns.first + columns.getOffset(j));
-  for (int64_t i = 0; i < rows.count; ++i)
-    fragment.layout.chunks.emplace_back(rows.getOffset(i), 0);
-  for (size_t i = 0; i < sums.size(); i += columns.run)
-    fragment.sums.push_back(concat(ArrayRef(sums).slice(i, columns.run)));
-  if (kernel.schedule.cluster.k > 1)
-    return finishInCluster(gpu, fragment, origin, layout.threads);
-  Epilogue(kernel, fragment.layout, origin).run(fragment.sums);
+  runTiles(gpu, layout, multiply, [&](const Coord &origin, const Vals &sums) {
+    Fragment fragment{{Axis::N, columns.run, {}, {}}, {}};
+    for (int64_t j = 0; j < columns.count; j += columns.run)
+      fragment.layout.runs.emplace_back(rows.first,
+                                        columns.first + columns.getOffset(j));
+    for (int64_t i = 0; i < rows.count; ++i)
+      fragment.layout.chunks.emplace_back(rows.getOffset(i), 0);
+    for (size_t i = 0; i < sums.size(); i += columns.run)
+      fragment.sums.push_back(concat(ArrayRef(sums).slice(i, columns.run)));
+    if (kernel.schedule.cluster.k > 1)
+      return finishInCluster(gpu, fragment, origin, layout.threads);
+    Epilogue(kernel, fragment.layout, origin).run(fragment.sums);
+  });
 }

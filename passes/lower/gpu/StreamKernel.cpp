@@ -88,6 +88,25 @@ private:
     return k / runK * runK * workers.k + k % runK;
   }
 
+  /// A run of a factor, in the sum's type.
+  Val loadTerms(Operand factor, const Coord &at, Axis axis, int64_t width,
+                bool whole) {
+    auto loadTerm = [&] {
+      return loadRun(kernel, factor, at, axis, width, /*insideK=*/whole)
+          .to(kernel.getSumType());
+    };
+    Val sum = loadTerm();
+    if (!factor.termStride)
+      return sum;
+    for (int64_t term = 1; term < factor.access.getTerms(); ++term) {
+      factor.base =
+          advance(factor.base, factor.termStride, factor.getStoredType());
+      sum = sum + loadTerm();
+    }
+    return convertFloat(kernel.target, sum, factor.access.getElement())
+        .to(kernel.getSumType());
+  }
+
   Block loadBlock(const Operand &factor, const Coord &origin, bool whole) {
     Block block{factor.follows(Axis::M) ? tile.m : 1,
                 factor.follows(Axis::N) ? tile.n : 1,
@@ -103,13 +122,11 @@ private:
       for (int64_t m = 0; m < block.rows; m += run.m)
         for (int64_t n = 0; n < block.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
-          Val values =
-              loadRun(kernel, factor, at, axis, run.volume(), /*insideK=*/whole)
-                  .to(kernel.getSumType());
+          Val values = loadTerms(factor, at, axis, run.volume(), whole);
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
           if (!whole)
-            values =
-                select(along(at, Axis::K) < kernel.size(Axis::K), values, 0);
+            values = select(along(at, Axis::K) < kernel.size(Axis::K), values,
+                            splat(kernel.getIdentity(), run.volume()));
           for (int64_t i = 0; i < run.volume(); ++i)
             block.at(m + i % run.m, n + i % run.n, k + i % run.k) = values[i];
         }
@@ -131,13 +148,13 @@ private:
                 m = int64_t(index) / tile.n % tile.m;
         Block *own = &blocks[index / (tile.m * tile.n) * factors];
         sum = factors == 2 ? fma(own[0].at(m, n, i), own[1].at(m, n, i), sum)
-                           : sum + own[0].at(m, n, i);
+                           : kernel.combine(sum, own[0].at(m, n, i));
       }
     return sums;
   }
 
   Vals accumulate() {
-    Vals sums(layout.accumulators, e.zero(kernel.getSumType()));
+    Vals sums(layout.accumulators, kernel.getIdentity());
     if (along(kernel.op.getSizes(), Axis::K) == tile.k &&
         !kernel.op.getPartial())
       return step(kernel.index(0), sums, /*whole=*/true);
@@ -162,7 +179,7 @@ private:
   Vals addUpLanes(Vals sums, Val cell) {
     for (int64_t distance = 1; distance < layout.lanesPerWarp; distance *= 2)
       for (Val &sum : sums)
-        sum = sum + gpu.shuffleXor(sum, distance * workers.n);
+        sum = kernel.combine(sum, gpu.shuffleXor(sum, distance * workers.n));
     if (layout.laneGroups == 1)
       return sums;
 
@@ -185,7 +202,7 @@ private:
           Vals total = sums;
           for (int64_t group = 1; group < layout.laneGroups; ++group)
             for (auto [index, sum] : llvm::enumerate(total))
-              sum = sum + load(slot(e.i32(group), index), type);
+              sum = kernel.combine(sum, load(slot(e.i32(group), index), type));
           return total;
         },
         [&] { return sums; });

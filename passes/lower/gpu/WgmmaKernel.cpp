@@ -10,6 +10,7 @@
 
 #include "passes/lower/Families.h"
 #include "passes/lower/gpu/ClusterSum.h"
+#include "passes/lower/gpu/Relay.h"
 #include "passes/lower/gpu/WarpTile.h"
 
 using namespace mlir;
@@ -125,15 +126,22 @@ private:
 
   void produce() {
     // The first tile's place is worked out while the kernel before still runs.
-    Vals initial = {e.i32(0), e.i32(1)};
-    initial.append(order.locate(gpu.cluster));
+    auto carry = [&](Vals slot, Val number) {
+      Job job = order.getJob(number);
+      slot.push_back(job.steps);
+      slot.append(job.origin);
+      return slot;
+    };
+    Vals initial = carry({e.i32(0), e.i32(1)}, gpu.cluster);
+    if (!StringRef(getenv("BMM_X")).contains('p'))
+      prefetchStages(order.getJob(gpu.cluster));
     gpu.awaitPredecessor();
     Val stride = gpu.countClusters();
-    e.loop(gpu.cluster, order.count, stride, initial,
+    e.loop(gpu.cluster, order.end, stride, initial,
            [&](Val tile, Vals carried) {
-             Coord origin(Vals(llvm::drop_begin(carried, 2)));
+             Coord origin(Vals(llvm::drop_begin(carried, 3)));
              Vals next = e.loop(
-                 0, order.steps, 1, ArrayRef(carried).take_front(2),
+                 0, carried[2], 1, ArrayRef(carried).take_front(2),
                  [&](Val step, Vals at) {
                    Slot slot{at[0], at[1]};
                    await(empty(slot.stage), slot.phase);
@@ -146,41 +154,66 @@ private:
                    slot = slot.next(schedule.stages);
                    return Vals{slot.stage, slot.phase};
                  });
-             next.append(order.locate(min(tile + stride, order.count - 1)));
-             return next;
+             return carry(next, min(tile + stride, order.end - 1));
            });
   }
 
-  void loadTile(unsigned factor, Val stage, const Coord &origin) {
+  /// Calls the first stages' tiles into L2. That is safe while the kernel
+  /// before may still write them, and for weights it hides the wait for DRAM.
+  void prefetchStages(const Job &job) {
+    e.loop(0, min(job.steps, schedule.stages), 1, [&](Val step) {
+      for (unsigned factor : {0, 1})
+        forEachBox(factor, job.origin.moved(Axis::K, step * schedule.tile.k),
+                   [&](Val, ValueRange coordinates) {
+                     NVVM::CpAsyncBulkTensorPrefetchOp::create(
+                         e, kernel.tensorMaps[factor], coordinates,
+                         ValueRange(), NVVM::TMALoadMode::TILE, Value());
+                   });
+    });
+  }
+
+  /// Ranks count down the cluster's columns. A row of blocks shares the lhs.
+  int64_t getPeerPitch(unsigned factor) const {
+    return factor ? 1 : schedule.cluster.m;
+  }
+  Val getPlaceAmongPeers(unsigned factor) {
+    return gpu.rank / getPeerPitch(factor) % layout.slabs[factor].sharers;
+  }
+
+  /// Visits the boxes that this block loads of a tile, with their offsets in
+  /// it.
+  void forEachBox(unsigned factor, const Coord &origin,
+                  function_ref<void(Val, ValueRange)> visit) {
     const WgmmaLayout::Slabs &slabs = layout.slabs[factor];
     Axis inner = getFreeAxis(factor), outer = Axis::K;
     if (kernel.traits.isKMajor(factor))
       std::swap(inner, outer);
-
-    // Ranks count down the cluster's columns. A row of blocks shares the lhs.
-    int64_t height = schedule.cluster.m, pitch = factor ? 1 : height;
-    Val place = gpu.rank / pitch % slabs.sharers;
-    int64_t peers = 0;
-    for (int64_t peer = 0; peer < slabs.sharers; ++peer)
-      peers |= 1 << (peer * pitch);
-    Val mask = (e.i32(peers) << (gpu.rank - place * pitch)).to(e.getI16Type());
-
-    Val row = place * (slabs.rows / slabs.sharers);
+    Val row = getPlaceAmongPeers(factor) * (slabs.rows / slabs.sharers);
     for (int64_t slab = 0; slab < slabs.count; ++slab) {
-      Val to = advance(getTile(stage, factor),
-                       (row + slab * slabs.rows) * slabs.rowBytes);
       Coord from =
           origin.moved(outer, row).moved(inner, slab * slabs.rowBytes / 2);
+      visit((row + slab * slabs.rows) * slabs.rowBytes,
+            getBoxCoordinates(kernel.factors[factor], from, inner, outer));
+    }
+  }
+
+  void loadTile(unsigned factor, Val stage, const Coord &origin) {
+    int64_t count = layout.slabs[factor].sharers, pitch = getPeerPitch(factor),
+            peers = 0;
+    for (int64_t peer = 0; peer < count; ++peer)
+      peers |= 1 << (peer * pitch);
+    Val mask = (e.i32(peers) << (gpu.rank - getPlaceAmongPeers(factor) * pitch))
+                   .to(e.getI16Type());
+    forEachBox(factor, origin, [&](Val offset, ValueRange coordinates) {
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
           e,
-          e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(7),
-                                        to),
-          kernel.tensorMaps[factor],
-          getBoxCoordinates(kernel.factors[factor], from, inner, outer),
-          full(stage), ValueRange(), slabs.sharers > 1 ? Value(mask) : Value(),
-          Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
-          NVVM::CTAGroupKindAttr(), Value());
-    }
+          e.emit<LLVM::AddrSpaceCastOp>(
+              e.getType<LLVM::LLVMPointerType>(7),
+              advance(getTile(stage, factor), offset)),
+          kernel.tensorMaps[factor], coordinates, full(stage), ValueRange(),
+          count > 1 ? Value(mask) : Value(), Value(), NVVM::TMALoadMode::TILE,
+          /*isCTAOnly=*/false, NVVM::CTAGroupKindAttr(), Value());
+    });
   }
 
   //===--------------------------------------------------------------------===//
@@ -198,11 +231,11 @@ private:
     gpu.awaitPredecessor();
 
     if (schedule.cluster.k > 1) {
-      Coord origin = order.locate(gpu.cluster);
-      prefetchInputs(origin);
-      Vals sums = multiply(start, row, column, [] {});
+      Job job = order.getJob(gpu.cluster);
+      prefetchInputs(job.origin);
+      Vals sums = multiply(job, start, row, column, [] {});
       gpu.syncGroup(e.i32(kConsumerBarrier), layout.consumers * kWarpgroupSize);
-      return finishInCluster(gpu, {tile.layout, sums}, origin,
+      return finishInCluster(gpu, {tile.layout, sums}, job.origin,
                              layout.consumers * kWarpgroupSize);
     }
 
@@ -210,32 +243,36 @@ private:
     int64_t turns = schedule.pingpong ? 2 : 1;
     if (schedule.pingpong) {
       first = first + group * stride;
-      start = start.skip(group * order.steps, schedule.stages);
+      start =
+          start.skip(group * order.getJob(gpu.cluster).steps, schedule.stages);
     }
-    e.loop(first, order.count, stride * turns,
-           {start.stage, start.phase, e.i32(0)}, [&](Val number, Vals carried) {
-             Slot slot{carried[0], carried[1]};
-             Coord origin = order.locate(number);
-             prefetchInputs(origin);
-             Epilogue epilogue(kernel, tile.layout, origin);
-             if (schedule.pingpong)
-               e.when(number > gpu.cluster, [&] {
-                 gpu.syncGroup(group + kTurnBarrier, 2 * kWarpgroupSize);
-               });
-             Vals sums = multiply(slot, row, column, [&] {
-               if (schedule.pingpong)
-                 e.when(number + stride < order.count, [&] {
-                   NVVM::BarrierArriveOp::create(e, (group ^ 1) + kTurnBarrier,
-                                                 e.i32(2 * kWarpgroupSize));
-                 });
-             });
-             StagingSink sink(gpu, tile,
-                              advance(gpu.shared, layout.stagingOffset),
-                              carried[2]);
-             epilogue.run(sums, sink);
-             slot = slot.skip(order.steps * turns, schedule.stages);
-             return Vals{slot.stage, slot.phase, carried[2] + 1};
-           });
+    e.loop(
+        first, order.end, stride * turns, {start.stage, start.phase, e.i32(0)},
+        [&](Val number, Vals carried) {
+          Slot slot{carried[0], carried[1]};
+          Job job = order.getJob(number);
+          prefetchInputs(job.origin);
+          Epilogue epilogue(kernel, tile.layout, job.origin);
+          if (schedule.pingpong)
+            e.when(number > gpu.cluster, [&] {
+              gpu.syncGroup(group + kTurnBarrier, 2 * kWarpgroupSize);
+            });
+          Vals sums = multiply(job, slot, row, column, [&] {
+            if (schedule.pingpong)
+              e.when(number + stride < order.end, [&] {
+                NVVM::BarrierArriveOp::create(e, (group ^ 1) + kTurnBarrier,
+                                              e.i32(2 * kWarpgroupSize));
+              });
+          });
+          StagingSink sink(gpu, tile, advance(gpu.shared, layout.stagingOffset),
+                           carried[2]);
+          Relay(gpu, layout).end(job, sums, [&] { epilogue.run(sums, sink); });
+          slot = slot.skip(job.steps * turns, schedule.stages);
+          Val stored = carried[2] + 1;
+          return Vals{slot.stage, slot.phase,
+                      job.suspends ? select(job.suspends, carried[2], stored)
+                                   : stored};
+        });
 
     StagingSink::drain(gpu, layout.chunks);
     // Peers arrive at this block's barriers, which must outlive that.
@@ -266,10 +303,7 @@ private:
                               .moved(*traits.unit, index % lines * line);
                for (Axis axis : {Axis::M, Axis::N})
                  along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
-               NVVM::PrefetchOp::create(e,
-                                        e.getAttr<NVVM::PrefetchCacheLevelAttr>(
-                                            NVVM::PrefetchCacheLevel::L2),
-                                        {}, input.getAddress(at), Value());
+               gpu.prefetch(input.getAddress(at));
              });
     }
   }
@@ -277,12 +311,19 @@ private:
   /// The main loop, for the part of the tile from (`row`, `column`). `issued`
   /// is called when all its instructions are under way. Returns the runs of
   /// sums.
-  Vals multiply(Slot start, Val row, Val column, function_ref<void()> issued) {
+  Vals multiply(const Job &job, Slot start, Val row, Val column,
+                function_ref<void()> issued) {
     auto type = LLVM::LLVMStructType::getLiteral(
         e.getContext(), SmallVector<Type>(layout.columns / 2, e.getF32Type()));
     Vals initial(layout.rowBlocks, e.emit<LLVM::ZeroOp>(type));
+    if (job.resumes)
+      for (auto [index, sum] : llvm::enumerate(Relay(gpu, layout).begin(job))) {
+        auto [block, place] = std::ldiv(int64_t(index), layout.columns / 2);
+        initial[block] =
+            e.emit<LLVM::InsertValueOp>(initial[block], sum, place);
+      }
     initial.append({start.stage, start.stage, start.phase});
-    Vals done = e.loop(0, order.steps, 1, initial, [&](Val step, Vals sums) {
+    Vals done = e.loop(0, job.steps, 1, initial, [&](Val step, Vals sums) {
       Val phase = sums.pop_back_val(), stage = sums.pop_back_val();
       Val previous = sums.pop_back_val();
       await(full(stage), phase);

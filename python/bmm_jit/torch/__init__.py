@@ -5,14 +5,19 @@ from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch._aot_autograd.utils import make_boxed_func
 
 from bmm_jit import _stats
 from bmm_jit.torch import _partition
 
 __all__ = ["backend"]
 
-_OPTIONS = ("exact_rounding", "schedule", "target")
+_OPTIONS = ("autotune", "exact_rounding", "matmul", "schedule", "split_precision", "target")
+_MODES: dict[str, dict[str, object]] = {
+    "default": {},
+    "max-autotune": {"autotune": True},
+    "max-autotune-no-cudagraphs": {"autotune": True},
+}
 
 
 def backend(
@@ -24,11 +29,11 @@ def backend(
 ) -> Callable[..., Any]:
     """Runs matrix products and their epilogues in generated kernels, the rest in PyTorch.
 
-    `options` are those of `bmm_jit.compile`: exact_rounding, schedule and target.
+    `options` are those of `bmm_jit.compile`.
     """
-    if mode not in (None, "default"):
-        raise ValueError(f"unknown mode {mode!r}; the bmm backend has only 'default'")
-    chosen = dict(options or {})
+    if mode and mode not in _MODES:
+        raise ValueError(f"unknown mode {mode!r}; the modes are {', '.join(_MODES)}")
+    chosen = {**_MODES[mode or "default"], **(options or {})}
     for name in chosen:
         if name not in _OPTIONS:
             raise ValueError(f"unknown option {name!r}; the options are {', '.join(_OPTIONS)}")

@@ -27,6 +27,7 @@ ELEMENTS = {
 
 class Kind(enum.Enum):
     PRODUCT = enum.auto()
+    REDUCTION = enum.auto()
     POINTWISE = enum.auto()
     COPY = enum.auto()
     VIEW = enum.auto()
@@ -38,6 +39,8 @@ _PRODUCTS = {
     *(aten.mm.dtype, aten.bmm.dtype),
     *(aten.addmm.default, aten.baddbmm.default, aten.addmv.default),
 }
+
+_REDUCTIONS = {aten.sum.default: "add", aten.sum.dim_IntList: "add"}
 
 _RESHAPES = {
     *(aten.view.default, aten._unsafe_view.default, aten.unsqueeze.default),
@@ -92,12 +95,12 @@ def _promoted_dtype(node: fx.Node) -> torch.dtype:
     result: torch.dtype = value_of(node).dtype
     if result != torch.bool:
         return result
-    operands = fx.node.map_arg(node.args, value_of)
+    operands: Any = fx.node.map_arg(node.args, value_of)
     return torch.result_type(operands[-2 if len(operands) > 1 else 0], operands[-1])
 
 
 def _is_epilogue_op(node: fx.Node) -> bool:
-    dtype = value_of(node).dtype
+    dtype: torch.dtype = value_of(node).dtype
     rule = find_rule(node.target, dtype)
     if not rule:
         return False
@@ -133,6 +136,9 @@ def classify(node: fx.Node) -> Kind | None:
         # With alpha = 0, whether NaN in a factor shows depends on the BLAS library.
         usable = all(x.is_floating_point() for x in tensors) and node.kwargs.get("alpha") != 0
         return Kind.PRODUCT if usable else None
+    if node.target in _REDUCTIONS:
+        usable = result.is_floating_point() and tensors[0].dtype == result.dtype
+        return Kind.REDUCTION if usable and tensors[0].dim() else None
     return Kind.POINTWISE if _is_epilogue_op(node) else None
 
 
@@ -153,6 +159,8 @@ class Translator:
             tensor = self.function.pointwise([], shape, lambda r, _: r.constant(value, element))
         elif node.target in _PRODUCTS:
             tensor = self._product(node, shape, element)
+        elif node.target in _REDUCTIONS:
+            tensor = self._reduction(node, shape, element)
         elif rule := find_rule(node.target, value_of(node).dtype):
             tensor = self._pointwise(node, rule, shape, element)
         else:
@@ -190,11 +198,19 @@ class Translator:
 
         return function.pointwise([product, *addends], shape, combine)
 
+    def _reduction(self, node: fx.Node, shape: tuple[int, ...], element: str) -> _ir.Tensor:
+        source = self.tensors[node.all_input_nodes[0]]
+        rank = len(source.shape)
+        named: Any = node.args[1] if len(node.args) > 1 else None
+        dims = [dim % rank for dim in named or range(rank)]
+        reduced = self.function.reduce(_REDUCTIONS[node.target], source, dims, element)
+        return self.function.reshape(reduced, shape)
+
     def _pointwise(
         self, node: fx.Node, rule: Rule, shape: tuple[int, ...], element: str
     ) -> _ir.Tensor:
         def compute(region: _ir.Region, values: list[_ir.Scalar]) -> _ir.Scalar:
-            scalars = dict(zip(node.all_input_nodes, values, strict=True))
+            scalars: dict[fx.Node, Any] = dict(zip(node.all_input_nodes, values, strict=True))
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), scalars.__getitem__)
             if not rule.promotes:
                 return rule.formula(*args, element=element, **kwargs)

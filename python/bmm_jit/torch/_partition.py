@@ -43,7 +43,7 @@ class _Partitioner:
     def run(self) -> None:
         for node, kind in list(self._kinds.items()):
             read = [x for x in node.all_input_nodes if x in self._members or x in self._waiting]
-            if kind == Kind.PRODUCT:
+            if kind == Kind.PRODUCT or (kind == Kind.REDUCTION and self._feeds_products(node)):
                 if self._members and value_of(node).device != self._device():
                     self._close(before=node)
                 self._members[node] = None
@@ -58,6 +58,13 @@ class _Partitioner:
         for node in reversed(self._graph.nodes):
             if self._is_transparent(node) and not node.users:
                 self._graph.erase_node(node)
+
+    def _feeds_products(self, node: fx.Node) -> bool:
+        return all(
+            self._kinds.get(user) == Kind.PRODUCT
+            or (self._kinds.get(user) == Kind.VIEW and self._feeds_products(user))
+            for user in node.users
+        )
 
     def _device(self) -> Any:
         return value_of(next(iter(self._members))).device

@@ -120,7 +120,10 @@ class Region:
         try:
             native.prepare(tuple(inputs[position] for position in positions), framework)
         except bmm_jit.Error as error:
-            if isinstance(error, bmm_jit.CompileError) or self._options.keys() - {"exact_rounding"}:
+            if isinstance(error, bmm_jit.CompileError) or self._options.keys() & {
+                "schedule",
+                "target",
+            }:
                 raise
             warnings.warn(f"bmm_jit leaves these ops to PyTorch: {error}", stacklevel=2)
             return self._run_in_torch

@@ -11,10 +11,10 @@
 // CHECK: %[[PARTS:.*]] = bmm.launch @bmm_partial_f16_wgmma_64x64x64(%[[LHS]], %arg1)
 // CHECK-SAME: blocks = affine_map<() -> (4)>
 // CHECK-SAME: -> tensor<16384xf32>
-// CHECK: bmm.launch @bmm_combine_tanh{{.*}}(%[[PARTS]])
+// CHECK: bmm.launch @bmm_reduce_tanh{{.*}}(%[[PARTS]])
 // CHECK: bmm.kernel @bmm_partial{{.*}} partial
 // CHECK-NOT: math.tanh
-// CHECK: bmm.kernel @bmm_combine
+// CHECK: bmm.kernel @bmm_reduce
 // CHECK: math.tanh
 func.func @steps(%a: tensor<64x1001xf16>, %b: tensor<1001x64xf16>) -> tensor<64x64xf32> {
   %0 = bmm.fused product(%a, %b)
