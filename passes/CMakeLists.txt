@@ -12,7 +12,8 @@ add_bmm_library(BMMPasses
     lower/cpu/CpuKernel.cpp
     lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/Relay.cpp lower/gpu/MmaKernel.cpp
     lower/gpu/Pipeline.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
-    lower/gpu/TileOrder.cpp lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
+    lower/gpu/TileLoader.cpp lower/gpu/TileOrder.cpp
+    lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
     outline/KernelCall.cpp outline/Outline.cpp outline/SplitPrecision.cpp
     schedule/CpuModel.cpp schedule/Library.cpp schedule/Model.cpp schedule/Resources.cpp
     schedule/Schedule.cpp schedule/Scheduler.cpp schedule/Steps.cpp

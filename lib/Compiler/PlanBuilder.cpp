@@ -3,6 +3,7 @@
 #include "lib/Compiler/PlanBuilder.h"
 
 #include "passes/outline/Outline.h"
+#include "passes/schedule/Library.h"
 
 using namespace bmmjit;
 using namespace mlir;
@@ -113,6 +114,7 @@ CublasSpec PlanBuilder::getCublasSpec(LaunchOp op, KernelOp kernel) {
   CublasSpec spec{getType(kernel.getFactors()),
                   getType(kernel.getOutputs()),
                   kernel.getPrecision() == Precision::TF32,
+                  endsInRelu(kernel.getBody()),
                   {},
                   getTensorType(op.getResults().back()).getNumElements()};
   for (Value operand :

@@ -62,6 +62,8 @@ enum : int {
   TransposeB = 4,
   EpilogueKind = 7,
   BiasPointer = 8,
+  NoEpilogue = 1,
+  ReluEpilogue = 2,
   BiasEpilogue = 4,
   BatchCount = 5,
   BatchStride = 6,
@@ -284,9 +286,11 @@ private:
                   int(matrices[0].transposed)) |
               set(lt.setOperation, operation, TransposeB,
                   int(matrices[1].transposed));
+    int epilogue = (spec.relu ? ReluEpilogue : 0) | (bias ? BiasEpilogue : 0);
+    status |= set(lt.setOperation, operation, EpilogueKind,
+                  epilogue ? epilogue : NoEpilogue);
     if (bias)
-      status |= set(lt.setOperation, operation, EpilogueKind, BiasEpilogue) |
-                set(lt.setOperation, operation, BiasPointer, addend);
+      status |= set(lt.setOperation, operation, BiasPointer, addend);
     return operation;
   }
 

@@ -70,7 +70,7 @@ struct TensorMapSpec {
 /// the result. Only the JIT plans these: an artifact holds all its code.
 struct CublasSpec {
   DLDataType factor, result;
-  bool tf32;
+  bool tf32, relu;
   /// Of each operand's first element, in bytes.
   std::vector<int64_t> aligns;
   int64_t workspaceBytes;

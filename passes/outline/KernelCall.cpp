@@ -54,17 +54,22 @@ getTensorMaps(const Problem &problem, const Schedule &schedule) {
 
 static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
                               const Target &target) {
-  const MNK &tile = schedule.tile, &cluster = schedule.cluster;
-  AffineExpr tiles =
-      getVolume(ArrayRef(problem.sizes).drop_back(3), problem.getContext()) *
-      along(problem.sizes, Axis::M).ceilDiv(tile.m * cluster.m) *
-      along(problem.sizes, Axis::N).ceilDiv(tile.n * cluster.n);
+  const MNK &tile = schedule.tile, &cluster = schedule.cluster,
+            &workers = schedule.workers;
+  auto countTiles = [&](int64_t m, int64_t n) {
+    return getVolume(ArrayRef(problem.sizes).drop_back(3),
+                     problem.getContext()) *
+           along(problem.sizes, Axis::M).ceilDiv(tile.m * m) *
+           along(problem.sizes, Axis::N).ceilDiv(tile.n * n);
+  };
   if (schedule.family == Family::Cublas)
     return getAffineConstantExpr(1, problem.getContext());
   if (schedule.family == Family::Stream)
-    return tiles.ceilDiv(schedule.workers.m * schedule.workers.n *
-                         schedule.stages);
-  AffineExpr blocks = tiles * cluster.volume();
+    return StreamLayout(KernelTraits(problem), schedule).patches
+               ? countTiles(workers.m, workers.n * schedule.stages)
+               : countTiles(1, 1).ceilDiv(workers.m * workers.n *
+                                          schedule.stages);
+  AffineExpr blocks = countTiles(cluster.m, cluster.n) * cluster.volume();
   std::optional<int64_t> slots =
       getModel(schedule.family)
           .countPersistentBlocks(KernelTraits(problem), schedule, target);

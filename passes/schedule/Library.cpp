@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Library.h"
 
+#include "mlir/IR/Matchers.h"
 #include "passes/schedule/Model.h"
 
 using namespace mlir;
@@ -33,6 +34,24 @@ static Value skip(Value value) {
   return cast ? cast.getIn() : value;
 }
 
+/// What `body` yields, before its rounding and its ReLU, which commute.
+static Value getPreActivation(Block *body) {
+  Value result = skip<arith::TruncFOp>(body->getTerminator()->getOperand(0));
+  auto maximum = result.getDefiningOp<arith::MaximumFOp>();
+  if (!maximum || !matchPattern(maximum.getRhs(), m_PosZeroFloat()))
+    return result;
+  Value rounded = skip<arith::ExtFOp>(maximum.getLhs());
+  return rounded.getType() == body->getTerminator()->getOperand(0).getType()
+             ? skip<arith::TruncFOp>(rounded)
+             : rounded;
+}
+
+bool bmm::endsInRelu(Block *body) {
+  return isa_and_nonnull<arith::MaximumFOp>(
+      skip<arith::TruncFOp>(body->getTerminator()->getOperand(0))
+          .getDefiningOp());
+}
+
 bool bmm::hasLibraryEpilogue(const Problem &problem, Block *body) {
   const Problem::Operand &output = problem.outputs[0];
   Type factor = problem.factors[0].element;
@@ -41,7 +60,9 @@ bool bmm::hasLibraryEpilogue(const Problem &problem, Block *body) {
       (output.element != factor && output.element != getSumType(factor)))
     return false;
   Value sum = body->getArgument(0);
-  Value result = skip<arith::TruncFOp>(body->getTerminator()->getOperand(0));
+  Value result = getPreActivation(body);
+  if (endsInRelu(body) && (output.element != factor || factor.isF64()))
+    return false;
   if (problem.inputs.empty())
     return result == sum;
 

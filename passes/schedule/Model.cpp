@@ -55,6 +55,11 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
     inputBytes += countBytes(problem, input);
   for (const Problem::Operand &output : problem.outputs)
     outputBytes += countBytes(problem, output);
+  for (const Problem::Operand &operand : problem.getOperands())
+    for (auto [pitch, stride] : llvm::zip(llvm::reverse(pitches.emplace_back()),
+                                          llvm::reverse(operand.strides)))
+      pitch = std::abs(double(getNominal(stride))) *
+              double(getByteWidth(operand.element));
 }
 
 Workload::Workload(KernelOp kernel)
@@ -68,37 +73,92 @@ Workload::Workload(KernelOp kernel)
 }
 
 int64_t bmm::getUsableCores(const Target &target, int64_t size) {
-  // A cluster lies in one GPC. Those have up to 18 multiprocessors, in pairs,
-  // and a card's GPCs are not all complete.
-  int64_t cores = size <= 2 ? target.cores : target.cores * 10 / 11;
-  return std::max(cores / size, int64_t(1)) * size;
+  // A cluster lies in one GPC, and a card's GPCs are not all complete. These
+  // are the clusters of 1 to 8 blocks that an H100's 132 multiprocessors hold.
+  constexpr int64_t kClusters[] = {132, 66, 39, 30, 22, 17, 15, 15};
+  return std::max<int64_t>(kClusters[size - 1] * target.cores / kClusters[0],
+                           1) *
+         size;
 }
 
 double bmm::getDramTime(const Target &target, double bytes) {
-  constexpr double kEfficiency = 0.9;
+  constexpr double kEfficiency = 0.894;
   return bytes / (double(target.gbPerS) * 1e3 * kEfficiency);
 }
 
-double bmm::getDramBytes(const Workload &work, const Schedule &schedule,
-                         const Target &target) {
-  double bytes = work.inputBytes + (work.partial ? 0 : work.outputBytes);
+double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
+                          const Target &target) {
+  constexpr double kL2BytesPerClock = 36.9, kL2Room = 0.5, kWriteCost = 1.03,
+                   kSplitLineCost = 1.6;
+  constexpr double kStaggerCost = 0.14;
+  const MNK &tile = schedule.tile, &cluster = schedule.cluster;
   auto [lhs, rhs] = work.factorBytes;
   // Tiles are taken in bands of rows. A band reads its part of the lhs once if
   // L2 can keep it, and all of the rhs again if L2 cannot keep that.
-  double room = double(target.l2Bytes) / 2, batch = double(work.batch);
+  double room = double(target.l2Bytes) * kL2Room, batch = double(work.batch);
   double bands = std::ceil(double(work.m) / double(kBandRows));
-  double wavesPerBand = double(ceilDiv(work.n, schedule.tile.n)) *
-                        double(std::min(work.m, kBandRows)) /
-                        double(schedule.tile.m * target.cores);
-  bytes += lhs * (lhs / batch / bands > room ? std::max(wavesPerBand, 1.0) : 1);
-  return bytes + rhs * (rhs / batch > room ? bands : 1);
+  auto columns = double(ceilDiv(work.n, tile.n * cluster.n));
+  auto rows = double(ceilDiv(work.m, tile.m * cluster.m));
+  double wavesPerBand = rows / bands * columns * double(cluster.m * cluster.n) /
+                        double(target.cores);
+  double dram =
+      work.inputBytes + (work.partial ? 0 : work.outputBytes * kWriteCost) -
+      work.cachedBytes +
+      lhs * (lhs / batch / bands > room ? std::max(wavesPerBand, 1.0) : 1) +
+      rhs * (rhs / batch > room ? bands : 1);
+
+  // Each tile reads its own factors from L2, in whole sectors.
+  double fetched = 0;
+  for (auto [index, factor] : llvm::enumerate(work.traits.factors)) {
+    double pitch =
+        work.pitches[index][work.traits.isKMajor(index) ? 1 + index : 3];
+    fetched += batch * double(work.k * factor.bytes) *
+               (index ? double(work.n) * rows : double(work.m) * columns) *
+               (int64_t(pitch) % 32 ? kSplitLineCost : 1);
+  }
+  // Under stream-K, blocks are out of step, and share less of what they read.
+  if (schedule.streamK && lhs + rhs > room)
+    dram += kStaggerCost * fetched *
+            std::min(1.0, 2 * double(target.cores) / (batch * rows * columns));
+  return overlap(getDramTime(target, dram),
+                 (fetched + work.inputBytes + work.outputBytes) /
+                     (kL2BytesPerClock * double(target.cores * target.mhz)));
 }
 
-double bmm::getExchangeClocks(const Schedule &schedule) {
-  constexpr double kBarriers = 1200, kClocksPerSum = 0.16;
+double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
+  constexpr double kBarriers = 1690, kClocksPerBlock = 48.6,
+                   kClocksPerSum = 0.45, kInputClocks = 329;
   if (schedule.cluster.k == 1)
     return 0;
-  return kBarriers + kClocksPerSum * double(schedule.tile.m * schedule.tile.n);
+  auto blocks = double(schedule.cluster.k),
+       area = double(schedule.tile.m * schedule.tile.n);
+  return kBarriers + kClocksPerBlock * blocks + kClocksPerSum * area +
+         (work.traits.inputs.empty() ? 0 : kInputClocks) +
+         area / blocks * double(work.epilogueOps) / 128;
+}
+
+double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
+                           int64_t accumulators) {
+  // For each chunk, and for each of a thread's sums.
+  constexpr double kChunkClocks = 301, kInputLatency = 253;
+  constexpr double kOpClocks = 1.41, kTmaClocks = 2.68, kStoreClocks = 18.6,
+                   kDirectClocks = 36.6;
+  constexpr double kScatterClocks = 26.1, kLoadClocks = 14.1;
+  double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
+  for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
+    perSum += route == ChunkLayout::Route::Tma ? kTmaClocks
+              : route == ChunkLayout::Route::Staged
+                  ? kTmaClocks + kStoreClocks / double(output.vector)
+              : output.unit == Axis::N && output.vector > 1 ? kDirectClocks
+                                                            : kScatterClocks;
+  for (const OperandTraits &input : work.traits.inputs)
+    if (input.followsM && input.followsN) {
+      perChunk += kInputLatency;
+      perSum +=
+          kLoadClocks * (input.unit == Axis::N && input.vector > 1 ? 1 : 2);
+    }
+  return double(accumulators) *
+         (perSum + perChunk * 2 / double(chunks.columns));
 }
 
 double bmm::overlap(double a, double b) {

@@ -22,6 +22,11 @@ struct Workload {
   /// The bytes of each factor, and of all inputs and outputs.
   std::array<double, 2> factorBytes = {};
   double inputBytes = 0, outputBytes = 0;
+  /// Of the factors' bytes, those that a repack has just left in L2.
+  double cachedBytes = 0;
+  /// For each operand, the bytes from one element to the next along the
+  /// innermost batch loop, M, N and K.
+  SmallVector<std::array<double, 4>> pitches;
   /// Whether a tensor map, and cuBLASLt, can describe each factor.
   std::array<bool, 2> tensorMappable = {}, libraryMatrix = {true, true};
   /// The instructions that the epilogue spends on one element.
@@ -89,12 +94,16 @@ int64_t getUsableCores(const Target &target, int64_t size);
 /// The time to move `bytes` to or from DRAM, in microseconds.
 double getDramTime(const Target &target, double bytes);
 
-/// The bytes that a tiled kernel moves to and from DRAM.
-double getDramBytes(const Workload &work, const Schedule &schedule,
-                    const Target &target);
+/// The time that a tiled kernel's traffic takes in DRAM and L2.
+double getMemoryTime(const Workload &work, const Schedule &schedule,
+                     const Target &target);
 
 /// The clocks that the blocks of a cluster take to add up their sums.
-double getExchangeClocks(const Schedule &schedule);
+double getExchangeClocks(const Workload &work, const Schedule &schedule);
+
+/// The clocks that a warp on tensor cores takes to finish its sums.
+double getChunkClocks(const Workload &work, const ChunkLayout &chunks,
+                      int64_t accumulators);
 
 /// The larger of two times that overlap, and a little more where they are near.
 double overlap(double a, double b);

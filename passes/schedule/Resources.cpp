@@ -116,16 +116,19 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
   for (unsigned factor : {0, 1}) {
     // An outer product wants M and N contiguous, and reads the sum's type.
     bool kMajor = mma && traits.isKMajor(factor);
-    if (!mma && factor == 0 && StringRef(getenv("BMM_X")).contains('k') &&
-        traits.isKMajor(0) && !traits.factors[0].half &&
-        schedule.tile.m / schedule.workers.m <= 8)
-      kMajor = true;
     int64_t bytes = mma ? 2 : traits.getSumBytes();
     int64_t rows = schedule.tile.k;
     int64_t columns = factor ? schedule.tile.n : schedule.tile.m;
     if (kMajor)
       std::swap(rows, columns);
-    tiles[factor] = {kMajor, rows, columns, bytes, columns * bytes + 16};
+    const OperandTraits &source = traits.factors[factor];
+    bool skewed = mma && source.unit && source.vector == 1 && columns <= 256 &&
+                  rows * columns >= 8 * threads;
+    int64_t width =
+        std::clamp<int64_t>(rows * columns / threads, 1,
+                            std::min(skewed ? 8 : source.vector, 16 / bytes));
+    tiles[factor] = {kMajor, skewed, rows, columns, bytes, columns * bytes + 16,
+                     width};
   }
   stageBytes = tiles[0].getBytes() + tiles[1].getBytes();
 
@@ -133,12 +136,11 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
   // but not yet stored. Wide epilogues get the whole file.
   int64_t registers = accumulators * traits.getSumBytes() / 4 + 64;
   for (unsigned factor : {0, 1})
-    if (traits.factors[factor].half &&
+    if (traits.factors[factor].half && !tiles[factor].skewed &&
         (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
-  if (!mma && tiles[0].kMajor)
-    registers += 24;
-  if (schedule.streamK)
+
+  if (schedule.streamK && mma)
     registers += 16;
   registers += 8 * std::max<int64_t>(0, traits.inputs.size() +
                                             traits.outputs.size() - 3);
@@ -155,7 +157,8 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
 StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
     : lanesPerWarp(std::clamp<int64_t>(kWarpSize / schedule.workers.n, 1,
                                        schedule.workers.k)),
-      laneGroups(schedule.workers.k / lanesPerWarp) {
+      laneGroups(schedule.workers.k / lanesPerWarp),
+      patches(schedule.workers.m > 1 && schedule.workers.n > 1) {
   threads = schedule.workers.volume();
   accumulators = schedule.tile.m * schedule.tile.n * schedule.stages;
   if (laneGroups > 1)

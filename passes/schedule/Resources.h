@@ -108,7 +108,12 @@ struct TiledLayout : Footprint {
   /// Rows are padded by 16 bytes, which spreads a column over the banks.
   struct Tile {
     bool kMajor;
+    /// Whether rows that are not aligned are copied with their neighbourhood,
+    /// and then shifted into place.
+    bool skewed;
     int64_t rows, columns, elementBytes, pitchBytes;
+    /// The elements that a thread loads at once.
+    int64_t width;
     int64_t getBytes() const { return rows * pitchBytes; }
   };
 
@@ -133,6 +138,10 @@ struct StreamLayout : Footprint {
 
   /// The lanes of a cell that lie in one warp, and the number of such groups.
   int64_t lanesPerWarp, laneGroups;
+  /// Whether a block takes a patch of workers.m rows of cells, and not a
+  /// stretch of their numbers. A warp can then read down columns and write
+  /// along rows.
+  bool patches;
 };
 
 Footprint getFootprint(const KernelTraits &traits, const Schedule &schedule);

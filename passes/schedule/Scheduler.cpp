@@ -114,6 +114,9 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
   if (variant == variants.end()) {
     Steps steps(problem, schedule);
     Workload work(steps.main, partial ? 0 : epilogueOps);
+    for (auto [copy, bytes] : llvm::zip(steps.repacks, work.factorBytes))
+      if (copy && 4 * bytes < double(target.l2Bytes))
+        work.cachedBytes += bytes;
     variant = variants.emplace(key, work).first;
   }
   Workload work = variant->second;
@@ -122,6 +125,8 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
     work.partial = true;
     work.k = getPartLength(depth, schedule);
     work.batch = whole.batch * ceilDiv(depth, work.k);
+    for (std::array<double, 4> &pitches : work.pitches)
+      pitches[0] += pitches[3] * double(work.k);
     work.outputBytes = double(work.batch) * double(work.m * work.n) *
                        double(work.traits.getSumBytes());
   }
@@ -137,38 +142,41 @@ Objection Scheduler::check(const Schedule &schedule) {
 
 double Scheduler::estimateOthers(const Workload &work,
                                  const Schedule &schedule) const {
-  constexpr double kLaunch = 1.6, kL2OverDram = 1.5, kTransposing = 3;
+  constexpr double kCopyLaunch = 1.14, kCopyCost = 1.3, kTransposeCost = 1.35;
+  constexpr double kSumLaunch = 1.35, kPartLatency = 0.00084,
+                   kWorkspaceCost = 1.38;
   double time = 0;
   for (unsigned factor : {0, 1}) {
     if (!schedule.repacks(factor))
       continue;
-    bool transposes = whole.traits.factors[factor].unit != Axis::K &&
-                      work.traits.isKMajor(factor ^ unsigned(schedule.swap));
-    double bytes = whole.factorBytes[factor] +
-                   work.factorBytes[factor ^ unsigned(schedule.swap)];
-    time +=
-        kLaunch + getDramTime(target, bytes) * (transposes ? kTransposing : 1);
+    unsigned copy = factor ^ unsigned(schedule.swap);
+    bool transposes =
+        whole.traits.isKMajor(factor) != work.traits.isKMajor(copy);
+    time += kCopyLaunch + getDramTime(target, whole.factorBytes[factor] +
+                                                  work.factorBytes[copy]) *
+                              (transposes ? kTransposeCost : kCopyCost);
   }
-  if (work.partial)
-    time +=
-        kLaunch + getDramTime(target, work.outputBytes / kL2OverDram +
-                                          whole.inputBytes + whole.outputBytes);
-  if (schedule.family == Family::Cublas && !libraryEpilogue)
-    time +=
-        kLaunch +
-        getDramTime(target, 2 * double(work.batch) * double(work.m * work.n) *
-                                double(work.traits.getSumBytes()));
+  if (work.partial || (schedule.family == Family::Cublas && !libraryEpilogue)) {
+    double sums = double(work.batch) * double(work.m * work.n) *
+                  double(work.traits.getSumBytes());
+    time += kSumLaunch + kPartLatency * double(schedule.split) +
+            getDramTime(target, sums * kWorkspaceCost + whole.inputBytes +
+                                    whole.outputBytes);
+  }
   return time;
+}
+
+double Scheduler::estimate(const Schedule &schedule) {
+  Workload work = getWorkload(schedule);
+  return getModel(schedule.family).estimate(work, schedule, target) +
+         estimateOthers(work, schedule);
 }
 
 void Scheduler::consider(const Schedule &schedule) {
   Workload work = getWorkload(schedule);
-  if ((work.partial && work.outputBytes > kMaxWorkspaceBytes) ||
-      checkLegal(work, schedule, target))
-    return;
-  candidates.push_back(
-      {schedule, getModel(schedule.family).estimate(work, schedule, target) +
-                     estimateOthers(work, schedule)});
+  if ((!work.partial || work.outputBytes <= kMaxWorkspaceBytes) &&
+      !checkLegal(work, schedule, target))
+    candidates.push_back({schedule, estimate(schedule)});
 }
 
 void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
@@ -235,6 +243,7 @@ static Repack getUsefulRepack(Family family, const Workload &work) {
     const OperandTraits &factor = work.traits.factors[index];
     bool kMajor = factor.unit == Axis::K;
     bool small = 16 * work.factorBytes[index] < work.factorBytes[1 - index];
+    bool large = (index ? work.m : work.n) >= 512;
     bool tensorCores = family == Family::Wgmma || family == Family::Mma;
     if (factor.terms > 1 ||
         (tensorCores && work.precision == Precision::SplitBF16) ||
@@ -242,6 +251,9 @@ static Repack getUsefulRepack(Family family, const Workload &work) {
         (family == Family::Wgmma &&
          !(work.tensorMappable[index] && (factor.half || kMajor))) ||
         (family == Family::Mma && factor.vector == 1) ||
+        (family == Family::Simt && large &&
+         (factor.unit != getFreeAxis(index) ||
+          factor.vector * factor.bytes < 16)) ||
         (family == Family::Stream && small && !kMajor && work.k > 256))
       useful |= 1 << index;
   }
@@ -266,10 +278,11 @@ SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
     if (family == Family::Wgmma && matmul == Matmul::Cublas &&
         !candidates.empty())
       break;
-    llvm::SmallSetVector<Repack, 2> repacks;
-    repacks.insert(Repack::None);
-    repacks.insert(getUsefulRepack(family, whole));
-    for (Repack repack : repacks) {
+    Repack useful = getUsefulRepack(family, whole);
+    for (Repack repack :
+         {Repack::None, Repack::Lhs, Repack::Rhs, Repack::Both}) {
+      if (repack != Repack::None && repack != useful && useful != Repack::Both)
+        continue;
       Schedule variant{family};
       variant.repack = repack;
       considerFamily(variant);

@@ -28,6 +28,9 @@ public:
 
   Objection check(const Schedule &schedule);
 
+  /// The microseconds that a legal schedule is expected to take.
+  double estimate(const Schedule &schedule);
+
   /// The legal candidates, the fastest first. There is always one.
   SmallVector<Candidate> rank(Matmul matmul = Matmul::Generated);
 

@@ -24,14 +24,15 @@ Steps::Steps(Problem problem, const Schedule &schedule)
   for (unsigned factor = 0; factor < main.factors.size(); ++factor) {
     if (!schedule.repacks(factor))
       continue;
-    // Tensor cores read 16-bit tiles in either order, so the copy need not
-    // transpose. Everything else wants K contiguous.
+    // An outer product wants M and N contiguous. Tensor cores read 16-bit tiles
+    // in either order, so their copy need not transpose. The rest wants K.
     const Problem::Operand &source = main.factors[factor];
-    bool keepsOrder = schedule.family != Family::Stream &&
-                      isHalf(source.element) &&
-                      main.getUnitAxis(source) == getFreeAxis(factor);
+    bool alongFree =
+        schedule.family == Family::Simt ||
+        (schedule.family != Family::Stream && isHalf(source.element) &&
+         main.getUnitAxis(source) == getFreeAxis(factor));
     repacks[factor] =
-        main.repack(factor, keepsOrder ? getFreeAxis(factor) : Axis::K);
+        main.repack(factor, alongFree ? getFreeAxis(factor) : Axis::K);
   }
   splitsPrecision =
       main.precision == Precision::SplitBF16 &&

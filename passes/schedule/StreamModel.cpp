@@ -52,8 +52,12 @@ class StreamModel : public FamilyModel {
 
   int64_t countBlocks(const Workload &work,
                       const Schedule &schedule) const override {
-    return ceilDiv(work.countTiles(schedule.tile.m, schedule.tile.n),
-                   schedule.workers.m * schedule.workers.n * schedule.stages);
+    const MNK &tile = schedule.tile, &workers = schedule.workers;
+    if (StreamLayout(work.traits, schedule).patches)
+      return work.countTiles(tile.m * workers.m,
+                             tile.n * workers.n * schedule.stages);
+    return ceilDiv(work.countTiles(tile.m, tile.n),
+                   workers.m * workers.n * schedule.stages);
   }
 
   /// Extents for a thread's tile: powers of two, and all of a short axis.
@@ -72,6 +76,7 @@ class StreamModel : public FamilyModel {
     // With no thin side, a tile in shared memory is always better.
     if (product && std::min(work.m, work.n) > 32 && work.k > 16)
       return;
+    addPatches(work, yield);
     for (int64_t m : getExtents(work.m, 8))
       for (int64_t n : getExtents(work.n, 8)) {
         if (work.k <= 16)
@@ -112,17 +117,54 @@ class StreamModel : public FamilyModel {
     }
   }
 
-  /// What one thread's access to an operand costs.
+  /// A patch for an op that transposes: each warp reads whole sectors down its
+  /// columns, and writes them along its rows.
+  static void addPatches(const Workload &work,
+                         function_ref<void(Schedule)> yield) {
+    if (!work.traits.factors.empty() ||
+        llvm::none_of(work.traits.inputs, [](const OperandTraits &input) {
+          return input.unit == Axis::M && input.followsN;
+        }))
+      return;
+    int64_t run = 16 / work.traits.outputs[0].bytes;
+    for (int64_t across : {2, 4, 8})
+      for (int64_t cells : {2, 4})
+        yield({Family::Stream,
+               {1, run, 1},
+               {kThreads / across, across, 1},
+               cells});
+  }
+
+  /// What a warp's accesses to an operand cost, for a cell each and one step.
   struct Traffic {
-    double instructions = 0;
-    /// The 32-byte sectors that L1 looks up for it.
-    double sectors = 0;
+    double instructions;
+    /// The 128-byte lines and the 32-byte sectors that one instruction touches.
+    double lines, sectors;
+    /// The sectors that all of them touch, each counted once.
+    double footprint;
   };
 
-  /// An access is coalesced as far as adjacent threads walk its unit axis.
+  /// `count` places, `pitch` bytes apart.
+  struct Repeat {
+    double count, pitch;
+  };
+
+  /// The units of `size` bytes that cover a run of `bytes`, repeated.
+  static double cover(double size, double bytes,
+                      MutableArrayRef<Repeat> repeats) {
+    llvm::sort(repeats, [](Repeat a, Repeat b) { return a.pitch < b.pitch; });
+    double units = std::ceil(bytes / size);
+    for (auto [count, pitch] : repeats) {
+      bytes += (count - 1) * pitch;
+      units = std::min(units * count, std::ceil(bytes / size));
+    }
+    return units;
+  }
+
   static Traffic getTraffic(const Workload &work, const Schedule &schedule,
-                            const OperandTraits &operand, bool summed) {
+                            size_t index, const OperandTraits &operand) {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
+    bool summed = index < work.traits.factors.size();
     int64_t depth = summed ? tile.k / workers.k : 1;
     int64_t m = operand.followsM ? tile.m : 1,
             n = operand.followsN ? tile.n : 1;
@@ -130,86 +172,113 @@ class StreamModel : public FamilyModel {
                   : operand.unit == Axis::N           ? n
                   : operand.unit == Axis::M && summed ? m
                                                       : 1;
-    int64_t vector = std::gcd(run, operand.vector);
-    double instructions =
-        double(m * n * depth * operand.terms) / double(vector);
+    int64_t vector = std::gcd(run, operand.vector), runK = 1;
+    for (const OperandTraits &factor : work.traits.factors)
+      runK = std::max(
+          runK, factor.unit == Axis::K ? std::gcd(depth, factor.vector) : 1);
 
-    // The threads of a warp: lanes along K, then cells along N, then along M.
-    int64_t lanes =
-        summed ? std::clamp<int64_t>(kWarpSize / workers.n, 1, workers.k) : 1;
-    int64_t cells =
-        std::max(kWarpSize / workers.k, std::min(workers.n, kWarpSize));
-    int64_t acrossN = std::min(cells, ceilDiv(work.n, tile.n));
-    int64_t acrossM =
-        std::min(ceilDiv(cells, acrossN), ceilDiv(work.m, tile.m));
-    double distinct =
-        double(lanes * cells) / double((operand.followsN ? 1 : acrossN) *
-                                       (operand.followsM ? 1 : acrossM));
-    // The elements from one thread's address to the next's, if rows are dense.
-    int64_t row = operand.unit == Axis::K   ? work.k
-                  : operand.unit == Axis::N ? work.n
-                                            : work.m;
-    int64_t gap = operand.unit == Axis::K && lanes > 1     ? vector
-                  : operand.unit == Axis::N && acrossN > 1 ? n
-                  : operand.unit == Axis::M && acrossN == 1 && lanes == 1 ? m
-                  : lanes > 1 ? row
-                              : row * m * n * depth / run;
-    double spread =
-        std::min(double(gap * operand.bytes) / 32, operand.unit ? 4.0 : 32.0);
-    return {instructions,
-            instructions * std::max(distinct * spread, 4.0) / kWarpSize};
+    // A warp has lanes along K, and cells along N, then M, then the batch.
+    int64_t lanes = std::clamp<int64_t>(kWarpSize / workers.n, 1, workers.k);
+    double cells = double(kWarpSize / lanes);
+    double acrossN = std::min(cells, double(workers.m > 1 && workers.n > 1
+                                                ? workers.n
+                                                : ceilDiv(work.n, tile.n)));
+    double acrossM = std::min(cells / acrossN, double(ceilDiv(work.m, tile.m)));
+    auto [pitchB, pitchM, pitchN, pitchK] = work.pitches[index];
+    Repeat repeats[] = {{cells / acrossN / acrossM, pitchB},
+                        {acrossM, pitchM * double(tile.m)},
+                        {acrossN, pitchN * double(tile.n)},
+                        {summed ? double(lanes) : 1, pitchK * double(runK)}};
+    Repeat all[] = {repeats[0],
+                    {acrossM * double(m), pitchM},
+                    {acrossN * double(n), pitchN},
+                    {summed ? double(lanes * depth) : 1, pitchK}};
+    auto bytes = double(vector * operand.bytes), terms = double(operand.terms);
+    return {double(m * n * depth) / double(vector) * terms,
+            cover(128, bytes, repeats), cover(32, bytes, repeats),
+            cover(32, double(operand.bytes), all) * terms};
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 1.3, kSustainedClock = 0.9, kLatency = 900;
-    constexpr double kCellOps = 40, kLoadOps = 4, kStoreSectors = 3;
+    // Instructions of a warp.
+    constexpr double kCellOps = 11.9, kLoadOps = 1.68, kStepOps = 5.61,
+                     kShuffleOps = 8.1, kIssueCost = 1.35;
+    // Clocks of a multiprocessor's L1 and of its link to L2.
+    constexpr double kAccessClocks = 1.64, kLineClocks = 1.38,
+                     kSectorClocks = 0.0386, kFetchClocks = 0.706,
+                     kStoreClocks = 0.923;
+    constexpr double kSharedFetch = 0.364, kBlockClocks = 106;
+    // Clocks of one warp.
+    constexpr double kLaunch = 0.385, kLatency = 474, kFinishLatency = 122,
+                     kOpLatency = 4.29, kGroupLatency = 6.42;
+    constexpr double kWriteCost = 0.984, kTail = 0.32;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
-    auto steps = double(ceilDiv(work.k, tile.k));
-    auto area = double(tile.m * tile.n);
+    auto steps = double(ceilDiv(work.k, tile.k)),
+         area = double(tile.m * tile.n);
+    double depth = double(tile.k / workers.k);
+    double rate = work.traits.getSumBytes() == 8
+                      ? double(target.f32Macs) / double(target.f64Macs)
+                      : 1;
 
-    // For one cell of one thread.
-    double ops = kCellOps + area * double(work.epilogueOps), sectors = 0;
-    double perStep = area * double(tile.k / workers.k) *
-                     (work.traits.getSumBytes() == 8
-                          ? double(target.f32Macs) / double(target.f64Macs)
-                          : 1);
-    for (const OperandTraits &factor : work.traits.factors) {
-      Traffic traffic = getTraffic(work, schedule, factor, /*summed=*/true);
-      double elements =
-          double((factor.followsM ? tile.m : 1) *
-                 (factor.followsN ? tile.n : 1) * tile.k / workers.k);
-      perStep += traffic.instructions * kLoadOps + (factor.half ? elements : 0);
-      sectors += steps * traffic.sectors;
-    }
-    ops += steps * perStep + area * 2 * std::log2(double(layout.lanesPerWarp));
-    for (const OperandTraits &operand : llvm::concat<const OperandTraits>(
-             work.traits.inputs, work.traits.outputs)) {
-      Traffic traffic = getTraffic(work, schedule, operand, /*summed=*/false);
-      ops += traffic.instructions * kLoadOps;
-      bool stored = &operand >= work.traits.outputs.begin() &&
-                    &operand < work.traits.outputs.end();
-      sectors +=
-          traffic.sectors * (stored ? kStoreSectors : 1) / double(workers.k);
+    // For one cell of each of a warp's threads. One warp of a group finishes
+    // it.
+    double finishing = 1 / double(layout.laneGroups);
+    double ops = kCellOps + steps * (kStepOps + area * depth * rate) +
+                 area * (kShuffleOps * std::log2(double(layout.lanesPerWarp)) +
+                         double(work.epilogueOps) * finishing);
+    double l1 = 0, link = 0;
+    size_t factors = work.traits.factors.size(),
+           read = factors + work.traits.inputs.size();
+    for (auto [index, operand] :
+         llvm::enumerate(llvm::concat<const OperandTraits>(
+             work.traits.factors, work.traits.inputs, work.traits.outputs))) {
+      Traffic traffic = getTraffic(work, schedule, index, operand);
+      double times = index < factors ? steps : finishing;
+      double elements = double((operand.followsM ? tile.m : 1) *
+                               (operand.followsN ? tile.n : 1)) *
+                        (index < factors ? depth : 1);
+      ops += times *
+             (traffic.instructions * kLoadOps + (operand.half ? elements : 0));
+      l1 += times * traffic.instructions *
+            std::max(kAccessClocks, traffic.lines * kLineClocks +
+                                        traffic.sectors * kSectorClocks);
+      // A block's warps find in L1 what they share. Stores go through to L2.
+      bool shared = workers.k <= kWarpSize && workers.n == 1 &&
+                    (!operand.followsM || !operand.followsN);
+      bool largest = index < factors &&
+                     work.factorBytes[index] >= work.factorBytes[1 - index];
+      link +=
+          times * (index >= read
+                       ? traffic.instructions * traffic.sectors * kStoreClocks
+                       : traffic.footprint * kFetchClocks *
+                             (shared && !largest ? kSharedFetch : 1));
     }
 
-    int64_t perCore = ceilDiv(countBlocks(work, schedule), target.cores);
-    int64_t registers = countRegisters(work, schedule) + 28;
-    int64_t resident = std::clamp<int64_t>(
-        std::min(65536 / registers, target.threads) / layout.threads, 1,
-        perCore);
-    auto cells = double(perCore * layout.threads * schedule.stages);
-    double busy = cells * overlap(ops / double(target.f32Macs), sectors / 4);
+    auto blocks = double(countBlocks(work, schedule)),
+         cells = double(schedule.stages);
+    double perCore = std::ceil(blocks / double(target.cores));
+    int64_t room = std::min(65536 / (countRegisters(work, schedule) + 28),
+                            target.threads) /
+                   layout.threads;
+    double busy =
+        perCore * (kBlockClocks + double(layout.threads / kWarpSize) * cells *
+                                      overlap(ops * kIssueCost * kWarpSize /
+                                                  double(target.f32Macs),
+                                              overlap(l1, link)));
+    double life = steps * kLatency + kFinishLatency + ops * cells * kOpLatency +
+                  (layout.laneGroups > 1
+                       ? kGroupLatency * area * double(layout.laneGroups)
+                       : 0);
     double waiting =
-        double(perCore) / double(resident) *
-        ((steps + 0.5) * kLatency + ops * double(schedule.stages) * 2 +
-         (layout.laneGroups > 1 ? 4 * area * double(layout.laneGroups) : 0));
-    double bytes = work.factorBytes[0] + work.factorBytes[1] + work.inputBytes +
-                   work.outputBytes;
-    return kLaunch + overlap(overlap(busy, waiting) /
-                                 (double(target.mhz) * kSustainedClock),
-                             getDramTime(target, bytes));
+        std::max(perCore / double(std::max<int64_t>(room, 1)), 1.0) * life;
+    double bytes = work.factorBytes[0] + work.factorBytes[1] -
+                   work.cachedBytes + work.inputBytes +
+                   (work.partial ? 0 : work.outputBytes * kWriteCost);
+    auto mhz = double(target.mhz);
+    return kLaunch + kTail * life / mhz +
+           overlap(overlap(busy, waiting) / mhz, getDramTime(target, bytes));
   }
 };
 

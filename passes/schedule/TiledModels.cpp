@@ -39,41 +39,78 @@ protected:
            TiledLayout(traits, schedule).countResident(target.sharedBytes);
   }
 
+  /// The clocks that a multiprocessor spends on the loads of one step.
+  static double getLoadClocks(const Workload &work, const Schedule &schedule,
+                              const TiledLayout &layout) {
+    // For each instruction of a warp.
+    constexpr double kCopyClocks = 3.51, kTransposeClocks = 2.52,
+                     kSkewClocks = 20, kRegisterClocks = 7.81,
+                     kGatherClocks = 30;
+    double clocks = 0;
+    for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
+      const OperandTraits &factor = work.traits.factors[index];
+      double elements = double(tile.rows * tile.columns) / kWarpSize;
+      clocks += !factor.unit ? elements * kGatherClocks
+                : tile.kMajor != work.traits.isKMajor(index)
+                    ? elements * kTransposeClocks
+                    : elements / double(tile.width) *
+                          (tile.skewed ? kSkewClocks
+                           : factor.bytes != tile.elementBytes ||
+                                   tile.width * factor.bytes < 4
+                               ? kRegisterClocks
+                               : kCopyClocks);
+    }
+    return clocks;
+  }
+
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 1.8, kSustainedClock = 0.88;
-    constexpr double kLoadLatency = 900, kStepClocks = 80, kTileClocks = 600;
+    constexpr double kLaunch = 0.739, kRelay = 3.88, kLoadLatency = 1560,
+                     kStepClocks = 50.9, kTileClocks = 501;
+    constexpr double kFewWarpsCost = 0.349, kLoneLoadCost = 0.593,
+                     kStreamKCost = 1.13;
+    constexpr double kSumClocks = 3.63, kScalarClocks = 10.9,
+                     kHiddenShare = 0.529, kBlockClocks = 193;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
-    int64_t perCore = ceilDiv(countBlocks(work, schedule),
-                              getUsableCores(target, schedule.cluster.k));
-    int64_t resident = std::clamp<int64_t>(
-        std::min(perCore, target.sharedBytes / layout.sharedBytes), 1,
-        layout.blocksPerCore);
+    int64_t blocks = countBlocks(work, schedule),
+            room = layout.countResident(target.sharedBytes);
+    int64_t cores = getUsableCores(target, schedule.cluster.k);
+    double perCore = schedule.streamK ? double(blocks) / double(cores)
+                                      : double(ceilDiv(blocks, cores));
     auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k));
+    double multiply = getMultiplyClocks(work, schedule, target),
+           load = getLoadClocks(work, schedule, layout);
+    double warps = double(layout.threads) / kWarpgroupSize;
+    double finish =
+        schedule.cluster.k > 1 ? getExchangeClocks(work, schedule)
+        : schedule.family == Family::Mma
+            ? getChunkClocks(work, layout.chunks, layout.accumulators)
+            : double(layout.accumulators) *
+                  (double(work.epilogueOps) + kSumClocks +
+                   kScalarClocks * 4 / double(work.traits.outputs[0].vector));
 
-    double loadOps = 0;
-    for (auto [factor, stage] : llvm::zip(work.traits.factors, layout.tiles))
-      loadOps += double(stage.rows * stage.columns) / double(factor.vector) * 6;
-    double step = getMultiplyClocks(work, schedule, target) + loadOps / 128;
-    double finish = double(tile.m * tile.n * (work.epilogueOps + 6)) / 100;
-
-    // Blocks on one multiprocessor hide each other's waits.
-    double share = schedule.streamK ? double(countBlocks(work, schedule)) /
-                                          double(target.cores * perCore)
-                                    : 1;
-    steps *= share;
-    double busy = double(perCore) * (steps * step + finish);
-    double lanes = std::min(double(layout.threads) / 128, 1.0);
-    double waiting =
-        double(ceilDiv(perCore, resident)) *
-        (steps * std::max(step / lanes + kStepClocks,
-                          kLoadLatency / double(schedule.stages - 1)) +
-         finish + kTileClocks + getExchangeClocks(schedule));
-    return kLaunch +
-           overlap(overlap(busy, waiting) /
-                       (double(target.mhz) * kSustainedClock),
-                   getDramTime(target, getDramBytes(work, schedule, target)));
+    // The blocks on one multiprocessor hide each other's waits.
+    auto getWave = [&](double resident) {
+      double busy =
+          resident * (steps * (multiply + load) *
+                          (1 + kFewWarpsCost / (resident * warps)) +
+                      finish * warps * (1 - kHiddenShare) + kBlockClocks);
+      double alone =
+          steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
+                           kLoadLatency / double(schedule.stages - 1)) +
+          finish + kTileClocks;
+      return overlap(busy, alone);
+    };
+    double waves = std::floor(perCore / double(room)),
+           rest = perCore - waves * double(room);
+    double clocks =
+        schedule.streamK
+            ? perCore / double(room) * getWave(double(room)) * kStreamKCost
+            : waves * getWave(double(room)) + (rest > 0 ? getWave(rest) : 0);
+    return kLaunch + (schedule.streamK ? kRelay : 0) +
+           overlap(clocks / double(target.mhz),
+                   getMemoryTime(work, schedule, target));
   }
 
   /// Yields those of `schedules` whose tile is not mostly padding. The first is
@@ -120,8 +157,8 @@ class MmaModel : public TiledModel {
                   {kMma, {32, 64, 64}, {1, 4}, 4},
                   {kMma, {64, 32, 64}, {4, 1}, 4},
                   {kMma, {64, 64, 32}, {2, 2}, 3},
-                  {kMma, {64, 64, 64}, {2, 2}, 4},
-                  {kMma, {64, 64, 64}, {4, 2}, 3},
+                  {kMma, {64, 64, 64}, {2, 2}, 3},
+                  {kMma, {64, 64, 32}, {2, 2}, 5},
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
@@ -134,11 +171,12 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    double rate =
-        double(target.tensorMacs) * (target.capability == 90 ? 0.65 : 1);
+    constexpr double kHopperShare = 0.631, kReadCost = 2.86;
+    double rate = double(target.tensorMacs) *
+                  (target.capability == 90 ? kHopperShare : 1);
     double read =
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * 2) / 128;
-    return overlap(double(tile.volume()) / rate, read);
+    return overlap(double(tile.volume()) / rate, read * kReadCost);
   }
 };
 
@@ -172,9 +210,9 @@ class SimtModel : public TiledModel {
                   {kSimt, {64, 64, 16}, {8, 16}, 3},
                   {kSimt, {64, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 64, 16}, {16, 8}, 3},
-                  {kSimt, {128, 128, 8}, {16, 16}, 3},
+                  {kSimt, {64, 128, 32}, {8, 16}, 2},
+                  {kSimt, {128, 128, 32}, {16, 16}, 3},
                   {kSimt, {128, 128, 16}, {8, 16}, 3},
-                  {kSimt, {128, 128, 16}, {16, 8}, 3},
                   {kSimt, {128, 128, 16}, {16, 16}, 3},
                   {kSimt, {128, 256, 16}, {16, 16}, 3}},
                  yield);
@@ -188,7 +226,14 @@ class SimtModel : public TiledModel {
     double read =
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
-    return overlap(double(tile.volume()) / rate + read / 4, read * 2);
+    // A thread's larger tiles leave ptxas less room to avoid register banks.
+    constexpr double kFmaCost = 1.03, kCrowdedCost = 1.01, kReadIssue = 0.224,
+                     kReadCost = 2.81;
+    bool crowded = tile.m * tile.n > 64 * workers.volume();
+    return overlap(double(tile.volume()) / rate *
+                           (crowded ? kCrowdedCost : kFmaCost) +
+                       read * kReadIssue,
+                   read * kReadCost);
   }
 };
 

@@ -123,46 +123,78 @@ class WgmmaModel : public FamilyModel {
     return getUsableCores(target, schedule.cluster.volume());
   }
 
-  double estimate(const Workload &work, const Schedule &schedule,
-                  const Target &target) const override {
-    constexpr double kLaunch = 1.8, kSustainedClock = 0.85;
-    constexpr double kLoadBytesPerClock = 56, kLoadLatency = 1400;
-    constexpr double kStepClocks = 90, kTileClocks = 300;
-    const MNK &tile = schedule.tile, &cluster = schedule.cluster;
-    WgmmaLayout layout(work.traits, schedule);
-    int64_t cores = getUsableCores(target, cluster.volume());
-    auto rounds = double(ceilDiv(countBlocks(work, schedule), cores));
-    if (schedule.streamK)
-      rounds = double(countBlocks(work, schedule)) / double(cores) + 0.1;
-    auto steps = double(ceilDiv(work.k, tile.k * cluster.k));
-
-    // One step is four instructions for each 64 rows. Each reads its operands
+  /// The clocks of one step along K, if DRAM and L2 keep up.
+  static double getStepClocks(const Workload &work, const Schedule &schedule,
+                              const WgmmaLayout &layout, const Target &target) {
+    // The clock falls as the tensor cores, shared memory and L2 draw power.
+    constexpr double kMultiplyCost = 1.03, kReadPower = 0.0504,
+                     kFetchPower = 0.00166, kReadCost = 1.16;
+    constexpr double kBytesPerClock = 164, kRowClocks = 1.97,
+                     kMulticastCost = 0.418;
+    constexpr double kLoadLatency = 1840, kLeastClocks = 101,
+                     kAloneCost = 0.767;
+    const MNK &tile = schedule.tile;
+    // A step is four instructions for each 64 rows. Each reads its operands
     // from shared memory, at 128 bytes a clock.
     auto area = double(tile.m * tile.n);
-    double multiply = area * 64 / double(target.tensorMacs);
     double read =
         area / double(layout.columns) / 64 * double(64 + layout.columns);
-    double fetched = 0;
-    for (const WgmmaLayout::Slabs &slabs : layout.slabs)
-      fetched += double(slabs.getBytes()) / double(slabs.sharers);
-    double step = overlap(std::max({multiply, read, kStepClocks}),
-                          std::max(fetched / kLoadBytesPerClock,
-                                   kLoadLatency / double(schedule.stages)));
+    double fetched = 0, loading = 0;
+    for (auto [slabs, inside] :
+         llvm::zip(layout.slabs, std::array{double(work.m) / double(tile.m),
+                                            double(work.n) / double(tile.n)})) {
+      double bytes = double(slabs.getBytes()) * std::min(inside, 1.0),
+             own = 1 / double(slabs.sharers);
+      fetched += bytes * own;
+      loading += bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
+                 double(slabs.rows * slabs.count) * own * kRowClocks;
+    }
+    double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
+                      read * kReadPower + fetched * kFetchPower;
+    return overlap(
+        std::max({multiply * (schedule.workers.volume() == 1 ? kAloneCost : 1),
+                  read * kReadCost, kLeastClocks}),
+        std::max(loading, kLoadLatency / double(schedule.stages - 1)));
+  }
 
-    double storeOps = 0;
-    for (ChunkLayout::Route route : layout.chunks.routes)
-      storeOps += route == ChunkLayout::Route::Tma ? 2 : 12;
+  double estimate(const Workload &work, const Schedule &schedule,
+                  const Target &target) const override {
+    constexpr double kLaunch = 0.655, kBlockedLaunch = 0.175,
+                     kMulticastLaunch = 0.308, kRelay = 7.83,
+                     kStageSetUp = 0.0113;
+    constexpr double kTileClocks = 157, kTwoWarpsCost = 1.66,
+                     kHiddenCost = 1.88, kExposedCost = 0.0769;
+    const MNK &cluster = schedule.cluster;
+    WgmmaLayout layout(work.traits, schedule);
+    auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
+    auto cores = double(getUsableCores(target, cluster.volume()));
+    bool light =
+        2 * layout.sharedBytes < target.sharedBytes && !layout.movesRegisters;
+
+    double multiply = double(ceilDiv(work.k, schedule.tile.k * cluster.k)) *
+                      getStepClocks(work, schedule, layout, target) / mhz;
     double finish =
-        kTileClocks + getExchangeClocks(schedule) +
-        area / double(cluster.k) * (double(work.epilogueOps) + storeOps) / 100;
-    double clocks =
-        schedule.pingpong
-            ? rounds * overlap(steps * step, (steps * step + finish) / 2) +
-                  finish
-            : rounds * (steps * step + finish);
-    return kLaunch +
-           overlap(clocks / (double(target.mhz) * kSustainedClock),
-                   getDramTime(target, getDramBytes(work, schedule, target)));
+        (kTileClocks +
+         (cluster.k > 1
+              ? getExchangeClocks(work, schedule)
+              : getChunkClocks(work, layout.chunks, layout.accumulators) *
+                    (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
+        mhz;
+    double round = !schedule.pingpong
+                       ? multiply + finish
+                       : overlap(multiply + finish * kExposedCost,
+                                 (multiply + finish * kHiddenCost) / 2);
+    // Rounds in which every multiprocessor has a tile, and then the last one.
+    double full =
+        schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;
+    double memory = getMemoryTime(work, schedule, target),
+           share = full * cores / blocks;
+    return kLaunch + (light ? 0 : kBlockedLaunch) +
+           kStageSetUp * double(schedule.stages) +
+           (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
+           (schedule.streamK ? kRelay : 0) +
+           overlap(full * round, memory * share) +
+           overlap(multiply, memory * (1 - share)) + finish;
   }
 };
 

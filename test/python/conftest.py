@@ -22,6 +22,7 @@ def device(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    os.environ["BMM_MATMUL"] = "generated"
     if "BMM_CACHE_DIR" not in os.environ:
         os.environ["BMM_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 

@@ -24,13 +24,14 @@ MMA = [
 SIMT = [
     "tile = 128x128x8, workers = 16x16x1, stages = 3",
     "tile = 16x32x16, workers = 8x16x1, stages = 2, split = 4",
-    "tile = 64x64x16, workers = 8x16x1, stages = 3, swap = true",
+    "tile = 64x64x16, workers = 8x16x1, stages = 3, swap = true, repack = both",
     "tile = 64x128x16, workers = 8x16x1, stages = 3, stream_k = true",
 ]
 STREAM = [
     "tile = 4x3x128, workers = 8x1x32",
     "tile = 1x1x1024, workers = 1x1x256, split = 2",
     "tile = 2x8x32, workers = 1x32x8",
+    "tile = 2x4x4, workers = 64x4x1, stages = 2",
     "tile = 3x4x128, workers = 1x8x32, swap = true, repack = both",
     "tile = 1x2x3, workers = 1x256x1, stages = 4, split = 5",
 ]

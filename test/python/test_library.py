@@ -33,6 +33,8 @@ def test_cublas_takes_any_layout(m, n, k, dtype, counted):
 
 ADDENDS = {
     "bias": (F.linear, (40, 64), (72, 64), (72,)),
+    "relu": (lambda x, w, b: F.linear(x, w, b).relu(), (40, 64), (72, 64), (72,)),
+    "batched_relu": (lambda x, w: (x @ w).relu(), (3, 40, 64), (3, 64, 72)),
     "matrix": (torch.addmm, (40, 72), (40, 64), (64, 72)),
     "column": (torch.addmm, (40, 1), (40, 64), (64, 72)),
     "batched_bias": (torch.baddbmm, (3, 1, 72), (3, 40, 64), (3, 64, 72)),
@@ -48,7 +50,8 @@ def test_cublas_with_addends(name, dtype, counted):
     function, *shapes = ADDENDS[name]
     inputs = [torch.randint(-2, 4, shape).to("cuda", dtype) for shape in shapes]
     compiled = torch.compile(function, backend="bmm", options={"matmul": "cublas"})
-    assert torch.equal(compiled(*inputs), function(*inputs))
+    inputs[1].view(-1)[0] = torch.nan
+    torch.testing.assert_close(compiled(*inputs), function(*inputs), rtol=0, atol=0, equal_nan=True)
     assert counted()["cublas_calls"] == 1
 
 

@@ -29,7 +29,11 @@ def test_gelu_of_baddbmm_is_one_fused_op(device, dtype, counted):
         return F.gelu(torch.baddbmm(b, x, w))
 
     inputs = draw(device, (4, 200, 64), (4, 64, 136), (4, 1, 136), dtype=dtype)
-    check(function, *inputs)
+    # In bf16 on a GPU, eager's baddbmm is not the correctly rounded one that ours is.
+    expected = F.gelu(
+        torch.baddbmm(inputs[2].double(), *(x.double() for x in inputs[:2])).to(dtype)
+    )
+    torch.testing.assert_close(torch.compile(function, backend="bmm")(*inputs), expected)
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
 
 

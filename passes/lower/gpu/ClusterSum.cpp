@@ -43,29 +43,31 @@ void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
                               std::max<int64_t>(8 / parts, 2));
   Val end = min((gpu.rank + 1) * share, runs);
   Type type = VectorType::get(kRun, kernel.getSumType());
-  e.loop(gpu.rank * share + gpu.thread, end, together * threads,
-         [&](Val first) {
-           FragmentLayout layout{exchange.axis, kRun};
-           Vals sums;
-           for (int64_t i = 0; i < together; ++i) {
-             Val run = first + i * threads, mine = run < end;
-             run = select(mine, run, first);
-             Val row = run / perRow, column = run % perRow * kRun;
-             Val local = advance(gpu.shared, row * exchange.pitch + column,
-                                 kernel.getSumType());
-             Val sum = load(gpu.inBlock(e.i32(0), local), type);
-             for (int64_t peer = 1; peer < parts; ++peer)
-               sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
-             sums.push_back(sum);
-             bool alongN = exchange.axis == Axis::N;
-             row = select(mine, row, kernel.size(alongN ? Axis::M : Axis::N));
-             layout.runs.emplace_back(alongN ? row : column,
-                                      alongN ? column : row);
-           }
-           Epilogue(kernel, layout, origin).run(sums);
-         });
-
-  // A block's shared memory must outlive its peers' reads.
-  NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+  e.loop(0, e.i32(share), together * threads, [&](Val done) {
+    Val first = gpu.rank * share + done + gpu.thread;
+    FragmentLayout layout{exchange.axis, kRun};
+    Vals sums;
+    for (int64_t i = 0; i < together; ++i) {
+      Val run = first + i * threads, mine = run < end;
+      run = select(mine, run, 0);
+      Val row = run / perRow, column = run % perRow * kRun;
+      Val local = advance(gpu.shared, row * exchange.pitch + column,
+                          kernel.getSumType());
+      Val sum = load(gpu.inBlock(e.i32(0), local), type);
+      for (int64_t peer = 1; peer < parts; ++peer)
+        sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
+      sums.push_back(sum);
+      bool alongN = exchange.axis == Axis::N;
+      row = select(mine, row, kernel.size(alongN ? Axis::M : Axis::N));
+      layout.runs.emplace_back(alongN ? row : column, alongN ? column : row);
+    }
+    Epilogue epilogue(kernel, layout, origin);
+    // A block's shared memory must outlive its peers' reads, also those whose
+    // sums are out of bounds. Arriving waits for them; later it would also wait
+    // for the stores.
+    e.when(done > share - together * threads - 1,
+           [&] { gpu.arriveAtCluster(); });
+    epilogue.run(sums);
+  });
   gpu.awaitCluster();
 }

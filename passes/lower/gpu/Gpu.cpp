@@ -60,9 +60,10 @@ void Gpu::awaitPredecessor() {
 
 void Gpu::prefetch(Val address) {
   // Every GPU has this instruction, but LLVM selects it for sm_90 alone.
-  LLVM::InlineAsmOp::create(e, TypeRange(), ValueRange{address}, "prefetch.global.L2 [$0];", "l",
-                            /*has_side_effects=*/true, /*is_align_stack=*/false,
-                            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  LLVM::InlineAsmOp::create(
+      e, TypeRange(), ValueRange{address}, "prefetch.global.L2 [$0];", "l",
+      /*has_side_effects=*/true, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
 }
 
 Val Gpu::elect() { return e.emit<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }

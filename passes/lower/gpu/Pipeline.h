@@ -3,19 +3,9 @@
 #ifndef BMM_PASSES_LOWER_GPU_PIPELINE_H
 #define BMM_PASSES_LOWER_GPU_PIPELINE_H
 
-#include "passes/lower/gpu/Gpu.h"
+#include "passes/lower/gpu/TileLoader.h"
 
 namespace mlir::bmm {
-
-/// One factor's tile in one stage.
-struct SharedTile {
-  const TiledLayout::Tile &layout;
-  Val base;
-
-  /// The address of the element at `free` (along M or N) and `k`.
-  Val at(Term free, Term k) const;
-  SharedTile moved(Term free, Term k) const { return {layout, at(free, k)}; }
-};
 
 /// Adds the product of one stage's tiles to the sums.
 using StageMultiplier =

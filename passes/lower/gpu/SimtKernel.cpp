@@ -17,29 +17,15 @@ namespace {
 
 /// The `count` rows, or columns, of a tile that one thread owns.
 struct Share {
-  Share(Val warp, Val lane, int64_t lanes, int64_t count, Type type,
-        bool kMajor = false)
-      : type(type), count(count),
-        run(kMajor ? 1 : std::min(count, 16 / getByteWidth(type))),
+  Share(Val warp, Val lane, int64_t lanes, int64_t count, Type type)
+      : type(type), count(count), run(std::min(count, 16 / getByteWidth(type))),
         pitch(lanes * run), first(warp * (lanes * count) + lane * run) {}
 
   /// How far the `i`th lies from the first.
   int64_t getOffset(int64_t i) const { return i / run * pitch + i % run; }
 
-  Vals load(SharedTile tile, int64_t k) {
+  Vals load(SharedTile tile, int64_t k) const {
     Vals elements;
-    if (tile.layout.kMajor) {
-      int64_t depth = 16 / getByteWidth(type);
-      if (k % depth == 0) {
-        held.clear();
-        for (int64_t i = 0; i < count; ++i)
-          held.push_back(bmm::load(tile.moved(first, 0).at(getOffset(i), k),
-                                   VectorType::get(depth, type)));
-      }
-      for (Val vector : held)
-        elements.push_back(vector[k % depth]);
-      return elements;
-    }
     for (int64_t i = 0; i < count; i += run) {
       Val vector = bmm::load(tile.moved(first, 0).at(getOffset(i), k),
                              VectorType::get(run, type));
@@ -52,7 +38,6 @@ struct Share {
   Type type;
   int64_t count, run, pitch;
   Val first;
-  Vals held;
 };
 
 } // namespace
@@ -64,8 +49,7 @@ void bmm::emitSimtKernel(Kernel &kernel) {
 
   Type type = kernel.getSumType();
   int64_t warpsAcross = workers.n / 8;
-  Share rows(gpu.warp / warpsAcross, gpu.lane / 8, 4, tile.m / workers.m, type,
-             layout.tiles[0].kMajor);
+  Share rows(gpu.warp / warpsAcross, gpu.lane / 8, 4, tile.m / workers.m, type);
   Share columns(gpu.warp % warpsAcross, gpu.lane % 8, 8, tile.n / workers.n,
                 type);
   auto multiply = [&](SharedTile lhs, SharedTile rhs, Vals sums) {

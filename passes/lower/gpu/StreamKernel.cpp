@@ -5,7 +5,8 @@
 // global memory to registers.
 //
 // The output is cut into *cells* of tile.m x tile.n, numbered along N, then M,
-// then the batch, and each thread takes `stages` of them. The workers.k *lanes*
+// then the batch, and each thread takes `stages` of them; see also
+// StreamLayout::patches. The workers.k *lanes*
 // of a cell take turns along K, and add up their sums in a fixed order.
 //
 //===----------------------------------------------------------------------===//
@@ -34,24 +35,14 @@ public:
   }
 
   void emit() {
-    Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
-    Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
-    Val count = kernel.countBatches() * rows * columns;
-    int64_t perStage = workers.m * workers.n, stages = kernel.schedule.stages;
+    int64_t stages = kernel.schedule.stages;
     Val own = gpu.thread / (workers.n * workers.k) * workers.n +
               gpu.thread % workers.n;
     Vals writes;
-    for (int64_t stage = 0; stage < stages; ++stage) {
-      // A thread past the end repeats the last cell, and does not store it.
-      Val number = gpu.cluster * (perStage * stages) + own + stage * perStage;
-      writes.push_back((number < count) & equal(lane, 0));
-      number = min(number, count - 1);
-      Val row = number / columns;
-      cells.push_back(kernel.locate(
-          row / rows, (kernel.traits.batchRank ? row % rows : row) * tile.m,
-          number % columns * tile.n));
-    }
-
+    for (int64_t stage = 0; stage < stages; ++stage)
+      writes.push_back(
+          (layout.patches ? addCellOfPatch(own, stage) : addCell(own, stage)) &
+          equal(lane, 0));
     gpu.awaitPredecessor();
     FragmentLayout cell{Axis::N, tile.n};
     for (int64_t row = 0; row < tile.m; ++row)
@@ -72,6 +63,35 @@ public:
   }
 
 private:
+  /// Both return whether the cell is the thread's to store.
+  Val addCell(Val own, int64_t stage) {
+    Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
+    Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
+    Val count = kernel.countBatches() * rows * columns;
+    Val wanted = (gpu.cluster * kernel.schedule.stages + stage) *
+                     (workers.m * workers.n) +
+                 own;
+    // A thread past the end repeats the last cell.
+    Val number = min(wanted, count - 1), row = number / columns;
+    cells.push_back(kernel.locate(
+        row / rows, (kernel.traits.batchRank ? row % rows : row) * tile.m,
+        number % columns * tile.n));
+    return wanted < count;
+  }
+
+  Val addCellOfPatch(Val own, int64_t stage) {
+    int64_t width = workers.n * kernel.schedule.stages;
+    Val rows = ceilDiv(kernel.size(Axis::M), tile.m * workers.m);
+    Val columns = ceilDiv(kernel.size(Axis::N), tile.n * width);
+    Val row = gpu.cluster / columns;
+    Val n =
+        (gpu.cluster % columns * width + stage * workers.n + own % workers.n) *
+        tile.n;
+    cells.push_back(kernel.locate(
+        row / rows, (row % rows * workers.m + own / workers.n) * tile.m, n));
+    return n < kernel.size(Axis::N);
+  }
+
   /// The elements of a factor that a thread uses in one step.
   struct Block {
     int64_t rows, columns, depth;

@@ -133,8 +133,7 @@ private:
       return slot;
     };
     Vals initial = carry({e.i32(0), e.i32(1)}, gpu.cluster);
-    if (!StringRef(getenv("BMM_X")).contains('p'))
-      prefetchStages(order.getJob(gpu.cluster));
+
     gpu.awaitPredecessor();
     Val stride = gpu.countClusters();
     e.loop(gpu.cluster, order.end, stride, initial,
@@ -158,62 +157,38 @@ private:
            });
   }
 
-  /// Calls the first stages' tiles into L2. That is safe while the kernel
-  /// before may still write them, and for weights it hides the wait for DRAM.
-  void prefetchStages(const Job &job) {
-    e.loop(0, min(job.steps, schedule.stages), 1, [&](Val step) {
-      for (unsigned factor : {0, 1})
-        forEachBox(factor, job.origin.moved(Axis::K, step * schedule.tile.k),
-                   [&](Val, ValueRange coordinates) {
-                     NVVM::CpAsyncBulkTensorPrefetchOp::create(
-                         e, kernel.tensorMaps[factor], coordinates,
-                         ValueRange(), NVVM::TMALoadMode::TILE, Value());
-                   });
-    });
-  }
-
-  /// Ranks count down the cluster's columns. A row of blocks shares the lhs.
-  int64_t getPeerPitch(unsigned factor) const {
-    return factor ? 1 : schedule.cluster.m;
-  }
-  Val getPlaceAmongPeers(unsigned factor) {
-    return gpu.rank / getPeerPitch(factor) % layout.slabs[factor].sharers;
-  }
-
-  /// Visits the boxes that this block loads of a tile, with their offsets in
-  /// it.
-  void forEachBox(unsigned factor, const Coord &origin,
-                  function_ref<void(Val, ValueRange)> visit) {
+  void loadTile(unsigned factor, Val stage, const Coord &origin) {
     const WgmmaLayout::Slabs &slabs = layout.slabs[factor];
     Axis inner = getFreeAxis(factor), outer = Axis::K;
     if (kernel.traits.isKMajor(factor))
       std::swap(inner, outer);
-    Val row = getPlaceAmongPeers(factor) * (slabs.rows / slabs.sharers);
+    // Ranks count down the cluster's columns. A row of blocks shares the lhs.
+    int64_t height = schedule.cluster.m, pitch = factor ? 1 : height;
+    Val place = gpu.rank / pitch % slabs.sharers;
+    int64_t peers = 0;
+    for (int64_t peer = 0; peer < slabs.sharers; ++peer)
+      peers |= 1 << (peer * pitch);
+    Val mask = (e.i32(peers) << (gpu.rank - place * pitch)).to(e.getI16Type());
+    Val row = place * (slabs.rows / slabs.sharers);
+    Value hint;
+    if (StringRef(getenv("BMM_X")).contains('e'))
+      hint = e.constant(e.getI64IntegerAttr(0x12F0000000000000));
+
     for (int64_t slab = 0; slab < slabs.count; ++slab) {
+      Val to = advance(getTile(stage, factor),
+                       (row + slab * slabs.rows) * slabs.rowBytes);
       Coord from =
           origin.moved(outer, row).moved(inner, slab * slabs.rowBytes / 2);
-      visit((row + slab * slabs.rows) * slabs.rowBytes,
-            getBoxCoordinates(kernel.factors[factor], from, inner, outer));
-    }
-  }
-
-  void loadTile(unsigned factor, Val stage, const Coord &origin) {
-    int64_t count = layout.slabs[factor].sharers, pitch = getPeerPitch(factor),
-            peers = 0;
-    for (int64_t peer = 0; peer < count; ++peer)
-      peers |= 1 << (peer * pitch);
-    Val mask = (e.i32(peers) << (gpu.rank - getPlaceAmongPeers(factor) * pitch))
-                   .to(e.getI16Type());
-    forEachBox(factor, origin, [&](Val offset, ValueRange coordinates) {
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
           e,
-          e.emit<LLVM::AddrSpaceCastOp>(
-              e.getType<LLVM::LLVMPointerType>(7),
-              advance(getTile(stage, factor), offset)),
-          kernel.tensorMaps[factor], coordinates, full(stage), ValueRange(),
-          count > 1 ? Value(mask) : Value(), Value(), NVVM::TMALoadMode::TILE,
-          /*isCTAOnly=*/false, NVVM::CTAGroupKindAttr(), Value());
-    });
+          e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(7),
+                                        to),
+          kernel.tensorMaps[factor],
+          getBoxCoordinates(kernel.factors[factor], from, inner, outer),
+          full(stage), ValueRange(), slabs.sharers > 1 ? Value(mask) : Value(),
+          hint, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
+          NVVM::CTAGroupKindAttr(), Value());
+    }
   }
 
   //===--------------------------------------------------------------------===//
@@ -277,7 +252,7 @@ private:
     StagingSink::drain(gpu, layout.chunks);
     // Peers arrive at this block's barriers, which must outlive that.
     if (sharers > 1) {
-      NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+      gpu.arriveAtCluster();
       gpu.awaitCluster();
     }
   }

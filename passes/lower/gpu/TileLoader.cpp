@@ -1,0 +1,136 @@
+//===- TileLoader.cpp - From global memory to a stage ---------------------===//
+
+#include "passes/lower/gpu/TileLoader.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+Val SharedTile::at(Term free, Term k) const {
+  Val zero = base.emitter().i32(0);
+  Val row = (layout.kMajor ? free : k).beside(zero);
+  Val column = (layout.kMajor ? k : free).beside(zero);
+  return advance(base, row * layout.pitchBytes + column * layout.elementBytes);
+}
+
+TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
+                       const Coord &origin)
+    : gpu(gpu), e(gpu.e), factor(gpu.kernel.factors[index]),
+      tile(layout.tiles[index]), depth(gpu.kernel.schedule.tile.k),
+      width(tile.width), element(gpu.kernel.schedule.family == Family::Mma
+                                     ? factor.access.getElement()
+                                     : gpu.kernel.getSumType()),
+      alongK(gpu.kernel.traits.isKMajor(index)) {
+  Kernel &kernel = gpu.kernel;
+  Axis free = getFreeAxis(index);
+  remaining = kernel.size(Axis::K) - along(origin, Axis::K);
+  remainingFree = kernel.size(free) - along(origin, free);
+  // cp.async moves 4 to 16 bytes as they are, so it transposes element-wise.
+  async = kernel.target.hasMma() && element == factor.access.getElement() &&
+          width * tile.elementBytes >= 4;
+  if (async && alongK != tile.kMajor)
+    width = 1;
+
+  // Adjacent threads take adjacent vectors of a row in memory.
+  int64_t elements = tile.rows * tile.columns;
+  int64_t perRow = (alongK ? depth : elements / depth) / width;
+  Val thread = gpu.thread % (elements / width);
+  for (int64_t first = 0; first < elements / width; first += layout.threads) {
+    Val row = thread / perRow + first / perRow;
+    Val column = (thread % perRow + first % perRow) * width;
+    Piece piece{alongK ? row : column, alongK ? column : row};
+    Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
+    if (alongK || !tile.skewed)
+      along(from, free) =
+          min(along(from, free), kernel.size(free) - (alongK ? 1 : width));
+    piece.offset = factor.getOffset(from);
+    // A step is a multiple of 16 elements, and so leaves the skew as it is.
+    if (tile.skewed)
+      piece.skew =
+          e.emit<LLVM::PtrToIntOp>(e.getI32Type(), factor.getAddress(from)) &
+          15;
+    pieces.push_back(piece);
+  }
+}
+
+void TileLoader::copy(Val to, Val from, int64_t bytes, Val validBytes) {
+  NVVM::CpAsyncOp::create(e, to, from, bytes,
+                          bytes == 16 && !tile.skewed
+                              ? NVVM::LoadCacheModifierKind::CG
+                              : NVVM::LoadCacheModifierKind::CA,
+                          validBytes);
+}
+
+void TileLoader::fetchSkewed(const Piece &piece, Val from, Val left,
+                             SharedTile to) {
+  // The copy stops at the row's end, and fills the rest with zeros.
+  Val column = alongK ? piece.k : piece.free;
+  Val length =
+      min(alongK ? left : remainingFree, 2 * tile.columns).to(e.getI32Type());
+  Val valid = select((alongK ? e.i32(0) : piece.k) < left,
+                     (length - column) * 2 + piece.skew, 0);
+  auto copyUnit = [&](int64_t offset) {
+    Val bytes = min(e.emit<arith::MaxSIOp>(valid - offset, e.i32(0)), 16);
+    copy(advance(to.at(piece.free, piece.k), offset),
+         advance(from, e.i32(offset) - piece.skew), 16, bytes);
+  };
+  copyUnit(0);
+  e.when(equal(column, tile.columns - width), [&] { copyUnit(16); });
+}
+
+Vals TileLoader::fetch(Val step, Val wanted, SharedTile to) {
+  Val k = step.to(remaining.getType()) * depth;
+  Val left = select(wanted, remaining - k, 0);
+  Type stored = factor.getStoredType(), type = VectorType::get(width, stored);
+  Val shift = k * along(factor.strides, Axis::K);
+  Vals fetched;
+  for (const Piece &piece : pieces) {
+    Val inside = piece.k < left;
+    Val from = advance(factor.base, piece.offset + shift, stored);
+    int64_t bytes = width * tile.elementBytes;
+    if (tile.skewed)
+      fetchSkewed(piece, from, left, to);
+    else if (async)
+      copy(to.at(piece.free, piece.k), from, bytes,
+           select(inside, e.i32(bytes), 0));
+    else
+      fetched.append(e.branch(
+          inside, [&] { return Vals{load(from, type)}; },
+          [&] { return Vals{e.zero(type)}; }));
+  }
+  return fetched;
+}
+
+void TileLoader::deliver(ArrayRef<Val> fetched, SharedTile to) {
+  for (auto [piece, raw] : llvm::zip(pieces, fetched)) {
+    Val vector = raw.to(element);
+    if (alongK == tile.kMajor)
+      store(to.at(piece.free, piece.k), vector);
+    else
+      for (int64_t i = 0; i < width; ++i)
+        store(to.moved(piece.free, piece.k).at(0, i), vector[i]);
+  }
+}
+
+void TileLoader::settle(SharedTile landed) {
+  if (!tile.skewed)
+    return;
+  Type unit = VectorType::get(4, e.getI32Type());
+  gpu.syncWarp();
+  Vals shifted;
+  for (const Piece &piece : pieces) {
+    Val address = landed.at(piece.free, piece.k);
+    Val both = concat({load(address, unit), load(advance(address, 16), unit)});
+    Vals words = llvm::map_to_vector(llvm::seq<int64_t>(8),
+                                     [&](int64_t i) { return both[i]; });
+    for (int64_t distance : {2, 1})
+      for (int64_t i = 0; i + distance < 8; ++i)
+        words[i] = select(equal(piece.skew & (4 * distance), 0), words[i],
+                          words[i + distance]);
+    for (int64_t i = 0; i < 4; ++i)
+      words[i] = e.emit<LLVM::FshrOp>(words[i + 1], words[i], piece.skew * 8);
+    shifted.push_back(concat(ArrayRef(words).take_front(4)));
+  }
+  gpu.syncWarp();
+  for (auto [piece, words] : llvm::zip(pieces, shifted))
+    store(landed.at(piece.free, piece.k), words);
+}
