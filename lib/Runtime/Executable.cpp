@@ -228,7 +228,7 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
       gpu->driver.tensorMapEncode(
           &map, spec.elementBytes == 2 ? kUInt16 : kTF32, spec.sizes.size(),
           address, sizes, strides, box, steps, /*interleave=*/0, swizzle,
-          kPromoteTo128Bytes - 2 * StringRef(getenv("BMM_X")).contains('l'),
+          kPromoteTo128Bytes,
           /*fill with zeros*/ 0),
       "encoding a tensor map");
 }

@@ -278,9 +278,9 @@ Problem Problem::repack(unsigned factor, Axis unit) {
     std::swap(copy.factors, copy.inputs);
   }
 
-  // The padding holds no zeros, so readers must still stop at a row's end.
+  // The padding holds no zeros, so readers must still stop at the end of K.
   source = packed;
-  source.padded = false;
+  source.padded = unit != Axis::K;
   return copy;
 }
 

@@ -81,6 +81,11 @@ public:
   /// last part may reach past K.
   Val getDepth() const { return partLength ? partLength : size(Axis::K); }
 
+  /// Whether `at` lies inside M and N.
+  Val isInside(const Coord &at) const {
+    return (along(at, Axis::M) < size(Axis::M)) & (along(at, Axis::N) < size(Axis::N));
+  }
+
   /// The number of matrices in the batch.
   Val countBatches();
 

@@ -74,8 +74,7 @@ void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
     Coord to = at.moved(axis, i);
     Val value = piece == 1 ? run[i] : slice(run, i, piece);
     Val address = operand.getAddress(to);
-    e.when((along(to, Axis::M) < kernel.size(Axis::M)) &
-               (along(to, Axis::N) < kernel.size(Axis::N)),
+    e.when(kernel.isInside(to),
            [&] {
              if (piece == 1 || kernel.target.isGpu())
                return store(address, value);

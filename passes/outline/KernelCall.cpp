@@ -80,6 +80,20 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
       problem.getContext());
 }
 
+/// Blocks go wherever the kernel before leaves room first. If all of a long kernel
+/// fits on the GPU at once, each asks for this much shared memory, so that no
+/// multiprocessor takes more than its share.
+static int64_t getSpreadingBytes(AffineExpr k, const Schedule &schedule,
+                                 AffineExpr blocks, const Target &target) {
+  constexpr int64_t kLongSteps = 16;
+  bool tiled = llvm::is_contained({Family::Wgmma, Family::Mma, Family::Simt}, schedule.family);
+  int64_t depth = getNominal(k) / schedule.cluster.k;
+  if (!tiled || !getConstant(blocks) || (!schedule.streamK && depth < kLongSteps * schedule.tile.k))
+    return 0;
+  int64_t share = ceilDiv(*getConstant(blocks), getUsableCores(target, schedule.cluster.volume()));
+  return target.sharedBytes / (share + 1);
+}
+
 KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
                        AffineExpr partLength, const Target &target)
     : blocks(countBlocks(problem, schedule, target)),
@@ -124,14 +138,11 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
   // What the library's documentation asks for.
   if (library)
     scratchBytes = (target.capability >= 90 ? 32 : 4) << 20;
+  footprint.sharedBytes = std::max(footprint.sharedBytes, getSpreadingBytes(partLength ? partLength : along(problem.sizes, Axis::K), schedule, blocks, target));
   if (!schedule.streamK)
     return;
   int64_t count = *getConstant(blocks);
   flags = count * footprint.threads / kWarpSize;
   scratchBytes = count * schedule.tile.m * schedule.tile.n *
                  KernelTraits(problem).getSumBytes();
-  // With room for one block more, some multiprocessors would get one fewer.
-  int64_t resident = ceilDiv(count, target.cores);
-  footprint.sharedBytes =
-      std::max(footprint.sharedBytes, target.sharedBytes / (resident + 1));
-}
+  }

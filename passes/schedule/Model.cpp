@@ -82,15 +82,14 @@ int64_t bmm::getUsableCores(const Target &target, int64_t size) {
 }
 
 double bmm::getDramTime(const Target &target, double bytes) {
-  constexpr double kEfficiency = 0.894;
+  constexpr double kEfficiency = 0.888;
   return bytes / (double(target.gbPerS) * 1e3 * kEfficiency);
 }
 
 double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
                           const Target &target) {
-  constexpr double kL2BytesPerClock = 36.9, kL2Room = 0.5, kWriteCost = 1.03,
-                   kSplitLineCost = 1.6;
-  constexpr double kStaggerCost = 0.14;
+  constexpr double kL2BytesPerClock = 87.2, kL2Room = 0.5, kWriteCost = 0.815, kSplitLineCost = 3.31;
+  constexpr double kStaggerCost = 0.152;
   const MNK &tile = schedule.tile, &cluster = schedule.cluster;
   auto [lhs, rhs] = work.factorBytes;
   // Tiles are taken in bands of rows. A band reads its part of the lhs once if
@@ -126,8 +125,7 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
 }
 
 double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
-  constexpr double kBarriers = 1690, kClocksPerBlock = 48.6,
-                   kClocksPerSum = 0.45, kInputClocks = 329;
+  constexpr double kBarriers = 1560, kClocksPerBlock = 70.4, kClocksPerSum = 0.436, kInputClocks = 423;
   if (schedule.cluster.k == 1)
     return 0;
   auto blocks = double(schedule.cluster.k),
@@ -140,10 +138,9 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
 double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
                            int64_t accumulators) {
   // For each chunk, and for each of a thread's sums.
-  constexpr double kChunkClocks = 301, kInputLatency = 253;
-  constexpr double kOpClocks = 1.41, kTmaClocks = 2.68, kStoreClocks = 18.6,
-                   kDirectClocks = 36.6;
-  constexpr double kScatterClocks = 26.1, kLoadClocks = 14.1;
+  constexpr double kChunkClocks = 387, kInputLatency = 299;
+  constexpr double kOpClocks = 1.17, kTmaClocks = 2.52, kStoreClocks = 16.4, kDirectClocks = 17.6;
+  constexpr double kScatterClocks = 30.4, kLoadClocks = 27.8;
   double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
   for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
     perSum += route == ChunkLayout::Route::Tma ? kTmaClocks

@@ -150,7 +150,7 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
     chunks = ChunkLayout(traits, schedule.tile.n / schedule.workers.n,
                          /*spareRegisters=*/40, /*hasTma=*/false);
   sharedBytes = std::max({schedule.stages * stageBytes,
-                          threads / kWarpSize * chunks.bytesPerWarp,
+                          mma ? threads / kWarpSize * chunks.bytesPerWarp : threads * schedule.tile.n / schedule.workers.n * traits.getSumBytes(),
                           ExchangeLayout(traits, schedule).bytes});
 }
 

@@ -142,9 +142,8 @@ Objection Scheduler::check(const Schedule &schedule) {
 
 double Scheduler::estimateOthers(const Workload &work,
                                  const Schedule &schedule) const {
-  constexpr double kCopyLaunch = 1.14, kCopyCost = 1.3, kTransposeCost = 1.35;
-  constexpr double kSumLaunch = 1.35, kPartLatency = 0.00084,
-                   kWorkspaceCost = 1.38;
+  constexpr double kCopyLaunch = 1.67, kCopyCost = 1.11, kTransposeCost = 1.16;
+  constexpr double kSumLaunch = 1.15, kPartLatency = 0.000824, kWorkspaceCost = 1.33;
   double time = 0;
   for (unsigned factor : {0, 1}) {
     if (!schedule.repacks(factor))
@@ -243,7 +242,7 @@ static Repack getUsefulRepack(Family family, const Workload &work) {
     const OperandTraits &factor = work.traits.factors[index];
     bool kMajor = factor.unit == Axis::K;
     bool small = 16 * work.factorBytes[index] < work.factorBytes[1 - index];
-    bool large = (index ? work.m : work.n) >= 512;
+    bool large = (index ? work.m : work.n) >= 256;
     bool tensorCores = family == Family::Wgmma || family == Family::Mma;
     if (factor.terms > 1 ||
         (tensorCores && work.precision == Precision::SplitBF16) ||

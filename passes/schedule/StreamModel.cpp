@@ -142,6 +142,8 @@ class StreamModel : public FamilyModel {
     double lines, sectors;
     /// The sectors that all of them touch, each counted once.
     double footprint;
+    /// The share of one instruction's sectors that it does not fill.
+    double waste;
   };
 
   /// `count` places, `pitch` bytes apart.
@@ -194,25 +196,33 @@ class StreamModel : public FamilyModel {
                     {acrossN * double(n), pitchN},
                     {summed ? double(lanes * depth) : 1, pitchK}};
     auto bytes = double(vector * operand.bytes), terms = double(operand.terms);
-    return {double(m * n * depth) / double(vector) * terms,
-            cover(128, bytes, repeats), cover(32, bytes, repeats),
-            cover(32, double(operand.bytes), all) * terms};
+    double sectors = cover(32, bytes, repeats);
+    return {double(m * n * depth) / double(vector) * terms, cover(128, bytes, repeats), sectors,
+            cover(32, double(operand.bytes), all) * terms, std::max(1 - cells * bytes / (32 * sectors), 0.0)};
+  }
+
+  /// The adjacent bytes of a factor that a block reads at once. DRAM is slower
+  /// when they are few.
+  static double getBurst(const Workload &work, const Schedule &schedule, const OperandTraits &factor) {
+    const MNK &tile = schedule.tile;
+    int64_t cells = schedule.workers.m * schedule.workers.n;
+    auto [run, row] = factor.unit == Axis::N   ? std::pair(cells * tile.n, work.n)
+                      : factor.unit == Axis::M ? std::pair(ceilDiv(cells, ceilDiv(work.n, tile.n)) * tile.m, work.m)
+                                               : std::pair(tile.k, work.k);
+    return double((run >= row ? row * kThreads : run) * factor.bytes);
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     // Instructions of a warp.
-    constexpr double kCellOps = 11.9, kLoadOps = 1.68, kStepOps = 5.61,
-                     kShuffleOps = 8.1, kIssueCost = 1.35;
+    constexpr double kCellOps = 13.2, kLoadOps = 4.25, kStepOps = 6.41, kShuffleOps = 6.4, kIssueCost = 1.12;
     // Clocks of a multiprocessor's L1 and of its link to L2.
-    constexpr double kAccessClocks = 1.64, kLineClocks = 1.38,
-                     kSectorClocks = 0.0386, kFetchClocks = 0.706,
-                     kStoreClocks = 0.923;
-    constexpr double kSharedFetch = 0.364, kBlockClocks = 106;
+    constexpr double kAccessClocks = 1.47, kLineClocks = 0.886, kSectorClocks = 0.0208, kFetchClocks = 0.484, kStoreClocks = 0.789;
+    constexpr double kPartialClocks = 0.5, kBurstBytes = 10;
+    constexpr double kSharedFetch = 0.495, kBlockClocks = 111;
     // Clocks of one warp.
-    constexpr double kLaunch = 0.385, kLatency = 474, kFinishLatency = 122,
-                     kOpLatency = 4.29, kGroupLatency = 6.42;
-    constexpr double kWriteCost = 0.984, kTail = 0.32;
+    constexpr double kLaunch = 0.427, kLatency = 432, kFinishLatency = 116, kOpLatency = 3.85, kGroupLatency = 12.1;
+    constexpr double kWriteCost = 0.94, kTail = 0.374;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
     auto steps = double(ceilDiv(work.k, tile.k)),
@@ -251,7 +261,7 @@ class StreamModel : public FamilyModel {
                      work.factorBytes[index] >= work.factorBytes[1 - index];
       link +=
           times * (index >= read
-                       ? traffic.instructions * traffic.sectors * kStoreClocks
+                       ? traffic.instructions * traffic.sectors * (kStoreClocks + kPartialClocks * traffic.waste)
                        : traffic.footprint * kFetchClocks *
                              (shared && !largest ? kSharedFetch : 1));
     }
@@ -273,9 +283,9 @@ class StreamModel : public FamilyModel {
                        : 0);
     double waiting =
         std::max(perCore / double(std::max<int64_t>(room, 1)), 1.0) * life;
-    double bytes = work.factorBytes[0] + work.factorBytes[1] -
-                   work.cachedBytes + work.inputBytes +
-                   (work.partial ? 0 : work.outputBytes * kWriteCost);
+    double bytes = work.inputBytes - work.cachedBytes + (work.partial ? 0 : work.outputBytes * kWriteCost);
+    for (auto [index, factor] : llvm::enumerate(work.traits.factors))
+      bytes += work.factorBytes[index] * (1 + kBurstBytes / getBurst(work, schedule, factor));
     auto mhz = double(target.mhz);
     return kLaunch + kTail * life / mhz +
            overlap(overlap(busy, waiting) / mhz, getDramTime(target, bytes));

@@ -43,9 +43,7 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 3.51, kTransposeClocks = 2.52,
-                     kSkewClocks = 20, kRegisterClocks = 7.81,
-                     kGatherClocks = 30;
+    constexpr double kCopyClocks = 5.7, kTransposeClocks = 3.14, kSkewClocks = 27.7, kRegisterClocks = 7.83, kGatherClocks = 30;
     double clocks = 0;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
@@ -65,12 +63,9 @@ protected:
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.739, kRelay = 3.88, kLoadLatency = 1560,
-                     kStepClocks = 50.9, kTileClocks = 501;
-    constexpr double kFewWarpsCost = 0.349, kLoneLoadCost = 0.593,
-                     kStreamKCost = 1.13;
-    constexpr double kSumClocks = 3.63, kScalarClocks = 10.9,
-                     kHiddenShare = 0.529, kBlockClocks = 193;
+    constexpr double kLaunch = 0.643, kRelay = 4.17, kLoadLatency = 1050, kStepClocks = 33.8, kTileClocks = 384;
+    constexpr double kFewWarpsCost = 0.569, kLoneLoadCost = 0.394, kStreamKCost = 1.08;
+    constexpr double kSumClocks = 27, kScalarClocks = 2.39, kHiddenShare = 0.457, kBlockClocks = 425;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -158,7 +153,7 @@ class MmaModel : public TiledModel {
                   {kMma, {64, 32, 64}, {4, 1}, 4},
                   {kMma, {64, 64, 32}, {2, 2}, 3},
                   {kMma, {64, 64, 64}, {2, 2}, 3},
-                  {kMma, {64, 64, 32}, {2, 2}, 5},
+                  
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
@@ -171,7 +166,7 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    constexpr double kHopperShare = 0.631, kReadCost = 2.86;
+    constexpr double kHopperShare = 0.671, kReadCost = 2.41;
     double rate = double(target.tensorMacs) *
                   (target.capability == 90 ? kHopperShare : 1);
     double read =
@@ -210,7 +205,7 @@ class SimtModel : public TiledModel {
                   {kSimt, {64, 64, 16}, {8, 16}, 3},
                   {kSimt, {64, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 64, 16}, {16, 8}, 3},
-                  {kSimt, {64, 128, 32}, {8, 16}, 2},
+                  
                   {kSimt, {128, 128, 32}, {16, 16}, 3},
                   {kSimt, {128, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 128, 16}, {16, 16}, 3},
@@ -227,8 +222,7 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 1.03, kCrowdedCost = 1.01, kReadIssue = 0.224,
-                     kReadCost = 2.81;
+    constexpr double kFmaCost = 0.932, kCrowdedCost = 0.869, kReadIssue = 0.151, kReadCost = 2.65;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

@@ -99,13 +99,6 @@ class WgmmaModel : public FamilyModel {
         target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
     schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
     yield(schedule);
-    // With half of them, the next kernel can start beside this one.
-    Schedule light = schedule;
-    light.stages = (room - target.sharedBytes / 2 - 1024) / layout.stageBytes;
-    if (light.stages >= 3 && light.stages < schedule.stages &&
-        !layout.movesRegisters &&
-        work.countTiles(schedule.tile.m, schedule.tile.n) <= target.cores)
-      yield(light);
     if (schedule.tile.m * schedule.tile.n < 128 * 96)
       return;
     for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {
@@ -127,12 +120,9 @@ class WgmmaModel : public FamilyModel {
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 1.03, kReadPower = 0.0504,
-                     kFetchPower = 0.00166, kReadCost = 1.16;
-    constexpr double kBytesPerClock = 164, kRowClocks = 1.97,
-                     kMulticastCost = 0.418;
-    constexpr double kLoadLatency = 1840, kLeastClocks = 101,
-                     kAloneCost = 0.767;
+    constexpr double kMultiplyCost = 1.03, kReadPower = 0.0549, kFetchPower = 0.00143, kReadCost = 1.35;
+    constexpr double kBytesPerClock = 167, kRowClocks = 1.79, kMulticastCost = 2.14;
+    constexpr double kLoadLatency = 2250, kLeastClocks = 108, kAloneCost = 0.968;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
     // from shared memory, at 128 bytes a clock.
@@ -159,17 +149,12 @@ class WgmmaModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.655, kBlockedLaunch = 0.175,
-                     kMulticastLaunch = 0.308, kRelay = 7.83,
-                     kStageSetUp = 0.0113;
-    constexpr double kTileClocks = 157, kTwoWarpsCost = 1.66,
-                     kHiddenCost = 1.88, kExposedCost = 0.0769;
+    constexpr double kLaunch = 0.78, kMulticastLaunch = 1.47, kRelay = 8.68, kStageSetUp = 0.0107;
+    constexpr double kTileClocks = 109, kTwoWarpsCost = 1.52, kHiddenCost = 1.47, kExposedCost = 0.0714;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
     auto cores = double(getUsableCores(target, cluster.volume()));
-    bool light =
-        2 * layout.sharedBytes < target.sharedBytes && !layout.movesRegisters;
 
     double multiply = double(ceilDiv(work.k, schedule.tile.k * cluster.k)) *
                       getStepClocks(work, schedule, layout, target) / mhz;
@@ -189,7 +174,7 @@ class WgmmaModel : public FamilyModel {
         schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;
     double memory = getMemoryTime(work, schedule, target),
            share = full * cores / blocks;
-    return kLaunch + (light ? 0 : kBlockedLaunch) +
+    return kLaunch + 
            kStageSetUp * double(schedule.stages) +
            (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
            (schedule.streamK ? kRelay : 0) +

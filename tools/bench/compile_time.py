@@ -44,13 +44,13 @@ def prepare(problems: list[Problem], device: str) -> tuple[list[float], int]:
 def in_new_process(
     function: Callable[..., tuple[list[float], int]], *arguments: object
 ) -> tuple[list[float], int]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", default="cuda" if torch.cuda.device_count() else "cpu")
     device = parser.parse_args().device
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BMM_CACHE_DIR"] = folder

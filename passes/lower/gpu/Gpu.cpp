@@ -66,6 +66,14 @@ void Gpu::prefetch(Val address) {
       LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
 }
 
+Val Gpu::getEvictFirstPolicy() {
+  return {e, LLVM::InlineAsmOp::create(e, e.getI64Type(), ValueRange(),
+                                       "createpolicy.fractional.L2::evict_first.b64 $0;", "=l",
+                                       /*has_side_effects=*/false, /*is_align_stack=*/false,
+                                       LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+                 .getResult(0)};
+}
+
 Val Gpu::elect() { return e.emit<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }
 
 void Gpu::syncWarp() { NVVM::SyncWarpOp::create(e, e.i32(-1)); }

@@ -32,6 +32,9 @@ public:
   /// Calls the line at a global `address` into L2.
   void prefetch(Val address);
 
+  /// The cache hint for lines that L2 should drop before others.
+  Val getEvictFirstPolicy();
+
   /// Whether this is the one lane that acts for its warp.
   Val elect();
   void syncWarp();

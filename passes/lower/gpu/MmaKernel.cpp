@@ -61,7 +61,7 @@ void bmm::emitMmaKernel(Kernel &kernel) {
   int64_t rows = tile.m / workers.m, columns = tile.n / workers.n;
   WarpTile own(gpu, layout.chunks, gpu.warp / workers.n * rows,
                gpu.warp % workers.n * columns, rows / 16, 16, columns);
-  auto multiply = [&](SharedTile lhs, SharedTile rhs, Vals sums) {
+  auto multiplyStage = [&](SharedTile lhs, SharedTile rhs, Vals sums) {
     for (int64_t k = 0; k < tile.k; k += 16) {
       Vals right;
       for (int64_t n = 0; n < columns; n += 16)
@@ -75,6 +75,11 @@ void bmm::emitMmaKernel(Kernel &kernel) {
       }
     }
     return sums;
+  };
+  // A warp whose part of the tile is all padding leaves shared memory to others.
+  auto multiply = [&](const Coord &origin, SharedTile lhs, SharedTile rhs, const Vals &sums) {
+    return e.branch(kernel.isInside(origin.moved(own.row, own.column)),
+                    [&] { return multiplyStage(lhs, rhs, sums); }, [&] { return sums; });
   };
   runTiles(gpu, layout, multiply, [&](const Coord &origin, const Vals &sums) {
     Fragment fragment{own.layout, {}};

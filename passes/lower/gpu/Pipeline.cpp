@@ -25,9 +25,15 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
   // Loads the tiles of `step` into `stage`, with `meanwhile` in their shadow.
   auto fill = [&](Val step, Val stage, function_ref<void()> meanwhile) {
     Vals fetched[2];
-    for (unsigned factor : {0, 1})
-      fetched[factor] =
-          loaders[factor].fetch(step, step < steps, getTile(stage, factor));
+    auto fetch = [&] {
+      for (unsigned factor : {0, 1})
+        fetched[factor] = loaders[factor].fetch(step, step < steps, getTile(stage, factor));
+    };
+    // Shared memory bounds mma, and a copy of nothing still writes its zeros.
+    if (gpu.kernel.schedule.family == Family::Mma && loaders[0].isAsync() && loaders[1].isAsync())
+      e.when(step < steps, fetch);
+    else
+      fetch();
     if (async)
       NVVM::CpAsyncCommitGroupOp::create(e);
     meanwhile();
@@ -52,7 +58,7 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
       loaders[factor].settle(getTile(stage, factor));
     gpu.syncBlock();
     fill(step + (stages - 1), vacated,
-         [&] { sums = multiply(getTile(stage, 0), getTile(stage, 1), sums); });
+         [&] { sums = multiply(job.origin, getTile(stage, 0), getTile(stage, 1), sums); });
     sums.append({stage, select(stage < stages - 1, stage + 1, 0)});
     return sums;
   });

@@ -33,22 +33,27 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
   // Adjacent threads take adjacent vectors of a row in memory.
   int64_t elements = tile.rows * tile.columns;
   int64_t perRow = (alongK ? depth : elements / depth) / width;
-  Val thread = gpu.thread % (elements / width);
-  for (int64_t first = 0; first < elements / width; first += layout.threads) {
+  auto getPiece = [&](Val thread, int64_t first) {
     Val row = thread / perRow + first / perRow;
     Val column = (thread % perRow + first % perRow) * width;
     Piece piece{alongK ? row : column, alongK ? column : row};
     Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
-    if (alongK || !tile.skewed)
-      along(from, free) =
-          min(along(from, free), kernel.size(free) - (alongK ? 1 : width));
+    if (!tile.skewed)
+      along(from, free) = min(along(from, free), (kernel.size(free) - 1) & (alongK ? -1 : -width));
     piece.offset = factor.getOffset(from);
     // A step is a multiple of 16 elements, and so leaves the skew as it is.
     if (tile.skewed)
-      piece.skew =
-          e.emit<LLVM::PtrToIntOp>(e.getI32Type(), factor.getAddress(from)) &
-          15;
-    pieces.push_back(piece);
+      piece.skew = e.emit<LLVM::PtrToIntOp>(e.getI32Type(), factor.getAddress(from)) & 15;
+    return piece;
+  };
+  // Eight lanes use shared memory at once. In short rows they would meet in a
+  // bank, so there they settle a column of the warp's pieces.
+  int64_t down = perRow < 8 ? kWarpSize / perRow : 1;
+  Val settler = gpu.warp * kWarpSize + gpu.lane % down * perRow + gpu.lane / down;
+  for (int64_t first = 0; first < elements / width; first += layout.threads) {
+    pieces.push_back(getPiece(gpu.thread % (elements / width), first));
+    if (tile.skewed)
+      settled.push_back(getPiece(settler, first));
   }
 }
 
@@ -58,6 +63,10 @@ void TileLoader::copy(Val to, Val from, int64_t bytes, Val validBytes) {
                               ? NVVM::LoadCacheModifierKind::CG
                               : NVVM::LoadCacheModifierKind::CA,
                           validBytes);
+}
+
+Val TileLoader::isInside(const Piece &piece) {
+  return (alongK ? piece.free : e.i32(0)) < remainingFree;
 }
 
 void TileLoader::fetchSkewed(const Piece &piece, Val from, Val left,
@@ -73,8 +82,10 @@ void TileLoader::fetchSkewed(const Piece &piece, Val from, Val left,
     copy(advance(to.at(piece.free, piece.k), offset),
          advance(from, e.i32(offset) - piece.skew), 16, bytes);
   };
-  copyUnit(0);
-  e.when(equal(column, tile.columns - width), [&] { copyUnit(16); });
+  e.when(isInside(piece), [&] {
+    copyUnit(0);
+    e.when(equal(column, tile.columns - width), [&] { copyUnit(16); });
+  });
 }
 
 Vals TileLoader::fetch(Val step, Val wanted, SharedTile to) {
@@ -116,8 +127,7 @@ void TileLoader::settle(SharedTile landed) {
     return;
   Type unit = VectorType::get(4, e.getI32Type());
   gpu.syncWarp();
-  Vals shifted;
-  for (const Piece &piece : pieces) {
+  auto shift = [&](const Piece &piece) {
     Val address = landed.at(piece.free, piece.k);
     Val both = concat({load(address, unit), load(advance(address, 16), unit)});
     Vals words = llvm::map_to_vector(llvm::seq<int64_t>(8),
@@ -128,9 +138,12 @@ void TileLoader::settle(SharedTile landed) {
                           words[i + distance]);
     for (int64_t i = 0; i < 4; ++i)
       words[i] = e.emit<LLVM::FshrOp>(words[i + 1], words[i], piece.skew * 8);
-    shifted.push_back(concat(ArrayRef(words).take_front(4)));
-  }
+    return Vals{concat(ArrayRef(words).take_front(4))};
+  };
+  Vals shifted;
+  for (const Piece &piece : settled)
+    shifted.append(e.branch(isInside(piece), [&] { return shift(piece); }, [&] { return Vals{e.zero(unit)}; }));
   gpu.syncWarp();
-  for (auto [piece, words] : llvm::zip(pieces, shifted))
-    store(landed.at(piece.free, piece.k), words);
+  for (size_t i = 0; i < settled.size(); ++i)
+    e.when(isInside(settled[i]), [&] { store(landed.at(settled[i].free, settled[i].k), shifted[i]); });
 }

@@ -49,6 +49,8 @@ private:
   };
 
   void copy(Val to, Val from, int64_t bytes, Val validBytes);
+  /// Whether the row of a skewed piece lies inside M or N, if rows go by those.
+  Val isInside(const Piece &piece);
   void fetchSkewed(const Piece &piece, Val from, Val left, SharedTile to);
 
   Gpu &gpu;
@@ -60,7 +62,8 @@ private:
   bool alongK, async;
   /// From the tile's origin to the ends of K, and of M or N.
   Val remaining, remainingFree;
-  SmallVector<Piece> pieces;
+  /// Those that this thread loads, and those that it shifts into place.
+  SmallVector<Piece> pieces, settled;
 };
 
 } // namespace mlir::bmm

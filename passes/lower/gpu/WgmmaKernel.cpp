@@ -170,9 +170,8 @@ private:
       peers |= 1 << (peer * pitch);
     Val mask = (e.i32(peers) << (gpu.rank - place * pitch)).to(e.getI16Type());
     Val row = place * (slabs.rows / slabs.sharers);
-    Value hint;
-    if (StringRef(getenv("BMM_X")).contains('e'))
-      hint = e.constant(e.getI64IntegerAttr(0x12F0000000000000));
+    // A split's factors are read once, and should not push its parts out of L2.
+    Value hint = kernel.op.getPartial() ? gpu.getEvictFirstPolicy() : Value();
 
     for (int64_t slab = 0; slab < slabs.count; ++slab) {
       Val to = advance(getTile(stage, factor),
