@@ -22,6 +22,8 @@ class Assemblers {
 public:
   Assemblers();
 
+  const std::vector<std::string> &getPrograms() const { return programs; }
+
   /// Changes whenever the first of the programs does.
   const std::string &getIdentity() const { return identity; }
 

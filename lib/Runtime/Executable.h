@@ -27,6 +27,8 @@ public:
 
   llvm::Error run(Arguments arguments, const Caller &caller) const;
 
+  int64_t getWorkspaceBytes() const { return workspaceBytes; }
+
 private:
   Executable(Plan plan, const cuda::Device *gpu)
       : plan(std::move(plan)), gpu(gpu) {}
