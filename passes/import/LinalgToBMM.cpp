@@ -2,6 +2,7 @@
 
 #include "passes/Passes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -73,6 +74,15 @@ static SmallVector<unsigned> getLoops(AffineMap map) {
   return llvm::map_to_vector(map.getResults(), [](AffineExpr expr) {
     return cast<AffineDimExpr>(expr).getPosition();
   });
+}
+
+static OpFoldResult multiply(ImplicitLocOpBuilder &builder,
+                             ArrayRef<OpFoldResult> sizes) {
+  Value product = arith::ConstantIndexOp::create(builder, 1);
+  for (Value size :
+       getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes))
+    product = builder.createOrFold<arith::MulIOp>(product, size);
+  return getAsOpFoldResult(product);
 }
 
 /// `tensor` with the type of `like`, which has as many elements.
@@ -221,26 +231,49 @@ static bool multipliesAndAdds(LinalgOp op) {
 
 static bool isImportableContraction(LinalgOp op) {
   if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
-      op.getNumReductionLoops() != 1 || op.getBlock()->getNumArguments() != 3 ||
+      !op.getNumReductionLoops() || op.getBlock()->getNumArguments() != 3 ||
       !multipliesAndAdds(op))
     return false;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   for (auto [operand, map] : llvm::zip(op->getOperands(), maps))
     if (!isImportable(operand, map))
       return false;
+  unsigned dynamicSums = 0;
   for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
-    bool lhs = maps[0].isFunctionOfDim(loop),
-         rhs = maps[1].isFunctionOfDim(loop);
     bool summed = iterator == utils::IteratorType::reduction;
-    if (summed == maps[2].isFunctionOfDim(loop) ||
-        !(summed ? lhs && rhs : lhs || rhs))
+    if (summed == maps[2].isFunctionOfDim(loop))
       return false;
+    if (!summed)
+      continue;
+    SmallVector<std::pair<Value, unsigned>> dims;
+    op.mapIterationSpaceDimToAllOperandDims(loop, dims);
+    if (dims.size() != 2)
+      return false;
+    dynamicSums += llvm::any_of(dims, [](auto dim) {
+      return getTensorType(dim.first).isDynamicDim(dim.second);
+    });
   }
+  // A call checks only the product of the summed sizes, which is enough as long
+  // as one at most is unknown.
+  if (dynamicSums > 1)
+    return false;
   auto element = [&](unsigned i) {
     return op.getBlock()->getArgument(i).getType();
   };
   return maps[2].isProjectedPermutation() && element(0) == element(1) &&
          (element(2) == element(0) || element(2) == getSumType(element(0)));
+}
+
+/// `tensor` with `count` dimensions, from `first` on, merged into one.
+static Value mergeDims(ImplicitLocOpBuilder &builder, Value tensor,
+                       size_t first, size_t count) {
+  if (count == 1)
+    return tensor;
+  SmallVector<OpFoldResult> shape =
+      tensor::getMixedSizes(builder, builder.getLoc(), tensor);
+  shape[first] = multiply(builder, ArrayRef(shape).slice(first, count));
+  shape.erase(&shape[first] + 1, &shape[first] + count);
+  return ReshapeOp::create(builder, tensor, shape);
 }
 
 static Value importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
@@ -253,6 +286,10 @@ static Value importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
   SmallVector<unsigned> resultLoops = getLoops(maps[2]), batch = resultLoops,
                         ks;
   op.getReductionDims(ks);
+  llvm::erase_if(batch, [&](unsigned loop) {
+    return !maps[0].isFunctionOfDim(loop) && !maps[1].isFunctionOfDim(loop);
+  });
+  bool repeats = batch.size() < resultLoops.size();
   auto takeLoopNotIn = [&](AffineMap other, unsigned spare) {
     for (unsigned &loop : llvm::reverse(batch))
       if (!other.isFunctionOfDim(loop)) {
@@ -264,15 +301,19 @@ static Value importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
   };
   unsigned m = takeLoopNotIn(maps[1], op.getNumLoops());
   unsigned n = takeLoopNotIn(maps[0], op.getNumLoops() + 1);
-  auto withBatch = [&](unsigned row, unsigned column) {
-    SmallVector<unsigned> loops = batch;
-    loops.append({row, column});
-    return loops;
+  auto withBatch = [&](ArrayRef<unsigned> rows, ArrayRef<unsigned> columns) {
+    return llvm::to_vector(llvm::concat<const unsigned>(batch, rows, columns));
   };
+  // The summed loops together are K.
+  size_t matrixRank = ks.size() + 1;
   Value lhs = alignTo(builder, op->getOperand(0), maps[0],
-                      dropImplied(withBatch(m, ks[0]), maps[0], 2));
+                      dropImplied(withBatch(m, ks), maps[0], matrixRank));
   Value rhs = alignTo(builder, op->getOperand(1), maps[1],
-                      dropImplied(withBatch(ks[0], n), maps[1], 2));
+                      dropImplied(withBatch(ks, n), maps[1], matrixRank));
+  lhs = mergeDims(builder, lhs, getTensorType(lhs).getRank() - ks.size(),
+                  ks.size());
+  rhs = mergeDims(builder, rhs, getTensorType(rhs).getRank() - matrixRank,
+                  ks.size());
 
   SmallVector<unsigned> productLoops = withBatch(m, n);
   SmallVector<int64_t> shape;
@@ -293,6 +334,9 @@ static Value importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
           rhs),
       AffineMap::get(op.getNumLoops(), 0, indices, builder.getContext()),
       resultLoops);
+  if (repeats)
+    product = broadcastLike(builder, product,
+                            llvm::to_vector(llvm::seq(type.getRank())), init);
   if (!accumulates)
     return product;
   return createPointwise(
@@ -345,6 +389,19 @@ static SmallVector<Value> importReshape(ImplicitLocOpBuilder &builder,
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
     return {ReshapeOp::create(builder, result.getType(), source,
                               expand.getOutputShape())};
+  if (auto reshape = dyn_cast<tensor::ReshapeOp>(op)) {
+    RankedTensorType type = getTensorType(result);
+    auto shape = reshape.getShape().getDefiningOp<tensor::FromElementsOp>();
+    SmallVector<Value> sizes;
+    for (auto [dim, size] : llvm::enumerate(type.getShape())) {
+      if (ShapedType::isStatic(size))
+        continue;
+      if (!shape || !shape.getElements()[dim].getType().isIndex())
+        return {};
+      sizes.push_back(shape.getElements()[dim]);
+    }
+    return {ReshapeOp::create(builder, type, source, sizes)};
+  }
 
   // The rest are a collapse, and a cast, which collapses nothing.
   auto collapse = dyn_cast<tensor::CollapseShapeOp>(op);
@@ -352,12 +409,13 @@ static SmallVector<Value> importReshape(ImplicitLocOpBuilder &builder,
   for (auto [dim, size] : llvm::enumerate(getTensorType(result).getShape())) {
     if (ShapedType::isStatic(size))
       continue;
-    Value product = arith::ConstantIndexOp::create(builder, 1);
+    SmallVector<OpFoldResult> parts;
     for (int64_t part : collapse ? collapse.getReassociationIndices()[dim]
                                  : ReassociationIndices{int64_t(dim)})
-      product = builder.createOrFold<arith::MulIOp>(
-          product, builder.createOrFold<tensor::DimOp>(source, part));
-    sizes.push_back(product);
+      parts.push_back(
+          tensor::getMixedSize(builder, builder.getLoc(), source, part));
+    sizes.push_back(getValueOrCreateConstantIndexOp(builder, builder.getLoc(),
+                                                    multiply(builder, parts)));
   }
   return {ReshapeOp::create(builder, result.getType(), source, sizes)};
 }
@@ -385,7 +443,7 @@ struct ConvertLinalgToBMM
       if (auto structured = dyn_cast<LinalgOp>(op))
         results = importLinalg(builder, structured);
       else if (isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp,
-                   tensor::CastOp>(op))
+                   tensor::ReshapeOp, tensor::CastOp>(op))
         results = importReshape(builder, op);
       else if (auto constant = dyn_cast<arith::ConstantOp>(op))
         results = importSplat(builder, constant);
@@ -397,8 +455,8 @@ struct ConvertLinalgToBMM
     // What only served as `outs` is dead now.
     getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>(
         [](Operation *op) {
-          if (isa<tensor::EmptyOp, tensor::DimOp, arith::ConstantOp,
-                  PointwiseOp, BroadcastOp>(op) &&
+          if (isa<tensor::EmptyOp, tensor::DimOp, tensor::FromElementsOp,
+                  arith::ConstantOp, PointwiseOp, BroadcastOp>(op) &&
               op->use_empty())
             op->erase();
         });

@@ -1,0 +1,149 @@
+"""Imported linalg against NumPy."""
+
+import numpy as np
+import pytest
+
+import bmm_jit
+
+SIZES = {"b": 3, "h": 2, "m": 5, "n": 7, "k": 9, "j": 4}
+
+
+def draw(*shapes, dtype=np.float32):
+    random = np.random.default_rng(0)
+    return [np.asarray(random.integers(-3, 4, shape), dtype) for shape in shapes]
+
+
+def type_of(array, dynamic=False):
+    """`dynamic` is a bool, or the sizes that are written as ?."""
+    unknown = array.shape if dynamic is True else dynamic or ()
+    sizes = "".join(f"{'?' if size in unknown else size}x" for size in array.shape)
+    return f"tensor<{sizes}f{8 * array.itemsize}>"
+
+
+def check(body, arrays, expected, dynamic=False):
+    """`body` computes %r from %0, %1, ..., whose types it calls !t0, !t1, ... and !r."""
+    types = [f"!t{i} = {type_of(x, dynamic)}" for i, x in enumerate(arrays)]
+    arguments = ", ".join(f"%{i}: !t{i}" for i in range(len(arrays)))
+    program = bmm_jit.compile(f"""
+        {" ".join(types)} !r = {type_of(expected, dynamic)}
+        func.func @main({arguments}) -> !r {{ {body}
+          return %r : !r
+        }}""")
+    np.testing.assert_array_equal(program(*arrays), expected, strict=True)
+
+
+def check_contraction(op, equation, loops, dynamic, dtypes=(np.float32, np.float32)):
+    """`op` has indexing maps over `loops`, unless that is empty."""
+    terms = equation.replace("->", ",").split(",")
+    lhs, rhs, init = draw(*([SIZES[dim] for dim in term] for term in terms), dtype=dtypes[0])
+    init = init.astype(dtypes[1])
+    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(t)})>" for t in terms)
+    body = f"""%r = linalg.{op} {f"indexing_maps = [{maps}]" if loops else ""}
+        ins(%0, %1 : !t0, !t1) outs(%2 : !t2) -> !r"""
+    ones = np.ones_like(init)
+    expected = np.einsum(f"{','.join(terms)}->{terms[2]}", lhs, rhs, ones) + init
+    unknown = [SIZES[dim] for dim in {*terms[2], "k"} if dynamic]
+    check(body, [lhs, rhs, init], np.asarray(expected), unknown)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("op", "equation", "loops"),
+    [
+        ("dot", "k,k->", ""),
+        ("matvec", "mk,k->m", ""),
+        ("vecmat", "k,kn->n", ""),
+        ("matmul", "mk,kn->mn", ""),
+        ("matmul", "km,nk->mn", "mnk"),
+        ("matmul", "k,kn->mn", "mnk"),
+        ("batch_matvec", "bmk,bk->bm", ""),
+        ("batch_vecmat", "bk,bkn->bn", ""),
+        ("batch_matmul", "bkm,bnk->bmn", "bmnk"),
+        ("batch_matmul", "bmk,kn->bmn", "bmnk"),
+        ("batch_matmul", "mk,kn->bmn", "bmnk"),
+        ("batch_reduce_matmul", "bmk,bkn->mn", ""),
+        ("mmt4d", "mkbj,nkhj->mnbh", ""),
+        ("contract", "bmhk,bnhk->hbnm", "bhmnk"),
+        ("contract", "bmk,hnk->bhmn", "kbhmn"),
+        ("contract", "jmk,knj->nm", "mnjk"),
+        ("contract", "jk,kj->", "jk"),
+    ],
+)
+def test_contractions(op, equation, loops, dynamic):
+    check_contraction(op, equation, loops, dynamic)
+
+
+@pytest.mark.parametrize("result", [np.float16, np.float32])
+def test_a_contraction_of_halves(result):
+    check_contraction("matmul", "mk,kn->mn", "", False, (np.float16, result))
+
+
+def test_two_dynamic_summed_sizes_are_refused():
+    t = "tensor<?x?xf32>"
+    source = f"""
+        #both = affine_map<(j, k) -> (j, k)>
+        func.func @main(%a: {t}, %b: {t}, %c: tensor<f32>) -> tensor<f32> {{
+          %r = linalg.contract indexing_maps = [#both, #both, affine_map<(j, k) -> ()>]
+              ins(%a, %b : {t}, {t}) outs(%c : tensor<f32>) -> tensor<f32>
+          return %r : tensor<f32>
+        }}"""
+    with pytest.raises(bmm_jit.CompileError, match=r":4:16: error: 'linalg\.contract' op cannot"):
+        bmm_jit.compile(source)
+
+
+ELEMENTWISE = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "max_signed": np.maximum,
+    "min_signed": np.minimum,
+    "negf": np.negative,
+    "abs": np.abs,
+    "square": np.square,
+    "floor": np.floor,
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("kind", ELEMENTWISE)
+def test_elementwise(kind, dynamic):
+    x, y, out = draw((5, 7), (7,), (7, 5))
+    count = ELEMENTWISE[kind].nin
+    maps = [*["(j, i)", "(i)"][:count], "(i, j)"]
+    body = f"""%r = linalg.elementwise kind=#linalg.elementwise_kind<{kind}>
+        indexing_maps = [{", ".join(f"affine_map<(i, j) -> {m}>" for m in maps)}]
+        ins({"%0, %1 : !t0, !t1" if count == 2 else "%0 : !t0"}) outs(%2 : !t2) -> !r"""
+    check(body, [x / 2, y, out], ELEMENTWISE[kind](*[x.T / 2, y[:, None]][:count]), dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_named_pointwise_ops_and_views(dynamic):
+    x, y, out = draw((5, 7), (7,), (7, 5))
+    body = """
+        %two = arith.constant 2.0 : f32
+        %twos = linalg.fill ins(%two : f32) outs(%2 : !t2) -> !r
+        %xt = linalg.transpose ins(%0 : !t0) outs(%2 : !t2) permutation = [1, 0]
+        %ys = linalg.broadcast ins(%1 : !t1) outs(%2 : !t2) dimensions = [1]
+        %half = linalg.div ins(%xt, %twos : !r, !r) outs(%2 : !t2) -> !r
+        %r = linalg.map { arith.subf } ins(%half, %ys : !r, !r) outs(%2 : !t2)"""
+    check(body, [x, y, out], x.T / 2 - y[:, None], dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_reshapes(dynamic):
+    x, like = draw((2, 3, 4), (4, 6))
+    check(
+        "%r = tensor.collapse_shape %0 [[0], [1, 2]] : !t0 into !r", [x], x.reshape(2, 12), dynamic
+    )
+    sizes = """
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %rows = tensor.dim %1, %c0 : !t1
+        %columns = tensor.dim %1, %c1 : !t1"""
+    reshape = """
+        %shape = tensor.from_elements %rows, %columns : tensor<2xindex>
+        %r = tensor.reshape %0(%shape) : (!t0, tensor<2xindex>) -> !r"""
+    check(sizes + reshape, [x, like], x.reshape(4, 6), dynamic)
+    shape = "[%rows, %columns]" if dynamic else "[4, 6]"
+    expand = f"\n%r = tensor.expand_shape %0 [[0, 1]] output_shape {shape} : !t0 into !r"
+    check(sizes + expand, [x.ravel(), like], x.reshape(4, 6), dynamic)
