@@ -3,6 +3,7 @@
 #include "lib/Cache/DiskCache.h"
 
 #include "lib/Runtime/Artifact.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
@@ -11,6 +12,7 @@
 #include "llvm/Support/xxhash.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 using namespace bmmjit;
@@ -26,6 +28,33 @@ std::string DiskCache::getDefaultFolder() {
   return path.str().str();
 }
 
+uint64_t DiskCache::getDefaultLimit() {
+  constexpr uint64_t kDefault = 256 << 20;
+  StringRef setting = getEnvironment("BMM_CACHE_SIZE"), unit = setting;
+  if (setting.empty())
+    return kDefault;
+  constexpr StringLiteral kUnits[] = {"", "K", "M", "G"};
+  uint64_t count = 0;
+  if (!unit.consumeInteger(10, count))
+    for (auto [power, name] : enumerate(kUnits))
+      if (unit.equals_insensitive(name))
+        return SaturatingMultiply(count, uint64_t(1) << 10 * power);
+  static std::once_flag warned;
+  std::call_once(warned, [&] {
+    warn("BMM_CACHE_SIZE is '" + setting +
+         "', which is no size such as 500M or 2G; the limit is 256M");
+  });
+  return kDefault;
+}
+
+/// The user's own group counts as the user: a umask of 002 is common.
+static bool othersCanWrite(const fs::file_status &status) {
+  return status.permissions() & fs::others_write ||
+         (status.permissions() & fs::group_write &&
+          status.getGroup() != getegid()) ||
+         (status.getUser() != geteuid() && status.getUser() != 0);
+}
+
 DiskCache::DiskCache(std::string path) : folder(std::move(path)) {
   fs::file_status status;
   std::error_code error =
@@ -36,8 +65,7 @@ DiskCache::DiskCache(std::string path) : folder(std::move(path)) {
     giveUp(error.message());
   else if (!fs::is_directory(status))
     giveUp("it is not a folder");
-  else if (status.permissions() & fs::others_write ||
-           (status.getUser() != geteuid() && status.getUser() != 0))
+  else if (othersCanWrite(status))
     giveUp("other users can write to it, and it would hold code");
   else
     usable = true;
@@ -70,8 +98,11 @@ std::shared_ptr<Kernel> DiskCache::find(StringRef key) const {
     return nullptr;
   }
   const auto &kernels = plans->front().kernels;
-  return kernels.size() == 1 && kernels[0]->getBinary().key == key ? kernels[0]
-                                                                   : nullptr;
+  if (kernels.size() != 1 || kernels[0]->getBinary().key != key)
+    return nullptr;
+  // Access times are no guide: most file systems are mounted not to keep them.
+  utimensat(AT_FDCWD, getPath(key).c_str(), /*now*/ nullptr, 0);
+  return kernels[0];
 }
 
 void DiskCache::store(const std::shared_ptr<Kernel> &kernel) const {
@@ -90,6 +121,54 @@ void DiskCache::store(const std::shared_ptr<Kernel> &kernel) const {
     unlink(draft.c_str());
     giveUp(error.message());
   }
+  if (Error failure = prune(getDefaultLimit()))
+    log(toString(std::move(failure)));
+}
+
+std::vector<DiskCache::File> DiskCache::list() const {
+  std::vector<File> files;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error, /*follow_symlinks=*/false), end;
+       usable && it != end && !error; it.increment(error)) {
+    auto [key, suffix] = sys::path::filename(it->path()).split('.');
+    bool isDraft = suffix.starts_with("bmm.") && suffix.size() == 12 &&
+                   all_of(suffix.drop_front(4), isHexDigit);
+    if (key.size() != 32 || !all_of(key, isHexDigit) ||
+        (suffix != "bmm" && !isDraft))
+      continue;
+    auto status = it->status();
+    if (status && status->type() == fs::file_type::regular_file)
+      files.push_back({it->path(), status->getSize(),
+                       status->getLastModificationTime(), isDraft});
+  }
+  return files;
+}
+
+DiskCache::Usage DiskCache::getUsage() const {
+  Usage usage;
+  for (const File &file : list())
+    if (!file.isDraft) {
+      ++usage.entries;
+      usage.bytes += file.bytes;
+    }
+  return usage;
+}
+
+Error DiskCache::prune(uint64_t maxBytes) const {
+  std::vector<File> files = list();
+  sort(files, [](const File &a, const File &b) { return a.used > b.used; });
+  // A draft that is this old was left by a writer that died.
+  auto abandoned = std::chrono::system_clock::now() - std::chrono::hours(1);
+  uint64_t bytes = 0;
+  for (const File &file : files) {
+    bytes += file.isDraft ? 0 : file.bytes;
+    if (file.isDraft ? file.used > abandoned : maxBytes && bytes <= maxBytes)
+      continue;
+    if (std::error_code error = fs::remove(file.path))
+      return fail(BMM_SYSTEM_FAILURE, "cannot remove {0}: {1}", file.path,
+                  error.message());
+  }
+  return Error::success();
 }
 
 void DiskCache::withLock(StringRef key, function_ref<void()> work) const {

@@ -4,6 +4,7 @@
 #include "lib/Cache/KernelCache.h"
 #include "test/unit/Scratch.h"
 
+#include <filesystem>
 #include <thread>
 
 using namespace bmmjit;
@@ -30,6 +31,15 @@ protected:
     return DiskCache(folder.c_str()).getPath(key);
   }
 
+  /// Makes a file look as if it was last used that many hours ago.
+  static void age(const std::string &path, int hours) {
+    std::filesystem::last_write_time(path, std::chrono::file_clock::now() -
+                                               std::chrono::hours(hours));
+  }
+
+  const std::string a = KernelCache::getKey({"a"}),
+                    b = KernelCache::getKey({"b"}),
+                    c = KernelCache::getKey({"c"});
   std::atomic<int> compiles = 0;
 };
 
@@ -78,6 +88,59 @@ TEST_F(Cache, AFolderThatAnyoneCanWriteToIsNotTrusted) {
                 .count("other users"),
             1u);
   EXPECT_EQ(compiles, 3);
+}
+
+TEST_F(Cache, AStoreEvictsTheLeastRecentlyUsed) {
+  getAfresh(a);
+  getAfresh(b);
+  age(getPath(a), 2);
+  age(getPath(b), 1);
+  uint64_t bytes = DiskCache(folder.c_str()).getUsage().bytes;
+  setenv("BMM_CACHE_SIZE", std::to_string(bytes).c_str(), /*replace=*/1);
+  getAfresh(a);
+  getAfresh(c);
+  unsetenv("BMM_CACHE_SIZE");
+  EXPECT_TRUE(llvm::sys::fs::exists(getPath(a)));
+  EXPECT_FALSE(llvm::sys::fs::exists(getPath(b)));
+  EXPECT_TRUE(llvm::sys::fs::exists(getPath(c)));
+}
+
+TEST_F(Cache, PruningSparesOtherFilesAndDraftsInProgress) {
+  getAfresh(a);
+  std::string other = getPath("model"), fresh = getPath(b) + ".0123abcd",
+              abandoned = getPath(c) + ".0123abcd";
+  for (const std::string &path : {other, fresh, abandoned})
+    ASSERT_FALSE(writeFile(path, "bytes"));
+  age(other, 2);
+  age(abandoned, 2);
+  llvm::cantFail(DiskCache(folder.c_str()).prune(0));
+  EXPECT_FALSE(llvm::sys::fs::exists(getPath(a)));
+  EXPECT_FALSE(llvm::sys::fs::exists(abandoned));
+  EXPECT_TRUE(llvm::sys::fs::exists(other));
+  EXPECT_TRUE(llvm::sys::fs::exists(fresh));
+}
+
+TEST_F(Cache, ReadersAreRightWhileAnotherPrunes) {
+  std::jthread pruner([&](const std::stop_token &stop) {
+    while (!stop.stop_requested())
+      llvm::cantFail(DiskCache(folder.c_str()).prune(0));
+  });
+  for (int round = 0; round < 500; ++round)
+    ASSERT_EQ(getAfresh(a), "code of " + a);
+}
+
+TEST_F(Cache, TheLimitTakesUnits) {
+  for (auto [setting, bytes] : {std::pair<const char *, uint64_t>("0", 0),
+                                {"12", 12},
+                                {"3k", 3 << 10},
+                                {"500M", 500 << 20},
+                                {"8G", 8ull << 30},
+                                {"99999999999999G", UINT64_MAX},
+                                {"lots", 256 << 20}}) {
+    setenv("BMM_CACHE_SIZE", setting, /*replace=*/1);
+    EXPECT_EQ(DiskCache::getDefaultLimit(), bytes) << setting;
+  }
+  unsetenv("BMM_CACHE_SIZE");
 }
 
 TEST_F(Cache, KeysTellTheirPartsApart) {
