@@ -8,9 +8,17 @@
 using namespace bmmjit;
 using namespace llvm;
 
-bool bmmjit::canRun(const cuda::Device &device, StringRef target) {
+/// 90 for "sm_90a"; 0 for what is no GPU target.
+static int getCapability(StringRef target) {
   int capability = 0;
   if (!target.consume_front("sm_") || target.consumeInteger(10, capability))
+    return 0;
+  return capability;
+}
+
+bool bmmjit::canRun(const cuda::Device &device, StringRef target) {
+  int capability = getCapability(target);
+  if (!capability)
     return false;
   // Code for sm_90 counts on Hopper's shared memory, which later cards may
   // lack.
@@ -83,14 +91,21 @@ class StoredProgram : public Program {
 public:
   explicit StoredProgram(std::vector<Plan> stored)
       : Program(stored[0].arguments.size(), stored[0].results.size()),
-        plans(std::move(stored)) {}
+        plans(std::move(stored)) {
+    // "sm_90a" follows "sm_90" in the alphabet, as it does in features.
+    auto age = [](const Plan &plan) {
+      return std::pair(getCapability(plan.target), StringRef(plan.target));
+    };
+    stable_sort(plans,
+                [&](const Plan &a, const Plan &b) { return age(a) > age(b); });
+  }
 
   Expected<std::string> describe(Arguments) override {
     return fail(BMM_INVALID_PROGRAM, "an artifact keeps no schedules");
   }
 
 private:
-  /// The first plan that suits the device.
+  /// The plan for the newest target that suits the device.
   Expected<Plan> getPlan(Arguments, const cuda::Device *gpu) override {
     SmallVector<StringRef> targets;
     for (const Plan &plan : plans) {
