@@ -8,15 +8,20 @@ add_bmm_library(BMMCache NO_MLIR
   SOURCES Cache/DiskCache.cpp Cache/KernelCache.cpp
   LINKS BMMRuntime)
 
+add_bmm_library(BMMPipeline
+  SOURCES Compiler/Pipeline.cpp
+  DEPENDS BMMDialectIncGen BMMPassesIncGen
+  LINKS BMMPasses MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM
+    MLIRNVVMToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM)
+
 add_bmm_library(BMMCompiler
-  SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp Compiler/Compilation.cpp
-    Compiler/HostImage.cpp Compiler/Jit.cpp Compiler/Pipeline.cpp
+  SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
+    Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Jit.cpp
     Compiler/PlanBuilder.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen
-  LINKS BMMCache BMMPasses MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation
-    MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM
-    MLIRNVVMToLLVM MLIRNVVMToLLVMIRTranslation MLIRParser MLIRSCFToControlFlow
-    MLIRTargetLLVMIRExport MLIRUBToLLVM MLIRVectorToLLVM)
+  LINKS BMMCache BMMPipeline MLIRBuiltinToLLVMIRTranslation
+    MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser
+    MLIRTargetLLVMIRExport)
 
 add_bmm_library(BMMReference
   SOURCES Reference/Compare.cpp Reference/Interpreter.cpp Reference/Scalars.cpp
@@ -24,15 +29,32 @@ add_bmm_library(BMMReference
   DEPENDS BMMDialectIncGen
   LINKS BMMDialect)
 
-add_bmm_library(BMMCAPI
+add_bmm_library(BMMRuntimeCAPI NO_MLIR
   SOURCES CAPI/CAPI.cpp
+  LINKS BMMRuntime)
+target_compile_definitions(BMMRuntimeCAPI PRIVATE BMM_VERSION="${PROJECT_VERSION}")
+
+add_bmm_library(BMMCAPI
+  SOURCES CAPI/Compile.cpp
   DEPENDS BMMDialectIncGen
-  LINKS BMMCompiler)
-set_source_files_properties(CAPI/CAPI.cpp PROPERTIES
-  COMPILE_DEFINITIONS BMM_VERSION="${PROJECT_VERSION}")
+  LINKS BMMCompiler BMMRuntimeCAPI)
+
+# add_bmm_shared_library(<name> <library>...) exports the C functions of each
+# library, and nothing else. It is never unloaded, since its kernels are not.
+function(add_bmm_shared_library name)
+  add_library(${name} SHARED)
+  foreach(library IN LISTS ARGN)
+    target_sources(${name} PRIVATE $<TARGET_OBJECTS:${library}>)
+  endforeach()
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_include_directories(${name} INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/third_party>")
+  target_link_options(${name} PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/CAPI/exports.map)
+  set_target_properties(${name} PROPERTIES SOVERSION 1)
+endfunction()
 
 # The one copy of LLVM, which the tools and the Python module share.
-add_library(bmm SHARED $<TARGET_OBJECTS:BMMCAPI> $<TARGET_OBJECTS:BMMTools>)
-target_link_libraries(bmm PRIVATE BMMCompiler BMMReference MLIROptLib)
-target_link_options(bmm PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/CAPI/exports.map)
+add_bmm_shared_library(bmm BMMRuntimeCAPI BMMCAPI BMMTools)
+# Runs artifacts, and holds no compiler.
+add_bmm_shared_library(bmm_runtime BMMRuntimeCAPI)

@@ -9,7 +9,8 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS native/Module.cpp)
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS
+  native/Module.cpp native/XlaHandler.cpp)
 target_link_libraries(_native PRIVATE bmm)
 
 # build/python is a folder for sys.path: the sources, by links, the module, and
@@ -29,7 +30,7 @@ file(WRITE ${metadata}/METADATA
 file(WRITE ${metadata}/entry_points.txt
   "[torch_dynamo_backends]\nbmm = bmm_jit.torch:backend\n")
 
-if(SKBUILD)
-  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS _native bmm LIBRARY DESTINATION bmm_jit)
-endif()
+# A wheel takes this component alone, and the Python files from the sources.
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS _native bmm
+  LIBRARY DESTINATION bmm_jit COMPONENT wheel EXCLUDE_FROM_ALL NAMELINK_SKIP)

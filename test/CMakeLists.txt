@@ -1,3 +1,16 @@
+# Each reader is compiled again for its fuzzer, with coverage and sanitizers.
+function(add_bmm_fuzzer name fuzzer reader)
+  add_executable(${name} EXCLUDE_FROM_ALL ${fuzzer} ${PROJECT_SOURCE_DIR}/${reader})
+  set(flags -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(${name} PRIVATE ${flags})
+  target_link_options(${name} PRIVATE ${flags})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_bmm_fuzzer(fuzz-artifact fuzz/ArtifactFuzzer.cpp lib/Runtime/Artifact.cpp BMMRuntime)
+  add_bmm_fuzzer(fuzz-npy fuzz/NpyFuzzer.cpp tools/bmm-run/Npy.cpp BMMReference BMMRuntime)
+endif()
+
 find_program(BMM_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 find_package(GTest QUIET)
 if(NOT BMM_LIT OR NOT GTest_FOUND)
@@ -21,4 +34,4 @@ add_test(NAME unit COMMAND bmm-unit-tests --gtest_brief=1)
 
 add_custom_target(check USES_TERMINAL
   COMMAND ${CMAKE_CTEST_COMMAND} --verbose
-  DEPENDS bmm-opt bmm-run bmm-unit-tests)
+  DEPENDS bmm-lsp-server bmm-opt bmm-run bmm-unit-tests bmm_runtime BMMPlugin)

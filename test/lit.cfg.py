@@ -12,6 +12,9 @@ config.suffixes = [".mlir", ".test"]
 config.test_source_root = str(source)
 config.test_exec_root = str(build / "test")
 config.substitutions.append(("%examples", str(source.parent / "examples")))
+config.substitutions.append(("%build", str(build)))
+config.substitutions.append(("%cmake", config.cmake))
+config.substitutions.append(("%compilers", config.compiler_flags))
 config.environment["BMM_CACHE_DIR"] = str(build / "test" / "cache")
 config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]]

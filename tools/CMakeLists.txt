@@ -1,11 +1,23 @@
 add_bmm_library(BMMTools
-  SOURCES bmm-opt/Opt.cpp bmm-run/Npy.cpp bmm-run/Run.cpp bmm-run/Runner.cpp
+  SOURCES bmm-lsp-server/LspServer.cpp bmm-opt/Opt.cpp bmm-run/Npy.cpp
+    bmm-run/Run.cpp bmm-run/Runner.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen
-  LINKS BMMCompiler BMMReference MLIROptLib)
+  LINKS BMMCompiler BMMReference MLIRLspServerLib MLIROptLib)
 
-foreach(tool Opt Run)
-  string(TOLOWER bmm-${tool} name)
+function(add_bmm_tool name main)
   add_executable(${name} Main.cpp)
-  target_compile_definitions(${name} PRIVATE BMM_MAIN=bmm${tool}Main)
+  target_compile_definitions(${name} PRIVATE BMM_MAIN=${main})
   target_link_libraries(${name} PRIVATE bmm)
-endforeach()
+endfunction()
+add_bmm_tool(bmm-lsp-server bmmLspServerMain)
+add_bmm_tool(bmm-opt bmmOptMain)
+add_bmm_tool(bmm-run bmmRunMain)
+
+# The plugin holds our code alone, and takes MLIR from the tool that loads it.
+add_bmm_library(BMMPluginEntry SOURCES bmm-plugin/Plugin.cpp)
+set_source_files_properties(bmm-plugin/Plugin.cpp PROPERTIES
+  COMPILE_DEFINITIONS BMM_VERSION="${PROJECT_VERSION}")
+add_library(BMMPlugin MODULE
+  $<TARGET_OBJECTS:BMMPluginEntry> $<TARGET_OBJECTS:BMMDialect>
+  $<TARGET_OBJECTS:BMMPasses> $<TARGET_OBJECTS:BMMPipeline>)
+set_target_properties(BMMPlugin PROPERTIES PREFIX "")

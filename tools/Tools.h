@@ -10,6 +10,7 @@
 #include "bmm/bmm.h"
 
 extern "C" {
+BMM_API int bmmLspServerMain(int argc, char **argv);
 BMM_API int bmmOptMain(int argc, char **argv);
 BMM_API int bmmRunMain(int argc, char **argv);
 }

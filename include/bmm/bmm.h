@@ -3,6 +3,9 @@
 |* Every function may be called from any thread, and one program may run on many
 |* threads at once. A function that can fail returns an error, or NULL.
 |*
+|* libbmm has every function. libbmm_runtime, which only runs artifacts, lacks
+|* those that are marked "Needs the compiler".
+|*
 \*===----------------------------------------------------------------------===*/
 
 #ifndef BMM_BMM_H
@@ -18,11 +21,18 @@ extern "C" {
 
 #define BMM_API __attribute__((visibility("default")))
 
+/** Grows with each release that adds to this header. Nothing is ever removed
+ * or changed while the libraries' names end in .so.1. */
+#define BMM_API_VERSION 1
+
+/** The BMM_API_VERSION of the library, which may be newer than the header. */
+BMM_API int bmmGetApiVersion(void);
+
 /** The library's version, as "major.minor.patch". */
 BMM_API const char *bmmGetVersion(void);
 
 /** Names a ptxas to try before the CUDA toolkit's. With none at all, the driver
- * assembles each kernel when a process loads it. */
+ * assembles each kernel when a process loads it. Needs the compiler. */
 BMM_API void bmmAddAssembler(const char *path);
 
 /*===-- Errors ------------------------------------------------------------===*/
@@ -43,6 +53,7 @@ typedef enum {
 BMM_API BmmErrorKind bmmErrorGetKind(const BmmError *error);
 /** Valid until the error is destroyed. */
 BMM_API const char *bmmErrorGetMessage(const BmmError *error);
+/** `error` may be NULL. */
 BMM_API void bmmErrorDestroy(BmmError *error);
 
 /*===-- Programs ----------------------------------------------------------===*/
@@ -57,16 +68,19 @@ typedef struct {
 
 /** Parses and verifies MLIR text or bytecode. `name` is the file name that
  * messages show. Kernels are compiled, or found in the cache, by the first call
- * with each combination of sizes, strides, alignment and device. */
+ * with each combination of sizes, strides, alignment and device. Needs the
+ * compiler. */
 BMM_API BmmError *bmmProgramCompile(const char *source, size_t size,
                                     const char *name, const BmmOption *options,
                                     size_t numOptions, BmmProgram **program);
 
-/** Opens an artifact that `bmm-run --emit=artifact` wrote. */
+/** Opens an artifact that `bmm-run --emit=artifact` wrote. The bytes are
+ * copied. They hold machine code, so they must come from a trusted source. */
 BMM_API BmmError *bmmProgramLoad(const void *artifact, size_t size,
                                  BmmProgram **program);
 
-/** Work that is already queued on a stream is not affected. */
+/** No other call on `program` may be in progress, but work that is queued on a
+ * stream is not affected. `program` may be NULL. */
 BMM_API void bmmProgramDestroy(BmmProgram *program);
 
 BMM_API size_t bmmProgramGetNumArguments(const BmmProgram *program);
@@ -95,6 +109,14 @@ BMM_API BmmError *bmmProgramPrepare(BmmProgram *program,
                                     const DLTensor *arguments,
                                     size_t numArguments);
 
+/** Prepares such a run, and gives the bytes that it will ask for as
+ * BMM_WORKSPACE. A NULL `data` stands for an address aligned to 16 bytes. */
+BMM_API BmmError *bmmProgramGetWorkspaceSize(BmmProgram *program,
+                                             const DLTensor *arguments,
+                                             size_t numArguments,
+                                             size_t *bytes);
+
+/** `text` is valid during the call, and need not end in a null character. */
 typedef void (*BmmStringCallback)(void *context, const char *text, size_t size);
 
 /** Reports, as JSON, each fused op of a run on `arguments`: its sizes, its
@@ -104,6 +126,21 @@ BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
                                      const DLTensor *arguments,
                                      size_t numArguments,
                                      BmmStringCallback receive, void *context);
+
+/*===-- The machine -------------------------------------------------------===*/
+
+/** Reports, as JSON, the CPU, the CUDA driver, the GPUs and the assemblers. It
+ * opens each GPU. Needs the compiler. */
+BMM_API void bmmSystemDescribe(BmmStringCallback receive, void *context);
+
+/** Reports, as JSON, the disk cache's "folder", whether it is "usable", its
+ * "entries", their "bytes", and their "limit". Needs the compiler. */
+BMM_API void bmmCacheDescribe(BmmStringCallback receive, void *context);
+
+/** Removes the least recently used entries of the disk cache until the rest
+ * take at most `maxBytes`. Other processes may use the cache meanwhile. Needs
+ * the compiler. */
+BMM_API BmmError *bmmCachePrune(uint64_t maxBytes);
 
 /*===-- Counters ----------------------------------------------------------===*/
 

@@ -1,9 +1,6 @@
-//===- CAPI.cpp - The C API -----------------------------------------------===//
+//===- CAPI.cpp - The part of the C API that needs no compiler ------------===//
 
-#include "bmm/bmm.h"
-
-#include "lib/Compiler/Assembler.h"
-#include "lib/Compiler/Jit.h"
+#include "lib/CAPI/Handles.h"
 
 using namespace bmmjit;
 using namespace llvm;
@@ -21,7 +18,7 @@ static const Program &unwrap(const BmmProgram *program) {
   return *reinterpret_cast<const Program *>(program);
 }
 
-static BmmError *report(Error error) {
+BmmError *bmmjit::report(Error error) {
   if (!error)
     return nullptr;
   BmmErrorKind kind = BMM_SYSTEM_FAILURE;
@@ -32,15 +29,15 @@ static BmmError *report(Error error) {
   return new BmmError{kind, toString(std::move(error))};
 }
 
-static BmmError *report(Expected<std::unique_ptr<Program>> made,
-                        BmmProgram **program) {
+BmmError *bmmjit::report(Expected<std::unique_ptr<Program>> made,
+                         BmmProgram **program) {
   *program = made ? reinterpret_cast<BmmProgram *>(made->release()) : nullptr;
   return report(made.takeError());
 }
 
 const char *bmmGetVersion() { return BMM_VERSION; }
 
-void bmmAddAssembler(const char *path) { addAssembler(path); }
+int bmmGetApiVersion() { return BMM_API_VERSION; }
 
 BmmErrorKind bmmErrorGetKind(const BmmError *error) { return error->kind; }
 
@@ -49,16 +46,6 @@ const char *bmmErrorGetMessage(const BmmError *error) {
 }
 
 void bmmErrorDestroy(BmmError *error) { delete error; }
-
-BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
-                            const BmmOption *options, size_t numOptions,
-                            BmmProgram **program) {
-  Source source{std::string(text, size), name ? name : "<source>"};
-  for (const BmmOption &option : ArrayRef(options, numOptions))
-    if (Error error = source.options.set(option.name, option.value))
-      return report(std::move(error), program);
-  return report(createJitProgram(std::move(source)), program);
-}
 
 BmmError *bmmProgramLoad(const void *artifact, size_t size,
                          BmmProgram **program) {
@@ -88,6 +75,14 @@ BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
 BmmError *bmmProgramPrepare(BmmProgram *program, const DLTensor *arguments,
                             size_t numArguments) {
   return report(unwrap(program).prepare({arguments, numArguments}).takeError());
+}
+
+BmmError *bmmProgramGetWorkspaceSize(BmmProgram *program,
+                                     const DLTensor *arguments,
+                                     size_t numArguments, size_t *bytes) {
+  auto executable = unwrap(program).prepare({arguments, numArguments});
+  *bytes = executable ? (*executable)->getWorkspaceBytes() : 0;
+  return report(executable.takeError());
 }
 
 BmmError *bmmProgramDescribe(BmmProgram *program, const DLTensor *arguments,

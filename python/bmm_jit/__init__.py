@@ -1,6 +1,6 @@
 """A JIT compiler for batched matrix products and the work around them."""
 
-from bmm_jit import _assemblers
+from bmm_jit import _assemblers, cache
 from bmm_jit._native import version as __version__
 from bmm_jit._program import Program, compile, load
 from bmm_jit._stats import stats
@@ -12,6 +12,7 @@ __all__ = [
     "Error",
     "Program",
     "__version__",
+    "cache",
     "compile",
     "load",
     "stats",

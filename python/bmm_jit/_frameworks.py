@@ -79,6 +79,11 @@ def find(arguments: tuple[Any, ...]) -> Framework:
     """The framework of the first argument."""
     first = arguments[0] if arguments else None
     torch = sys.modules.get("torch")
+    if torch:
+        for index, x in enumerate(arguments):
+            # DLPack has no such flag, and PyTorch would hand the data over without it.
+            if isinstance(x, torch.Tensor) and x.is_neg():
+                raise ArgumentError(f"argument {index} is negated lazily; call resolve_neg() on it")
     if torch and isinstance(first, torch.Tensor):
         return get(Torch)
     where = getattr(first, "__dlpack_device__", None)

@@ -2,10 +2,12 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from bmm_jit import _frameworks, _native
+from bmm_jit.errors import CompileError
 
 
 class Program:
@@ -32,6 +34,15 @@ class Program:
         return list(json.loads(text))
 
 
+def format_options(options: Mapping[str, object]) -> dict[str, str]:
+    """Options as the C API takes them. One that is None is left out."""
+    return {
+        option: str(value).lower() if isinstance(value, bool) else str(value)
+        for option, value in options.items()
+        if value is not None
+    }
+
+
 def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object) -> Program:
     """Checks a function in the bmm or linalg dialect, and returns it as a callable.
 
@@ -47,14 +58,12 @@ def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object
     if not isinstance(mlir_text, str | bytes):
         raise TypeError(f"mlir_text must be the IR itself, not a {type(mlir_text).__name__}")
     source = mlir_text.encode() if isinstance(mlir_text, str) else mlir_text
-    texts = {
-        option: str(value).lower() if isinstance(value, bool) else str(value)
-        for option, value in options.items()
-        if value is not None
-    }
-    return Program(_native.Program.compile(source, name, texts))
+    return Program(_native.Program.compile(source, name, format_options(options)))
 
 
 def load(path: str | os.PathLike[str]) -> Program:
     """Opens an artifact that `bmm-run --emit=artifact` wrote. Nothing is compiled."""
-    return Program(_native.Program.load(Path(path).read_bytes()))
+    try:
+        return Program(_native.Program.load(Path(path).read_bytes()))
+    except CompileError as error:
+        raise CompileError(f"{os.fspath(path)}: {error}") from None

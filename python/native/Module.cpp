@@ -1,35 +1,34 @@
 //===- Module.cpp - bmm_jit._native: the C API for Python -----------------===//
 
-#include "bmm/bmm.h"
+#include "XlaHandler.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-
-#include <memory>
-#include <vector>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 using namespace nb::literals;
+using bmm::Program;
 
-[[noreturn]] static void raise(const char *type, const std::string &message) {
-  nb::str text = nb::steal<nb::str>(PyUnicode_DecodeUTF8(
-      message.data(), Py_ssize_t(message.size()), "replace"));
-  PyErr_SetObject(nb::module_::import_("bmm_jit.errors").attr(type).ptr(),
-                  text.ptr());
-  throw nb::python_error();
-}
-
-static void check(BmmError *raw) {
-  if (!raw)
-    return;
-  std::unique_ptr<BmmError, decltype(&bmmErrorDestroy)> error(raw,
-                                                              bmmErrorDestroy);
-  BmmErrorKind kind = bmmErrorGetKind(raw);
-  raise(kind == BMM_INVALID_PROGRAM    ? "CompileError"
-        : kind == BMM_INVALID_ARGUMENT ? "ArgumentError"
-                                       : "Error",
-        bmmErrorGetMessage(raw));
+/// Raises a bmm::Error as one of the exceptions in bmm_jit.errors.
+static void translate(const std::exception_ptr &exception, void *) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const bmm::Error &error) {
+    const char *type = error.getKind() == BMM_INVALID_PROGRAM ? "CompileError"
+                       : error.getKind() == BMM_INVALID_ARGUMENT
+                           ? "ArgumentError"
+                           : "Error";
+    std::string_view message = error.what();
+    nb::object text = nb::steal(PyUnicode_DecodeUTF8(
+        message.data(), Py_ssize_t(message.size()), "replace"));
+    PyErr_SetObject(nb::module_::import_("bmm_jit.errors").attr(type).ptr(),
+                    text.ptr());
+  }
 }
 
 /// DLPack's table of C functions for the type of `tensor`, if it has one.
@@ -53,6 +52,29 @@ class Views {
 public:
   explicit Views(nb::handle framework) : framework(framework) {}
 
+  Views(const nb::tuple &arguments, nb::handle framework) : Views(framework) {
+    tensors.reserve(arguments.size());
+    for (nb::handle argument : arguments) {
+      auto refuse = [&, index = tensors.size()](const std::string &reason) {
+        throw bmm::Error(BMM_INVALID_ARGUMENT,
+                         "argument " + std::to_string(index) + reason);
+      };
+      if (!findExchange(argument) && !nb::hasattr(argument, "__dlpack__"))
+        refuse(" is a " + std::string(nb::inst_name(argument).c_str()) +
+               ", not a DLPack tensor");
+      try {
+        add(argument);
+      } catch (const nb::python_error &error) {
+        if (!error.matches(PyExc_Exception))
+          throw;
+        // PyTorch follows its first line with a C++ backtrace.
+        std::string text = nb::str(error.value()).c_str();
+        refuse(" cannot be passed through DLPack: " +
+               text.substr(0, text.find('\n')));
+      }
+    }
+  }
+
   void *add(nb::handle object) {
     DLTensor &tensor = tensors.emplace_back();
     if (const DLPackExchangeAPI *api = findExchange(object)) {
@@ -74,16 +96,6 @@ public:
     return static_cast<char *>(tensor.data) + tensor.byte_offset;
   }
 
-  void addArguments(const nb::tuple &arguments) {
-    for (nb::handle argument : arguments) {
-      if (!findExchange(argument) && !nb::hasattr(argument, "__dlpack__"))
-        raise("ArgumentError", "argument " + std::to_string(tensors.size()) +
-                                   " is a " + nb::inst_name(argument).c_str() +
-                                   ", not a DLPack tensor");
-      add(argument);
-    }
-  }
-
   nb::handle framework;
   std::vector<DLTensor> tensors;
 
@@ -91,130 +103,96 @@ private:
   std::vector<nb::object> capsules;
 };
 
-/// Takes results and workspace from the framework's own allocator.
-struct Allocator {
-  static void *allocate(void *context, int32_t index, DLDevice,
-                        DLDataType dtype, int32_t ndim, const int64_t *shape) {
-    nb::gil_scoped_acquire lock;
-    auto &self = *static_cast<Allocator *>(context);
-    try {
-      nb::list sizes;
-      for (int32_t dim = 0; dim < ndim; ++dim)
-        sizes.append(shape[dim]);
-      nb::object tensor = self.views.framework.attr("empty")(
-          self.like, sizes, dtype.code, dtype.bits);
-      if (index == BMM_WORKSPACE)
-        self.workspace = tensor;
-      else
-        self.results.append(tensor);
-      return self.views.add(tensor);
-    } catch (...) {
-      self.exception = std::current_exception();
-      return nullptr;
-    }
-  }
+} // namespace
 
-  Views views;
-  nb::handle like;
+static void *getStream(nb::handle tensor, DLDevice device,
+                       nb::handle framework) {
+  void *stream = nullptr;
+  if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged)
+    return stream;
+  const DLPackExchangeAPI *api = findExchange(tensor);
+  if (!api)
+    return PyLong_AsVoidPtr(framework.attr("stream")(tensor).ptr());
+  if (api->current_work_stream(device.device_type, device.device_id, &stream))
+    throw nb::python_error();
+  return stream;
+}
+
+/// Takes results and workspace from the framework's own allocator.
+static nb::list run(const Program &program, const nb::tuple &arguments,
+                    nb::handle framework) {
+  Views inputs(arguments, framework), outputs(framework);
+  nb::handle first = arguments.empty() ? nb::none() : nb::handle(arguments[0]);
+  void *stream = arguments.empty()
+                     ? nullptr
+                     : getStream(first, inputs.tensors[0].device, framework);
   nb::list results;
   nb::object workspace;
-  std::exception_ptr exception;
-};
-
-class Program {
-public:
-  static Program compile(const nb::bytes &source, const std::string &name,
-                         const std::map<std::string, std::string> &options) {
-    std::vector<BmmOption> list;
-    list.reserve(options.size());
-    for (const auto &[option, value] : options)
-      list.push_back({option.c_str(), value.c_str()});
-    BmmProgram *raw = nullptr;
-    check(bmmProgramCompile(source.c_str(), source.size(), name.c_str(),
-                            list.data(), list.size(), &raw));
-    return Program(raw);
+  auto allocate = [&](const bmm::Request &request) {
+    nb::gil_scoped_acquire lock;
+    nb::list sizes;
+    for (int32_t dim = 0; dim < request.ndim; ++dim)
+      sizes.append(request.shape[dim]);
+    nb::object tensor = framework.attr("empty")(
+        first, sizes, request.dtype.code, request.dtype.bits);
+    if (request.index == BMM_WORKSPACE)
+      workspace = tensor;
+    else
+      results.append(tensor);
+    return outputs.add(tensor);
+  };
+  {
+    nb::gil_scoped_release unlock;
+    program.run(inputs.tensors, stream, allocate);
   }
+  return results;
+}
 
-  static Program load(const nb::bytes &artifact) {
-    BmmProgram *raw = nullptr;
-    check(bmmProgramLoad(artifact.c_str(), artifact.size(), &raw));
-    return Program(raw);
-  }
+/// Calls a member that reads no data, without the GIL.
+template <auto Member>
+static auto inspect(const Program &program, const nb::tuple &arguments,
+                    nb::handle framework) {
+  Views inputs(arguments, framework);
+  nb::gil_scoped_release unlock;
+  return (program.*Member)(inputs.tensors);
+}
 
-  nb::list run(const nb::tuple &arguments, nb::handle framework) {
-    nb::handle first =
-        arguments.empty() ? nb::none() : nb::handle(arguments[0]);
-    Allocator allocator{Views(framework), first};
-    check(
-        call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
-          void *stream =
-              count ? getStream(first, tensors[0].device, framework) : nullptr;
-          nb::gil_scoped_release unlock;
-          BmmError *error = bmmProgramRun(program.get(), tensors, count, stream,
-                                          Allocator::allocate, &allocator);
-          if (allocator.exception) {
-            bmmErrorDestroy(error);
-            std::rethrow_exception(allocator.exception);
-          }
-          return error;
-        }));
-    return allocator.results;
-  }
+/// The shape, and DLPack's type code and bits, of a dense tensor.
+using TensorType = std::tuple<std::vector<int64_t>, uint8_t, uint8_t>;
 
-  void prepare(const nb::tuple &arguments, nb::handle framework) {
-    check(
-        call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
-          nb::gil_scoped_release unlock;
-          return bmmProgramPrepare(program.get(), tensors, count);
-        }));
-  }
+/// Compiles a custom call, and returns the bytes of its workspace.
+static size_t prepareXlaCall(const bmm::xla::Attributes &attributes,
+                             std::vector<TensorType> types,
+                             std::optional<int> gpu) {
+  Program::Arguments arguments;
+  for (auto &[shape, code, bits] : types)
+    arguments.push_back({nullptr,
+                         {gpu ? kDLCUDA : kDLCPU, gpu.value_or(0)},
+                         int32_t(shape.size()),
+                         {code, bits, 1},
+                         shape.data(),
+                         /*strides=*/nullptr,
+                         /*byte_offset=*/0});
+  nb::gil_scoped_release unlock;
+  return bmm::xla::getProgram(attributes).getWorkspaceSize(arguments);
+}
 
-  std::string describe(const nb::tuple &arguments, nb::handle framework) {
-    std::string json;
-    auto receive = [](void *context, const char *text, size_t size) {
-      static_cast<std::string *>(context)->assign(text, size);
-    };
-    check(
-        call(arguments, framework, [&](const DLTensor *tensors, size_t count) {
-          return bmmProgramDescribe(program.get(), tensors, count, receive,
-                                    &json);
-        }));
-    return json;
-  }
+template <void (*Describe)(BmmStringCallback, void *)>
+static std::string describe() {
+  std::string json;
+  Describe(bmm::assignString, &json);
+  return json;
+}
 
-private:
-  explicit Program(BmmProgram *raw) : program(raw, bmmProgramDestroy) {}
-
-  template <typename Function>
-  static BmmError *call(const nb::tuple &arguments, nb::handle framework,
-                        Function function) {
-    Views views(framework);
-    views.addArguments(arguments);
-    return function(views.tensors.data(), views.tensors.size());
-  }
-
-  static void *getStream(nb::handle tensor, DLDevice device,
-                         nb::handle framework) {
-    void *stream = nullptr;
-    if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged)
-      return stream;
-    const DLPackExchangeAPI *api = findExchange(tensor);
-    if (!api)
-      return PyLong_AsVoidPtr(framework.attr("stream")(tensor).ptr());
-    if (api->current_work_stream(device.device_type, device.device_id, &stream))
-      throw nb::python_error();
-    return stream;
-  }
-
-  std::shared_ptr<BmmProgram> program;
-};
-
-} // namespace
+static std::string_view view(const nb::bytes &bytes) {
+  return {bytes.c_str(), bytes.size()};
+}
 
 NB_MODULE(_native, module) {
   // Programs that a framework's caches hold at exit are no leak worth a
   // warning.
   nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
   module.attr("version") = bmmGetVersion();
   module.def("add_assembler", bmmAddAssembler, "path"_a);
   module.def("counts", [] {
@@ -225,11 +203,35 @@ NB_MODULE(_native, module) {
         {"generated_calls", bmmGetCount(BMM_GENERATED_CALLS)},
         {"cublas_calls", bmmGetCount(BMM_CUBLAS_CALLS)}};
   });
+  module.def("describe_system", describe<bmmSystemDescribe>);
+  module.def("describe_cache", describe<bmmCacheDescribe>);
+  module.def(
+      "prune_cache", [](uint64_t bytes) { bmm::check(bmmCachePrune(bytes)); },
+      "max_bytes"_a);
+
+  module.def("xla_handlers", [] {
+    return std::map<std::string, nb::capsule>{
+        {"cpu", nb::capsule(reinterpret_cast<void *>(bmm::xla::runOnCpu))},
+        {"CUDA", nb::capsule(reinterpret_cast<void *>(bmm::xla::runOnCuda))}};
+  });
+  module.def("prepare_xla_call", prepareXlaCall, "attributes"_a, "types"_a,
+             "gpu"_a.none());
+
   nb::class_<Program>(module, "Program")
-      .def_static("compile", &Program::compile, "source"_a, "name"_a,
-                  "options"_a)
-      .def_static("load", &Program::load, "artifact"_a)
-      .def("run", &Program::run, "arguments"_a, "framework"_a)
-      .def("prepare", &Program::prepare, "arguments"_a, "framework"_a)
-      .def("describe", &Program::describe, "arguments"_a, "framework"_a);
+      .def_static(
+          "compile",
+          [](const nb::bytes &source, const std::string &name,
+             const std::map<std::string, std::string> &options) {
+            return Program::compile(view(source),
+                                    {options.begin(), options.end()}, name);
+          },
+          "source"_a, "name"_a, "options"_a)
+      .def_static(
+          "load",
+          [](const nb::bytes &bytes) { return Program::load(view(bytes)); },
+          "artifact"_a)
+      .def("run", run, "arguments"_a, "framework"_a)
+      .def("prepare", inspect<&Program::prepare>, "arguments"_a, "framework"_a)
+      .def("describe", inspect<&Program::describe>, "arguments"_a,
+           "framework"_a);
 }

@@ -58,6 +58,10 @@ static Tensor fromFortranOrder(const Tensor &stored) {
 Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
   if (!bytes.consume_front(kMagic))
     return fail(BMM_INVALID_ARGUMENT, "not a .npy file");
+  if (!bytes.empty() && (bytes[0] < 1 || bytes[0] > 3))
+    return fail(BMM_INVALID_ARGUMENT,
+                "it has format version {0}; versions 1 to 3 can be read",
+                int(uint8_t(bytes[0])));
   size_t start = bytes.starts_with("\x01") ? 4 : 6;
   size_t length = bytes.size() < start ? 0
                   : start == 4 ? support::endian::read16le(bytes.data() + 2)
@@ -71,7 +75,7 @@ Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
   });
   std::optional<SmallVector<int64_t>> shape =
       parseShape(findValue(header, "shape"));
-  if (descr.size() < 3 || !shape)
+  if (descr.size() < 2 || !shape)
     return fail(BMM_INVALID_ARGUMENT, "the header is malformed");
 
   mlir::Type stored = getStoredType(element);
@@ -82,9 +86,14 @@ Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
     return fail(BMM_INVALID_ARGUMENT, "it holds '{0}', but {1} needs '<{2}'",
                 descr, element, getTypeCode(stored));
   size_t width = mlir::bmm::getByteWidth(stored);
-  uint64_t needed = width;
+  // An empty array has strides too, and they must not overflow either.
+  uint64_t span = width;
   for (uint64_t size : *shape)
-    needed = SaturatingMultiply(needed, size);
+    span = SaturatingMultiply(span, std::max<uint64_t>(size, 1));
+  constexpr size_t kNumPysMaxRank = 64;
+  if (span > INT64_MAX || shape->size() > kNumPysMaxRank)
+    return fail(BMM_INVALID_ARGUMENT, "its shape is too large");
+  uint64_t needed = is_contained(*shape, 0) ? 0 : span;
   if (data.size() < needed)
     return fail(
         BMM_INVALID_ARGUMENT,

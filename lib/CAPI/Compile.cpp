@@ -1,0 +1,80 @@
+//===- Compile.cpp - The part of the C API that needs the compiler --------===//
+
+#include "lib/CAPI/Handles.h"
+#include "lib/Cache/DiskCache.h"
+#include "lib/Compiler/Assembler.h"
+#include "lib/Compiler/Jit.h"
+#include "lib/Runtime/Artifact.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace bmmjit;
+using namespace llvm;
+
+void bmmAddAssembler(const char *path) { addAssembler(path); }
+
+BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
+                            const BmmOption *options, size_t numOptions,
+                            BmmProgram **program) {
+  Source source{std::string(text, size), name ? name : "<source>"};
+  for (const BmmOption &option : ArrayRef(options, numOptions))
+    if (Error error = source.options.set(option.name, option.value))
+      return report(std::move(error), program);
+  return report(createJitProgram(std::move(source)), program);
+}
+
+static void send(json::Object object, BmmStringCallback receive,
+                 void *context) {
+  std::string text = formatv("{0}", json::Value(std::move(object)));
+  receive(context, text.data(), text.size());
+}
+
+void bmmCacheDescribe(BmmStringCallback receive, void *context) {
+  DiskCache cache(DiskCache::getDefaultFolder());
+  DiskCache::Usage usage = cache.getUsage();
+  send(json::Object{{"folder", json::fixUTF8(cache.getFolder())},
+                    {"usable", cache.isUsable()},
+                    {"entries", usage.entries},
+                    {"bytes", usage.bytes},
+                    {"limit", DiskCache::getDefaultLimit()}},
+       receive, context);
+}
+
+BmmError *bmmCachePrune(uint64_t maxBytes) {
+  return report(DiskCache(DiskCache::getDefaultFolder()).prune(maxBytes));
+}
+
+/// Adds the driver and its GPUs, or else why there are none.
+static void describeCuda(json::Object &system) {
+  json::Array gpus;
+  for (int ordinal = 0, count = 1; ordinal < count; ++ordinal) {
+    Expected<const cuda::Device *> gpu = cuda::Device::find({kDLCUDA, ordinal});
+    if (!gpu) {
+      system["cuda_error"] = json::fixUTF8(toString(gpu.takeError()));
+      continue;
+    }
+    const cuda::Driver &driver = (*gpu)->driver;
+    driver.deviceGetCount(&count);
+    system["driver"] =
+        formatv("{0}.{1}", driver.version / 1000, driver.version % 1000 / 10);
+    gpus.push_back(json::Object{{"ordinal", ordinal},
+                                {"name", (*gpu)->name},
+                                {"target", (*gpu)->getArchitecture()},
+                                {"cores", (*gpu)->cores}});
+  }
+  system["gpus"] = std::move(gpus);
+}
+
+void bmmSystemDescribe(BmmStringCallback receive, void *context) {
+  json::Array assemblers;
+  Assemblers found;
+  for (const std::string &path : found.getPrograms())
+    assemblers.push_back(json::fixUTF8(path));
+  json::Object system{{"llvm", LLVM_VERSION_STRING},
+                      {"artifact_version", kArtifactVersion},
+                      {"cpu", sys::getHostCPUName()},
+                      {"cpu_features", getHostFeatures()},
+                      {"assemblers", std::move(assemblers)}};
+  describeCuda(system);
+  send(std::move(system), receive, context);
+}
