@@ -1,0 +1,294 @@
+"""bmm_jit.jax.jit against jax.jit."""
+
+import os
+
+# JAX would otherwise take most of the GPU's memory, which the other tests need.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import bmm_jit
+import bmm_jit.jax
+
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture(autouse=True)
+def on_device(device):
+    with jax.default_device(jax.devices(device)[0]), jax.default_matmul_precision("highest"):
+        yield
+
+
+def integers(*shapes, dtype=jnp.float32):
+    """Small integers, whose sums are exact."""
+    random = np.random.default_rng(0)
+    return [jnp.asarray(random.integers(-2, 3, shape), dtype) for shape in shapes]
+
+
+def assert_same(got, expected, tolerance=0):
+    assert jax.tree.structure(got) == jax.tree.structure(expected)
+    for x, y in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        assert (x.dtype, x.shape) == (y.dtype, y.shape)
+        x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
+        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
+
+
+def check(function, *arguments, transform=lambda f: f, tolerance=0, left_to_xla=0):
+    """Compares with JAX, and returns the StableHLO, which keeps `left_to_xla` products."""
+    ours = jax.jit(transform(bmm_jit.jax.jit(function)))
+    assert_same(ours(*arguments), jax.jit(transform(function))(*arguments), tolerance)
+    text = ours.lower(*arguments).as_text()
+    assert text.count("stablehlo.dot_general") == left_to_xla, text
+    return text
+
+
+def layer(x, w, bias):
+    return jax.nn.relu(x @ w + bias)
+
+
+def mlp(x, w, bias, v):
+    return jnp.sum(layer(x, w, bias) @ v)
+
+
+LAYER = ((24, 40), (40, 16), (16,))
+MLP = (*LAYER, (16, 8))
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.float16, jnp.bfloat16])
+def test_a_layer_is_one_kernel(dtype, counted):
+    arguments = integers((128, 64), (64, 256), (256,), dtype=dtype)
+    assert_same(bmm_jit.jax.jit(layer)(*arguments), jax.jit(layer)(*arguments))
+    assert counted()["generated_calls"] == 1
+    assert "stablehlo.maximum" not in check(layer, *arguments)
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        *("k,k->", "mk,k->m", "k,kn->n", "mk,nk->nm", "km,kn->mn", "bmk,kn->bmn"),
+        *("bmk,bnk->bmn", "mbk,nkb->nbm", "bmhk,bnhk->bhmn", "mkh,hkn->mn", "bmk,hkn->hbnm"),
+    ],
+)
+def test_dimension_numbers(equation):
+    sizes = {"b": 3, "h": 2, "m": 5, "n": 9, "k": 17}
+    shapes = [[sizes[dim] for dim in term] for term in equation.split("->")[0].split(",")]
+    check(lambda x, y: jnp.einsum(equation, x, y) * 2, *integers(*shapes))
+
+
+EPILOGUES = {
+    "gelu": jax.nn.gelu,
+    "exact_gelu": lambda y: jax.nn.gelu(y, approximate=False),
+    "silu": jax.nn.silu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "clip": lambda y: jnp.clip(y, -1, 1) + lax.clamp(-0.5, y, 0.25),
+    "where": lambda y: jnp.where((y > 0) & ~(y >= 1) | (y == -1) ^ (y < -2), y, 0),
+    "roots": lambda y: (jnp.sqrt(y), lax.rsqrt(abs(y)), jnp.log(y), jnp.exp(-y)),
+    "powers": lambda y: (y**3, y**-2, jnp.square(y), abs(y) ** 1.5),
+    "steps": lambda y: jnp.floor(y) - jnp.ceil(y) * lax.erf(y),
+    "flags": lambda y: (jnp.isfinite(1 / y), jnp.isnan(y / y), y <= 0, y.astype(bool)),
+    "casts": lambda y: (y / 3).astype(jnp.bfloat16),
+    "views": lambda y: (y.T.reshape(4, -1)[None] + 1, y),
+}
+
+
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_epilogues(name):
+    x, w = integers(*LAYER[:2])
+
+    def function(x, w):
+        return EPILOGUES[name](x @ w)
+
+    check(function, x / 4, w / 4, tolerance=2e-6)
+    compiled = bmm_jit.jax.jit(function).lower(x, w).compile().as_text()
+    assert (compiled.count(" custom-call("), compiled.count(" fusion(")) == (1, 0), compiled
+
+
+def test_erfc_is_accurate_in_its_tail():
+    x = np.append(np.arange(-96, 9 * 16) / 16, [np.inf, -np.inf, np.nan]).astype(np.float32)
+    got = bmm_jit.jax.jit(lambda x: lax.erfc(x[:, None] @ jnp.ones(1)))(x)
+    np.testing.assert_allclose(got, [math.erfc(value) for value in x], rtol=1e-6)
+
+
+def test_other_ops_stay_with_xla():
+    def attention(q, k, v):
+        return jax.nn.softmax(q @ k.T / 8) @ v + jnp.sin(q)
+
+    text = check(attention, *integers((8, 16), (12, 16), (12, 16)), tolerance=2e-6)
+    assert text.count("@bmm_jit_run") == 2
+
+
+def test_products_that_we_lack_stay_with_xla():
+    check(jnp.matmul, *integers((4, 4), (4, 4), dtype=jnp.int32), left_to_xla=1)
+    check(jnp.matmul, *integers((4, 0), (0, 4)), left_to_xla=1)
+
+
+def test_types():
+    x, w = integers(*LAYER[:2], dtype=jnp.bfloat16)
+    check(lambda x, w: jnp.matmul(x, w, preferred_element_type=jnp.float32), x, w)
+    with jax.enable_x64(True):
+        check(layer, *integers(*LAYER, dtype=jnp.float64))
+
+
+TRANSFORMS = {
+    "grad": lambda f: jax.value_and_grad(f, (0, 1, 2, 3)),
+    "grad_of_one": lambda f: jax.grad(f, 1),
+    "jvp": lambda f: lambda *xs: jax.jvp(f, xs, xs),
+    "second_derivative": lambda f: jax.grad(lambda *xs: jnp.sum(jax.grad(f, 1)(*xs)), 3),
+    "jacfwd": lambda f: jax.jacfwd(f, 2),
+    "checkpoint": lambda f: jax.grad(jax.checkpoint(f), 1),
+    "vmap": lambda f: jax.vmap(f, (0, None, None, None)),
+    "vmap_of_weights": lambda f: lambda x, w, b, v: jax.vmap(lambda v: f(x, w, b, v), 1)(v),
+    "vmap_of_grad": lambda f: jax.vmap(jax.grad(f, (0, 2)), (0, None, None, None)),
+    "grad_of_vmap": lambda f: jax.grad(lambda x, *xs: jax.vmap(lambda x: f(x, *xs))(x).sum()),
+    "nested": lambda f: jax.grad(bmm_jit.jax.jit(f)),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_transformations(name):
+    arguments = integers(*MLP)
+    transform = TRANSFORMS[name]
+    assert_same(transform(bmm_jit.jax.jit(mlp))(*arguments), transform(mlp)(*arguments))
+    assert "@bmm_jit_run" in check(mlp, *arguments, transform=transform)
+
+
+def test_a_gradient_computes_no_unused_product():
+    text = check(mlp, *integers(*MLP), transform=lambda f: jax.grad(f, 3))
+    assert text.count("bmm.matmul") == 2
+
+
+def test_custom_derivatives_are_kept():
+    @jax.custom_vjp
+    def odd(x, w):
+        return x @ w
+
+    odd.defvjp(lambda x, w: (x @ w, w), lambda w, g: (3 * g @ w.T, None))
+    check(lambda x, w: odd(x, w).sum(), *integers(*LAYER[:2]), transform=jax.value_and_grad)
+
+
+def test_control_flow():
+    def stack(x, ws):
+        x, _ = lax.scan(jax.checkpoint(lambda x, w: (jax.nn.relu(x @ w), None)), x, ws)
+        return lax.cond(x[0, 0] > 0, lambda: x @ ws[0], lambda: x @ ws[1]).sum()
+
+    def loop(x, ws):
+        return lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, s[1] @ ws[0]), (0, x))
+
+    arguments = integers((4, 8), (2, 8, 8))
+    check(stack, *arguments, transform=lambda f: jax.value_and_grad(f, (0, 1)))
+    check(loop, *arguments)
+
+
+def test_effects_keep_their_order():
+    seen = []
+
+    def noisy(x, w):
+        y = x @ w
+        jax.debug.callback(lambda y: seen.append(("y", y.shape)), y, ordered=True)
+        z = y @ w.T
+        jax.debug.callback(lambda z: seen.append(("z", z.shape)), z, ordered=True)
+        return z.sum()
+
+    check(noisy, *integers(*LAYER[:2]), transform=jax.grad)
+    jax.effects_barrier()
+    assert seen == [("y", (24, 16)), ("z", (24, 40))] * 2
+
+
+def test_named_axes_and_random_keys():
+    def function(x, w):
+        noise = jax.random.bernoulli(jax.random.key(0), 0.5, (16,))
+        return lax.psum(jnp.where(noise, x @ w, 0), "rows")
+
+    transform = lambda f: jax.vmap(f, (0, None), axis_name="rows")  # noqa: E731
+    check(function, *integers(*LAYER[:2]), transform=transform)
+
+
+def test_pytrees_constants_and_static_arguments():
+    x, w, bias = integers(*LAYER)
+
+    @bmm_jit.jax.jit(static_argnames="scale")
+    def function(parameters, scale):
+        return {"y": layer(x, **parameters) * len(scale), "w": parameters["w"], "one": 1.0}
+
+    expected = {"y": layer(x, w, bias) * 3, "w": w, "one": jnp.asarray(1.0)}
+    assert_same(function({"w": w, "bias": bias}, scale="abc"), expected)
+    with jax.disable_jit():
+        assert_same(function({"w": w, "bias": bias}, scale="abc")["y"], expected["y"])
+
+
+@pytest.mark.parametrize("precision", [None, "default", "tensorfloat32", "highest", "F32_F32_F32"])
+def test_precision(precision, device):
+    x, w = integers((128, 128), (128, 128))
+    with jax.default_matmul_precision(precision):
+        text = check(jnp.matmul, x, w)
+        # TF32 keeps 10 bits of a mantissa.
+        exact = bmm_jit.jax.jit(jnp.matmul)(jnp.eye(128) * (1 + 2**-12), w)
+    rounds = device == "cuda" and precision not in ("highest", "F32_F32_F32")
+    assert ("precision<tf32>" in text) == rounds
+    if not rounds:
+        assert_same(exact, w * (1 + 2**-12))
+
+
+def test_an_algorithm_that_we_lack_stays_with_xla():
+    with jax.default_matmul_precision("BF16_BF16_F32_X3"):
+        check(jnp.matmul, *integers(*LAYER[:2]), left_to_xla=1)
+
+
+def test_a_workspace_survives_repeated_calls():
+    """On a GPU XLA replays these calls from a command buffer, with new addresses."""
+
+    def chain(x, w, v):
+        y = jnp.clip(x @ w, -2, 2)
+        for _ in range(4):
+            y = jnp.roll(jnp.clip(jnp.clip(y @ v, -2, 2) @ v, -2, 2), 1)
+        return y
+
+    x, w, v = integers((128, 16384), (16384, 128), (128, 128), dtype=jnp.float16)
+    assert "xi8>" in check(chain, x, w, v)
+    ours, theirs = bmm_jit.jax.jit(chain), jax.jit(chain)
+    inputs = [jnp.roll(x, shift, 0) for shift in range(4)]
+    assert_same([ours(x, w, v) for x in inputs], [theirs(x, w, v) for x in inputs])
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_several_devices():
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), "rows")
+    rows, whole = jax.P("rows"), jax.P()
+    x, *rest = integers(*LAYER)
+
+    def sharded(f):
+        return jax.shard_map(f, mesh=mesh, in_specs=(rows, whole, whole), out_specs=rows)
+
+    check(layer, x, *rest, transform=sharded)
+    check(layer, x, *rest, transform=lambda f: jax.grad(lambda *xs: sharded(f)(*xs).sum(), 1))
+    check(layer, jax.device_put(x, jax.NamedSharding(mesh, rows)), *rest)
+
+
+def test_options():
+    with pytest.raises(bmm_jit.CompileError, match="unknown option 'fast'"):
+        bmm_jit.jax.jit(layer, options={"fast": True})
+    with pytest.raises(bmm_jit.CompileError, match=r"no #bmm\.schedule"):
+        bmm_jit.jax.jit(layer, options={"schedule": "fast"})(*integers(*LAYER))
+    exact = bmm_jit.jax.jit(lambda x: (x @ x + 256) - 256, options={"exact_rounding": True})
+    assert_same(exact(jnp.eye(8, dtype=jnp.bfloat16)), jnp.zeros((8, 8), jnp.bfloat16))
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_lowering_for_another_platform_leaves_all_to_xla():
+    traced = bmm_jit.jax.jit(layer).trace(*integers(*LAYER))
+    assert "bmm_jit_run" not in traced.lower(lowering_platforms=("tpu",)).as_text()
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_lowering_for_an_absent_gpu_says_so():
+    if jax.default_backend() != "cpu":
+        pytest.skip("there is a GPU")
+    traced = bmm_jit.jax.jit(layer).trace(*integers(*LAYER))
+    with pytest.warns(UserWarning, match="leaves these ops to XLA: there is no GPU"):
+        assert "dot_general" in traced.lower(lowering_platforms=("cuda",)).as_text()
