@@ -78,17 +78,57 @@ def test_a_contraction_of_halves(result):
     check_contraction("matmul", "mk,kn->mn", "", False, (np.float16, result))
 
 
-def test_two_dynamic_summed_sizes_are_refused():
-    t = "tensor<?x?xf32>"
-    source = f"""
-        #both = affine_map<(j, k) -> (j, k)>
-        func.func @main(%a: {t}, %b: {t}, %c: tensor<f32>) -> tensor<f32> {{
-          %r = linalg.contract indexing_maps = [#both, #both, affine_map<(j, k) -> ()>]
-              ins(%a, %b : {t}, {t}) outs(%c : tensor<f32>) -> tensor<f32>
-          return %r : tensor<f32>
-        }}"""
-    with pytest.raises(bmm_jit.CompileError, match=r":4:16: error: 'linalg\.contract' op cannot"):
-        bmm_jit.compile(source)
+def test_dynamic_summed_sizes_must_agree_one_by_one():
+    t = "tensor<?x?x?xf32>"
+    with pytest.raises(bmm_jit.CompileError, match=r"'linalg\.batch_reduce_matmul' op cannot"):
+        bmm_jit.compile(f"""
+        func.func @main(%a: {t}, %b: {t}, %c: tensor<4x4xf32>) -> tensor<4x4xf32> {{
+          %r = linalg.batch_reduce_matmul ins(%a, %b : {t}, {t})
+              outs(%c : tensor<4x4xf32>) -> tensor<4x4xf32>
+          return %r : tensor<4x4xf32>
+        }}""")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("dims", [(0,), (2,), (0, 2), (0, 1, 2)])
+@pytest.mark.parametrize("op", ["add", "maximum", "minimum"])
+def test_reductions(op, dims, dtype, dynamic):
+    (x,) = draw((2, 5, 3), dtype=dtype)
+    x[1, 1, 1] = np.nan if len(dims) < 3 else 9
+    function = getattr(np, op)
+    reduced = function.reduce(x, dims)
+    (init,) = draw(reduced.shape, dtype=dtype)
+    body = f"""%r = linalg.reduce {{ arith.{op}f }} ins(%0 : !t0) outs(%1 : !t1)
+        dimensions = {list(dims)}"""
+    check(body, [x, init], np.asarray(function(reduced, init)), dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_reduction_of_computed_terms(dynamic):
+    x, mean, init = draw((5, 7, 3), (5,), (3, 5))
+    body = """%r = linalg.generic {
+          indexing_maps = [affine_map<(i, j, k) -> (i, j, k)>, affine_map<(i, j, k) -> (i)>,
+                           affine_map<(i, j, k) -> (k, i)>],
+          iterator_types = ["parallel", "reduction", "parallel"]}
+          ins(%0, %1 : !t0, !t1) outs(%2 : !t2) {
+        ^bb0(%x: f32, %mean: f32, %out: f32):
+          %offset = arith.subf %x, %mean : f32
+          %square = arith.mulf %offset, %offset : f32
+          %sum = arith.addf %out, %square : f32
+          linalg.yield %sum : f32
+        } -> !r"""
+    check(body, [x, mean, init], ((x - mean[:, None, None]) ** 2).sum(1).T + init, dynamic)
+
+
+def test_halves_are_summed_in_f32():
+    body = """%r = linalg.reduce ins(%0 : !t0) outs(%1 : !t1) dimensions = [0]
+        (%x: f16, %out: f32) {
+          %wide = arith.extf %x : f16 to f32
+          %sum = arith.addf %wide, %out : f32
+          linalg.yield %sum : f32
+        }"""
+    check(body, [np.ones(5001, np.float16), np.ones((), np.float32)], np.array(5002, np.float32))
 
 
 ELEMENTWISE = {

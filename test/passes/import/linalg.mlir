@@ -61,3 +61,14 @@ func.func @reshapes(%x: tensor<?x3x4xf32>) -> tensor<?x4xf32> {
   %0 = tensor.collapse_shape %x [[0, 1], [2]] : tensor<?x3x4xf32> into tensor<?x4xf32>
   return %0 : tensor<?x4xf32>
 }
+
+// A neutral start is dropped, and the summed dimensions become one.
+// CHECK-LABEL: @maximum
+// CHECK: %[[ROWS:.*]] = bmm.reshape {{.*}} -> tensor<3x8xf32>
+// CHECK-NEXT: %[[MAX:.*]] = bmm.reduce max %[[ROWS]] [1]
+// CHECK-NEXT: return %[[MAX]]
+func.func @maximum(%x: tensor<2x3x4xf32>) -> tensor<3xf32> {
+  %lowest = arith.constant dense<0xFF800000> : tensor<3xf32>
+  %0 = linalg.reduce { arith.maximumf } ins(%x : tensor<2x3x4xf32>) outs(%lowest : tensor<3xf32>) dimensions = [0, 2]
+  return %0 : tensor<3xf32>
+}

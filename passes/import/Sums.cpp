@@ -1,0 +1,238 @@
+//===- Sums.cpp - Importing contractions and reductions -------------------===//
+
+#include "passes/import/Structured.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::importing;
+using linalg::LinalgOp;
+
+/// `tensor` with `count` dimensions, from `first` on, merged into one.
+static Value mergeDims(ImplicitLocOpBuilder &builder, Value tensor,
+                       size_t first, size_t count) {
+  if (count == 1)
+    return tensor;
+  SmallVector<OpFoldResult> shape =
+      tensor::getMixedSizes(builder, builder.getLoc(), tensor);
+  shape[first] = multiply(builder, ArrayRef(shape).slice(first, count));
+  shape.erase(&shape[first] + 1, &shape[first] + count);
+  return ReshapeOp::create(builder, tensor, shape);
+}
+
+/// Whether combining with any element of `tensor` is known to change nothing.
+static bool isNeutral(Value tensor, Combiner combiner) {
+  if (auto broadcast = tensor.getDefiningOp<BroadcastOp>())
+    return isNeutral(broadcast.getInput(), combiner);
+  if (auto pointwise = tensor.getDefiningOp<PointwiseOp>())
+    tensor = pointwise.getBody()->getTerminator()->getOperand(0);
+  return matchPattern(tensor, combiner == Combiner::Add   ? m_AnyZeroFloat()
+                              : combiner == Combiner::Max ? m_NegInfFloat()
+                                                          : m_PosInfFloat());
+}
+
+/// Combines `init` with what `compute` builds for an element type, and rounds
+/// once.
+static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
+                        Combiner combiner, function_ref<Value(Type)> compute) {
+  Type element = getTensorType(init).getElementType();
+  if (isNeutral(init, combiner))
+    return compute(element);
+  Type wide = getSumType(element);
+  auto combine = [&](Block::BlockArgListType args) -> Value {
+    Value start = args[1];
+    if (wide != element)
+      start = arith::ExtFOp::create(builder, wide, start);
+    Value total = arith::getReductionOp(
+        combiner == Combiner::Add   ? arith::AtomicRMWKind::addf
+        : combiner == Combiner::Max ? arith::AtomicRMWKind::maximumf
+                                    : arith::AtomicRMWKind::minimumf,
+        builder, builder.getLoc(), args[0], start);
+    if (wide == element)
+      return total;
+    return arith::TruncFOp::create(builder, element, total);
+  };
+  return createPointwise(builder, init.getType(), {compute(wide), init},
+                         combine);
+}
+
+//===----------------------------------------------------------------------===//
+// Contractions
+//===----------------------------------------------------------------------===//
+
+/// Whether the region of `op` is `out + lhs * rhs`, with at most a widening of
+/// the factors.
+static bool multipliesAndAdds(LinalgOp op) {
+  Block *body = op.getBlock();
+  auto add =
+      body->getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
+  if (!add || !llvm::is_contained(add->getOperands(), body->getArgument(2)))
+    return false;
+  auto mul = add->getOperand(add.getLhs() == body->getArgument(2))
+                 .getDefiningOp<arith::MulFOp>();
+  if (!mul)
+    return false;
+  auto source = [](Value factor) {
+    auto widening = factor.getDefiningOp<arith::ExtFOp>();
+    return widening ? widening.getIn() : factor;
+  };
+  Value factors[] = {source(mul.getLhs()), source(mul.getRhs())};
+  return llvm::is_contained(factors, body->getArgument(0)) &&
+         llvm::is_contained(factors, body->getArgument(1));
+}
+
+bool importing::isImportableContraction(LinalgOp op) {
+  if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
+      !op.getNumReductionLoops() || op.getBlock()->getNumArguments() != 3 ||
+      !multipliesAndAdds(op))
+    return false;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  for (auto [operand, map] : llvm::zip(op->getOperands(), maps))
+    if (!isImportable(operand, map))
+      return false;
+  unsigned dynamicSums = 0;
+  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
+    bool summed = iterator == utils::IteratorType::reduction;
+    if (summed == maps[2].isFunctionOfDim(loop))
+      return false;
+    if (!summed)
+      continue;
+    SmallVector<std::pair<Value, unsigned>> dims;
+    op.mapIterationSpaceDimToAllOperandDims(loop, dims);
+    if (dims.size() != 2)
+      return false;
+    dynamicSums += llvm::any_of(dims, [](auto dim) {
+      return getTensorType(dim.first).isDynamicDim(dim.second);
+    });
+  }
+  // A call checks only the product of the summed sizes, which is enough as long
+  // as one at most is unknown.
+  if (dynamicSums > 1)
+    return false;
+  auto element = [&](unsigned i) {
+    return op.getBlock()->getArgument(i).getType();
+  };
+  return maps[2].isProjectedPermutation() && element(0) == element(1) &&
+         (element(2) == element(0) || element(2) == getSumType(element(0)));
+}
+
+Value importing::importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  Value init = op->getOperand(2);
+  RankedTensorType type = getTensorType(init);
+
+  // M and N are the innermost loops that only one factor follows. Where there
+  // is none, a loop that nothing follows stands in, and gets size 1.
+  SmallVector<unsigned> resultLoops = getLoops(maps[2]), batch = resultLoops,
+                        ks;
+  op.getReductionDims(ks);
+  llvm::erase_if(batch, [&](unsigned loop) {
+    return !maps[0].isFunctionOfDim(loop) && !maps[1].isFunctionOfDim(loop);
+  });
+  bool repeats = batch.size() < resultLoops.size();
+  auto takeLoopNotIn = [&](AffineMap other, unsigned spare) {
+    for (unsigned &loop : llvm::reverse(batch))
+      if (!other.isFunctionOfDim(loop)) {
+        unsigned found = loop;
+        batch.erase(&loop);
+        return found;
+      }
+    return spare;
+  };
+  unsigned m = takeLoopNotIn(maps[1], op.getNumLoops());
+  unsigned n = takeLoopNotIn(maps[0], op.getNumLoops() + 1);
+  auto withBatch = [&](ArrayRef<unsigned> rows, ArrayRef<unsigned> columns) {
+    return llvm::to_vector(llvm::concat<const unsigned>(batch, rows, columns));
+  };
+  // The summed loops together are K.
+  size_t matrixRank = ks.size() + 1;
+  Value lhs = alignTo(builder, op->getOperand(0), maps[0],
+                      dropImplied(withBatch(m, ks), maps[0], matrixRank));
+  Value rhs = alignTo(builder, op->getOperand(1), maps[1],
+                      dropImplied(withBatch(ks, n), maps[1], matrixRank));
+  lhs = mergeDims(builder, lhs, getTensorType(lhs).getRank() - ks.size(),
+                  ks.size());
+  rhs = mergeDims(builder, rhs, getTensorType(rhs).getRank() - matrixRank,
+                  ks.size());
+
+  SmallVector<unsigned> productLoops = withBatch(m, n);
+  SmallVector<int64_t> shape;
+  SmallVector<AffineExpr> indices;
+  for (unsigned loop : productLoops) {
+    AffineExpr index = builder.getAffineDimExpr(loop);
+    std::optional<unsigned> dim = maps[2].getResultPosition(index);
+    shape.push_back(dim ? type.getDimSize(*dim) : 1);
+    indices.push_back(dim ? index : builder.getAffineConstantExpr(0));
+  }
+  auto map = AffineMap::get(op.getNumLoops(), 0, indices, builder.getContext());
+  return accumulate(builder, init, Combiner::Add, [&](Type element) {
+    Value product = createMatmul(builder, builder.getLoc(),
+                                 type.clone(shape, element), lhs, rhs);
+    product = alignTo(builder, product, map, resultLoops);
+    if (!repeats)
+      return product;
+    return broadcastLike(builder, product,
+                         llvm::to_vector(llvm::seq(type.getRank())), init);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Reductions
+//===----------------------------------------------------------------------===//
+
+/// For a region that is `out = combine(out, term)`: the combiner and the term.
+static std::optional<std::pair<Combiner, Value>> matchReduction(LinalgOp op) {
+  Value out = op.getRegionOutputArgs().front();
+  Operation *last =
+      op.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
+  if (!out.hasOneUse() || *out.user_begin() != last ||
+      !isa<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp>(last))
+    return std::nullopt;
+  return std::pair(isa<arith::AddFOp>(last)       ? Combiner::Add
+                   : isa<arith::MaximumFOp>(last) ? Combiner::Max
+                                                  : Combiner::Min,
+                   last->getOperand(last->getOperand(0) == out));
+}
+
+bool importing::isImportableReduction(LinalgOp op) {
+  if (op.getNumDpsInits() != 1 || !op.getNumReductionLoops() ||
+      !hasImportableParts(op) || !matchReduction(op))
+    return false;
+  AffineMap result = op.getIndexingMapsArray().back();
+  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray()))
+    if ((iterator == utils::IteratorType::parallel) !=
+        result.isFunctionOfDim(loop))
+      return false;
+  // The terms may be stored, so an input that the region reads must be as large
+  // as they are. It also gives the size of every loop.
+  return result.isProjectedPermutation() &&
+         llvm::none_of(op.getBlock()->without_terminator(),
+                       [](Operation &inner) { return inner.use_empty(); }) &&
+         llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+           return op.payloadUsesValueFromOperand(input) &&
+                  op.getMatchingIndexingMap(input).isPermutation();
+         });
+}
+
+Value importing::importReduction(ImplicitLocOpBuilder &builder, LinalgOp op) {
+  auto [combiner, term] = *matchReduction(op);
+  Value init = op.getDpsInits().front();
+  RankedTensorType type = getTensorType(init);
+  SmallVector<unsigned> loops = getLoops(op.getIndexingMapsArray().back());
+  op.getReductionDims(loops);
+
+  // A reduction widens 16-bit terms itself.
+  if (auto widening = term.getDefiningOp<arith::ExtFOp>())
+    if (getSumType(widening.getIn().getType()) == term.getType())
+      term = widening.getIn();
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  Value terms = tabulate(
+      builder, op, term, loops,
+      llvm::map_to_vector(loops, [&](unsigned loop) { return ranges[loop]; }));
+  terms = mergeDims(builder, terms, type.getRank(), op.getNumReductionLoops());
+  return accumulate(builder, init, combiner, [&](Type element) -> Value {
+    return ReduceOp::create(builder, type.clone(element), combiner, terms,
+                            type.getRank());
+  });
+}
