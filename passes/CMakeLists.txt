@@ -6,7 +6,8 @@ add_bmm_library(BMMPasses
   SOURCES
     analysis/Problem.cpp analysis/Shapes.cpp
     fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp fuse/Terms.cpp
-    import/LinalgToBMM.cpp
+    import/Elementwise.cpp import/LinalgToBMM.cpp import/Operands.cpp
+    import/Sums.cpp
     lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Kernel.cpp
     lower/Lower.cpp lower/Memory.cpp lower/Transcendentals.cpp
     lower/cpu/CpuKernel.cpp

@@ -6,13 +6,14 @@ include "mlir/Pass/PassBase.td"
 def ConvertLinalgToBMM : Pass<"convert-linalg-to-bmm"> {
   let summary = "Import linalg ops on tensors";
   let description = [{
-    Converts linalg's contractions with one summed loop (`matmul`,
-    `batch_matmul`, `matvec`, `dot`, `contract`, with any `indexing_maps`), its
-    all-parallel ops (`generic`, `elementwise`, `map`, `fill`, `transpose`,
-    `broadcast` and the named pointwise ops), splat constants, and `tensor.expand_shape`,
-    `collapse_shape` and `cast`. A contraction's `outs` is added to the sum
-    before it is rounded, unless it is known to be zero. Any other op is left as
-    it is.
+    Converts linalg's contractions (`matmul`, `batch_matmul`, `matvec`, `dot`,
+    `contract` and the like, with any `indexing_maps`), its reductions by `addf`,
+    `maximumf` or `minimumf`, its all-parallel ops (`generic`, `elementwise`,
+    `map`, `fill`, `transpose`, `broadcast` and the named pointwise ops), splat
+    constants, and `tensor.expand_shape`, `collapse_shape`, `reshape` and `cast`.
+    Of a contraction's summed loops, one at most may be dynamic. `outs` joins a
+    sum before it is rounded, unless it is known to be zero. Any other op is left
+    as it is.
   }];
   let dependentDialects = ["BMMDialect"];
 }
