@@ -60,7 +60,8 @@ BMM_API void bmmErrorDestroy(BmmError *error);
 
 typedef struct BmmProgram BmmProgram;
 
-/** The names are "entry", "exact_rounding", "schedule" and "target". */
+/** The names are "autotune", "entry", "exact_rounding", "matmul", "schedule",
+ * "split_precision" and "target". A flag's value is "true" or "false". */
 typedef struct {
   const char *name;
   const char *value;

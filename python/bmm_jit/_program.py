@@ -50,9 +50,12 @@ def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object
     of sizes, strides, alignment and device. `name` is the file name that errors show.
 
     Options:
+        autotune: on a GPU, time the best few schedules, and keep the fastest.
         entry: the function to compile; by default the only public one, or `main`.
         exact_rounding: round after every 16-bit op, as eager PyTorch does.
+        matmul: `auto`, `generated` or `cublas`: who runs products on a GPU.
         schedule: a `#bmm.schedule<...>` to use for every product.
+        split_precision: allow f32 factors to be rounded to the sum of two bf16 values.
         target: `cpu`, `sm_90a` or `sm_NN`; by default that of the arguments' device.
     """
     if not isinstance(mlir_text, str | bytes):

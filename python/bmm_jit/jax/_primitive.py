@@ -113,7 +113,7 @@ def _batch(
 ) -> tuple[list[Any], list[int | None]]:
     batched = find_dependents(jaxpr, [axis is not None for axis in axes])
     out_axes = [0 if flag else None for flag in batched]
-    function = jax.vmap(lambda *xs: tuple(_evaluate(jaxpr, xs)), tuple(axes), tuple(out_axes))
+    function: Any = jax.vmap(lambda *xs: tuple(_evaluate(jaxpr, xs)), tuple(axes), tuple(out_axes))
     return list(_bind(lambda: function(*operands), options)), out_axes
 
 
