@@ -39,6 +39,14 @@ struct Flags {
       cl::desc("A #bmm.schedule<...> to use for every product")};
   cl::opt<bool> exactRounding{"exact-rounding", ours,
                               cl::desc("Round after every 16-bit op")};
+  cl::opt<bool> splitPrecision{
+      "split-precision", ours,
+      cl::desc("Allow f32 factors to be rounded to two bf16 values")};
+  cl::opt<std::string> matmul{
+      "matmul", ours, cl::value_desc("auto|generated|cublas"),
+      cl::desc("Who runs products on a GPU; --emit always generates them")};
+  cl::opt<bool> autotune{"autotune", ours,
+                         cl::desc("Time the best few schedules on the GPU")};
   cl::opt<Emit> emit{
       "emit", ours, cl::init(Emit::Nothing),
       cl::desc("Write code, and run nothing"),
@@ -284,8 +292,16 @@ static Error execute(const Flags &flags, const Source &source,
 }
 
 static Error run(const Flags &flags) {
-  Source source{
-      "", flags.file, {flags.entry, "", flags.schedule, flags.exactRounding}};
+  Source source{"",
+                flags.file,
+                {.entry = flags.entry,
+                 .schedule = flags.schedule,
+                 .exactRounding = flags.exactRounding,
+                 .splitPrecision = flags.splitPrecision,
+                 .autotune = flags.autotune}};
+  if (!flags.matmul.empty())
+    if (Error error = source.options.set("matmul", flags.matmul))
+      return error;
   if (Error error = readFile(flags.file).moveInto(source.text))
     return error;
   std::vector<std::string> targets(flags.targets.begin(), flags.targets.end());
