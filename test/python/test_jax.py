@@ -6,6 +6,8 @@ import os
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import math
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -292,3 +294,16 @@ def test_lowering_for_an_absent_gpu_says_so():
     traced = bmm_jit.jax.jit(layer).trace(*integers(*LAYER))
     with pytest.warns(UserWarning, match="leaves these ops to XLA: there is no GPU"):
         assert "dot_general" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_an_exported_program_runs_in_another_process(tmp_path):
+    safe = [jax.export.DisabledSafetyCheck.custom_call("bmm_jit_run")]
+    export = jax.export.export(bmm_jit.jax.jit(layer), platforms=["cpu"], disabled_checks=safe)
+    (tmp_path / "layer").write_bytes(export(*integers(*LAYER)).serialize())
+    job = f"""if True:
+        import jax, bmm_jit.jax
+        layer = jax.export.deserialize(open("layer", "rb").read())
+        print(layer.call(*map(jax.numpy.ones, {LAYER})).min(), bmm_jit.stats()["generated_calls"])"""
+    where = {"cwd": tmp_path, "env": {**os.environ, "JAX_PLATFORMS": "cpu"}}
+    assert subprocess.check_output([sys.executable, "-c", job], **where) == b"41.0 1\n"

@@ -24,7 +24,8 @@ def run(*command, **keywords):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    flags = ("--no-build-isolation", "--no-deps", "--no-index", "--config-settings=build-dir=build")
+    settings = ("-Cbuild-dir=build", "-Ccmake.build-type=")  # The folder's own type stays.
+    flags = ("--no-build-isolation", "--no-deps", "--no-index", *settings)
     run(sys.executable, "-m", "pip", "wheel", *flags, "-w", folder, ROOT)
     return next(folder.glob("bmm_jit-*.whl"))
 
