@@ -304,6 +304,7 @@ def test_an_exported_program_runs_in_another_process(tmp_path):
     job = f"""if True:
         import jax, bmm_jit.jax
         layer = jax.export.deserialize(open("layer", "rb").read())
-        print(layer.call(*map(jax.numpy.ones, {LAYER})).min(), bmm_jit.stats()["generated_calls"])"""
+        least = float(layer.call(*map(jax.numpy.ones, {LAYER})).min())
+        print(least, bmm_jit.stats()["generated_calls"])"""
     where = {"cwd": tmp_path, "env": {**os.environ, "JAX_PLATFORMS": "cpu"}}
     assert subprocess.check_output([sys.executable, "-c", job], **where) == b"41.0 1\n"
