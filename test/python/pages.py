@@ -11,7 +11,6 @@ Other blocks are not run. A comment on the line before a block changes that:
     <!-- from PATH -->    it must be an excerpt of that file, which another test builds
 """
 
-import doctest
 import re
 import subprocess
 import sys
@@ -44,6 +43,12 @@ def read_examples(page):
     ]
 
 
+def matches(expected, output):
+    """Whether they are alike but for white space, with any text for each `...`."""
+    parts = [re.escape(" ".join(part.split())) for part in expected.split("...")]
+    return re.fullmatch(".*?".join(parts), " ".join(output.split()))
+
+
 def run_console(text):
     for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, expected = re.split(r"(?<!\\)\n", step, maxsplit=1)
@@ -53,9 +58,8 @@ def run_console(text):
             text=True,
             check=False,
         )
-        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         report = f"$ {command}\n{done.stdout}"
-        assert doctest.OutputChecker().check_output(expected, done.stdout, flags), report
+        assert matches(expected, done.stdout), report
         assert (done.returncode != 0) == ("error:" in expected), report
 
 
