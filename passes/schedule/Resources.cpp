@@ -140,7 +140,7 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
         (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
 
-  if (schedule.streamK && mma)
+  if (schedule.streamK && (mma || tiles[0].width * tiles[1].width == 1))
     registers += 16;
   registers += 8 * std::max<int64_t>(0, traits.inputs.size() +
                                             traits.outputs.size() - 3);
