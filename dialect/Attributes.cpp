@@ -42,7 +42,9 @@ raw_ostream &bmm::operator<<(raw_ostream &os, const MNK &triple) {
 }
 
 std::optional<int> bmm::parseTargetName(StringRef name) {
-  if (name == "cpu")
+  if (llvm::is_contained({"cpu", "cpu_avx2", "cpu_avx512", "cpu_avx512_bf16",
+                          "cpu_neon", "cpu_neon_bf16"},
+                         name))
     return 0;
   if (name == "sm_90a")
     return 90;
@@ -77,11 +79,13 @@ ParseResult bmm::parseExtents(AsmParser &parser,
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Family, MNK tile, MNK workers,
                                    int64_t stages, int64_t split, MNK cluster,
-                                   bool, bool, Repack, bool) {
+                                   bool, bool, Repack, bool, MNK block,
+                                   Repack) {
   // The bound keeps every product of a few of these inside 64 bits.
   constexpr int64_t kLimit = 1 << 15;
-  for (int64_t value : {tile.m, tile.n, tile.k, workers.m, workers.n, workers.k,
-                        stages, split, cluster.m, cluster.n, cluster.k})
+  for (int64_t value :
+       {tile.m, tile.n, tile.k, workers.m, workers.n, workers.k, stages, split,
+        cluster.m, cluster.n, cluster.k, block.m, block.n, block.k})
     if (value < 1 || value > kLimit)
       return emitError() << "a schedule's numbers must be from 1 to " << kLimit
                          << ", but one is " << value;

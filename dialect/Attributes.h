@@ -33,6 +33,8 @@ struct Schedule {
   bool swap = false;
   Repack repack = Repack::None;
   bool streamK = false;
+  MNK block;
+  Repack pack = Repack::None;
 
   /// Whether factor 0 (lhs) or 1 (rhs) is copied first.
   bool repacks(unsigned factor) const {
@@ -41,11 +43,12 @@ struct Schedule {
 };
 
 /// The compute capability that a target name stands for (90 for `sm_90a`), 0
-/// for `cpu`, and nothing for a name that is not a target.
+/// for a CPU, and nothing for a name that is not a target.
 std::optional<int> parseTargetName(StringRef name);
 
 constexpr StringLiteral kTargetHint =
-    "the targets are cpu, sm_90a, and sm_NN from sm_60 up";
+    "the targets are cpu, sm_90a, sm_NN from sm_60 up, cpu_avx2, cpu_avx512, "
+    "cpu_avx512_bf16, cpu_neon and cpu_neon_bf16";
 
 /// Prints and parses `[?, 0, 1]`.
 void printExtents(AsmPrinter &printer, ArrayRef<int64_t> extents);

@@ -75,17 +75,22 @@ def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {
     DefaultValuedParameter<"Repack", "Repack::None",
       "factors that are first copied to an aligned layout">:$repack,
     DefaultValuedParameter<"bool", "false",
-      "blocks share the last tiles evenly, by steps along K">:$stream_k);
+      "blocks share the last tiles evenly, by steps along K">:$stream_k,
+    DefaultValuedParameter<"MNK", "MNK{}",
+      "on the CPU, the part of the problem that stays in cache">:$block,
+    DefaultValuedParameter<"Repack", "Repack::None",
+      "on the CPU, factors that each thread copies block by block">:$pack);
   let assemblyFormat = "`<` struct(params) `>`";
   let builders = [AttrBuilder<(ins "const Schedule &":$s), [{
     return $_get($_ctxt, s.family, s.tile, s.workers, s.stages, s.split,
-                 s.cluster, s.pingpong, s.swap, s.repack, s.streamK);
+                 s.cluster, s.pingpong, s.swap, s.repack, s.streamK,
+                 s.block, s.pack);
   }]>];
   let extraClassDeclaration = [{
     Schedule getValue() const {
       return {getFamily(), getTile(), getWorkers(), getStages(), getSplit(),
               getCluster(), getPingpong(), getSwap(), getRepack(),
-              getStreamK()};
+              getStreamK(), getBlock(), getPack()};
     }
   }];
 }
@@ -93,8 +98,8 @@ def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {
 def BMM_TargetAttr : BMM_Attr<"Target", "target"> {
   let summary = "The machine that a module is scheduled for";
   let description = [{
-    It stands on the module as `bmm.target`. The name is `cpu`, `sm_90a` or
-    another `sm_NN`. A figure that is left out takes the value of the
+    It stands on the module as `bmm.target`. The name is `sm_90a`, another
+    `sm_NN`, `cpu`, or one of the [CPU targets](cpu.md#targets). A figure that is left out takes the value of the
     architecture's usual card; the JIT reads all of them off the device.
 
     ```mlir
