@@ -13,6 +13,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "passes/Passes.h"
+#include "passes/schedule/Target.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -27,6 +28,7 @@
 
 using namespace bmmjit;
 using namespace llvm;
+using mlir::bmm::InstructionSet;
 
 static void initializeTargets() {
   static std::once_flag once;
@@ -55,29 +57,40 @@ static StringRef getPtxArchitecture(StringRef target) {
   });
 }
 
+static Triple getTriple(StringRef target) {
+  if (!isCpuTarget(target))
+    return Triple("nvptx64-nvidia-cuda");
+  Triple triple(sys::getProcessTriple());
+  triple.setArchName(InstructionSet::get(target).architecture);
+  return triple;
+}
+
+/// Null for a CPU of another architecture: LLVM's code generator for the host
+/// is the only one that is linked in.
 static std::unique_ptr<TargetMachine> createMachine(StringRef target) {
   initializeTargets();
-  bool cpu = target == "cpu";
-  Triple triple(cpu ? sys::getProcessTriple() : "nvptx64-nvidia-cuda");
+  Triple triple = getTriple(target);
   std::string unused;
-  // The host's features are listed one by one: a virtual machine may lack some
-  // that the CPU's name would imply.
+  const llvm::Target *generator = TargetRegistry::lookupTarget(triple, unused);
+  if (!generator)
+    return nullptr;
+  // A CPU is named by its features alone, so that a binary serves every machine
+  // that has them.
+  bool cpu = isCpuTarget(target);
   StringRef baseline = triple.isX86() ? "x86-64" : "generic";
-  return std::unique_ptr<TargetMachine>(
-      TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple,
-                                cpu ? baseline : getPtxArchitecture(target),
-                                cpu ? getHostFeatures() : "+ptx80",
-                                TargetOptions(), Reloc::PIC_));
+  return std::unique_ptr<TargetMachine>(generator->createTargetMachine(
+      triple, cpu ? baseline : getPtxArchitecture(target),
+      cpu ? InstructionSet::get(target).features : "+ptx80", TargetOptions(),
+      Reloc::PIC_));
 }
 
 /// The lowerings unroll and vectorize, so LLVM only has to tidy up.
-static void optimize(Module &module, TargetMachine &machine) {
+static void optimize(Module &module, TargetMachine *machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager callGraph;
   ModuleAnalysisManager modules;
-  PassBuilder builder(&machine);
+  PassBuilder builder(machine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(callGraph);
   builder.registerFunctionAnalyses(functions);
@@ -118,15 +131,25 @@ static Expected<std::string> lower(const KernelSource &source, CodeForm form,
   if (!module)
     return unit.takeError();
   std::unique_ptr<TargetMachine> machine = createMachine(source.target);
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
-  module->getFunction(source.name)->setDoesNotThrow();
-  optimize(*module, *machine);
+  module->setTargetTriple(getTriple(source.target));
+  if (machine)
+    module->setDataLayout(machine->createDataLayout());
+  Function *function = module->getFunction(source.name);
+  function->setDoesNotThrow();
+  if (isCpuTarget(source.target))
+    function->addFnAttr("target-features",
+                        InstructionSet::get(source.target).features);
+  optimize(*module, machine.get());
 
   auto printModule = [&] { return formatv("{0}", *module).str(); };
   dump(stem + ".ll", printModule);
   if (form == CodeForm::LlvmIR)
     return printModule();
+  if (!machine)
+    return fail(BMM_INVALID_PROGRAM,
+                "{0} is not this machine's architecture, so only its LLVM IR "
+                "can be emitted",
+                source.target);
   SmallString<0> code;
   raw_svector_ostream stream(code);
   legacy::PassManager emitter;
@@ -140,7 +163,7 @@ static Expected<std::string> lower(const KernelSource &source, CodeForm form,
 
 Expected<std::string> bmmjit::generateCode(const KernelSource &source,
                                            CodeForm form) {
-  if (source.target == "cpu" || form != CodeForm::Object)
+  if (isCpuTarget(source.target) || form != CodeForm::Object)
     return lower(source, form, source.name);
   Expected<std::string> ptx = lower(source, CodeForm::Assembly, source.name);
   if (!ptx)
@@ -153,7 +176,8 @@ static Expected<Binary> compileForHost(const KernelSource &source,
   Expected<std::string> object = lower(source, CodeForm::Object, stem);
   if (!object)
     return object.takeError();
-  Binary binary{.name = source.name, .features = getHostFeatures()};
+  Binary binary{.name = source.name,
+                .features = InstructionSet::get(source.target).features.str()};
   if (Error error = linkHostImage(*object, binary))
     return error;
   return binary;
@@ -178,11 +202,12 @@ static Expected<Binary> compileForGpu(const KernelSource &source,
 
 static Expected<std::shared_ptr<Kernel>>
 compileKernel(const KernelSource &source, const cuda::Device *device) {
-  bool cpu = source.target == "cpu";
-  std::string key =
-      KernelCache::getKey({source.text, getEnvironment("BMM_X"),
-                           cpu ? getHostFeatures() : Assemblers().getIdentity(),
-                           device ? device->getArchitecture() : ""});
+  bool cpu = isCpuTarget(source.target);
+  std::string key = KernelCache::getKey(
+      {source.text,
+       cpu ? InstructionSet::get(source.target).features.str()
+           : Assemblers().getIdentity(),
+       device ? device->getArchitecture() : ""});
   return KernelCache::get().getOrCompile(key, [&] {
     auto start = std::chrono::steady_clock::now();
     std::string stem = source.name + "-" + key.substr(0, 8);

@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Kernel.h"
 
+#include "lib/Runtime/Threads.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
@@ -9,16 +10,12 @@
 using namespace bmmjit;
 using namespace llvm;
 
-const std::string &bmmjit::getHostFeatures() {
-  static const std::string features = [] {
-    std::vector<std::string> names;
-    for (const auto &[name, present] : sys::getHostCPUFeatures())
-      if (present)
-        names.push_back("+" + name.str());
-    sort(names);
-    return join(names, ",");
-  }();
-  return features;
+StringRef bmmjit::findMissingFeature(StringRef features) {
+  static const StringMap<bool> host = sys::getHostCPUFeatures();
+  for (StringRef feature : split(features, ','))
+    if (feature.consume_front("+") && !host.lookup(feature))
+      return feature;
+  return {};
 }
 
 Expected<cuda::Handle> Kernel::load(const cuda::Device &device) {
@@ -46,13 +43,13 @@ Expected<cuda::Handle> Kernel::load(const cuda::Device &device) {
 }
 
 Expected<Kernel::HostFunction> Kernel::loadOnHost() {
+  findHostThreads();
   std::lock_guard lock(mutex);
   if (!hostCode.base()) {
-    auto available = to_vector(split(getHostFeatures(), ','));
-    for (StringRef feature : split(binary.features, ','))
-      if (!feature.empty() && !is_contained(available, feature))
-        return fail(BMM_SYSTEM_FAILURE, "{0} needs the CPU feature {1}",
-                    binary.name, feature.drop_front());
+    if (StringRef missing = findMissingFeature(binary.features);
+        !missing.empty())
+      return fail(BMM_SYSTEM_FAILURE, "{0} needs the CPU feature {1}",
+                  binary.name, missing);
     if (uint64_t(binary.entry) >= binary.code.size())
       return fail(BMM_INVALID_PROGRAM, "{0} has no host code", binary.name);
 

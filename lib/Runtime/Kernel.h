@@ -16,7 +16,7 @@ namespace bmmjit {
 class Kernel {
 public:
   using HostFunction = void (*)(const int64_t *parameters, int64_t beginBlock,
-                                int64_t endBlock);
+                                int64_t endBlock, char *scratch);
 
   explicit Kernel(Binary binary) : binary(std::move(binary)) {}
 
@@ -33,8 +33,13 @@ private:
   llvm::sys::OwningMemoryBlock hostCode;
 };
 
-/// The features of this CPU, in order, as in "+avx2,+fma".
-const std::string &getHostFeatures();
+inline bool isCpuTarget(llvm::StringRef target) {
+  return target.starts_with("cpu");
+}
+
+/// The first of `features`, as in "+avx2,+fma", that this CPU lacks; empty if
+/// it has them all.
+llvm::StringRef findMissingFeature(llvm::StringRef features);
 
 } // namespace bmmjit
 

@@ -2,6 +2,9 @@
 
 #include "passes/schedule/Target.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/TargetParser/Host.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -11,7 +14,8 @@ constexpr int64_t kKiB = 1024, kMiB = 1024 * kKiB;
 // clang-format off
 constexpr Target kArchitectures[] = {
   // cores  MHz   L2         GB/s  shared      threads tensor f32  f64
-  {0,  1,   3000, 1 * kMiB,  20,   0,          1,      0,     16,  8},  // CPU
+  // The CPU's figures are nominal, so that no sum's order depends on its cores.
+  {0,  8,   3000, 0,         100,  0,          1,      0,     0,   0},  // CPU
   {60, 56,  1480, 4 * kMiB,  732,  48 * kKiB,  2048,   0,     64,  32}, // P100
   {70, 80,  1530, 6 * kMiB,  900,  96 * kKiB,  2048,   0,     64,  32}, // V100
   {75, 40,  1590, 4 * kMiB,  320,  64 * kKiB,  1024,   0,     64,  2},  // T4
@@ -22,7 +26,39 @@ constexpr Target kArchitectures[] = {
   // Newer cards differ widely; these limits hold on all of them.
   {91, 132, 1980, 50 * kMiB, 1792, 99 * kKiB,  1536,   1024,  128, 2},
 };
+
+/// The host takes the last row whose features it has, or else the first.
+constexpr InstructionSet kInstructionSets[] = {
+  {"cpu_avx2", "x86_64", "+avx2,+f16c,+fma",
+   32, 16, 512 * kKiB, false, ""},
+  {"cpu_avx512", "x86_64", "+avx512bw,+avx512dq,+avx512f,+avx512vl",
+   64, 32, 1 * kMiB, true, ""},
+  {"cpu_avx512_bf16", "x86_64", "+avx512bf16,+avx512bw,+avx512dq,+avx512f,+avx512vl",
+   64, 32, 1 * kMiB, true, "llvm.x86.avx512bf16.dpbf16ps.512"},
+  {"cpu_neon", "aarch64", "+neon",
+   16, 32, 1 * kMiB, false, ""},
+  {"cpu_neon_bf16", "aarch64", "+bf16,+neon",
+   16, 32, 1 * kMiB, false, "llvm.aarch64.neon.bfdot"},
+};
 // clang-format on
+
+static const InstructionSet &findHostInstructionSet() {
+  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  for (const InstructionSet &isa : llvm::reverse(kInstructionSets))
+    if (llvm::all_of(llvm::split(isa.features, ','), [&](StringRef feature) {
+          return host.lookup(feature.drop_front());
+        }))
+      return isa;
+  return kInstructionSets[0];
+}
+
+const InstructionSet &InstructionSet::get(StringRef target) {
+  for (const InstructionSet &isa : kInstructionSets)
+    if (isa.name == target)
+      return isa;
+  static const InstructionSet &host = findHostInstructionSet();
+  return host;
+}
 
 Target Target::get(TargetAttr attr) {
   int capability = *parseTargetName(attr.getName());
@@ -32,6 +68,10 @@ Target Target::get(TargetAttr attr) {
       });
   target.capability = capability;
   target.hasWgmma = attr.getName() == "sm_90a";
+  if (!target.isGpu()) {
+    target.isa = &InstructionSet::get(attr.getName());
+    target.l2Bytes = target.isa->l2Bytes;
+  }
   for (auto [figure, given] : {std::pair(&target.cores, attr.getCores()),
                                {&target.mhz, attr.getMhz()},
                                {&target.l2Bytes, attr.getL2Bytes()},

@@ -7,6 +7,21 @@
 
 namespace mlir::bmm {
 
+/// The vector instructions that a CPU kernel is written for.
+struct InstructionSet {
+  StringRef name;
+  /// LLVM's names for the architecture and for all that the code may use.
+  StringRef architecture, features;
+  int64_t vectorBytes, registers, l2Bytes;
+  /// Whether a load or store of any type costs no more under a mask.
+  bool hasMasks;
+  /// The intrinsic that adds the products of pairs of bf16 to f32, if any.
+  StringRef pairDot;
+
+  /// For a CPU target's name; `cpu` is the best set that this machine has.
+  static const InstructionSet &get(StringRef target);
+};
+
 struct Target {
   /// 90 for sm_90a; 0 for the CPU.
   int capability = 0;
@@ -22,6 +37,8 @@ struct Target {
   int64_t tensorMacs = 0, f32Macs = 0, f64Macs = 0;
 
   bool hasWgmma = false;
+  /// Null on a GPU.
+  const InstructionSet *isa = nullptr;
 
   /// The architecture's usual card, with the figures that `attr` gives.
   static Target get(TargetAttr attr);

@@ -1,50 +1,46 @@
-//===- CpuKernel.cpp - A register tile for each block ---------------------===//
+//===- CpuKernel.cpp - The entry point of the cpu family ------------------===//
 
-#include "passes/lower/Epilogue.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "passes/lower/Families.h"
-#include "passes/lower/Memory.h"
+#include "passes/lower/cpu/Cpu.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
+using namespace mlir::bmm::cpu;
 
-/// A vector of sums for each row of the tile at `origin`.
-static Vals multiply(Kernel &kernel, const Coord &origin) {
-  const MNK &tile = kernel.schedule.tile;
-  Type type = kernel.getSumType();
-  Val begin = along(origin, Axis::K);
-  Val end = min(begin + kernel.getDepth(), kernel.size(Axis::K));
-  Vals zeros(tile.m, splat(kernel.getIdentity(), tile.n));
-  return kernel.e.loop(0, end - begin, 1, zeros, [&](Val k, Vals sums) {
-    for (auto [row, sum] : llvm::enumerate(sums)) {
-      Coord at = origin.moved(Axis::M, row).moved(Axis::K, k);
-      Vals terms =
-          llvm::map_to_vector(kernel.factors, [&](const Operand &factor) {
-            return loadRun(kernel, factor, at, Axis::N, tile.n).to(type);
-          });
-      sum = terms.size() == 2 ? fma(terms[0], terms[1], sum)
-                              : kernel.combine(sum, terms[0]);
-    }
-    return sums;
+/// A kernel only moves and widens bf16, so i16 and a shift can do it all. LLVM
+/// would carry a bf16 as an f32, and call a library to get it back.
+static void holdBF16AsIntegers(Kernel &kernel) {
+  Emitter &e = kernel.e;
+  OpBuilder::InsertionGuard guard(e);
+  kernel.function.walk([&](arith::ExtFOp op) {
+    Val source(e, op.getIn()), result(e, op);
+    if (!source.getElementType().isBF16())
+      return;
+    e.setInsertionPoint(op);
+    Val bits = source.bitcast(e.getI16Type()).to(e.getI32Type()) << 16;
+    op.replaceAllUsesWith(
+        bits.bitcast(e.getF32Type()).to(result.getElementType()));
+    op.erase();
+  });
+
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](BFloat16Type) { return e.getI16Type(); });
+  kernel.function.walk([&](Operation *op) {
+    // These are the operands of the dot instruction.
+    if (!isa<vector::BitCastOp>(op))
+      replacer.replaceElementsIn(op, /*replaceAttrs=*/false,
+                                 /*replaceLocs=*/false, /*replaceTypes=*/true);
   });
 }
 
 void bmm::emitCpuKernel(Kernel &kernel) {
-  Emitter &e = kernel.e;
-  const MNK &tile = kernel.schedule.tile;
-  FragmentLayout layout{Axis::N, tile.n, {{e.i32(0), e.i32(0)}}};
-  for (int64_t row = 1; row < tile.m; ++row)
-    layout.chunks.emplace_back(row, 0);
-
-  // Blocks walk down a column of tiles, which keeps its part of the rhs cached.
-  Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
-  Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
-  Val begin(e, kernel.function.getArgument(1)),
-      end(e, kernel.function.getArgument(2));
-  e.loop(begin, end, 1, [&](Val block) {
-    Val column = block / rows;
-    Coord origin = kernel.locate(column / columns, block % rows * tile.m,
-                                 column % columns * tile.n);
-    Vals sums = kernel.factors.empty() ? Vals() : multiply(kernel, origin);
-    Epilogue(kernel, layout, origin).run(sums);
-  });
+  Share share(kernel);
+  if (share.layout.core == CpuCore::Map)
+    emitMapKernel(share);
+  else if (share.layout.core == CpuCore::Batch)
+    emitBatchKernel(share);
+  else
+    emitBlockedKernel(share);
+  holdBF16AsIntegers(kernel);
 }

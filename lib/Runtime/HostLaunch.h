@@ -1,0 +1,17 @@
+//===- HostLaunch.h - Sharing a CPU kernel's blocks among threads -*- C++ -*-=//
+
+#ifndef BMM_LIB_RUNTIME_HOSTLAUNCH_H
+#define BMM_LIB_RUNTIME_HOSTLAUNCH_H
+
+#include "lib/Runtime/Kernel.h"
+
+namespace bmmjit {
+
+/// Runs `blocks` blocks on up to `spec.threads` threads, each with
+/// `spec.sharedBytes` of scratch memory, and returns when all are done.
+llvm::Error launchOnHost(Kernel::HostFunction function, const LaunchSpec &spec,
+                         const int64_t *parameters, int64_t blocks);
+
+} // namespace bmmjit
+
+#endif // BMM_LIB_RUNTIME_HOSTLAUNCH_H

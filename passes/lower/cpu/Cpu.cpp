@@ -1,0 +1,84 @@
+//===- Cpu.cpp - What the kernels of the cpu family share -----------------===//
+
+#include "passes/lower/cpu/Cpu.h"
+
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/cpu/Vectors.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::cpu;
+
+Share::Share(Kernel &kernel)
+    : kernel(kernel), layout(kernel.traits, kernel.schedule, kernel.target),
+      begin(kernel.e, kernel.function.getArgument(1)),
+      end(kernel.e, kernel.function.getArgument(2)),
+      scratch(kernel.e, kernel.function.getArgument(3)) {}
+
+int64_t Share::getBound(Axis axis) const {
+  int64_t size = along(kernel.op.getSizes(), axis);
+  return ShapedType::isDynamic(size) ? INT64_MAX : size;
+}
+
+void Share::forEachPanel(function_ref<void(const Panel &)> body) const {
+  int64_t height = kernel.schedule.tile.m, width = layout.block.n;
+  Val m = kernel.size(Axis::M), n = kernel.size(Axis::N);
+  Val blocks = ceilDiv(m, height), panels = ceilDiv(n, width);
+  kernel.e.loop(begin / blocks, ceilDiv(end, blocks), 1, [&](Val panel) {
+    Val top = kernel.index(0), bottom = m;
+    if (getBound(Axis::M) > height) {
+      Val first = panel * blocks;
+      top = (begin - min(begin, first)) * height;
+      bottom = min((end - first) * height, m);
+    }
+    auto locate = [&](Val number, Val row) {
+      return kernel.locate(number / panels, row, number % panels * width);
+    };
+    Coord origin = locate(panel, top);
+    body({origin, locate(panel + 1, kernel.index(0)), bottom - top,
+          min(n - along(origin, Axis::N), width)});
+  });
+}
+
+void Share::forEachPiece(Axis axis, Val extent, int64_t step,
+                         function_ref<void(Val, Val)> body) const {
+  if (getBound(axis) <= step)
+    return body(kernel.index(0), extent);
+  kernel.e.loop(0, extent, step,
+                [&](Val offset) { body(offset, min(extent - offset, step)); });
+}
+
+Val Share::getDepth(const Coord &origin) const {
+  return min(kernel.getDepth(), kernel.size(Axis::K) - along(origin, Axis::K));
+}
+
+void Share::finish(const Coord &origin, Val rows, Val columns, Val sums,
+                   int64_t pitch, Axis axis, int64_t width) const {
+  // What lies beyond these sums may be another thread's.
+  llvm::SaveAndRestore sizes(kernel.sizes);
+  along(kernel.sizes, Axis::M) = along(origin, Axis::M) + rows;
+  along(kernel.sizes, Axis::N) = along(origin, Axis::N) + columns;
+
+  Type type = kernel.getSumType();
+  Val zero = kernel.index(0);
+  bool down = axis == Axis::M;
+  auto finishRun = [&](Val m, Val n) {
+    Val first = advance(sums, m * pitch + n, type);
+    Vals pieces;
+    for (int64_t i = 0; i < (down ? width : 1); ++i)
+      pieces.push_back(down ? load(advance(first, i * pitch, type), type)
+                            : loadVector(first, type, width));
+    Epilogue(kernel, {axis, width, {{zero, zero}}}, origin.moved(m, n))
+        .run(concat(pieces));
+  };
+  // The inner loop keeps its mask.
+  if (down)
+    kernel.e.loop(0, rows, width, [&](Val m) {
+      kernel.e.loop(0, columns, 1, [&](Val n) { finishRun(m, n); });
+    });
+  else
+    kernel.e.loop(0, columns, width, [&](Val n) {
+      kernel.e.loop(0, rows, 1, [&](Val m) { finishRun(m, n); });
+    });
+}

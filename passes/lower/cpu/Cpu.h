@@ -1,0 +1,51 @@
+//===- Cpu.h - What the kernels of the cpu family share ---------*- C++ -*-===//
+
+#ifndef BMM_PASSES_LOWER_CPU_CPU_H
+#define BMM_PASSES_LOWER_CPU_CPU_H
+
+#include "passes/lower/Kernel.h"
+#include "passes/schedule/CpuLayout.h"
+
+namespace mlir::bmm::cpu {
+
+/// Up to `block.n` columns of one matrix. Each of its rows of tiles is a block.
+struct Panel {
+  /// Of the part that is in a share, and of the whole of the next panel.
+  Coord origin, next;
+  Val rows, columns;
+};
+
+/// A kernel's share of the blocks, and its thread's scratch memory.
+struct Share {
+  explicit Share(Kernel &kernel);
+
+  void forEachPanel(function_ref<void(const Panel &)> body) const;
+
+  /// Calls `body` for each piece of up to `step` of `extent`, which is at most
+  /// the size of `axis`.
+  void forEachPiece(Axis axis, Val extent, int64_t step,
+                    function_ref<void(Val offset, Val length)> body) const;
+
+  /// The length of the part of K that starts at `origin`.
+  Val getDepth(const Coord &origin) const;
+
+  /// Runs the epilogue on `rows` x `columns` sums in memory, in runs of `width`
+  /// along `axis`. The last run may read past those sums.
+  void finish(const Coord &origin, Val rows, Val columns, Val sums,
+              int64_t pitch, Axis axis, int64_t width) const;
+
+  /// The size of `axis` if it is compiled in, and else the largest integer.
+  int64_t getBound(Axis axis) const;
+
+  Kernel &kernel;
+  CpuLayout layout;
+  Val begin, end, scratch;
+};
+
+void emitMapKernel(const Share &share);
+void emitBlockedKernel(const Share &share);
+void emitBatchKernel(const Share &share);
+
+} // namespace mlir::bmm::cpu
+
+#endif // BMM_PASSES_LOWER_CPU_CPU_H

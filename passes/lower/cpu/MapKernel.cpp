@@ -1,0 +1,82 @@
+//===- MapKernel.cpp - Pointwise ops and reductions -----------------------===//
+
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/Memory.h"
+#include "passes/lower/cpu/Cpu.h"
+#include "passes/lower/cpu/Vectors.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::cpu;
+
+/// Combines the runs that `read` gives for each `step` of `depth`. It does so
+/// in two levels, so that rounding errors do not grow with a long K.
+static Val reduce(const Share &share, Val depth, int64_t step, int64_t width,
+                  function_ref<Val(Val k)> read) {
+  constexpr int64_t kSteps = 256;
+  Kernel &kernel = share.kernel;
+  auto fold = [&](Val begin, Val end, int64_t stride,
+                  function_ref<Val(Val)> term) {
+    return kernel.e.loop(begin, end, stride, splat(kernel.getIdentity(), width),
+                         [&](Val k, const Vals &sum) -> Vals {
+                           return {kernel.combine(sum[0], term(k))};
+                         })[0];
+  };
+  return fold(kernel.index(0), depth, kSteps * step, [&](Val begin) {
+    return fold(begin, min(begin + kSteps * step, depth), step, read);
+  });
+}
+
+/// The reductions of a tile's columns, each in a lane.
+static Val reduceColumns(const Share &share, const Coord &at) {
+  Kernel &kernel = share.kernel;
+  int64_t width = kernel.schedule.tile.n;
+  return reduce(share, share.getDepth(at), 1, width, [&](Val k) {
+    return loadRun(kernel, kernel.factors[0], at.moved(Axis::K, k), Axis::N,
+                   width)
+        .to(kernel.getSumType());
+  });
+}
+
+/// One reduction of a factor that is contiguous along K, with the lanes along
+/// K.
+static Val reduceRow(const Share &share, const Coord &at) {
+  Kernel &kernel = share.kernel;
+  int64_t width = kernel.schedule.tile.k, lanes = share.layout.lanes;
+  Type type = kernel.getSumType(), element = kernel.factors[0].getStoredType();
+  Val row = kernel.factors[0].getAddress(at);
+  Val depth = share.getDepth(at), whole = depth / width * width;
+  auto halve = [&](Val sums, int64_t until) {
+    for (int64_t half = sums.getWidth() / 2; half >= until; half /= 2)
+      sums = kernel.combine(slice(sums, 0, half), slice(sums, half, half));
+    return sums;
+  };
+  Val sums = reduce(share, whole, width, width, [&](Val k) {
+    return loadVector(advance(row, k, element), element, width).to(type);
+  });
+  auto addTail = [&](Val k, const Vals &sum) -> Vals {
+    Val run = loadFirst(kernel.target, advance(row, k, element), element, lanes,
+                        depth - k);
+    return {select(getMask(depth - k, lanes),
+                   kernel.combine(sum[0], run.to(type)), sum[0])};
+  };
+  return halve(
+      kernel.e.loop(whole, depth, lanes, halve(sums, lanes), addTail)[0], 1);
+}
+
+void cpu::emitMapKernel(const Share &share) {
+  Kernel &kernel = share.kernel;
+  const MNK &tile = kernel.schedule.tile;
+  Val zero = kernel.index(0);
+  share.forEachPanel([&](const Panel &panel) {
+    kernel.e.loop(0, panel.rows, 1, [&](Val m) {
+      kernel.e.loop(0, panel.columns, tile.n, [&](Val n) {
+        Coord at = panel.origin.moved(m, n);
+        Vals sums;
+        if (!kernel.factors.empty())
+          sums = {tile.k > 1 ? reduceRow(share, at) : reduceColumns(share, at)};
+        Epilogue(kernel, {Axis::N, tile.n, {{zero, zero}}}, at).run(sums);
+      });
+    });
+  });
+}

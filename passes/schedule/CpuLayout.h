@@ -1,0 +1,95 @@
+//===- CpuLayout.h - Registers, blocks and scratch on a CPU -----*- C++ -*-===//
+//
+// What a schedule of the cpu family stands for. The chooser, the verifier, the
+// outliner and the lowering all read this, so they cannot disagree.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_PASSES_SCHEDULE_CPULAYOUT_H
+#define BMM_PASSES_SCHEDULE_CPULAYOUT_H
+
+#include "passes/schedule/Resources.h"
+#include "passes/schedule/Target.h"
+
+namespace mlir::bmm {
+
+/// What the lanes of a vector run over.
+enum class CpuCore {
+  /// N or K, in a kernel that has no product.
+  Map,
+  /// N: an element of the lhs times a row of the rhs.
+  Outer,
+  /// K: rows of both factors, with the lanes added up at the end.
+  Dot,
+  /// The outputs of several whole matrices.
+  Batch,
+};
+
+/// A thread's scratch memory: | packed rhs | packed lhs | sums | partial sums |
+///
+/// A packed *word* has the type of a sum. It holds one element of a factor, or
+/// two of bf16 that are adjacent along K.
+struct CpuLayout : Footprint {
+  CpuLayout(const KernelTraits &traits, const Schedule &schedule,
+            const Target &target);
+
+  static constexpr int64_t kMaxLanes = 16, kLineBytes = 64;
+  /// A pass over no more of K is short: caches can follow each of its lines.
+  static constexpr int64_t kShortPass = 32;
+
+  CpuCore core;
+  int64_t lanes;
+  /// The elements in a word.
+  int64_t pair;
+  /// The vector registers that the innermost loop needs.
+  int64_t registers;
+  /// The rows that are whole tiles and whole vectors. The lhs is packed, and a
+  /// transposed output is stored, a strip at a time.
+  int64_t strip;
+  /// The schedule's block, rounded up to whole strips, tiles and vectors.
+  MNK block;
+  std::array<bool, 2> packs;
+  /// The axis along which the epilogue runs.
+  Axis outputAxis;
+  /// The words from one row to the next: of a factor that is packed along K,
+  /// and of sums.
+  int64_t packedPitch, sumPitch;
+  int64_t lhsOffset, sumsOffset, partialOffset;
+};
+
+/// Matrices with no larger size have their sizes and strides compiled in.
+constexpr int64_t kCpuTinySize = 16, kCpuTinyStride = 256;
+
+/// A product as a run of tiny matrices: along the last batch loop or, if M is
+/// not tiny, along M, each row being a matrix. Unknown numbers are negative.
+class TinyRun {
+public:
+  /// An entry for the run, M, N and K.
+  using Nest = std::array<int64_t, 4>;
+
+  /// Takes a size for each of the loops (batch..., M, N, K).
+  explicit TinyRun(ArrayRef<int64_t> loopSizes);
+
+  Nest select(ArrayRef<int64_t> strides) const;
+  /// The elements from the first of a matrix to its last.
+  int64_t getSpan(const Nest &strides) const;
+
+  bool byRows;
+  /// The loop of the run; negative if there is none.
+  int loop;
+  Nest sizes;
+};
+
+/// Whether this is such a run, and the matrices of each factor lie close
+/// together.
+bool isTinyBatch(const Problem &problem);
+bool isTinyBatch(KernelOp kernel);
+
+/// The items of work that threads share: a row of tiles across one block, or a
+/// group of tiny matrices.
+AffineExpr countCpuBlocks(const Problem &problem, const Schedule &schedule,
+                          const Target &target);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_SCHEDULE_CPULAYOUT_H
