@@ -1,7 +1,7 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
     Runtime/Executable.cpp Runtime/Kernel.cpp Runtime/Program.cpp
-    Runtime/Report.cpp
+    Runtime/HostLaunch.cpp Runtime/Report.cpp Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 
 add_bmm_library(BMMCache NO_MLIR

@@ -7,7 +7,7 @@ using namespace llvm;
 using mlir::bmm::Matmul;
 
 /// The target for a call on `gpu`, or on the CPU if that is null. BMM_TARGET
-/// chooses among GPU targets, and so leaves calls on the CPU alone.
+/// leaves calls on the CPU alone if it names a GPU.
 static Expected<std::string> selectTarget(Options options,
                                           const cuda::Device *gpu) {
   StringRef environment = getEnvironment("BMM_TARGET");
@@ -15,7 +15,7 @@ static Expected<std::string> selectTarget(Options options,
     if (Error error = options.set("target", environment))
       return fail(BMM_INVALID_PROGRAM, "BMM_TARGET: {0}",
                   toString(std::move(error)));
-    if (!gpu)
+    if (!gpu && !isCpuTarget(options.target))
       options.target.clear();
   }
   std::string native = gpu ? gpu->getArchitecture() : "cpu";
@@ -23,7 +23,7 @@ static Expected<std::string> selectTarget(Options options,
     return fail(BMM_INVALID_ARGUMENT, "{0} is older than sm_60", gpu->name);
   if (options.target.empty())
     return native;
-  if (gpu ? !canRun(*gpu, options.target) : options.target != "cpu")
+  if (gpu ? !canRun(*gpu, options.target) : !isCpuTarget(options.target))
     return fail(
         BMM_INVALID_ARGUMENT, "the target is {0}, but the arguments are on {1}",
         options.target,

@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Executable.h"
 
+#include "lib/Runtime/HostLaunch.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
@@ -246,11 +247,10 @@ Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
     slots.push_back(reinterpret_cast<intptr_t>(buffers[buffer]));
   for (Expr scalar : spec.scalars)
     slots.push_back(values[scalar]);
-  if (!gpu) {
-    reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel])(
-        slots.data(), 0, values[spec.blocks]);
-    return Error::success();
-  }
+  if (!gpu)
+    return launchOnHost(
+        reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel]), spec,
+        slots.data(), values[spec.blocks]);
 
   std::vector<cuda::TensorMap> maps(spec.tensorMaps.size());
   SmallVector<void *, 32> parameters;

@@ -85,6 +85,13 @@ Error Program::run(Arguments arguments, const Caller &caller) {
   return (*executable)->run(arguments, caller);
 }
 
+static bool canRunOnHost(const Plan &plan) {
+  return isCpuTarget(plan.target) &&
+         all_of(plan.kernels, [](const std::shared_ptr<Kernel> &kernel) {
+           return findMissingFeature(kernel->getBinary().features).empty();
+         });
+}
+
 namespace {
 
 class StoredProgram : public Program {
@@ -111,7 +118,7 @@ private:
     for (const Plan &plan : plans) {
       if (plan.arguments.size() == numArguments &&
           plan.results.size() == numResults &&
-          (gpu ? canRun(*gpu, plan.target) : plan.target == "cpu"))
+          (gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
         return plan;
       targets.push_back(plan.target);
     }

@@ -54,7 +54,7 @@ static LLVM::LLVMFuncOp createFunction(KernelOp op, ModuleOp module, bool gpu) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), module.getBody());
   Type pointer = b.getType<LLVM::LLVMPointerType>();
   size_t tensorMaps = countTensorMaps(op);
-  SmallVector<Type> types = {pointer, b.getI64Type(), b.getI64Type()};
+  SmallVector<Type> types = {pointer, b.getI64Type(), b.getI64Type(), pointer};
   if (gpu) {
     types = getParameterTypes(op, /*addressSpace=*/1);
     types.insert(types.begin(), tensorMaps, pointer);

@@ -44,8 +44,8 @@ struct Operand {
 
 /// The function for one `bmm.kernel`, with its parameters unpacked.
 ///
-/// On the CPU the signature is `(const i64 *parameters, i64 begin, i64 end)`,
-/// and the function runs that range of blocks.
+/// On the CPU the signature is `(const i64 *parameters, i64 begin, i64 end,
+/// ptr scratch)`, and the function runs that range of blocks.
 class Kernel {
 public:
   /// Creates the function in `module`.

@@ -3,6 +3,7 @@
 #include "passes/lower/Memory.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "passes/lower/cpu/Vectors.h"
 
 #include <numeric>
 
@@ -23,19 +24,8 @@ static Type getPieceType(const Operand &operand, int64_t width) {
   return width == 1 ? element : VectorType::get(width, element);
 }
 
-/// Which of the `width` elements from `at` lie inside `axis`.
-static Val getTailMask(Kernel &kernel, const Coord &at, Axis axis,
-                       int64_t width) {
-  Emitter &e = kernel.e;
-  Val lanes = e.constant(
-      e.getI32VectorAttr(llvm::to_vector(llvm::seq(int32_t(width)))));
-  Val left = min(kernel.size(axis) - along(at, axis), width);
-  return lanes < splat(left.to(e.getI32Type()), width);
-}
-
 Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                      Axis axis, int64_t width, bool insideK) {
-  Emitter &e = kernel.e;
   int64_t piece = getPieceWidth(kernel, operand, axis, width);
   bool masked = piece > 1 && !kernel.target.isGpu();
   Type type = getPieceType(operand, piece);
@@ -48,11 +38,10 @@ Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
             along(from, clamped),
             kernel.size(clamped) - (clamped == axis && !masked ? piece : 1));
     Val address = operand.getAddress(from);
-    pieces.push_back(masked ? e.emit<LLVM::MaskedLoadOp>(
-                                  type, address,
-                                  getTailMask(kernel, from, axis, piece),
-                                  e.zero(type), /*alignment=*/1u)
-                            : load(address, type));
+    pieces.push_back(
+        masked ? cpu::loadFirst(kernel.target, address, operand.getStoredType(),
+                                piece, kernel.size(axis) - along(from, axis))
+               : load(address, type));
   }
   return pieces;
 }
@@ -78,9 +67,8 @@ void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
            [&] {
              if (piece == 1 || kernel.target.isGpu())
                return store(address, value);
-             LLVM::MaskedStoreOp::create(e, value, address,
-                                         getTailMask(kernel, to, axis, piece),
-                                         /*alignment=*/1);
+             cpu::storeFirst(kernel.target, address, value,
+                             kernel.size(axis) - along(to, axis));
            });
   }
 }

@@ -2,6 +2,8 @@
 
 #include "passes/outline/KernelCall.h"
 
+#include "passes/schedule/CpuCost.h"
+#include "passes/schedule/CpuLayout.h"
 #include "passes/schedule/Model.h"
 
 using namespace mlir;
@@ -54,6 +56,8 @@ getTensorMaps(const Problem &problem, const Schedule &schedule) {
 
 static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
                               const Target &target) {
+  if (schedule.family == Family::Cpu)
+    return countCpuBlocks(problem, schedule, target);
   const MNK &tile = schedule.tile, &cluster = schedule.cluster,
             &workers = schedule.workers;
   auto countTiles = [&](int64_t m, int64_t n) {
@@ -104,6 +108,13 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
   bool stream = schedule.family == Family::Stream;
   bool tiny = stream && problem.factors.size() == 2 &&
               getNominal(along(problem.sizes, Axis::K)) <= kTinySize;
+  if (schedule.family == Family::Cpu) {
+    static_assert(kTinySize == kCpuTinySize && kTinyStride == kCpuTinyStride);
+    tiny = isTinyBatch(problem);
+    footprint = {
+        countCpuThreads(problem, schedule, target),
+        CpuLayout(KernelTraits(problem), schedule, target).sharedBytes};
+  }
   bool library = schedule.family == Family::Cublas;
   auto fix = [&](AffineExpr extent, int64_t limit) {
     std::optional<int64_t> value = getConstant(extent);

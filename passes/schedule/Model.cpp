@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Model.h"
 
+#include "passes/schedule/CpuLayout.h"
 #include "passes/schedule/Library.h"
 
 using namespace mlir;
@@ -41,11 +42,13 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
                                  problem.getContext()))),
       m(getNominal(along(problem.sizes, Axis::M))),
       n(getNominal(along(problem.sizes, Axis::N))),
-      k(getNominal(along(problem.sizes, Axis::K))), epilogueOps(epilogueOps) {
+      k(getNominal(along(problem.sizes, Axis::K))), epilogueOps(epilogueOps),
+      tinyBatch(isTinyBatch(problem)) {
   // An empty problem is never launched, but still gets a schedule.
   for (int64_t *size : {&batch, &m, &n, &k})
     *size = std::max<int64_t>(*size, 1);
   for (auto [index, factor] : llvm::enumerate(problem.factors)) {
+    bf16 = factor.element.isBF16();
     factorBytes[index] = countBytes(problem, factor);
     tensorMappable[index] = isTensorMappable(problem, index);
     libraryMatrix[index] =
@@ -63,7 +66,10 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
 }
 
 Workload::Workload(KernelOp kernel)
-    : traits(kernel), precision(kernel.getPrecision()) {
+    : traits(kernel), precision(kernel.getPrecision()),
+      tinyBatch(isTinyBatch(kernel)) {
+  bf16 = !kernel.getFactors().empty() &&
+         cast<AccessAttr>(kernel.getFactors()[0]).getElement().isBF16();
   for (auto [index, factor] :
        llvm::enumerate(kernel.getFactors().getAsRange<AccessAttr>()))
     tensorMappable[index] =

@@ -33,6 +33,8 @@ struct Workload {
   int64_t epilogueOps = 0;
   /// Whether the outputs are a workspace, which the next kernel reads from L2.
   bool partial = false;
+  /// For the CPU: whether the factors are bf16, and `isTinyBatch`.
+  bool bf16 = false, tinyBatch = false;
 
   int64_t countTiles(int64_t tileM, int64_t tileN) const {
     return batch * ceilDiv(m, tileM) * ceilDiv(n, tileN);

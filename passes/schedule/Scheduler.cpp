@@ -76,6 +76,9 @@ static Objection checkLegal(const Workload &work, const Schedule &schedule,
       llvm::any_of(work.traits.factors,
                    [](const OperandTraits &f) { return f.terms > 1; }))
     return "only stream can sum a factor's terms; other families need a repack";
+  if (target.isGpu() &&
+      (schedule.block != MNK{} || schedule.pack != Repack::None))
+    return "block and pack belong to the cpu family";
   if (Objection objection = model.check(work, schedule, target))
     return objection;
   if (schedule.streamK &&
@@ -289,9 +292,10 @@ SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
       variant.swap = true;
       if (family == Family::Wgmma
               ? whole.m <= 256 || whole.m % 64
-              : (family == Family::Stream || family == Family::Cpu) &&
-                    problem.factors.size() == 2 &&
-                    whole.traits.factors[0].unit == Axis::M)
+              : problem.factors.size() == 2 &&
+                    (family == Family::Cpu ||
+                     (family == Family::Stream &&
+                      whole.traits.factors[0].unit == Axis::M)))
         considerFamily(variant);
     }
   }

@@ -110,7 +110,7 @@ static Error emitCode(const Flags &flags, const Source &source,
     return publish(path, writeArtifact(plans));
   }
 
-  if (flags.emit != Emit::Llvm && targets[0] == "cpu")
+  if (flags.emit != Emit::Llvm && isCpuTarget(targets[0]))
     return createStringError(
         "PTX and cubins need a GPU target, such as --target=sm_90a");
   Expected<DraftPlan> draft = draftAheadOfTime(source, targets[0]);
@@ -314,7 +314,8 @@ static Error run(const Flags &flags) {
     return createStringError("only --emit=artifact takes several targets");
 
   const cuda::Device *gpu = nullptr;
-  if (targets.empty() || (flags.emit == Emit::Nothing && targets[0] != "cpu")) {
+  if (targets.empty() ||
+      (flags.emit == Emit::Nothing && !isCpuTarget(targets[0]))) {
     Error error = cuda::Device::find({kDLCUDA, 0}).moveInto(gpu);
     if (error && !targets.empty())
       return createStringError("cannot run on " + targets[0] + ": " +
