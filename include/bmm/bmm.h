@@ -35,6 +35,12 @@ BMM_API const char *bmmGetVersion(void);
  * assembles each kernel when a process loads it. Needs the compiler. */
 BMM_API void bmmAddAssembler(const char *path);
 
+/** Sets the most threads that a call on the CPU uses. 0 brings back the
+ * default: BMM_NUM_THREADS, or else PyTorch's count if it is loaded, or else
+ * the cores that the process may use. Results do not depend on it. */
+BMM_API void bmmSetNumThreads(uint32_t count);
+BMM_API uint32_t bmmGetNumThreads(void);
+
 /*===-- Errors ------------------------------------------------------------===*/
 
 typedef struct BmmError BmmError;

@@ -1,6 +1,7 @@
 //===- CAPI.cpp - The part of the C API that needs no compiler ------------===//
 
 #include "lib/CAPI/Handles.h"
+#include "lib/Runtime/Threads.h"
 
 using namespace bmmjit;
 using namespace llvm;
@@ -38,6 +39,13 @@ BmmError *bmmjit::report(Expected<std::unique_ptr<Program>> made,
 const char *bmmGetVersion() { return BMM_VERSION; }
 
 int bmmGetApiVersion() { return BMM_API_VERSION; }
+
+void bmmSetNumThreads(uint32_t count) { setNumThreads(count); }
+
+uint32_t bmmGetNumThreads() {
+  findHostThreads();
+  return getNumThreads();
+}
 
 BmmErrorKind bmmErrorGetKind(const BmmError *error) { return error->kind; }
 

@@ -5,6 +5,7 @@
 #include "lib/Compiler/Assembler.h"
 #include "lib/Compiler/Jit.h"
 #include "lib/Runtime/Artifact.h"
+#include "passes/schedule/Target.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -70,11 +71,12 @@ void bmmSystemDescribe(BmmStringCallback receive, void *context) {
   Assemblers found;
   for (const std::string &path : found.getPrograms())
     assemblers.push_back(json::fixUTF8(path));
-  json::Object system{{"llvm", LLVM_VERSION_STRING},
-                      {"artifact_version", kArtifactVersion},
-                      {"cpu", sys::getHostCPUName()},
-                      {"cpu_features", getHostFeatures()},
-                      {"assemblers", std::move(assemblers)}};
+  json::Object system{
+      {"llvm", LLVM_VERSION_STRING},
+      {"artifact_version", kArtifactVersion},
+      {"cpu", sys::getHostCPUName()},
+      {"cpu_features", mlir::bmm::InstructionSet::get("cpu").features.str()},
+      {"assemblers", std::move(assemblers)}};
   describeCuda(system);
   send(std::move(system), receive, context);
 }

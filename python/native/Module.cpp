@@ -195,6 +195,8 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = bmmGetVersion();
   module.def("add_assembler", bmmAddAssembler, "path"_a);
+  module.def("set_num_threads", bmmSetNumThreads, "count"_a);
+  module.def("get_num_threads", bmmGetNumThreads);
   module.def("counts", [] {
     return std::map<std::string, uint64_t>{
         {"compiles", bmmGetCount(BMM_COMPILES)},
