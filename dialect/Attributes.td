@@ -26,7 +26,8 @@ def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
   I32EnumCase<"Simt", 2, "simt">,
   I32EnumCase<"Stream", 3, "stream">,
   I32EnumCase<"Cpu", 4, "cpu">,
-  I32EnumCase<"Cublas", 5, "cublas">]>;
+  I32EnumCase<"Cublas", 5, "cublas">,
+  I32EnumCase<"Row", 6, "row">]>;
 
 def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"None", 0, "none">,
@@ -115,14 +116,27 @@ def BMM_TargetAttr : BMM_Attr<"Target", "target"> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def BMM_FoldAttr : AttrDef<BMM_Dialect, "Fold"> {
+  let mnemonic = "fold";
+  let summary = "How a product's kernel begins to reduce an output";
+  let description = [{
+    The kernel combines spans of adjacent rows (`rows = true`) or columns, whose
+    length follows from its schedule. Along that axis, the output has one element
+    for each span.
+  }];
+  let parameters = (ins "Combiner":$by, DefaultValuedParameter<"bool", "false">:$rows);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
   let summary = "What a kernel knows of one operand when it is compiled";
   let description = [{
     There is one stride, in elements, for each of the loops (batch..., M, N, K).
     A `?` is passed at launch. `vector` elements along the unit stride can be
-    moved at once: they are aligned, and all in bounds or all out. Each
-    element of a factor with several `terms` is the sum of that many, a further
-    stride apart.
+    moved at once: they are aligned, and all in bounds or all out. Each element of a factor with several `terms` is the sum of that many, a
+    further stride apart. A factor's `siblings` are further buffers of the same
+    layout, each with a product of its own. A factor is multiplied `as` another
+    type after the kernel's prologue or, with none, after it is widened.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
@@ -130,10 +144,13 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
   }];
   let parameters = (ins "Type":$element, ArrayRefParameter<"int64_t">:$strides,
                         "int64_t":$vector,
-                        DefaultValuedParameter<"int64_t", "1">:$terms);
+                        DefaultValuedParameter<"int64_t", "1">:$terms,
+                        DefaultValuedParameter<"int64_t", "0">:$siblings,
+                        OptionalParameter<"Type">:$as,
+                        OptionalParameter<"FoldAttr">:$fold);
   let assemblyFormat = [{
     `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
-    (`,` `terms` `=` $terms^)? `>`
+    (`,` struct($terms, $siblings, $as, $fold)^)? `>`
   }];
 }
 

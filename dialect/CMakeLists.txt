@@ -13,7 +13,7 @@ add_public_tablegen_target(BMMDialectIncGen)
 
 add_bmm_library(BMMDialect
   SOURCES Attributes.cpp Canonicalize.cpp ComputeOps.cpp Dialect.cpp
-    Interfaces.cpp KernelOps.cpp ScalarRegion.cpp ViewOps.cpp
+    FusedOp.cpp Interfaces.cpp KernelOps.cpp ScalarRegion.cpp ViewOps.cpp
   DEPENDS BMMDialectIncGen
   LINKS MLIRArithDialect MLIRFuncDialect MLIRIR MLIRMathDialect
     MLIRTensorDialect)

@@ -1,9 +1,8 @@
-//===- ComputeOps.cpp - Products, pointwise and fused ops -----------------===//
+//===- ComputeOps.cpp - Products, reductions and pointwise ops ------------===//
 
 #include "dialect/Ops.h"
 
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/SmallBitVector.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -20,29 +19,20 @@ broadcastIndices(ArrayRef<int64_t> shape, unsigned rank, MLIRContext *context) {
   return indices;
 }
 
-static SmallVector<Type> getElementTypes(ValueRange tensors) {
-  return llvm::map_to_vector(
-      tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
-}
+
 
 static LogicalResult verifyResultType(Operation *op, StringRef noun) {
   Type operand = getElementTypeOrSelf(op->getOperand(0));
   Type result = getElementTypeOrSelf(op->getResult(0));
-  if (result != operand && result != getSumType(operand))
-    return op->emitOpError() << "a " << noun << " of " << operand
-                             << " cannot have the type " << result;
+  if (result != getSumType(operand) && !(result == operand && isArithmeticFloat(operand)))
+    return op->emitOpError() << "a " << noun << " of " << operand << " cannot have the type " << result;
   return success();
 }
 
-static LogicalResult verifyFactors(Operation *op, Precision precision) {
-  Type lhs = getElementTypeOrSelf(op->getOperand(0));
-  Type rhs = getElementTypeOrSelf(op->getOperand(1));
-  if (lhs != rhs)
-    return op->emitOpError() << "factors must have one element type, but have "
-                             << lhs << " and " << rhs;
-  if (precision != Precision::Full && !lhs.isF32())
+LogicalResult bmm::verifyPrecision(Operation *op, Type factor, Precision precision) {
+  if (precision != Precision::Full && !factor.isF32())
     return op->emitOpError() << "precision " << stringifyPrecision(precision)
-                             << " applies to f32 factors, not " << lhs;
+                             << " applies to f32 factors, not " << factor;
   return success();
 }
 
@@ -73,7 +63,10 @@ static StringRef getMatmulLoopName(Operation *op, unsigned loop) {
 }
 
 static LogicalResult verifyMatmul(MatmulOpInterface op) {
-  if (failed(verifyFactors(op, op.getPrecision())) ||
+  Type lhs = getElementTypeOrSelf(op.getLhs()), rhs = getElementTypeOrSelf(op.getRhs());
+  if (lhs != rhs && !(isFp8(lhs) && isFp8(rhs)))
+    return op->emitOpError() << "factors must have one element type, but have " << lhs << " and " << rhs;
+  if (failed(verifyPrecision(op, lhs, op.getPrecision())) ||
       failed(verifyResultType(op, "product")))
     return failure();
   return verifyLoopNest(op);
@@ -173,115 +166,6 @@ LogicalResult PointwiseOp::verify() {
 }
 
 LogicalResult PointwiseOp::verifyRegions() {
-  return verifyScalarRegion(*this, getElementTypes(getInputs()),
+  return verifyScalarRegion(getRegion(), getElementTypes(getInputs()),
                             getType().getElementType());
-}
-
-//===----------------------------------------------------------------------===//
-// FusedOp
-//===----------------------------------------------------------------------===//
-
-SmallVector<AffineMap> FusedOp::getLoopMaps() {
-  return llvm::to_vector(getMaps().getAsValueRange<AffineMapAttr>());
-}
-
-/// The loops that `map` follows, if it is a fit map for `tensor`.
-static FailureOr<llvm::SmallBitVector>
-getFollowedLoops(FusedOp op, Value tensor, AffineMap map, unsigned loops) {
-  RankedTensorType type = getTensorType(tensor);
-  auto emitError = [&] {
-    return op.emitOpError()
-           << "map " << AffineMapAttr::get(map) << " of " << type << " must ";
-  };
-  if (map.getNumDims() != loops || map.getNumSymbols() != 0 ||
-      map.getNumResults() != type.getRank())
-    return emitError() << "take " << loops << " loops to " << type.getRank()
-                       << " indices";
-  llvm::SmallBitVector followed(loops);
-  for (auto [expr, size] : llvm::zip(map.getResults(), type.getShape())) {
-    auto loop = dyn_cast<AffineDimExpr>(expr);
-    if (loop && !followed[loop.getPosition()])
-      followed.set(loop.getPosition());
-    else if (expr != 0 || size != 1)
-      return emitError() << "index each dimension by a loop of its own, or "
-                            "by 0 if its size is 1";
-  }
-  return followed;
-}
-
-LogicalResult FusedOp::verify() {
-  unsigned factors = getFactors().size();
-  if (factors > 2)
-    return emitOpError("a product has at most two factors");
-  if (factors == 2 && failed(verifyFactors(*this, getPrecision())))
-    return failure();
-  if (factors != 2 && getPrecision() != Precision::Full)
-    return emitOpError("only a product of two factors has a precision");
-  if (factors != 1 && getCombiner() != Combiner::Add)
-    return emitOpError("only a lone factor can be reduced by max or min");
-  if (getNumResults() == 0)
-    return emitOpError("needs a result");
-  auto tensors = llvm::to_vector_of<Value>(getOperands());
-  llvm::append_range(tensors, getResults());
-  SmallVector<AffineMap> maps = getLoopMaps();
-  if (maps.size() != tensors.size())
-    return emitOpError() << "needs " << tensors.size()
-                         << " maps, one for each operand and result";
-
-  SmallVector<llvm::SmallBitVector> followed;
-  for (auto [tensor, map] : llvm::zip(tensors, maps)) {
-    auto loops = getFollowedLoops(*this, tensor, map, maps[0].getNumDims());
-    if (failed(loops))
-      return failure();
-    followed.push_back(*loops);
-  }
-  if (!llvm::all_equal(ArrayRef(followed).take_back(getNumResults())))
-    return emitOpError("all results must follow the same loops");
-  llvm::SmallBitVector summed = ~followed.back();
-  for (unsigned input = factors; input < getNumOperands(); ++input)
-    if (followed[input].anyCommon(summed))
-      return emitOpError("no input may follow a summed loop");
-  // The sets of factors that follow the summed loops, as bit masks.
-  llvm::SmallDenseSet<unsigned> sets = {0};
-  for (unsigned loop : summed.set_bits()) {
-    unsigned set = 0;
-    for (unsigned factor = 0; factor < factors; ++factor)
-      set |= unsigned(followed[factor][loop]) << factor;
-    if (!sets.insert(set).second)
-      return emitOpError(
-          "the results may lack one loop that all factors follow, "
-          "and one of each factor's own");
-    if (factors != 2 || set == 3)
-      continue;
-    int64_t terms = getTensorType(getOperand(set - 1))
-                        .getDimSize(*maps[set - 1].getResultPosition(
-                            getAffineDimExpr(loop, getContext())));
-    if (terms < 1 || terms > kMaxTerms)
-      return emitOpError()
-             << "a factor's own loop must have a static size from 1 to "
-             << kMaxTerms;
-  }
-  return verifyLoopNest(*this);
-}
-
-LogicalResult FusedOp::verifyRegions() {
-  SmallVector<Type> arguments = getElementTypes(getInputs());
-  if (!getFactors().empty())
-    arguments.insert(arguments.begin(),
-                     getSumType(getElementTypeOrSelf(getFactors()[0])));
-  return verifyScalarRegion(*this, arguments, getElementTypes(getResults()));
-}
-
-FusedOp bmm::createCopy(OpBuilder &builder, Location loc, Value input) {
-  RankedTensorType type = getTensorType(input);
-  AffineMap identity = builder.getMultiDimIdentityMap(type.getRank());
-  auto copy =
-      FusedOp::create(builder, loc, type, ValueRange(), input,
-                      builder.getAffineMapArrayAttr({identity, identity}),
-                      Precision::Full, ScheduleAttr());
-  OpBuilder::InsertionGuard guard(builder);
-  Block *body =
-      builder.createBlock(&copy.getRegion(), {}, type.getElementType(), loc);
-  YieldOp::create(builder, loc, body->getArguments());
-  return copy;
 }

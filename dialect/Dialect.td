@@ -9,7 +9,8 @@ def BMM_Dialect : Dialect {
   let summary = "Batched matrix products and the pointwise work around them";
   let description = [{
     A program is a `func.func` on ranked tensors of `f16`, `bf16`, `f32`, `f64`,
-    `i1`, `i8`, `i16`, `i32` or `i64`. It passes through four levels:
+    `i1`, `i8`, `i16`, `i32` or `i64`, or of `f8E4M3FN` and `f8E5M2`, which can be
+    moved, multiplied and widened. It passes through four levels:
 
     | Level | Ops |
     | --- | --- |

@@ -5,9 +5,13 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-static SmallVector<Type> getElementTypes(ArrayAttr accesses) {
-  return llvm::map_to_vector(accesses.getAsRange<AccessAttr>(),
-                             [](AccessAttr a) { return a.getElement(); });
+static SmallVector<Type> getStoredTypes(ArrayAttr accesses) {
+  return llvm::map_to_vector(accesses.getAsRange<AccessAttr>(), [](AccessAttr a) { return a.getElement(); });
+}
+
+static SmallVector<Type> getFactorTypes(KernelOp op) {
+  return llvm::map_to_vector(op.getFactors().getAsRange<AccessAttr>(),
+                             [](AccessAttr a) { return a.getAs() ? a.getAs() : a.getElement(); });
 }
 
 LogicalResult KernelOp::verify() {
@@ -21,29 +25,43 @@ LogicalResult KernelOp::verify() {
         return size < 1 && ShapedType::isStatic(size);
       }))
     return emitOpError("static sizes must be positive");
-  SmallVector<Type> factors = getElementTypes(getFactors());
+  SmallVector<Type> factors = getFactorTypes(*this);
   if (factors.size() > 2 || !llvm::all_equal(factors) ||
-      !llvm::all_of(factors, llvm::IsaPred<FloatType>))
+      !llvm::all_of(factors, isArithmeticFloat))
     return emitOpError("takes at most two factors, of one float type");
   if (factors.size() != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
   if (getOutputs().empty())
     return emitOpError("needs an output");
-  for (ArrayAttr accesses : {getFactors(), getInputs(), getOutputs()})
+  for (ArrayAttr accesses : {getFactors(), getModifiers(), getInputs(), getOutputs()})
     for (auto access : accesses.getAsRange<AccessAttr>())
       if (access.getStrides().size() != loops)
         return emitOpError() << access << " must have " << loops << " strides";
-      else if (access.getTerms() != 1 && accesses != getFactors())
-        return emitOpError("only a factor can have terms");
+      else if ((access.getTerms() != 1 || access.getSiblings() || access.getAs()) && accesses != getFactors())
+        return emitOpError("only a factor can have terms, siblings or another type");
+      else if (access.getFold() && (accesses != getOutputs() || factors.size() != 2 ||
+                                    access.getElement() != getSumType(factors[0])))
+        return emitOpError("only a product's output, of the sum's type, can be folded");
   return success();
 }
 
 LogicalResult KernelOp::verifyRegions() {
-  SmallVector<Type> arguments = getElementTypes(getInputs());
-  if (!getFactors().empty())
-    arguments.insert(arguments.begin(),
-                     getSumType(getElementTypes(getFactors())[0]));
-  return verifyScalarRegion(*this, arguments, getElementTypes(getOutputs()));
+  SmallVector<Type> factors = getFactorTypes(*this), arguments = getStoredTypes(getFactors());
+  arguments.append(getStoredTypes(getModifiers()));
+  if (!getPrologue().empty() && failed(verifyScalarRegion(getPrologue(), arguments, factors)))
+    return failure();
+  size_t sums = 0;
+  for (auto factor : getFactors().getAsRange<AccessAttr>()) {
+    if (sums > 1 && factor.getSiblings())
+      return emitOpError("only one factor can have siblings");
+    sums = std::max<size_t>(sums, factor.getSiblings() + 1);
+  }
+  if (sums && !getBody()->getOps<AcrossOp>().empty())
+    return emitOpError("reduces by the fold of an output if it has factors");
+  arguments = getStoredTypes(getInputs());
+  if (sums)
+    arguments.insert(arguments.begin(), sums, getSumType(factors[0]));
+  return verifyScalarRegion(getRegion(), arguments, getStoredTypes(getOutputs()));
 }
 
 LogicalResult LaunchOp::verify() {

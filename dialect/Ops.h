@@ -11,7 +11,9 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "llvm/ADT/SmallBitVector.h"
 
 #include "dialect/Dialect.h.inc"
 #include "dialect/Interfaces.h.inc"
@@ -24,12 +26,18 @@ inline RankedTensorType getTensorType(Value tensor) {
   return cast<RankedTensorType>(tensor.getType());
 }
 
+inline SmallVector<Type> getElementTypes(ValueRange tensors) {
+  return llvm::map_to_vector(tensors, [](Value tensor) { return getTensorType(tensor).getElementType(); });
+}
+
 inline bool isView(Operation *op) {
   return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp>(op);
 }
 
 /// The longest loop that a factor of a `bmm.fused` may have to itself.
 constexpr int64_t kMaxTerms = 8;
+/// The most products of one `bmm.fused`.
+constexpr int64_t kMaxProducts = 4;
 
 /// One dimension of one operand of an op.
 struct OperandDim {
@@ -53,6 +61,9 @@ Value createMatmul(OpBuilder &builder, Location loc, RankedTensorType type,
                    Value lhs, Value rhs, bool transposeLhs = false,
                    bool transposeRhs = false,
                    Precision precision = Precision::Full);
+
+/// Checks what all ops that multiply ask of the type of their factors.
+LogicalResult verifyPrecision(Operation *op, Type factor, Precision precision);
 
 /// Creates a `bmm.fused` that copies `input` into a dense tensor.
 FusedOp createCopy(OpBuilder &builder, Location loc, Value input);

@@ -5,6 +5,7 @@ include "dialect/Attributes.td"
 include "dialect/Interfaces.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class BMM_Op<string mnemonic, list<Trait> traits = []>
@@ -13,7 +14,9 @@ class BMM_Op<string mnemonic, list<Trait> traits = []>
 }
 
 def BMM_FloatTensor : RankedTensorOf<[F16, BF16, F32, F64]>;
-def BMM_Tensor : RankedTensorOf<[F16, BF16, F32, F64, I1, I8, I16, I32, I64]>;
+def BMM_FactorTensor : RankedTensorOf<[F8E4M3FN, F8E5M2, F16, BF16, F32, F64, I8]>;
+def BMM_Tensor : RankedTensorOf<[F8E4M3FN, F8E5M2, F16, BF16, F32, F64,
+                                 I1, I8, I16, I32, I64]>;
 def BMM_Precision : DefaultValuedAttr<BMM_PrecisionAttr, "Precision::Full">;
 def BMM_Reduction : DefaultValuedAttr<BMM_CombinerAttr, "Combiner::Add">;
 def BMM_Accesses : TypedArrayAttrBase<BMM_AccessAttr, "accesses">;
@@ -25,10 +28,10 @@ def BMM_Accesses : TypedArrayAttrBase<BMM_AccessAttr, "accesses">;
 class BMM_ProductOp<string mnemonic> : BMM_Op<mnemonic, [
     Pure, BMM_MatmulOpInterface,
     DeclareOpInterfaceMethods<BMM_LoopNestOpInterface, ["getLoopName"]>]> {
-  let arguments = (ins BMM_FloatTensor:$lhs, BMM_FloatTensor:$rhs,
+  let arguments = (ins BMM_FactorTensor:$lhs, BMM_FactorTensor:$rhs,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
                        BMM_Precision:$precision);
-  let results = (outs BMM_FloatTensor:$result);
+  let results = (outs BMM_Tensor:$result);
   let assemblyFormat = [{
     (`transposed` $transpose_lhs^)? $lhs `,` (`transposed` $transpose_rhs^)? $rhs
     (`precision` `` $precision^)? attr-dict
@@ -46,6 +49,9 @@ def BMM_MatmulOp : BMM_ProductOp<"matmul"> {
     `f64`) and rounded once, to the result's type, which is that of the factors
     or of the sum. `precision<tf32>` allows `f32` factors to be rounded to TF32,
     and `precision<split_bf16>` to the sum of two `bf16` values.
+
+    Factors of `i8` give an `i32`. Those of 8-bit floats may differ in type, and
+    give an `f32`.
 
     ```mlir
     %c = bmm.matmul %a, transposed %b
@@ -130,6 +136,12 @@ def BMM_FusedOp : BMM_Op<"fused", [
     may follow a loop of up to 8 *terms* that nothing else does: it is first
     summed over that loop, and rounded to its type.
 
+    | Part | Meaning |
+    | --- | --- |
+    | `product(%x, %g, %u)` | The first factor times each of up to four others, which have one type and map. The region takes a sum for each. |
+    | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. |
+    | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
+
     ```mlir
     %y = bmm.fused product(%x, %w) ins(%bias)
         maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>,
@@ -141,20 +153,55 @@ def BMM_FusedOp : BMM_Op<"fused", [
     }
     ```
   }];
-  let arguments = (ins Variadic<BMM_FloatTensor>:$factors,
+  let arguments = (ins Variadic<BMM_Tensor>:$factors,
+                       Variadic<BMM_Tensor>:$modifiers,
                        Variadic<BMM_Tensor>:$inputs,
                        AffineMapArrayAttr:$maps, BMM_Precision:$precision,
                        OptionalAttr<BMM_ScheduleAttr>:$schedule,
                        BMM_Reduction:$combiner);
   let results = (outs Variadic<BMM_Tensor>:$results);
-  let regions = (region SizedRegion<1>:$region);
+  let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
   let assemblyFormat = [{
-    (`product` `(` $factors^ `)`)? (`by` $combiner^)? (`ins` `(` $inputs^ `)`)?
+    (`product` `(` $factors^ `)`)? (`by` $combiner^)?
+    (`with` `(` $modifiers^ `)`)? (`ins` `(` $inputs^ `)`)?
     (`precision` `` $precision^)? (`schedule` qualified($schedule)^)?
     `maps` $maps attr-dict
-    `:` functional-type(operands, results) $region
+    `:` functional-type(operands, results)
+    (`prologue` $prologue^ `epilogue`)? $region
   }];
   let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The sums that the region takes.
+    unsigned getNumSums() {
+      return getFactors().size() - (getFactors().size() > 1);
+    }
+    /// The type that is multiplied.
+    Type getFactorType();
+    /// The loops that the region runs over; the others are summed.
+    llvm::SmallBitVector getRegionLoops();
+    /// The reduction that is yielded as `result`, with at most a rounding.
+    Operation *getReduction(unsigned result);
+  }];
+}
+
+def BMM_AcrossOp : BMM_Op<"across", [
+    Pure, SameOperandsAndResultType, ParentOneOf<["FusedOp", "KernelOp"]>]> {
+  let summary = "A reduction inside a scalar region";
+  let description = [{
+    Combines `value` over `loops` of the enclosing op. Every iteration of those
+    loops sees the result, and a result of the op that depends on them in no other
+    way need not follow them.
+
+    ```mlir
+    %largest = bmm.across max [1] %x : f32
+    %shifted = arith.subf %x, %largest : f32
+    ```
+  }];
+  let arguments = (ins BMM_CombinerAttr:$combiner, DenseI64ArrayAttr:$loops,
+                       AnyTypeOf<[F32, F64]>:$value);
+  let results = (outs AnyTypeOf<[F32, F64]>:$result);
+  let assemblyFormat = "$combiner ` ` $loops $value attr-dict `:` type($result)";
+  let hasVerifier = 0;
 }
 
 def BMM_YieldOp : BMM_Op<"yield", [
@@ -246,7 +293,7 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
     first batch loop counts parts of K.
 
     The kernel's parameters are its tensor maps, a pointer for each factor,
-    input and output, and then as `i64` each `?` of `sizes`, each `?` stride and
+    sibling, modifier, input and output, and then as `i64` each `?` of `sizes`, each `?` stride and
     stride between terms, and in a `partial` kernel the length of a part. Under
     `stream_k`, zeroed flags follow the inputs and scratch memory the outputs. A
     `cublas` kernel gets no code: the runtime calls the library.
@@ -257,16 +304,18 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
                        BMM_Accesses:$factors, BMM_Accesses:$inputs,
                        BMM_Accesses:$outputs, BMM_Precision:$precision,
                        UnitAttr:$partial, UnitAttr:$exact_rounding,
-                       BMM_Reduction:$combiner);
-  let regions = (region SizedRegion<1>:$region);
+                       BMM_Reduction:$combiner,
+                       DefaultValuedAttr<BMM_Accesses, "{}">:$modifiers);
+  let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
   let assemblyFormat = [{
     $sym_name `for` $target qualified($schedule)
     (`by` $combiner^)? (`partial` $partial^)? (`exact_rounding` $exact_rounding^)?
     (`precision` `` $precision^)? `\n`
     ` ` ` ` `sizes` custom<Sizes>($sizes) `:` $index_type `\n`
-    ` ` ` ` `factors` $factors `\n`
+    ` ` ` ` `factors` $factors (`with` $modifiers^)? `\n`
     ` ` ` ` `inputs` $inputs `\n`
-    ` ` ` ` `outputs` $outputs attr-dict-with-keyword $region
+    ` ` ` ` `outputs` $outputs attr-dict-with-keyword
+    (`prologue` $prologue^ `epilogue`)? $region
   }];
   let hasRegionVerifier = 1;
 }

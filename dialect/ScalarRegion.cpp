@@ -11,10 +11,12 @@ bool bmm::isScalarType(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1u, 8u, 16u, 32u, 64u},
                               type.getIntOrFloatBitWidth());
-  return isHalf(type) || type.isF32() || type.isF64();
+  return isArithmeticFloat(type) || isFp8(type);
 }
 
 Type bmm::getSumType(Type factor) {
+  if (factor.isInteger())
+    return IntegerType::get(factor.getContext(), 32);
   return factor.isF64() ? factor : Float32Type::get(factor.getContext());
 }
 
@@ -30,6 +32,8 @@ bool bmm::isScalarOp(Operation *op) {
   if (!llvm::all_of(op->getOperandTypes(), isScalarType) ||
       !llvm::all_of(op->getResultTypes(), isScalarType))
     return false;
+  if (llvm::any_of(op->getResultTypes(), isFp8) || llvm::any_of(op->getOperandTypes(), isFp8))
+    return isa<ExtFOp>(op);
   if (auto truncation = dyn_cast<TruncFOp>(op))
     return !truncation.getRoundingmode();
   // A 16-bit float may be held in f32, and so has no bits to show.
@@ -55,9 +59,28 @@ bool bmm::isOptionalRounding(Operation *op) {
              arith::FastMathFlags::contract);
 }
 
-LogicalResult bmm::verifyScalarRegion(Operation *op, TypeRange arguments,
-                                      TypeRange results) {
-  Block &body = op->getRegion(0).front();
+llvm::SmallBitVector bmm::getSourceArguments(Value value) {
+  llvm::SmallBitVector sources(value.getParentBlock()->getNumArguments());
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (Operation *op = reached[next].getDefiningOp())
+      reached.insert_range(op->getOperands());
+    else
+      sources.set(cast<BlockArgument>(reached[next]).getArgNumber());
+  }
+  return sources;
+}
+
+void bmm::eraseUnusedOps(Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (op.getNumResults() && op.use_empty())
+      op.erase();
+}
+
+LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments, TypeRange results) {
+  Operation *op = region.getParentOp();
+  Block &body = region.front();
   if (!llvm::equal(body.getArgumentTypes(), arguments))
     return op->emitOpError()
            << "region must take (" << arguments << "), but takes ("
@@ -69,7 +92,7 @@ LogicalResult bmm::verifyScalarRegion(Operation *op, TypeRange arguments,
     return yield.emitOpError() << "must yield (" << results << "), but yields ("
                                << yield.getOperandTypes() << ")";
   for (Operation &scalar : body.without_terminator())
-    if (!isScalarOp(&scalar))
+    if (!isScalarOp(&scalar) && !(isa<AcrossOp>(scalar) && region.getRegionNumber() == 0))
       return scalar.emitOpError() << "on (" << scalar.getOperandTypes()
                                   << ") is not supported in a scalar region";
   return success();

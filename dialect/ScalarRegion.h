@@ -4,7 +4,9 @@
 #define BMM_DIALECT_SCALARREGION_H
 
 #include "dialect/Attributes.h"
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
+#include "llvm/ADT/SmallBitVector.h"
 
 namespace mlir::bmm {
 
@@ -13,6 +15,11 @@ bool isScalarType(Type type);
 
 /// Whether `type` is f16 or bf16.
 inline bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
+
+/// Whether `type` is an 8-bit float, on which there is no scalar arithmetic.
+inline bool isFp8(Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); }
+
+inline bool isArithmeticFloat(Type type) { return isHalf(type) || type.isF32() || type.isF64(); }
 
 /// The bytes that one element takes in memory; an i1 takes one.
 inline int64_t getByteWidth(Type type) {
@@ -31,9 +38,21 @@ bool isScalarOp(Operation *op);
 /// Whether `op` is a truncation that the compiler is free to skip.
 bool isOptionalRounding(Operation *op);
 
-/// Checks that the region of `op` maps `arguments` to `results` with scalar
-/// ops.
-LogicalResult verifyScalarRegion(Operation *op, TypeRange arguments,
+/// `value`, or what the `Cast` that defines it takes.
+template <typename Cast>
+Value skipCast(Value value) {
+  auto cast = value.getDefiningOp<Cast>();
+  return cast ? cast.getIn() : value;
+}
+
+/// The arguments of its block that `value` is computed from.
+llvm::SmallBitVector getSourceArguments(Value value);
+
+/// Erases the ops of `body` whose results are not used.
+void eraseUnusedOps(Block &body);
+
+/// Checks that `region` maps `arguments` to `results` with scalar ops.
+LogicalResult verifyScalarRegion(Region &region, TypeRange arguments,
                                  TypeRange results);
 
 } // namespace mlir::bmm

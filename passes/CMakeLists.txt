@@ -4,23 +4,25 @@ add_public_tablegen_target(BMMPassesIncGen)
 
 add_bmm_library(BMMPasses
   SOURCES
-    analysis/Problem.cpp analysis/Shapes.cpp
-    fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp fuse/Terms.cpp
+    analysis/LoopOrder.cpp analysis/Problem.cpp analysis/Shapes.cpp
+    fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp fuse/NarrowProducts.cpp
+    fuse/Terms.cpp
     import/Elementwise.cpp import/LinalgToBMM.cpp import/Operands.cpp
     import/Sums.cpp
-    lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Kernel.cpp
-    lower/Lower.cpp lower/Memory.cpp lower/Transcendentals.cpp
+    lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Factors.cpp
+    lower/Kernel.cpp
+    lower/Lower.cpp lower/Memory.cpp lower/Row.cpp lower/Transcendentals.cpp
     lower/cpu/BatchKernel.cpp lower/cpu/BlockedKernel.cpp lower/cpu/Cpu.cpp
     lower/cpu/CpuKernel.cpp lower/cpu/MapKernel.cpp lower/cpu/Pack.cpp
     lower/cpu/Prefetch.cpp lower/cpu/Tile.cpp lower/cpu/Vectors.cpp
-    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/Relay.cpp lower/gpu/MmaKernel.cpp
+    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/Relay.cpp lower/gpu/RowKernel.cpp lower/gpu/MmaKernel.cpp
     lower/gpu/Pipeline.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
     lower/gpu/TileLoader.cpp lower/gpu/TileOrder.cpp
     lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
-    outline/KernelCall.cpp outline/Outline.cpp outline/SplitPrecision.cpp
+    outline/KernelCall.cpp outline/Launcher.cpp outline/Outline.cpp outline/SplitPrecision.cpp
     schedule/CpuCost.cpp schedule/CpuLayout.cpp
-    schedule/CpuModel.cpp schedule/Library.cpp schedule/Model.cpp schedule/Resources.cpp
-    schedule/Schedule.cpp schedule/Scheduler.cpp schedule/Steps.cpp
+    schedule/CpuModel.cpp schedule/Fission.cpp schedule/Library.cpp schedule/Model.cpp schedule/Resources.cpp
+    schedule/RowModel.cpp schedule/Schedule.cpp schedule/Scheduler.cpp schedule/Steps.cpp
     schedule/StreamModel.cpp schedule/Target.cpp schedule/TiledModels.cpp
     schedule/WgmmaModel.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen

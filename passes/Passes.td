@@ -24,11 +24,17 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     A pointwise op joins the last product that it depends on, if it reads that
     product element by element, through any transposes and static reshapes.
     Values may be used more than once, and those that are also used outside
-    become further results. A pointwise op whose users are all in one group is
-    recomputed there. The rest form groups with no product. A reduction takes
-    an epilogue as a product does, and a sum of up to 8 terms that only serves as
-    a factor moves into the product. Time is linear in
-    the number of ops.
+    become further results. Time is linear in the number of ops.
+
+    | These | become |
+    | --- | --- |
+    | products of one lhs, of equal static sizes | one op, of up to 4 products |
+    | pointwise ops that only serve as a factor | its prologue |
+    | a reduction of an epilogue's value | a `bmm.across` in that epilogue |
+    | reductions of the last dimension that are broadcast back, with their pointwise neighbours | a row op, as in softmax and LayerNorm |
+    | any other reduction | an op of one factor, with a prologue and an epilogue |
+    | a sum of up to 8 terms that only serves as a factor | a loop of that factor's own |
+    | other pointwise ops | part of the one op that uses them, or else an op with no product |
   }];
   let options = [
     Option<"remarks", "remarks", "bool", "false",
@@ -40,7 +46,9 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
   let summary = "Choose or check the schedule of each bmm.fused";
   let description = [{
     Lists the legal schedules of each fused op and takes the one that the cost
-    model rates fastest. A schedule that is already there is checked and kept.
+    model rates fastest. A prologue, sibling products or a reduction are taken out
+    into ops of their own where the model rates that faster. A schedule that is
+    already there is checked and kept.
     Where strides cannot describe a reshape, or a function would return a view,
     a copy is inserted. The target is recorded on the module.
   }];
@@ -48,7 +56,9 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
     Option<"target", "target", "std::string", "",
            "cpu, sm_90a or sm_NN; by default the module's bmm.target">,
     Option<"matmul", "matmul", "std::string", [{"generated"}],
-           "Who runs a GPU's products: generated, cublas, or by cost (auto)">];
+           "Who runs a GPU's products: generated, cublas, or by cost (auto)">,
+    Option<"remarks", "remarks", "bool", "false",
+           "Say why a fused op was taken apart">];
   let dependentDialects = ["BMMDialect"];
 }
 

@@ -189,11 +189,12 @@ LogicalResult Compilation::imposeSchedule() {
     return emitError(UnknownLoc::get(unit->getContext()))
            << "the option 'schedule' is no #bmm.schedule<...>: "
            << source.options.schedule;
+  auto countFactors = [](FusedOp op) { return std::min<size_t>(op.getFactors().size(), 2); };
   size_t most = 0;
   for (FusedOp op : function.getOps<FusedOp>())
-    most = std::max(most, op.getFactors().size());
+    most = std::max(most, countFactors(op));
   for (FusedOp op : function.getOps<FusedOp>())
-    if (op.getFactors().size() == most)
+    if (countFactors(op) == most)
       op.setScheduleAttr(schedule);
   return success();
 }
@@ -227,14 +228,13 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
   dumpStage("2-fused");
   if (failed(imposeSchedule()))
     return unit->takeError();
-  auto open = llvm::filter_to_vector(
-      function.getOps<FusedOp>(), [](FusedOp op) { return !op.getSchedule(); });
+  auto given = llvm::filter_to_vector(function.getOps<FusedOp>(), [](FusedOp op) { return op.getSchedule(); });
   if (Error error = unit->run([&](OpPassManager &pm) {
         pm.addPass(createSchedulePass({"", stringifyMatmul(matmul).str()}));
       }))
     return error;
   if (source.options.autotune && device)
-    autotune(open, matmul, *device);
+    autotune(llvm::filter_to_vector(function.getOps<FusedOp>(), [&](FusedOp op) { return !llvm::is_contained(given, op); }), matmul, *device);
   if (!device && callsLibrary())
     return fail(BMM_INVALID_PROGRAM,
                 "a cublas schedule needs the JIT; code that is written "
@@ -271,7 +271,7 @@ llvm::json::Array Compilation::describe() {
           Object{{"schedule", print(schedule)}, {"estimate_us", time}});
     Workload work(problem, 0);
     ops.push_back(Object{{"target", target.getName().str()},
-                         {"product", op.getFactors().size() == 2},
+                         {"product", op.getFactors().size() >= 2},
                          {"batch", work.batch},
                          {"m", work.m},
                          {"n", work.n},

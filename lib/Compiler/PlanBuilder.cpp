@@ -10,7 +10,7 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 DLDataType bmmjit::getDataType(Type element) {
-  uint8_t code = element.isInteger(1)  ? kDLBool
+  uint8_t code = isa<Float8E4M3FNType>(element) ? kDLFloat8_e4m3fn : isa<Float8E5M2Type>(element) ? kDLFloat8_e5m2 : element.isInteger(1)  ? kDLBool
                  : element.isInteger() ? kDLInt
                  : element.isBF16()    ? kDLBfloat
                                        : kDLFloat;
@@ -140,7 +140,7 @@ void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
                     .scalars = apply(op.getScalars())};
   for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
     launch.tensorMaps.push_back(
-        {map.getBuffer(), map.getElement().isTF32() ? 4 : 2,
+        {map.getBuffer(), map.getElement().isTF32() ? 4 : getByteWidth(map.getElement()),
          apply(map.getSizes().getValue()), apply(map.getStrides().getValue()),
          map.getBox().asArrayRef().vec()});
   for (Value result : op.getResults())

@@ -46,36 +46,48 @@ static Tensor multiply(const Tensor &lhs, const Tensor &rhs, Type type) {
   int64_t m = shape.end()[-2], k = shape.back(), n = rhs.shape.back();
   shape.back() = n;
   Tensor result(type, shape);
+  bool real = result.isFloat();
   for (int64_t row = 0; row * n < std::ssize(result.data); ++row)
     for (int64_t i = 0; i < k; ++i) {
-      double left = lhs.data[row * k + i].real;
+      Scalar left = lhs.data[row * k + i];
       const Scalar *right = &rhs.data[(row / m * k + i) * n];
       for (int64_t column = 0; column < n; ++column)
-        result.data[row * n + column].real += left * right[column].real;
+        if (Scalar &sum = result.data[row * n + column]; real)
+          sum.real += left.real * right[column].real;
+        else
+          sum.integer += left.integer * right[column].integer;
     }
   for (Scalar &sum : result.data)
-    sum.real = roundTo(type, sum.real);
+    sum = real ? Scalar{.real = roundTo(type, sum.real)} : Scalar{.integer = wrapTo(type, sum.integer)};
   return result;
 }
 
-/// `source` without its last dimension, rounded to `type`.
-static Tensor reduce(const Tensor &source, Combiner combiner, Type type) {
-  int64_t length = source.shape.back();
-  Tensor result(type, ArrayRef(source.shape).drop_back());
-  for (auto [row, total] : llvm::enumerate(result.data)) {
-    APFloat value =
-        cast<FloatAttr>(
-            getIdentity(combiner, Float64Type::get(type.getContext())))
-            .getValue();
-    for (Scalar scalar : ArrayRef(source.data).slice(row * length, length)) {
-      APFloat next(scalar.real);
-      value = combiner == Combiner::Add   ? value + next
-              : combiner == Combiner::Max ? llvm::maximum(value, next)
-                                          : llvm::minimum(value, next);
+/// The first element of `source` along each dimension that `map` does not follow,
+/// as a tensor of `type` with that map.
+static Tensor gather(const Tensor &source, AffineMap map, RankedTensorType type) {
+  Tensor result(type.getElementType(), type.getShape());
+  SmallVector<int64_t> from = computeStrides(source.shape);
+  for (auto [position, scalar] : llvm::enumerate(result.data)) {
+    size_t rest = position, offset = 0;
+    for (auto [size, index] : llvm::zip(llvm::reverse(result.shape), llvm::reverse(map.getResults()))) {
+      if (auto loop = dyn_cast<AffineDimExpr>(index))
+        offset += rest % size * from[loop.getPosition()];
+      rest /= size;
     }
-    total.real = roundTo(type, value.convertToDouble());
+    scalar = source.data[offset];
+    if (result.isFloat())
+      scalar.real = roundTo(result.element, scalar.real);
   }
   return result;
+}
+
+/// `source` reduced along `dim`, which keeps size 1, and rounded to `type`.
+static Tensor reduce(const Tensor &source, size_t dim, Combiner combiner, Type type) {
+  SmallVector<int64_t> shape = source.shape;
+  shape[dim] = 1;
+  return gather(combineAlong(source, dim, combiner),
+                AffineMap::getMultiDimIdentityMap(shape.size(), type.getContext()),
+                RankedTensorType::get(shape, type));
 }
 
 namespace {
@@ -129,13 +141,10 @@ private:
   }
 
   Results evaluate(ReduceOp op) {
-    const Tensor &input = values.at(op.getInput());
-    SmallVector<int64_t> shape(op.getType().getShape());
-    SmallVector<int64_t> dims = trailing(shape.size(), shape.size());
-    dims.insert(dims.begin() + op.getDimension(), std::ssize(shape));
-    shape.push_back(input.shape[op.getDimension()]);
-    return {reduce(spread(input, dims, shape), op.getCombiner(),
-                   op.getType().getElementType())};
+    Tensor result = reduce(values.at(op.getInput()), op.getDimension(), op.getCombiner(),
+                           op.getType().getElementType());
+    result.shape = llvm::to_vector(op.getType().getShape());
+    return {result};
   }
 
   Results evaluate(PointwiseOp op) {
@@ -149,54 +158,58 @@ private:
     return interpretScalars(*op.getBody(), std::move(inputs), shape);
   }
 
-  /// Everything is laid out over the loops of the first result. The factors get
-  /// two more dimensions: the summed loop, and their own.
+  /// Everything is laid out with a dimension for each loop.
   Results evaluate(FusedOp op) {
-    auto maps = llvm::to_vector(op.getMaps().getAsValueRange<AffineMapAttr>());
-    AffineMap first = maps[op.getNumOperands()];
-    Shape shape = getTensorType(op.getResult(0)).getShape();
-    int64_t rank = std::ssize(shape);
-    size_t factors = op.getFactors().size();
-    auto locate = [&](AffineMap map, AffineMap in) {
-      return llvm::map_to_vector(
-          map.getResults(), [&](AffineExpr loop) -> int64_t {
-            if (std::optional<unsigned> dim = in.getResultPosition(loop))
-              return *dim;
-            return rank + llvm::any_of(ArrayRef(maps).take_front(factors),
-                                       [&](AffineMap factor) {
-                                         return !factor.getResultPosition(loop);
-                                       });
-          });
+    SmallVector<AffineMap> maps = op.getLoopMaps();
+    SmallVector<int64_t> sizes(maps[0].getNumDims(), 1);
+    for (auto [tensor, map] : llvm::zip(llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
+      for (auto [size, index] : llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
+        if (auto loop = dyn_cast<AffineDimExpr>(index))
+          sizes[loop.getPosition()] = size;
+    auto layOut = [&](size_t first, size_t end) {
+      Results tensors;
+      for (size_t operand = first; operand < end; ++operand) {
+        auto dims = llvm::map_to_vector(maps[operand].getResults(), [](AffineExpr index) {
+          auto loop = dyn_cast<AffineDimExpr>(index);
+          return int64_t(loop ? loop.getPosition() : 0);
+        });
+        tensors.push_back(spread(values.at(op.getOperand(operand)), dims, sizes));
+      }
+      return tensors;
     };
 
-    Results inputs;
-    for (auto [index, value] : llvm::enumerate(op.getOperands())) {
-      const Tensor &operand = values.at(value);
-      SmallVector<int64_t> dims = locate(maps[index], first), sizes(shape);
-      if (index >= factors) {
-        inputs.push_back(spread(operand, dims, sizes));
+    size_t firstInput = op.getNumOperands() - op.getInputs().size();
+    Results factors = layOut(0, firstInput);
+    if (!op.getPrologue().empty())
+      factors = interpretScalars(op.getPrologue().front(), std::move(factors), sizes);
+    llvm::SmallBitVector summed = ~op.getRegionLoops();
+    std::optional<unsigned> k;
+    for (unsigned loop : summed.set_bits()) {
+      bool lhs = maps[0].isFunctionOfDim(loop), rhs = factors.size() == 1 || maps[1].isFunctionOfDim(loop);
+      if (lhs && rhs) {
+        k = loop;
         continue;
       }
-      sizes.append({1, 1});
-      for (auto [dim, size] : llvm::zip(dims, operand.shape))
-        if (dim >= rank && size != 1)
-          sizes[dim] = size;
-      inputs.push_back(
-          reduce(spread(operand, dims, sizes), Combiner::Add, operand.element));
+      // One factor is summed over its terms, and the other is the same for all.
+      for (auto [index, factor] : llvm::enumerate(factors))
+        factor = reduce(factor, loop, index == rhs ? Combiner::Add : Combiner::Max, factor.element);
+      sizes[loop] = 1;
     }
-    if (factors == 2) {
-      for (auto [lhs, rhs] : llvm::zip(inputs[0].data, inputs[1].data))
-        lhs.real *= rhs.real;
-      inputs.erase(inputs.begin() + 1);
-    }
-    if (factors)
-      inputs[0] = reduce(inputs[0], op.getCombiner(),
-                         op.getBody()->getArgument(0).getType());
 
-    Results results = interpretScalars(*op.getBody(), std::move(inputs), shape);
-    for (auto [index, result] : llvm::enumerate(results))
-      result = spread(result, locate(first, maps[op.getNumOperands() + index]),
-                      getTensorType(op.getResult(index)).getShape());
+    Results arguments;
+    for (Tensor &product : MutableArrayRef(factors).take_back(op.getNumSums())) {
+      if (factors.size() > 1)
+        for (auto [lhs, rhs] : llvm::zip(factors[0].data, product.data))
+          rhs.real *= lhs.real;
+      product.element = getSumType(product.element);
+      arguments.push_back(k ? reduce(product, *k, op.getCombiner(), product.element) : product);
+    }
+    if (k)
+      sizes[*k] = 1;
+    llvm::append_range(arguments, layOut(firstInput, op.getNumOperands()));
+    Results results = interpretScalars(*op.getBody(), std::move(arguments), sizes);
+    for (auto [result, value, map] : llvm::zip(results, op.getResults(), ArrayRef(maps).drop_front(op.getNumOperands())))
+      result = gather(result, map, getTensorType(value));
     return results;
   }
 

@@ -138,6 +138,27 @@ static Function getFunction(Operation *op) {
       .Default(getConversion);
 }
 
+Tensor reference::combineAlong(const Tensor &source, size_t dim, bmm::Combiner combiner) {
+  SmallVector<int64_t> shape = source.shape;
+  int64_t length = shape[dim], inner = llvm::product_of(ArrayRef(shape).drop_front(dim + 1));
+  shape[dim] = std::max<int64_t>(length, 1);
+  Tensor result(source.element, shape);
+  auto identity = cast<FloatAttr>(bmm::getIdentity(combiner, Float64Type::get(source.element.getContext())));
+  for (int64_t line = 0; line * shape[dim] < std::ssize(result.data); ++line) {
+    auto at = [&](int64_t i) { return (line / inner * shape[dim] + i) * inner + line % inner; };
+    APFloat total = identity.getValue();
+    for (int64_t i = 0; i < length; ++i) {
+      APFloat next(source.data[at(i)].real);
+      total = combiner == bmm::Combiner::Add   ? total + next
+              : combiner == bmm::Combiner::Max ? llvm::maximum(total, next)
+                                               : llvm::minimum(total, next);
+    }
+    for (int64_t i = 0; i < shape[dim]; ++i)
+      result.data[at(i)].real = total.convertToDouble();
+  }
+  return result;
+}
+
 std::vector<Tensor> reference::interpretScalars(Block &body,
                                                 std::vector<Tensor> arguments,
                                                 ArrayRef<int64_t> shape) {
@@ -145,6 +166,13 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
   for (auto [argument, tensor] : llvm::zip(body.getArguments(), arguments))
     values.try_emplace(argument, std::move(tensor));
   for (Operation &op : body.without_terminator()) {
+    if (auto across = dyn_cast<bmm::AcrossOp>(op)) {
+      Tensor total = values.at(across.getValue());
+      for (int64_t loop : across.getLoops())
+        total = combineAlong(total, loop, across.getCombiner());
+      values.try_emplace(across, std::move(total));
+      continue;
+    }
     Tensor result(op.getResult(0).getType(), shape);
     std::array<const Tensor *, 3> operands = {&result, &result, &result};
     for (OpOperand &operand : op.getOpOperands())

@@ -26,6 +26,10 @@ std::string bmmjit::getTypeName(DLDataType dtype) {
     return "f" + bits;
   case kDLBfloat:
     return "bf" + bits;
+  case kDLFloat8_e4m3fn:
+    return "f8E4M3FN";
+  case kDLFloat8_e5m2:
+    return "f8E5M2";
   case kDLComplex:
     return "complex" + bits;
   default:

@@ -214,7 +214,7 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
 Error Executable::encode(const TensorMapSpec &spec, void *address,
                          cuda::TensorMap &map) const {
   // Values of CUtensorMapDataType and CUtensorMapL2promotion.
-  constexpr int kUInt16 = 1, kTF32 = 11, kPromoteTo128Bytes = 2;
+  constexpr int kUInt8 = 0, kUInt16 = 1, kTF32 = 11, kPromoteTo128Bytes = 2;
   uint64_t sizes[5], strides[5];
   uint32_t box[5], steps[5] = {1, 1, 1, 1, 1};
   for (auto [dim, size] : enumerate(spec.sizes)) {
@@ -227,7 +227,7 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
   auto swizzle = int(Log2_64(spec.box[0] * spec.elementBytes)) - 4;
   return gpu->driver.check(
       gpu->driver.tensorMapEncode(
-          &map, spec.elementBytes == 2 ? kUInt16 : kTF32, spec.sizes.size(),
+          &map, spec.elementBytes == 1 ? kUInt8 : spec.elementBytes == 2 ? kUInt16 : kTF32, spec.sizes.size(),
           address, sizes, strides, box, steps, /*interleave=*/0, swizzle,
           kPromoteTo128Bytes,
           /*fill with zeros*/ 0),

@@ -60,7 +60,7 @@ struct Guard {
 struct TensorMapSpec {
   /// The index among the launch's buffers.
   int64_t buffer;
-  /// 2 for a 16-bit type, 4 for f32 that is read as TF32.
+  /// 1 or 2 for a type of that size, 4 for f32 that is read as TF32.
   int64_t elementBytes;
   std::vector<Expr> sizes, strides;
   std::vector<int64_t> box;

@@ -2,7 +2,6 @@
 
 #include "passes/analysis/Problem.h"
 
-#include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
 
@@ -25,140 +24,6 @@ int64_t bmm::getNominal(AffineExpr extent) {
   default:
     return llvm::divideCeilSigned(lhs, std::max<int64_t>(rhs, 1));
   }
-}
-
-namespace {
-/// One loop, with the stride of each operand along it.
-struct Loop {
-  AffineExpr size;
-  Extents strides;
-
-  /// Whether this loop and `inner` walk memory as one loop would.
-  bool continues(const Loop &inner) const {
-    return llvm::all_of(llvm::zip(strides, inner.strides), [&](auto pair) {
-      return std::get<0>(pair) == std::get<1>(pair) * inner.size;
-    });
-  }
-};
-
-using Loops = SmallVector<Loop, 4>;
-
-} // namespace
-
-static void coalesce(Loops &loops) {
-  for (Loop *outer = loops.begin(); outer != loops.end();) {
-    Loop *inner = llvm::find_if(loops, [&](Loop &loop) {
-      return &loop != outer && outer->continues(loop);
-    });
-    if (inner == loops.end()) {
-      ++outer;
-      continue;
-    }
-    inner->size = inner->size * outer->size;
-    loops.erase(outer);
-    outer = loops.begin();
-  }
-}
-
-/// Removes the loop that `rank` rates highest from `loops`, or makes up one of
-/// size 1.
-static Loop takeBest(Loops &loops, const Loop &unit,
-                     function_ref<int64_t(const Loop &)> rank) {
-  if (loops.empty())
-    return unit;
-  Loop *best = llvm::max_element(
-      loops, [&](Loop &a, Loop &b) { return rank(a) < rank(b); });
-  Loop loop = *best;
-  loops.erase(best);
-  return loop;
-}
-
-Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
-  MLIRContext *context = op.getContext();
-  auto tensors = llvm::to_vector_of<Value>(op.getOperands());
-  llvm::append_range(tensors, op.getResults());
-  unsigned output = op.getNumOperands();
-  Loop unit{getAffineConstantExpr(1, context),
-            Extents(tensors.size(), getAffineConstantExpr(0, context))};
-
-  Loops loops;
-  for (AffineExpr size : shapes.getLoopSizes(op))
-    loops.push_back({size, unit.strides});
-  SmallVector<AffineMap> maps = op.getLoopMaps();
-  SmallVector<Layout> layouts;
-  for (auto [index, tensor] : llvm::enumerate(tensors)) {
-    layouts.push_back(shapes.getLayout(tensor));
-    for (auto [expr, stride] :
-         llvm::zip(maps[index].getResults(), layouts.back().strides))
-      if (auto loop = dyn_cast<AffineDimExpr>(expr))
-        loops[loop.getPosition()].strides[index] = stride;
-  }
-
-  Loop k = unit;
-  Loops batch, ms, ns;
-  std::array<const Loop *, 2> terms = {};
-  bool pointwise = op.getFactors().size() < 2;
-  for (auto [index, loop] : llvm::enumerate(loops)) {
-    if (loop.size == 1)
-      continue;
-    bool summed = !maps[output].isFunctionOfDim(index);
-    if (summed && !pointwise &&
-        maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
-      terms[maps[1].isFunctionOfDim(index)] = &loop;
-    else if (summed)
-      k = loop;
-    else if (pointwise || (loop.strides[0] == 0) == (loop.strides[1] == 0))
-      batch.push_back(loop);
-    else
-      (loop.strides[1] == 0 ? ms : ns).push_back(loop);
-  }
-  for (Loops *kind : {&batch, &ms, &ns})
-    coalesce(*kind);
-
-  auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
-  auto byContiguity = [&](const Loop &loop) {
-    return -getNominal(loop.strides[output]);
-  };
-
-  Loop n = pointwise ? takeBest(batch, unit, byContiguity)
-                     : takeBest(ns, unit, bySize);
-  Loop m = pointwise ? takeBest(batch, unit, byContiguity)
-                     : takeBest(ms, unit, bySize);
-  llvm::append_range(batch, llvm::concat<Loop>(ms, ns));
-  llvm::stable_sort(batch, [&](const Loop &a, const Loop &b) {
-    return byContiguity(a) < byContiguity(b);
-  });
-  batch.append({m, n, k});
-
-  Problem problem;
-  problem.precision = op.getPrecision();
-  problem.combiner = op.getCombiner();
-  problem.sizes = llvm::map_to_vector(batch, [](Loop &l) { return l.size; });
-  for (auto [index, tensor] : llvm::enumerate(tensors)) {
-    Operand operand{index < output ? layouts[index].buffer : Value(),
-                    getElementTypeOrSelf(tensor),
-                    {},
-                    layouts[index].align};
-    for (Loop &loop : batch)
-      operand.strides.push_back(loop.strides[index]);
-    if (index < terms.size() && terms[index]) {
-      operand.terms = getNominal(terms[index]->size);
-      operand.termStride = terms[index]->strides[index];
-    }
-    (index < op.getFactors().size() ? problem.factors
-     : index < output               ? problem.inputs
-                                    : problem.outputs)
-        .push_back(operand);
-  }
-  if (k.size == 0) {
-    problem.factors.clear();
-    problem.precision = Precision::Full;
-    problem.combiner = Combiner::Add;
-    along(problem.sizes, Axis::K) = unit.size;
-  }
-  if (m.strides[output] == 1)
-    problem.transpose();
-  return problem;
 }
 
 bool Problem::isEmpty() const {
@@ -198,7 +63,7 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
     return stride == 0 ? 0 : stride == 1 ? 1 : ShapedType::kDynamic;
   });
   return AccessAttr::get(getContext(), operand.element, strides, vector,
-                         operand.terms);
+                         operand.terms, std::ssize(operand.siblings), operand.as, operand.fold);
 }
 
 bool Problem::fitsIn32Bits() const {
@@ -231,8 +96,12 @@ bool Problem::fitsIn32Bits() const {
 
 void Problem::transpose() {
   std::swap(along(sizes, Axis::M), along(sizes, Axis::N));
-  for (Operand &operand : getOperands())
+  for (Operand &operand : getOperands()) {
     std::swap(along(operand.strides, Axis::M), along(operand.strides, Axis::N));
+    if (FoldAttr fold = operand.fold; fold && llvm::count(operand.strides, 0) < std::ssize(operand.strides))
+      operand.fold = FoldAttr::get(getContext(), fold.getBy(), !fold.getRows());
+  }
+  swapped ^= factors.size() == 2;
   std::reverse(factors.begin(), factors.end());
 }
 
@@ -271,6 +140,7 @@ Problem Problem::repack(unsigned factor, Axis unit) {
   Problem copy{select(sizes, one), {}, {source}, {packed}};
   for (Operand &operand : copy.getOperands())
     operand.strides = select(operand.strides, zero);
+  packed.as = std::exchange(copy.inputs[0].as, {});
   if (source.terms > 1) {
     Operand &summed = copy.inputs[0];
     along(copy.sizes, Axis::K) = zero + std::exchange(summed.terms, 1);
@@ -290,7 +160,7 @@ Problem Problem::split(AffineExpr parts) {
   auto order = llvm::to_vector(llvm::seq<unsigned>(sizes.size() - 1));
   if (getUnitAxis(outputs[0]) == Axis::M)
     std::swap(order.end()[-1], order.end()[-2]);
-  Operand workspace{Value(), getSumType(factors[0].element),
+  Operand workspace{Value(), getSumType(),
                     Extents(sizes.size(), zero)};
   AffineExpr stride = zero + 1;
   for (unsigned loop : llvm::reverse(order)) {
@@ -299,6 +169,8 @@ Problem Problem::split(AffineExpr parts) {
   }
 
   Problem combine{sizes, {workspace}, std::move(inputs), std::move(outputs)};
+  size_t siblings = std::max(factors.front().siblings.size(), factors.back().siblings.size());
+  combine.factors[0].siblings.resize(siblings);
   combine.combiner = combiner;
   along(combine.sizes, Axis::K) = parts;
   along(combine.factors[0].strides, Axis::K) = stride;
@@ -311,5 +183,39 @@ Problem Problem::split(AffineExpr parts) {
   for (Operand &operand : getOperands())
     operand.strides.insert(operand.strides.begin(), zero);
   outputs[0].strides[0] = stride;
+  outputs.append(siblings, Operand(outputs[0]));
   return combine;
+}
+
+Problem Problem::finishFold(unsigned output, int64_t span) {
+  // The workspace is [spans][batch...][the other axis].
+  Operand &folded = outputs[output];
+  AffineExpr zero = getAffineConstantExpr(0, getContext()), one = zero + 1;
+  Axis axis = folded.fold.getRows() ? Axis::M : Axis::N;
+  Operand workspace{Value(), getSumType(), Extents(sizes.size(), zero)};
+  Problem finish{sizes, {}, {}, {folded}};
+  finish.combiner = folded.fold.getBy();
+  finish.outputs[0].fold = {};
+  along(finish.sizes, axis) = one;
+  AffineExpr stride = one;
+  for (size_t loop : llvm::reverse(llvm::seq(sizes.size() - 1))) {
+    workspace.strides[loop] = finish.sizes[loop] == 1 ? zero : stride;
+    stride = stride * finish.sizes[loop];
+  }
+  AffineExpr spans = along(sizes, axis).ceilDiv(span);
+  finish.factors = {workspace};
+  along(finish.sizes, Axis::K) = spans;
+  along(finish.factors[0].strides, Axis::K) = stride;
+  if (llvm::count(folded.strides, zero) == std::ssize(sizes)) {
+    finish.sizes = {one, one, spans * stride};
+    finish.factors[0].strides = {zero, zero, one};
+    finish.outputs[0].strides = {zero, zero, zero};
+  } else if (axis == Axis::N) {
+    finish.transpose();
+  }
+
+  along(workspace.strides, axis) = stride;
+  workspace.fold = folded.fold;
+  folded = workspace;
+  return finish;
 }

@@ -32,12 +32,27 @@ struct Problem {
     /// Of a factor whose elements are sums: how many terms, and how far apart.
     int64_t terms = 1;
     AffineExpr termStride;
+    /// Of a factor: further buffers like it, and the type that it is multiplied
+    /// as, if a prologue or a widening comes first.
+    SmallVector<Value, 0> siblings;
+    Type as;
+    /// Of an output that is reduced along M or N, or along all loops.
+    FoldAttr fold;
   };
 
   Extents sizes;
   SmallVector<Operand, 2> factors, inputs, outputs;
   Precision precision = Precision::Full;
   Combiner combiner = Combiner::Add;
+  /// The prologue, unless it only widens, and its further operands. It takes the
+  /// factors in the other order if they are `swapped`.
+  Block *prologue = nullptr;
+  SmallVector<Operand, 0> modifiers;
+  bool swapped = false;
+  /// Whether the epilogue of a problem with no factors reduces along N.
+  bool rowwise = false;
+  /// Why no one kernel can run the op with the strides that it has.
+  StringRef obstacle;
 
   /// Merges the loops of `op` as far as its strides allow, so that a batch over
   /// a shared factor becomes part of M or N, and makes N the axis along which
@@ -46,9 +61,13 @@ struct Problem {
 
   MLIRContext *getContext() const { return sizes[0].getContext(); }
   unsigned getBatchRank() const { return sizes.size() - 3; }
-  auto getOperands() { return llvm::concat<Operand>(factors, inputs, outputs); }
+  auto getOperands() { return llvm::concat<Operand>(factors, modifiers, inputs, outputs); }
   auto getOperands() const {
-    return llvm::concat<const Operand>(factors, inputs, outputs);
+    return llvm::concat<const Operand>(factors, modifiers, inputs, outputs);
+  }
+
+  Type getSumType() const {
+    return bmm::getSumType(factors[0].as ? factors[0].as : factors[0].element);
   }
 
   /// Whether the outputs have no elements.
@@ -76,6 +95,10 @@ struct Problem {
   /// Makes this the problem of writing `parts` partial sums to a workspace,
   /// and returns the one that adds them up and runs the epilogue.
   Problem split(AffineExpr parts);
+
+  /// Points a folded output at a workspace with an element for each `span`, and
+  /// returns the reduction that finishes it.
+  Problem finishFold(unsigned output, int64_t span);
 };
 
 /// The value to plan with for an extent that may be symbolic.

@@ -1,15 +1,19 @@
 //===- Fuse.cpp - Choosing what to fuse -----------------------------------===//
 //
 // Products and reductions are numbered in program order, and an op's *level* is
-// the highest number that it depends on. An op may join the product of its
-// level if all its operands of that level are members already: whatever else it
-// needs has a lower level, and so cannot depend on the group. No cycle check is
-// needed, and sorting by level puts the block back in order.
+// the highest number that it depends on. An op may join the group of its level if
+// all its operands of that level are members already: whatever else it needs has
+// a lower level, and so cannot depend on the group. No cycle check is needed, and
+// sorting by level puts the block back in order.
+//
+// A second walk, backwards, moves each remaining pointwise op into the one group
+// that uses it: into its prologue, if that use is as a factor.
 //
 //===----------------------------------------------------------------------===//
 
 #include "passes/Passes.h"
 #include "passes/fuse/Group.h"
+#include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/Terms.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -24,13 +28,25 @@ namespace mlir::bmm {
 using namespace mlir;
 using namespace mlir::bmm;
 
-namespace {
+/// Whether `op` reads `value`, or a part of it, more than once.
+static bool repeats(Operation *op, Value value) {
+  auto countLong = [](Value tensor) {
+    return llvm::count_if(getTensorType(tensor).getShape(), [](int64_t size) { return size != 1; });
+  };
+  return isa<PointwiseOp, BroadcastOp>(op) && countLong(op->getResult(0)) > countLong(value);
+}
 
+namespace {
 class BlockFuser {
 public:
   BlockFuser(Block &block, bool remarks) : block(block), remarks(remarks) {}
 
   void run() {
+    for (Operation &op : llvm::reverse(block))
+      for (Value operand : op.getOperands())
+        if (isa<RankedTensorType>(operand.getType()) &&
+            (repeats(&op, operand) || ((isa<PointwiseOp>(op) || isView(&op)) && repeated.contains(op.getResult(0)))))
+          repeated.insert(operand);
     for (Operation &op : block)
       visit(&op);
     for (Operation &op : llvm::reverse(block))
@@ -43,36 +59,42 @@ public:
   }
 
 private:
+  using Views = SmallVector<std::pair<Operation *, Indexing>>;
+
   void visit(Operation *op) {
-    if (isa<MatmulOpInterface, ReduceOp>(op))
-      return startLevel(op, &startProductGroup(cast<LoopNestOpInterface>(op)));
+    if (auto product = dyn_cast<MatmulOpInterface>(op))
+      return visitProduct(product);
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      return visitReduction(reduce);
     if (isa<func::ReturnOp>(op))
       for (Value result : op->getOperands())
         absorbReturnedTranspose(result);
     // Nothing that is computed before such an op may be delayed past it.
-    if (!isPure(op) || op->hasTrait<OpTrait::IsTerminator>() ||
-        (op->getNumRegions() && !isa<PointwiseOp>(op)))
+    if (!isPure(op) || op->hasTrait<OpTrait::IsTerminator>() || (op->getNumRegions() && !isa<PointwiseOp>(op)))
       return startLevel(op, nullptr);
 
     unsigned level = 0;
     for (Value operand : op->getOperands())
       level = std::max(level, getLevel(operand));
     levelOf[op] = level;
-    auto pointwise = dyn_cast<PointwiseOp>(op);
-    if (!pointwise || !productOfLevel[level])
-      return;
-    StringRef obstacle = join(*productOfLevel[level], pointwise, level);
-    if (remarks && !obstacle.empty())
-      emitRemark(op->getLoc()) << "not fused with its product: " << obstacle;
+    if (auto pointwise = dyn_cast<PointwiseOp>(op); pointwise && groupOfLevel[level])
+      succeeds(op, join(*groupOfLevel[level], pointwise));
   }
 
-  unsigned getLevel(Value value) const {
-    return levelOf.lookup(value.getDefiningOp());
+  /// Whether there was no `obstacle`, which is otherwise reported.
+  bool succeeds(Operation *op, StringRef obstacle, StringRef with = "its product") const {
+    if (remarks && !obstacle.empty())
+      emitRemark(op->getLoc()) << "not fused with " << with << ": " << obstacle;
+    return obstacle.empty();
   }
+
+  unsigned getLevel(Value value) const { return levelOf.lookup(value.getDefiningOp()); }
 
   void startLevel(Operation *op, Group *group) {
-    levelOf[op] = productOfLevel.size();
-    productOfLevel.push_back(group);
+    levelOf[op] = groupOfLevel.size();
+    if (group)
+      group->level = groupOfLevel.size();
+    groupOfLevel.push_back(group);
   }
 
   void add(Group &group, Operation *op, const Indexing &indexing) {
@@ -80,6 +102,7 @@ private:
     group.indexings[op->getResult(0)] = indexing;
     group.inputs.erase(op->getResult(0));
     groupOf[op] = &group;
+    group.scalarOps += isa<ReduceOp>(op) ? 3 : 0;
     if (auto pointwise = dyn_cast<PointwiseOp>(op)) {
       group.scalarOps += pointwise.getBody()->getOperations().size();
       for (Value input : pointwise.getInputs())
@@ -92,52 +115,148 @@ private:
     size_t newInputs = llvm::count_if(op.getInputs(), [&](Value input) {
       return !group.indexings.contains(input) && !group.inputs.contains(input);
     });
-    return group.scalarOps + op.getBody()->getOperations().size() <=
-               Group::kMaxScalarOps &&
+    return group.scalarOps + op.getBody()->getOperations().size() <= Group::kMaxScalarOps &&
            group.inputs.size() + newInputs <= Group::kMaxInputs;
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Products and reductions
+  //===--------------------------------------------------------------------===//
+
+  void addProduct(Group &group, LoopNestOpInterface product) {
+    group.products.push_back(product);
+    add(group, product, compose(product.getLoopMaps().back(), group.productLoops));
   }
 
   Group &startProductGroup(LoopNestOpInterface product) {
     Group &group = groups.emplace_back();
-    group.product = product;
     SmallVector<SmallVector<OperandDim>> followers = getLoopFollowers(product);
     ArrayRef<int64_t> shape = getTensorType(product->getResult(0)).getShape();
     for (auto [loop, dims] : llvm::enumerate(followers)) {
       // A size that any of the types leaves open counts as unknown.
       SmallVector<int64_t> sizes(shape.drop_front(loop).take_front());
       for (auto [operand, dim] : dims)
-        sizes.push_back(
-            getTensorType(product->getOperand(operand)).getDimSize(dim));
-      group.productLoops.push_back(group.space.addLoop(
-          llvm::all_equal(sizes) ? sizes[0] : ShapedType::kDynamic));
+        sizes.push_back(getTensorType(product->getOperand(operand)).getDimSize(dim));
+      group.productLoops.push_back(group.space.addLoop(llvm::all_equal(sizes) ? sizes[0] : ShapedType::kDynamic));
     }
-    add(group, product,
-        compose(product.getLoopMaps().back(), group.productLoops));
+    group.space.keepWhole(group.productLoops.back());
+    addProduct(group, product);
+    startLevel(product, &group);
     return group;
+  }
+
+  void visitProduct(MatmulOpInterface op) {
+    Group *&last = lastProductOf[op.getLhs()];
+    if (last && succeeds(op, findSiblingObstacle(*last, op), "its sibling")) {
+      levelOf[op] = last->level;
+      return addProduct(*last, op);
+    }
+    last = &startProductGroup(op);
+  }
+
+  StringRef findSiblingObstacle(const Group &group, MatmulOpInterface op) const {
+    Operation *first = group.products[0];
+    if (getLevel(op.getRhs()) >= group.level)
+      return "its rhs is computed later";
+    if (op.getRhs().getType() != first->getOperand(1).getType() || !op.getRhs().getType().hasStaticShape() ||
+        op->getResultTypes() != first->getResultTypes() || op->getAttrDictionary() != first->getAttrDictionary())
+      return "their sizes, types or layouts may differ";
+    return group.products.size() < kMaxProducts ? "" : "the op has as many products as it can";
+  }
+
+  void visitReduction(ReduceOp op) {
+    Group *group = groupOfLevel[getLevel(op.getInput())];
+    if (group && succeeds(op, join(*group, op)))
+      return;
+    // A result that goes back into its row makes this a row op.
+    RankedTensorType type = op.getInput().getType();
+    if (!repeated.contains(op) || int64_t(op.getDimension()) + 1 != type.getRank() || type.getShape().back() < 2)
+      return (void)startProductGroup(op);
+    group = &groups.emplace_back();
+    Indexing indexing = addLoops(*group, type);
+    group->space.keepWhole(group->row = indexing.back());
+    addReduction(*group, op, indexing);
+    startLevel(op, group);
+  }
+
+  static Indexing addLoops(Group &group, RankedTensorType type) {
+    Indexing indexing;
+    for (int64_t size : type.getShape())
+      indexing.push_back(group.space.addLoop(size));
+    return indexing;
+  }
+
+  void addReduction(Group &group, ReduceOp op, Indexing input) {
+    group.reductions[op] = input[op.getDimension()];
+    input.erase(input.begin() + op.getDimension());
+    add(group, op, input);
+  }
+
+  /// Adds `op` to the group that computes its input, or says why that cannot be.
+  StringRef join(Group &group, ReduceOp op) {
+    Views views;
+    std::optional<Indexing> input = lookThroughViews(group, op.getInput(), views);
+    if (!input)
+      return "an op between them cannot be fused";
+    if (!group.row.empty()) {
+      if ((*input)[op.getDimension()] != group.row)
+        return "it reduces another dimension";
+    } else if (!isa<MatmulOpInterface>(*group.products[0]) || !group.isWhole(*input)) {
+      return "it reads a reduction";
+    } else if (repeated.contains(op)) {
+      return "its result is broadcast, as in a row op";
+    }
+    if (llvm::is_contained(op.getInput().getType().getShape(), 0) || group.scalarOps >= Group::kMaxScalarOps)
+      return "it is empty, or the epilogue is full";
+    levelOf[op] = group.level;
+    addViews(group, views);
+    addReduction(group, op, *input);
+    return "";
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Epilogues
+  //===--------------------------------------------------------------------===//
+
+  /// Lets the dimension of `shape` that `indexing` has no loop for follow the
+  /// group's row. False if it cannot, or if a loop then stands twice.
+  static bool fillIn(const Group &group, Indexing &indexing, ArrayRef<int64_t> shape) {
+    for (auto [loops, size] : llvm::zip(indexing, shape)) {
+      if (!loops.empty() || size == 1)
+        continue;
+      if (group.row.empty() || size != group.space.getSize(group.row[0]))
+        return false;
+      loops = group.row;
+    }
+    LoopList all = group.space.flatten(indexing);
+    return llvm::SmallDenseSet<unsigned>(llvm::from_range, all).size() == all.size();
   }
 
   /// The indexing of `value`, if it is a member or a view of one. The views on
   /// the way are appended to `views`.
-  using Views = SmallVector<std::pair<Operation *, Indexing>>;
-  std::optional<Indexing> lookThroughViews(Group &group, Value value,
-                                           Views &views) {
+  static std::optional<Indexing> lookThroughViews(Group &group, Value value, Views &views) {
     SmallVector<Operation *> chain;
     while (!group.indexings.contains(value)) {
       Operation *view = value.getDefiningOp();
-      if (!isa_and_nonnull<TransposeOp, ReshapeOp>(view))
+      if (!isView(view))
         return std::nullopt;
       chain.push_back(view);
       value = view->getOperand(0);
     }
     std::optional<Indexing> indexing = group.indexings[value];
     for (Operation *view : llvm::reverse(chain)) {
-      if (auto transpose = dyn_cast<TransposeOp>(view))
+      ArrayRef<int64_t> shape = getTensorType(view->getResult(0)).getShape();
+      if (auto transpose = dyn_cast<TransposeOp>(view)) {
         indexing = applyPermutation(*indexing, transpose.getPermutation());
-      else
-        indexing = group.space.reshape(
-            *indexing, getTensorType(view->getResult(0)).getShape());
-      if (!indexing)
+      } else if (auto broadcast = dyn_cast<BroadcastOp>(view)) {
+        Indexing spread(shape.size());
+        for (auto [dim, loops] : llvm::zip(broadcast.getDimensions(), *indexing))
+          spread[dim] = loops;
+        if (!fillIn(group, *(indexing = spread), shape))
+          return std::nullopt;
+      } else if (!(indexing = group.space.reshape(*indexing, shape))) {
         return std::nullopt;
+      }
       views.emplace_back(view, *indexing);
     }
     return indexing;
@@ -149,74 +268,115 @@ private:
         add(group, view, indexing);
   }
 
-  /// Adds `op` to the product's group, or says why that cannot be.
-  StringRef join(Group &group, PointwiseOp op, unsigned level) {
+  /// Adds `op` to the group of its level, or says why that cannot be.
+  StringRef join(Group &group, PointwiseOp op) {
     Views views;
-    std::optional<Indexing> indexing;
-    ArrayRef<int64_t> shape = op.getType().getShape();
+    Indexing indexing(op.getType().getRank());
     for (Value input : op.getInputs()) {
-      if (getLevel(input) != level)
+      if (getLevel(input) != group.level)
         continue;
       std::optional<Indexing> found = lookThroughViews(group, input, views);
       if (!found)
         return "an op between them cannot be fused";
-      ArrayRef<int64_t> inputShape = getTensorType(input).getShape();
-      if (shape.take_back(inputShape.size()) != inputShape ||
-          llvm::any_of(shape.drop_back(inputShape.size()),
-                       [](int64_t size) { return size != 1; }))
-        return "it broadcasts the product";
-      found->insert(found->begin(), shape.size() - found->size(), LoopList());
-      if (indexing && !group.space.isSame(*indexing, *found))
-        return "it reads the product at two different indices";
-      indexing = found;
+      if (group.row.empty() && !group.isWhole(*found))
+        return "it reads a reduction";
+      for (auto [loops, own] : llvm::zip(llvm::reverse(indexing), llvm::reverse(*found))) {
+        if (!loops.empty() && !own.empty() && !group.space.isSame({loops}, {own}))
+          return "it reads the product at two different indices";
+        loops = own.empty() ? loops : own;
+      }
     }
+    if (!fillIn(group, indexing, op.getType().getShape()))
+      return "it broadcasts the product";
     if (!hasRoom(group, op))
       return "the epilogue is full";
     addViews(group, views);
-    add(group, op, *indexing);
+    add(group, op, indexing);
     return "";
   }
 
   /// A kernel can write a transposed result directly; returning it from a view
   /// would take a copy.
   void absorbReturnedTranspose(Value result) {
-    Group *group = productOfLevel[getLevel(result)];
+    Group *group = groupOfLevel[getLevel(result)];
     Value source = result;
     while (auto reshape = source.getDefiningOp<ReshapeOp>())
       source = reshape.getInput();
     Views views;
-    if (group && source.getDefiningOp<TransposeOp>() &&
-        lookThroughViews(*group, source, views))
+    if (group && source.getDefiningOp<TransposeOp>() && lookThroughViews(*group, source, views))
       addViews(*group, views);
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Producers
+  //===--------------------------------------------------------------------===//
+
+  /// Where a group wants a value.
+  struct Demand {
+    Group *group;
+    /// The factor that it leads to; none in the epilogue.
+    std::optional<unsigned> factor;
+    Indexing indexing;
+  };
+
+  /// What `use` asks for, through views that serve it alone. They are appended to
+  /// `views`.
+  std::optional<Demand> getDemand(OpOperand &use, Views &views) {
+    Operation *user = use.getOwner();
+    if (isa<TransposeOp, ReshapeOp>(user)) {
+      std::optional<Demand> demand = user->hasOneUse() ? getDemand(*user->use_begin(), views) : std::nullopt;
+      if (!demand)
+        return std::nullopt;
+      views.emplace_back(user, demand->indexing);
+      auto transpose = dyn_cast<TransposeOp>(user);
+      std::optional<Indexing> indexing =
+          transpose ? applyPermutation(demand->indexing, invertPermutationVector(transpose.getPermutation()))
+                    : demand->group->space.reshape(demand->indexing, getTensorType(use.get()).getShape());
+      if (!indexing)
+        return std::nullopt;
+      return Demand{demand->group, demand->factor, *indexing};
+    }
+    Group *group = isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
+    if (!group)
+      return std::nullopt;
+    Demand demand{group, std::nullopt, group->getIndexing(use)};
+    if (llvm::is_contained(group->products, user))
+      demand.factor = use.getOperandNumber();
+    else if (group->prologue.contains(user))
+      demand.factor = group->prologue[user];
+    return demand;
+  }
+
+  static StringRef findPrologueObstacle(const Group &group, PointwiseOp op) {
+    if (group.products.size() > 1)
+      return "the product has siblings";
+    if (llvm::none_of(op.getInputs(), [&](Value input) {
+          return getTensorType(input).getShape() == op.getType().getShape();
+        }))
+      return "none of its inputs has its shape";
+    return "";
   }
 
   /// Moves an op that joined no product into the one group that uses it, or
   /// makes it the root of a new group. Its users have been placed.
   void placeRemaining(PointwiseOp op) {
-    Group *group = nullptr;
-    std::optional<Indexing> indexing;
-    bool shared = false;
-    for (OpOperand &use : op->getUses()) {
-      auto user = dyn_cast<PointwiseOp>(use.getOwner());
-      Group *userGroup = user ? groupOf.lookup(user) : nullptr;
-      shared = !userGroup || (group && group != userGroup);
-      if (shared)
-        break;
-      Indexing wanted = Group::getOperandIndexing(user, use.getOperandNumber(),
-                                                  userGroup->indexings[user]);
-      shared = indexing && !userGroup->space.isSame(*indexing, wanted);
-      if (shared)
-        break;
-      group = userGroup;
-      indexing = wanted;
+    std::optional<Demand> demand;
+    Views views;
+    bool agree = llvm::all_of(op->getUses(), [&](OpOperand &use) {
+      std::optional<Demand> last = std::exchange(demand, getDemand(use, views));
+      return demand && (!last || (last->group == demand->group && last->factor == demand->factor &&
+                                  demand->group->space.isSame(last->indexing, demand->indexing)));
+    });
+    if (!agree || !demand || !hasRoom(*demand->group, op) ||
+        (demand->factor && !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
+      Group &group = groups.emplace_back();
+      return add(group, op, addLoops(group, op.getType()));
     }
-    if (shared || !group || !hasRoom(*group, op)) {
-      group = &groups.emplace_back();
-      indexing.emplace();
-      for (int64_t size : op.getType().getShape())
-        indexing->push_back(group->space.addLoop(size));
-    }
-    add(*group, op, *indexing);
+    views.emplace_back(op, demand->indexing);
+    addViews(*demand->group, views);
+    if (demand->factor)
+      for (Operation *member : llvm::make_first_range(views))
+        demand->group->prologue[member] = *demand->factor;
   }
 
   /// Brings each group's members together. A product's group opens its level;
@@ -247,13 +407,17 @@ private:
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
   DenseMap<Operation *, unsigned> levelOf;
-  SmallVector<Group *> productOfLevel = {nullptr};
+  SmallVector<Group *> groupOfLevel = {nullptr};
+  DenseMap<Value, Group *> lastProductOf;
+  /// The values that are broadcast, at once or after pointwise ops.
+  DenseSet<Value> repeated;
 };
 
 struct FusePass : bmm::impl::FusePassBase<FusePass> {
   using Base::Base;
 
   void runOnOperation() override {
+    widenNarrowProducts(getOperation());
     llvm::SetVector<Block *> blocks;
     getOperation().walk([&](Operation *op) {
       if (isa<MatmulOpInterface, ReduceOp, PointwiseOp>(op) &&

@@ -9,54 +9,75 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+Indexing Group::getIndexing(OpOperand &use) const {
+  auto user = cast<LoopNestOpInterface>(use.getOwner());
+  Indexing loops = llvm::is_contained(products, user) ? productLoops : indexings.at(user->getResult(0));
+  if (reductions.contains(user))
+    loops.push_back(reductions.at(user));
+  return compose(user.getLoopMaps()[use.getOperandNumber()], loops);
+}
+
 namespace {
+/// A region under construction, with the tensors that its arguments read.
+struct Scope {
+  std::unique_ptr<Block> block = std::make_unique<Block>();
+  SmallVector<Value> operands;
+  SmallVector<AffineMap> maps;
+  DenseMap<std::pair<Value, AffineMap>, Value> reads;
+};
 
 class GroupEmitter {
 public:
   explicit GroupEmitter(Group &group)
       : group(group), loops(group.space.getLoops()), builder(group.ops.back()),
-        scalar(builder.getContext()), body(std::make_unique<Block>()) {
-    scalar.setInsertionPointToStart(body.get());
-  }
+        scalar(builder.getContext()),
+        loc(builder.getFusedLoc(llvm::map_to_vector(group.ops, [](Operation *op) { return op->getLoc(); }))) {}
 
   void emit() {
-    Location loc = builder.getFusedLoc(llvm::map_to_vector(
-        group.ops, [](Operation *op) { return op->getLoc(); }));
+    if (!group.products.empty())
+      emitFactors();
+    scalar.setInsertionPointToEnd(epilogue.block.get());
     for (Operation *op : group.ops)
-      elements[op->getResult(0)] = emitMember(op);
+      if (!group.prologue.contains(op) && !elements.contains(op->getResult(0)))
+        elements[op->getResult(0)] = emitMember(op, epilogue);
 
     SmallVector<Value> escaping;
     SmallVector<unsigned> resultOf;
     for (Operation *op : group.ops)
       if (llvm::any_of(op->getUsers(), [&](Operation *user) {
-            return user->getNumResults() != 1 ||
-                   !group.indexings.contains(user->getResult(0));
+            return user->getNumResults() != 1 || !group.indexings.contains(user->getResult(0));
           })) {
         escaping.push_back(op->getResult(0));
         resultOf.push_back(addResult(escaping.back()));
       }
-
     if (!escaping.empty()) {
-      YieldOp::create(scalar, loc, yielded);
-      auto fused = FusedOp::create(builder, loc, resultTypes, factors, inputs,
-                                   builder.getAffineMapArrayAttr(maps),
-                                   Precision::Full, ScheduleAttr());
-      if (auto matmul = dyn_cast_if_present<MatmulOpInterface>(
-              group.product.getOperation()))
-        fused.setPrecision(matmul.getPrecision());
-      if (auto reduce =
-              dyn_cast_if_present<ReduceOp>(group.product.getOperation()))
-        fused.setCombiner(reduce.getCombiner());
-      fused.getRegion().push_back(body.release());
+      FusedOp fused = createOp();
       for (auto [value, result] : llvm::zip(escaping, resultOf))
-        value.replaceAllUsesWith(
-            reshape(fused.getResult(result), getTensorType(value).getShape()));
+        value.replaceAllUsesWith(reshape(fused.getResult(result), getTensorType(value).getShape()));
     }
     for (Operation *op : llvm::reverse(group.ops))
       op->erase();
   }
 
 private:
+  FusedOp createOp() {
+    YieldOp::create(scalar, loc, yielded);
+    ValueRange sources = prologue.operands;
+    auto maps = llvm::to_vector(llvm::concat<AffineMap>(prologue.maps, epilogue.maps, resultMaps));
+    auto fused = FusedOp::create(builder, loc, resultTypes, sources.take_front(factors),
+                                 sources.drop_front(factors), epilogue.operands,
+                                 builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr());
+    Operation *root = group.products.empty() ? nullptr : group.products[0].getOperation();
+    if (auto matmul = dyn_cast_or_null<MatmulOpInterface>(root))
+      fused.setPrecision(matmul.getPrecision());
+    if (auto reduce = dyn_cast_or_null<ReduceOp>(root))
+      fused.setCombiner(reduce.getCombiner());
+    fused.getRegion().push_back(epilogue.block.release());
+    if (!group.prologue.empty())
+      fused.getPrologue().push_back(prologue.block.release());
+    return fused;
+  }
+
   /// The shape and map of a tensor once each of its loops has a dimension.
   std::pair<SmallVector<int64_t>, AffineMap> expand(Value tensor,
                                                     const Indexing &indexing) {
@@ -91,21 +112,20 @@ private:
                                            tensor, sizes);
   }
 
-  Value addOperand(Value tensor, const Indexing &indexing) {
+  Value addOperand(Scope &scope, Value tensor, const Indexing &indexing) {
     auto [shape, map] = expand(tensor, indexing);
-    maps.push_back(map);
-    return reshape(tensor, shape);
+    scope.maps.push_back(map);
+    scope.operands.push_back(reshape(tensor, shape));
+    return scope.reads[{tensor, map}] = scope.block->addArgument(getElementTypeOrSelf(tensor), tensor.getLoc());
   }
 
-  /// The element of `tensor`, which is no member, that `indexing` selects.
-  Value read(Value tensor, const Indexing &indexing) {
-    Value &element = reads[{tensor, expand(tensor, indexing).second}];
-    if (!element) {
-      inputs.push_back(addOperand(tensor, indexing));
-      element =
-          body->addArgument(getElementTypeOrSelf(tensor), tensor.getLoc());
-    }
-    return element;
+  /// The element that a member reads through `use`.
+  Value read(Scope &scope, OpOperand &use) {
+    if (Value element = elements.lookup(use.get()))
+      return element;
+    Indexing indexing = group.getIndexing(use);
+    Value known = scope.reads.lookup({use.get(), expand(use.get(), indexing).second});
+    return known ? known : addOperand(scope, use.get(), indexing);
   }
 
   /// The number of the result that holds `member`, up to a reshape.
@@ -116,56 +136,98 @@ private:
       if (value == elements[member] && resultOrders[index] == order)
         return index;
     auto [shape, map] = expand(member, indexing);
-    maps.push_back(map);
+    resultMaps.push_back(map);
     resultTypes.push_back(getTensorType(member).clone(shape));
     resultOrders.push_back(order);
     yielded.push_back(elements[member]);
     return yielded.size() - 1;
   }
 
-  Value emitMember(Operation *op) {
-    if (op == group.product)
-      return emitProduct();
+  Value emitMember(Operation *op, Scope &scope) {
     if (isView(op))
       return elements[op->getOperand(0)];
-
-    auto pointwise = cast<PointwiseOp>(op);
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      return emitReduction(reduce, read(scope, op->getOpOperand(0)));
+    Block *body = cast<PointwiseOp>(op).getBody();
     IRMapping mapping;
-    for (auto [index, input] : llvm::enumerate(pointwise.getInputs())) {
-      Value element = elements.lookup(input);
-      if (!element)
-        element =
-            read(input, Group::getOperandIndexing(pointwise, index,
-                                                  group.indexings[pointwise]));
-      mapping.map(pointwise.getBody()->getArgument(index), element);
-    }
-    for (Operation &inner : pointwise.getBody()->without_terminator())
+    for (OpOperand &input : op->getOpOperands())
+      mapping.map(body->getArgument(input.getOperandNumber()), read(scope, input));
+    for (Operation &inner : body->without_terminator())
       scalar.clone(inner, mapping);
-    return mapping.lookup(pointwise.getBody()->getTerminator()->getOperand(0));
+    return mapping.lookup(body->getTerminator()->getOperand(0));
   }
 
-  Value emitProduct() {
-    LoopNestOpInterface product = group.product;
-    for (auto [factor, map] :
-         llvm::zip(product->getOperands(), product.getLoopMaps()))
-      factors.push_back(addOperand(factor, compose(map, group.productLoops)));
-    Type type = getElementTypeOrSelf(product->getResult(0));
-    Value sum = body->addArgument(getSumType(type), product.getLoc());
-    if (sum.getType() == type)
-      return sum;
-    return arith::TruncFOp::create(scalar, product.getLoc(), type, sum);
+  /// A sum as the result of `op`.
+  Value round(Value sum, Operation *op) {
+    Type type = getElementTypeOrSelf(op->getResult(0));
+    return sum.getType() == type ? sum : arith::TruncFOp::create(scalar, op->getLoc(), type, sum);
+  }
+
+  Value emitReduction(ReduceOp op, Value value) {
+    if (isHalf(value.getType()))
+      value = arith::ExtFOp::create(scalar, op.getLoc(), scalar.getF32Type(), value);
+    auto across = llvm::map_to_vector(group.space.getLeaves(group.reductions[op]),
+                                      [&](unsigned loop) -> int64_t { return llvm::find(loops, loop) - loops.begin(); });
+    if (!across.empty())
+      value = AcrossOp::create(scalar, op.getLoc(), op.getCombiner(), across, value);
+    return round(value, op);
+  }
+
+  /// The use through which the prologue reads the tensor that stands as `factor`:
+  /// one of the factor's own size.
+  OpOperand &findSource(OpOperand &factor) {
+    OpOperand *use = &factor;
+    while (group.indexings.contains(use->get())) {
+      Operation *member = use->get().getDefiningOp();
+      use = llvm::find_if(member->getOpOperands(), [&](OpOperand &operand) {
+        return isView(member) || getTensorType(operand.get()).getShape() == getTensorType(use->get()).getShape();
+      });
+    }
+    return *use;
+  }
+
+  void emitFactors() {
+    SmallVector<OpOperand *> uses;
+    for (LoopNestOpInterface product : group.products)
+      for (OpOperand &use : product->getOpOperands().drop_front(!uses.empty()))
+        uses.push_back(&use);
+    factors = uses.size();
+    for (OpOperand *use : uses)
+      addOperand(prologue, findSource(*use).get(), group.getIndexing(findSource(*use)));
+
+    scalar.setInsertionPointToStart(prologue.block.get());
+    SmallVector<Value> values;
+    for (auto [factor, use] : llvm::enumerate(uses)) {
+      // Each factor's prologue has that factor's argument to itself.
+      prologue.reads.clear();
+      Value source = prologue.block->getArgument(factor);
+      prologue.reads[{findSource(*use).get(), prologue.maps[factor]}] = source;
+      for (Operation *op : group.ops)
+        if (group.prologue.contains(op) && group.prologue[op] == factor)
+          elements[op->getResult(0)] = emitMember(op, prologue);
+      values.push_back(group.indexings.contains(use->get()) ? elements[use->get()] : source);
+    }
+    YieldOp::create(scalar, loc, values);
+
+    scalar.setInsertionPointToEnd(epilogue.block.get());
+    for (LoopNestOpInterface product : group.products) {
+      Type type = getSumType(getElementTypeOrSelf(product->getResult(0)));
+      elements[product->getResult(0)] = round(epilogue.block->addArgument(type, product.getLoc()), product);
+    }
   }
 
   Group &group;
   LoopList loops;
   OpBuilder builder, scalar;
-  std::unique_ptr<Block> body;
+  Location loc;
+  /// The prologue's first operands are the factors.
+  Scope prologue, epilogue;
+  size_t factors = 0;
 
   /// The scalar that stands for each member's result.
   DenseMap<Value, Value> elements;
-  DenseMap<std::pair<Value, AffineMap>, Value> reads;
-  SmallVector<Value> factors, inputs, yielded;
-  SmallVector<AffineMap> maps;
+  SmallVector<Value> yielded;
+  SmallVector<AffineMap> resultMaps;
   SmallVector<Type> resultTypes;
   SmallVector<LoopList> resultOrders;
 };

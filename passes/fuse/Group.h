@@ -7,32 +7,42 @@
 
 namespace mlir::bmm {
 
-/// At most one product, with pointwise ops and the views between them.
+/// The members of a fused op, and how each is indexed. It grows from a product, a
+/// reduction, the reduction of a row op, or a pointwise op.
 struct Group {
   /// The most ops of a fused region, and the most tensors that it reads. They
   /// bound the time to compile a kernel, and the size of its parameters.
   static constexpr size_t kMaxScalarOps = 512, kMaxInputs = 16;
 
   IterationSpace space;
-  /// A product or a reduction.
-  LoopNestOpInterface product;
+  /// Products of one lhs, or one reduction; none in a pointwise or row op.
+  SmallVector<LoopNestOpInterface, 1> products;
   Indexing productLoops;
+  /// In a row op, the loop that is reduced.
+  LoopList row;
+  unsigned level = 0;
 
   /// The members, each after those that it uses.
   SmallVector<Operation *> ops;
   /// The indexing of each member's result.
   DenseMap<Value, Indexing> indexings;
+  /// The loops that each reduction inside the region combines.
+  DenseMap<Operation *, LoopList> reductions;
+  /// The members of the prologue, and the factor that each leads to.
+  DenseMap<Operation *, unsigned> prologue;
   /// The tensors that pointwise members read from outside.
   DenseSet<Value> inputs;
   size_t scalarOps = 0;
 
-  /// The indexing of `op`'s operand `operand`, were `op` indexed by `result`.
-  static Indexing getOperandIndexing(PointwiseOp op, unsigned operand,
-                                     const Indexing &result) {
-    return compose(op.getLoopMaps()[operand], result);
+  /// The indexing with which a member that is no view reads an operand.
+  Indexing getIndexing(OpOperand &use) const;
+
+  /// Whether a value with `indexing` is as large as the product.
+  bool isWhole(const Indexing &indexing) const {
+    return space.flatten(indexing).size() == space.flatten(indexings.at(products[0]->getResult(0))).size();
   }
 
-  /// Replaces the members by one `bmm.fused`, where the last of them stands.
+/// Replaces the members by one `bmm.fused`, where the last of them stands.
   /// All of the group's operands must be defined before it, and all its users
   /// after.
   void emit();

@@ -13,6 +13,11 @@ LoopList IterationSpace::addLoop(int64_t size) {
   return {roots.back()};
 }
 
+void IterationSpace::keepWhole(const LoopList &list) {
+  for (unsigned loop : list)
+    loops[loop].whole = true;
+}
+
 LoopList IterationSpace::getLeaves(ArrayRef<unsigned> list) const {
   LoopList leaves;
   for (unsigned loop : list) {
@@ -55,7 +60,7 @@ std::optional<Indexing> IterationSpace::reshape(const Indexing &indexing,
         dim.push_back(loop);
         break;
       }
-      if (size <= 0 || left <= 0 || (left % size && size % left))
+      if (size <= 0 || left <= 0 || (left % size && size % left) || (size > left && loops[loop].whole))
         return std::nullopt;
       if (size > left) {
         unsigned outer = loops.size();

@@ -21,6 +21,9 @@ public:
   /// Adds a loop, or none if `size` is 1.
   LoopList addLoop(int64_t size);
 
+  /// Keeps `reshape` from splitting `list`.
+  void keepWhole(const LoopList &list);
+
   /// The unsplit loops that `loops` stand for.
   LoopList getLeaves(ArrayRef<unsigned> loops) const;
 
@@ -42,6 +45,7 @@ private:
   struct Loop {
     int64_t size;
     LoopList halves;
+    bool whole = false;
   };
   SmallVector<Loop> loops;
   LoopList roots;

@@ -11,13 +11,11 @@ using namespace mlir::bmm;
 /// short.
 static std::optional<int64_t> getShortSum(FusedOp op) {
   if (op.getNumOperands() != 1 || op.getFactors().empty() ||
-      op.getNumResults() != 1 || op.getCombiner() != Combiner::Add ||
+      op.getNumResults() != 1 || op.getCombiner() != Combiner::Add || !op.getPrologue().empty() ||
       op.getSchedule())
     return std::nullopt;
   RankedTensorType input = getTensorType(op.getOperand(0));
-  Value yielded = op.getBody()->getTerminator()->getOperand(0);
-  if (auto rounding = yielded.getDefiningOp<arith::TruncFOp>())
-    yielded = rounding.getIn();
+  Value yielded = skipCast<arith::TruncFOp>(op.getBody()->getTerminator()->getOperand(0));
   if (!isa<BlockArgument>(yielded) || !input.hasStaticShape() ||
       getElementTypeOrSelf(op.getResult(0)) != input.getElementType())
     return std::nullopt;
@@ -38,7 +36,7 @@ static bool findFactors(Value value, SmallVectorImpl<OpOperand *> &factors) {
     auto product = dyn_cast<FusedOp>(user);
     factors.push_back(&use);
     return product && product.getFactors().size() == 2 &&
-           use.getOperandNumber() < 2 && !product.getSchedule();
+           use.getOperandNumber() < 2 && product.getPrologue().empty() && !product.getSchedule();
   });
 }
 
@@ -86,7 +84,7 @@ static bool hasTerms(OpOperand *factor) {
   return llvm::any_of(llvm::seq(maps[0].getNumDims()), [&](unsigned loop) {
     return maps[index].isFunctionOfDim(loop) &&
            !maps[1 - index].isFunctionOfDim(loop) &&
-           !maps.back().isFunctionOfDim(loop);
+           !cast<FusedOp>(factor->getOwner()).getRegionLoops()[loop];
   });
 }
 

@@ -3,6 +3,7 @@
 #include "passes/lower/Epilogue.h"
 
 #include "passes/lower/Memory.h"
+#include "passes/lower/gpu/Gpu.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -14,9 +15,39 @@ void Sink::store(const Coord &origin, Val, ArrayRef<Vals> outputs) {
 
 void Sink::storeDirectly(const Coord &origin, unsigned output,
                          ArrayRef<Val> runs) {
+  if (kernel.outputs[output].access.getFold())
+    return storeFolded(origin, kernel.outputs[output], runs);
   for (auto [at, run] : llvm::zip(layout.runs, runs))
     storeRun(kernel, kernel.outputs[output], origin.moved(at.first, at.second),
              layout.axis, run);
+}
+
+void Sink::storeFolded(const Coord &origin, const Operand &output, ArrayRef<Val> runs) {
+  FoldAttr fold = output.access.getFold();
+  Axis axis = fold.getRows() ? Axis::M : Axis::N;
+  int64_t lanes = fold.getRows() ? layout.columnLanes : layout.rowLanes;
+  // For each of the thread's rows, or runs of columns: where it starts, and its total.
+  SmallVector<std::pair<Coord, Val>> lines;
+  for (auto [index, run] : llvm::enumerate(runs)) {
+    Coord at = origin.moved(layout.runs[index].first, layout.runs[index].second);
+    Val inside = kernel.maskOutside(at, axis, Axis::N, run, fold.getBy());
+    size_t line = fold.getRows() ? index / layout.rows : index % layout.rows;
+    if (line == lines.size())
+      lines.emplace_back(at, inside);
+    else
+      lines[line].second = combine(fold.getBy(), lines[line].second, inside);
+  }
+
+  for (auto &[first, totals] : lines)
+    for (int64_t i = 0; i < (fold.getRows() ? totals.getWidth() : 1); ++i) {
+      Val total = combineLanes(fold.getBy(), fold.getRows() ? totals[i] : combineElements(fold.getBy(), totals), lanes);
+      Coord at = first.moved(Axis::N, i), slot = at;
+      along(slot, axis) = along(at, axis) / getFoldSpan(kernel.traits, kernel.schedule, fold);
+      Val writes = kernel.isInside(at);
+      if (lanes)
+        writes = writes & equal(getLane(kernel.e) & lanes, 0);
+      kernel.e.when(writes, [&] { bmm::store(output.getAddress(slot), total); });
+    }
 }
 
 Epilogue::Epilogue(Kernel &kernel, FragmentLayout layout, Coord origin)
@@ -33,23 +64,19 @@ Vals Epilogue::loadInputs(const Coord &chunkOrigin) {
 }
 
 SmallVector<Vals> Epilogue::compute(ArrayRef<Val> sums, ArrayRef<Val> pieces) {
-  Evaluator evaluator(kernel);
   SmallVector<Vals> outputs(kernel.outputs.size());
   for (size_t run = 0; run < layout.runs.size(); ++run) {
-    Vals arguments(sums.take_front(run + 1).take_back());
+    Vals arguments;
+    for (size_t sum = run; sum < sums.size(); sum += layout.runs.size())
+      arguments.push_back(sums[sum].to(kernel.getSumType()));
     for (const Operand &input : kernel.inputs) {
-      size_t count =
-          input.follows(layout.axis)
-              ? layout.width /
-                    getPieceWidth(kernel, input, layout.axis, layout.width)
-              : 1;
-      arguments.push_back(
-          joinPieces(input, pieces.take_front(count), layout.width));
+      size_t count = countPieces(kernel, input, layout.axis, layout.width);
+      arguments.push_back(joinPieces(input, pieces.take_front(count), layout.width));
       pieces = pieces.drop_front(count);
     }
-    for (auto [runs, value] :
-         llvm::zip(outputs, evaluator.evaluate(arguments, layout.width)))
-      runs.push_back(value);
+    Evaluator evaluator(kernel, *kernel.op.getBody(), arguments, layout.width);
+    for (auto [index, runs] : llvm::enumerate(outputs))
+      runs.push_back(evaluator.getYielded(index));
   }
   return outputs;
 }
@@ -66,13 +93,14 @@ void Epilogue::run(ArrayRef<Val> sums, Sink &sink) {
     return sink.store(origin, e.i32(0), compute(sums, ahead));
 
   // Registers cannot be indexed, so each turn copies its chunk's sums out.
-  size_t runs = sums.size() / count;
+  size_t runs = layout.runs.size();
   auto pick = [&](int64_t chunk) {
     Vals picked;
     for (int64_t which : {chunk, std::min(chunk + 1, count - 1)})
       picked.append({e.i32(layout.chunks[which].first),
                      e.i32(layout.chunks[which].second)});
-    for (Val sum : sums.slice(chunk * runs, runs))
+    for (size_t first = chunk * runs; first < sums.size(); first += count * runs)
+ for (Val sum : sums.slice(first, runs))
       picked.push_back(kernel.target.isGpu() ? pin(sum) : sum);
     return picked;
   };
@@ -93,7 +121,7 @@ Val bmm::pin(Val value) {
     elements.emplace_back(
         e,
         LLVM::InlineAsmOp::create(
-            e, type, ValueRange{value[i]}, "", type.isF64() ? "=d,0" : "=f,0",
+            e, type, ValueRange{value[i]}, "", type.isF64() ? "=d,0" : type.isF32() ? "=f,0" : "=r,0",
             /*has_side_effects=*/true, /*is_align_stack=*/false,
             LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
             .getResult(0));

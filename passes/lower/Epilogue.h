@@ -21,12 +21,16 @@ struct FragmentLayout {
   SmallVector<std::pair<Val, Val>> runs;
   /// How far each chunk lies from the first.
   SmallVector<std::pair<int64_t, int64_t>> chunks = {{0, 0}};
+
+  /// For reductions: a chunk's runs lie in `rows` rows, taken in turn, and the
+  /// lanes whose numbers differ in these bits share its rows, or its columns.
+  int64_t rows = 1, rowLanes = 0, columnLanes = 0;
 };
 
 /// What every core hands to the epilogue. What lies outside M or N is ignored.
 struct Fragment {
   FragmentLayout layout;
-  /// A vector for each run of each chunk; none if there is no product.
+  /// A vector for each run of each chunk of each product.
   Vals sums;
 };
 
@@ -44,6 +48,8 @@ public:
 
 protected:
   void storeDirectly(const Coord &origin, unsigned output, ArrayRef<Val> runs);
+
+  void storeFolded(const Coord &origin, const Operand &output, ArrayRef<Val> runs);
 
   Kernel &kernel;
   const FragmentLayout &layout;

@@ -15,11 +15,12 @@ static bool isDiscontinuous(Operation *op) {
              math::CeilOp, math::RoundEvenOp>(op);
 }
 
-Evaluator::Evaluator(Kernel &kernel) : kernel(kernel) {
+Evaluator::Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments, int64_t width)
+ : kernel(kernel), body(body), arguments(arguments), width(width) {
   if (!kernel.target.isGpu() || kernel.op.getExactRounding())
     return;
   for (Operation &op :
-       llvm::reverse(kernel.op.getBody()->without_terminator())) {
+       llvm::reverse(body.without_terminator())) {
     Value result = op.getResult(0);
     if (isHalf(result.getType()) ||
         (result.getType().isF32() &&
@@ -32,7 +33,7 @@ Evaluator::Evaluator(Kernel &kernel) : kernel(kernel) {
 }
 
 Type Evaluator::getHeldType(Type type) const {
-  return isHalf(type) ? kernel.e.getF32Type() : type;
+  return isHalf(type) || isFp8(type) ? kernel.e.getF32Type() : type;
 }
 
 Val Evaluator::round(Val value, Type type) const {
@@ -41,29 +42,30 @@ Val Evaluator::round(Val value, Type type) const {
   return convertFloat(kernel.target, value, type).to(getHeldType(type));
 }
 
-Vals Evaluator::evaluate(ArrayRef<Val> arguments, int64_t vectorWidth) {
-  width = vectorWidth;
-  Block *body = kernel.op.getBody();
-  for (auto [argument, value] : llvm::zip(body->getArguments(), arguments))
-    values[argument] = value.to(getHeldType(argument.getType()));
-  for (Operation &op : body->without_terminator()) {
-    Val value = evaluate(&op);
-    Value result = op.getResult(0);
-    values[result] =
-        kernel.op.getExactRounding() ? round(value, result.getType()) : value;
+Val Evaluator::get(Value value) {
+  if (Val known = values.lookup(value))
+    return known;
+  Type type = value.getType();
+  Val result;
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    result = arguments[argument.getArgNumber()];
+    result = isFp8(type) ? widenFp8(result, type) : result.to(getHeldType(type));
+  } else {
+    result = evaluate(value.getDefiningOp());
+    if (kernel.op.getExactRounding())
+      result = round(result, type);
   }
+  return values[value] = result;
+}
 
-  return llvm::map_to_vector(
-      body->getTerminator()->getOperands(), [&](Value v) {
-        if (auto argument = dyn_cast<BlockArgument>(v))
-          return arguments[argument.getArgNumber()];
-        if (!isHalf(v.getType()))
-          return values[v];
-        // A final cast need not be undone and done again.
-        auto cast = v.getDefiningOp<arith::TruncFOp>();
-        return convertFloat(kernel.target, values[cast ? cast.getIn() : v],
-                            v.getType());
-      });
+Val Evaluator::getYielded(unsigned index) {
+  Value value = body.getTerminator()->getOperand(index);
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    return arguments[argument.getArgNumber()];
+  if (!isHalf(value.getType()))
+    return get(value);
+  // A final cast need not be undone and done again.
+  return convertFloat(kernel.target, get(skipCast<arith::TruncFOp>(value)), value.getType());
 }
 
 Val Evaluator::evaluate(Operation *op) {
@@ -91,7 +93,9 @@ Val Evaluator::evaluateConversion(Operation *op) {
   Val value = isa<arith::ExtFOp, arith::TruncFOp>(op)
                   ? operand(op, 0).to(getHeldType(type))
                   : cloneOnVectors(op);
-  return isOptionalRounding(op) ? value : round(value, type);
+  // Every 8-bit value is one of f16 and of bf16.
+  Value source = skipCast<arith::SIToFPOp>(skipCast<arith::ExtFOp>(op->getOperand(0)));
+  return isOptionalRounding(op) || source.getType().getIntOrFloatBitWidth() <= 8 ? value : round(value, type);
 }
 
 /// The op `f` in `1 + f(x)`, if that is all that `f(x)` is used for.
@@ -152,8 +156,7 @@ Val Evaluator::cloneOnVectors(Operation *op) {
   SmallVector<Value> operands;
   for (Value source : op->getOperands())
     operands.push_back(isDiscontinuous(op)
-                           ? round(values[source], source.getType())
-                           : values[source]);
+                           ? round(get(source), source.getType()) : get(source));
   Operation *clone = kernel.e.clone(*op);
   clone->setOperands(operands);
   clone->getResult(0).setType(

@@ -7,16 +7,20 @@
 
 namespace mlir::bmm {
 
-/// Emits a kernel's region. A 16-bit value is held in f32, and rounded only
+/// Emits a scalar region. A 16-bit value is held in f32, and rounded only
 /// where the dialect demands it, or where its last bit could flip a comparison
 /// or the like.
 class Evaluator {
 public:
-  explicit Evaluator(Kernel &kernel);
+  /// `arguments` has a vector of `width` elements for each argument of `body`.
+  Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments, int64_t width);
 
-  /// Maps a vector of `width` elements for each argument to one for each
-  /// output.
-  Vals evaluate(ArrayRef<Val> arguments, int64_t width);
+  /// Emits `value` and all that it needs, unless that has been done.
+  Val get(Value value);
+  /// Says what a `bmm.across` came to.
+  void set(AcrossOp op, Val scalar) { values[op] = splat(scalar, width); }
+  /// What the region yields as number `index`, in that value's own type.
+  Val getYielded(unsigned index);
 
 private:
   Val evaluate(Operation *op);
@@ -27,17 +31,17 @@ private:
   Val evaluatePrecise(Operation *op);
   Val cloneOnVectors(Operation *op);
 
-  Val operand(Operation *op, unsigned index) const {
-    return values.lookup(op->getOperand(index));
-  }
+  Val operand(Operation *op, unsigned index) { return get(op->getOperand(index)); }
   Type getHeldType(Type type) const;
   Val round(Val value, Type type) const;
 
   Kernel &kernel;
+  Block &body;
+  Vals arguments;
   /// The values that reach the outputs only by way of a 16-bit type.
   DenseSet<Value> narrow;
   DenseMap<Value, Val> values;
-  int64_t width = 0;
+  int64_t width;
 };
 
 } // namespace mlir::bmm

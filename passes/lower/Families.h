@@ -11,6 +11,8 @@ void emitWgmmaKernel(Kernel &kernel);
 void emitMmaKernel(Kernel &kernel);
 void emitSimtKernel(Kernel &kernel);
 void emitStreamKernel(Kernel &kernel);
+void emitRowKernel(Kernel &kernel);
+/// Also the row family, on a CPU.
 void emitCpuKernel(Kernel &kernel);
 
 } // namespace mlir::bmm

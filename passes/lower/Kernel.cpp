@@ -9,7 +9,7 @@ using namespace mlir::bmm;
 
 Type Operand::getStoredType() const {
   Type element = access.getElement();
-  return element.isInteger(1) ? IntegerType::get(element.getContext(), 8)
+  return element.isInteger(1) || isFp8(element) ? IntegerType::get(element.getContext(), 8)
                               : element;
 }
 
@@ -22,16 +22,20 @@ Val Operand::getOffset(const Coord &at) const {
 
 static SmallVector<AccessAttr> getAccesses(KernelOp op) {
   SmallVector<AccessAttr> accesses;
-  for (ArrayAttr list : {op.getFactors(), op.getInputs(), op.getOutputs()})
+  for (ArrayAttr list : {op.getFactors(), op.getModifiers(), op.getInputs(), op.getOutputs()})
     llvm::append_range(accesses, list.getAsRange<AccessAttr>());
   return accesses;
+}
+
+static size_t countSiblings(KernelOp op) {
+  return std::max<int64_t>(KernelTraits(op).countProducts(), 1) - 1;
 }
 
 static size_t countTensorMaps(KernelOp op) {
   Schedule schedule = op.getSchedule().getValue();
   if (schedule.family != Family::Wgmma)
     return 0;
-  return 2 + llvm::count(WgmmaLayout(KernelTraits(op), schedule).chunks.routes,
+  return 2 + countSiblings(op) + llvm::count(WgmmaLayout(KernelTraits(op), schedule).chunks.routes,
                          ChunkLayout::Route::Tma);
 }
 
@@ -44,7 +48,7 @@ static SmallVector<Type> getParameterTypes(KernelOp op, unsigned addressSpace) {
     scalars += llvm::count_if(access.getStrides(), ShapedType::isDynamic) +
                (access.getTerms() > 1);
   SmallVector<Type> types(
-      accesses.size() + 2 * op.getSchedule().getStreamK(),
+      accesses.size() + countSiblings(op) + 2 * op.getSchedule().getStreamK(),
       LLVM::LLVMPointerType::get(op.getContext(), addressSpace));
   types.append(scalars, IntegerType::get(op.getContext(), 64));
   return types;
@@ -96,7 +100,7 @@ Kernel::Kernel(KernelOp op, ModuleOp module)
 
 void Kernel::unpack(ArrayRef<Val> parameters) {
   SmallVector<AccessAttr> accesses = getAccesses(op);
-  Vals bases(parameters.take_front(accesses.size() + 2 * schedule.streamK));
+  Vals bases(parameters.take_front(accesses.size() + countSiblings(op) + 2 * schedule.streamK));
   ArrayRef<Val> scalars = parameters.drop_front(bases.size());
   if (schedule.streamK) {
     scratch = bases.pop_back_val();
@@ -110,23 +114,53 @@ void Kernel::unpack(ArrayRef<Val> parameters) {
                : index(extent);
   };
   sizes = llvm::map_to_vector(op.getSizes(), resolve);
-  for (auto [access, base] : llvm::zip(accesses, bases))
-    (factors.size() < traits.factors.size() ? factors
-     : inputs.size() < traits.inputs.size() ? inputs
-                                            : outputs)
-        .push_back(
-            {access, base, llvm::map_to_vector(access.getStrides(), resolve),
-             access.getTerms() > 1 ? resolve(ShapedType::kDynamic) : Val()});
+  ArrayRef<Val> next = bases;
+  for (auto [operands, list] : {std::pair(&factors, op.getFactors()), {&modifiers, op.getModifiers()},
+                                {&inputs, op.getInputs()}, {&outputs, op.getOutputs()}})
+    for (auto access : list.getAsRange<AccessAttr>()) {
+      operands->push_back({access, next.front(), llvm::map_to_vector(access.getStrides(), resolve),
+                           access.getTerms() > 1 ? resolve(ShapedType::kDynamic) : Val(),
+                           Vals(next.take_front(access.getSiblings() + 1))});
+      next = next.drop_front(access.getSiblings() + 1);
+    }
   if (op.getPartial())
     partLength = resolve(ShapedType::kDynamic);
 }
 
-Val Kernel::combine(Val lhs, Val rhs) {
-  if (op.getCombiner() == Combiner::Add)
+Vals Kernel::forEachProduct(function_ref<Vals(int64_t)> multiply) {
+  Vals sums;
+  for (int64_t product = 0; product < traits.countProducts(); ++product) {
+    for (Operand &factor : factors)
+      factor.base = factor.bases[product % factor.bases.size()];
+    sums.append(multiply(product));
+  }
+  return sums;
+}
+
+Val bmm::combine(Combiner combiner, Val lhs, Val rhs) {
+  Emitter &e = lhs.emitter();
+  if (combiner == Combiner::Add)
     return lhs + rhs;
-  return op.getCombiner() == Combiner::Max
+  return combiner == Combiner::Max
              ? e.emit<arith::MaximumFOp>(lhs, rhs)
              : e.emit<arith::MinimumFOp>(lhs, rhs);
+}
+
+Val bmm::combineElements(Combiner combiner, Val vector) {
+  for (int64_t width = vector.getWidth(); width % 2 == 0 && width > 2; width /= 2)
+    vector = combine(combiner, slice(vector, 0, width / 2), slice(vector, width / 2, width / 2));
+  Val total = vector[0];
+  for (int64_t i = 1; i < vector.getWidth(); ++i)
+    total = combine(combiner, total, vector[i]);
+  return total;
+}
+
+Val Kernel::maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run, Combiner combiner) {
+  Val left = min(size(axis) - along(at, axis), run.getWidth()).to(e.getI32Type());
+  Val inside = left > 0;
+  if (axis == runAxis)
+    inside = e.constant(e.getI32VectorAttr(llvm::to_vector(llvm::seq(int32_t(run.getWidth()))))) < splat(left, run.getWidth());
+  return select(inside, run, splat(e.constant(bmm::getIdentity(combiner, run.getElementType())), run.getWidth()));
 }
 
 Val Kernel::countBatches() {

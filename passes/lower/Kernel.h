@@ -24,6 +24,10 @@ struct Coord : Vals {
   }
 };
 
+Val combine(Combiner combiner, Val lhs, Val rhs);
+/// The scalar that all elements of `vector` combine to.
+Val combineElements(Combiner combiner, Val vector);
+
 /// A factor, input or output in memory.
 struct Operand {
   AccessAttr access;
@@ -31,8 +35,10 @@ struct Operand {
   Vals strides;
   /// Null unless the operand has several terms.
   Val termStride;
+  /// Of a factor: `base`, and then those of its siblings.
+  Vals bases;
 
-  /// The type in memory, where an i1 is an i8.
+  /// The type in memory, where an i1 and an 8-bit float are an i8.
   Type getStoredType() const;
   bool follows(Axis axis) const { return along(access.getStrides(), axis); }
   bool isUnit(Axis axis) const { return along(access.getStrides(), axis) == 1; }
@@ -59,7 +65,7 @@ public:
   Emitter e;
 
   Vals tensorMaps, sizes;
-  SmallVector<Operand, 2> factors, inputs, outputs;
+  SmallVector<Operand, 2> factors, modifiers, inputs, outputs;
   /// Under stream_k only.
   Val flags, scratch;
 
@@ -67,19 +73,32 @@ public:
   Val index(int64_t value) {
     return e.constant(e.getIntegerAttr(op.getIndexType(), value));
   }
+  /// The type that is multiplied.
+  Type getFactorType() const {
+    AccessAttr access = factors[0].access;
+    return access.getAs() ? access.getAs() : access.getElement();
+  }
   Type getSumType() const {
-    return bmm::getSumType(factors[0].access.getElement());
+    return bmm::getSumType(getFactorType());
   }
 
   /// The sum of nothing, and the sum of two, under the kernel's combiner.
   Val getIdentity() {
     return e.constant(bmm::getIdentity(op.getCombiner(), getSumType()));
   }
-  Val combine(Val lhs, Val rhs);
+  Val combine(Val lhs, Val rhs) { return bmm::combine(op.getCombiner(), lhs, rhs); }
+
+  /// `run`, which lies along `runAxis` from `at`, with the identity of `combiner`
+  /// for what is past the end of `axis`.
+  Val maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run, Combiner combiner);
 
   /// The length of the part of K that one tile, or one cluster, sums over. The
   /// last part may reach past K.
   Val getDepth() const { return partLength ? partLength : size(Axis::K); }
+
+  /// Calls `multiply` with `factors` pointing at each product's buffers in turn,
+  /// and joins the sums that it returns.
+  Vals forEachProduct(function_ref<Vals(int64_t product)> multiply);
 
   /// Whether `at` lies inside M and N.
   Val isInside(const Coord &at) const {

@@ -19,6 +19,10 @@ int64_t bmm::getPieceWidth(const Kernel &kernel, const Operand &operand,
                                : width;
 }
 
+int64_t bmm::countPieces(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width) {
+  return operand.follows(axis) ? width / getPieceWidth(kernel, operand, axis, width) : 1;
+}
+
 static Type getPieceType(const Operand &operand, int64_t width) {
   Type element = operand.getStoredType();
   return width == 1 ? element : VectorType::get(width, element);
@@ -36,7 +40,7 @@ Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
       if (operand.follows(clamped) && !(clamped == Axis::K && insideK))
         along(from, clamped) = min(
             along(from, clamped),
-            kernel.size(clamped) - (clamped == axis && !masked ? piece : 1));
+            (kernel.size(clamped) - 1) & -(clamped == axis && !masked ? piece : 1));
     Val address = operand.getAddress(from);
     pieces.push_back(
         masked ? cpu::loadFirst(kernel.target, address, operand.getStoredType(),
@@ -84,6 +88,17 @@ static Val packToBF16(Val vector) {
         "llvm.nvvm.ff2bf16x2.rn", VectorType::get(2, e.getBF16Type()),
         {vector[std::min(i + 1, width - 1)], vector[i]}));
   return slice(concat(pairs), 0, width);
+}
+
+Val bmm::widenFp8(Val bits, Type type) {
+  // An e5m2 is the upper half of an f16. An e4m3 is an f16's fraction and the low
+  // end of its exponent, whose bias is 8 less; and it has NaN but no infinity.
+  Emitter &e = bits.emitter();
+  Val wide = bits.to(e.getI16Type());
+  if (isa<Float8E5M2Type>(type))
+    return (wide << 8).bitcast(e.getF16Type()).to(e.getF32Type());
+  Val value = ((wide << 7) & ~0x4000).bitcast(e.getF16Type()).to(e.getF32Type()) * 256;
+  return select(unequal(wide & 0x7f, 0x7f), value, std::numeric_limits<double>::quiet_NaN());
 }
 
 Val bmm::convertFloat(const Target &target, Val value, Type element) {

@@ -23,6 +23,9 @@ int64_t getPieceWidth(const Kernel &kernel, const Operand &operand, Axis axis,
 Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                 Axis axis, int64_t width, bool insideK = true);
 
+/// The pieces that `loadPieces` gives.
+int64_t countPieces(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width);
+
 /// The run that `pieces` make up, in the operand's element type.
 Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
 
@@ -35,6 +38,9 @@ inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
 /// Stores the elements of `run` that lie inside M and N.
 void storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
               Axis axis, Val run);
+
+/// The f32 values of the i8 `bits` of an 8-bit float `type`.
+Val widenFp8(Val bits, Type type);
 
 /// Converts between float types, rounding to nearest.
 Val convertFloat(const Target &target, Val value, Type element);

@@ -21,7 +21,7 @@ static KernelCall::TensorMap describe(const Problem &problem,
                               : operand.element,
       {along(problem.sizes, inner), along(problem.sizes, outer)},
       // The stride of a single row is never used, but must be a legal one.
-      {pitch == 0 ? along(problem.sizes, inner).ceilDiv(8) * 8 : pitch},
+      {pitch == 0 ? along(problem.sizes, inner).ceilDiv(16) * 16 : pitch},
       {boxInner, boxOuter}};
   for (unsigned loop : llvm::reverse(llvm::seq(problem.getBatchRank())))
     if (operand.strides[loop] != 0) {
@@ -41,15 +41,17 @@ getTensorMaps(const Problem &problem, const Schedule &schedule) {
     Axis inner = getFreeAxis(index), outer = Axis::K;
     if (traits.isKMajor(index))
       std::swap(inner, outer);
-    maps.push_back(describe(problem, problem.factors[index], index, inner,
+    for (int64_t copy = 0; copy < slabs.copies; ++copy)
+    maps.push_back(describe(problem, problem.factors[index], maps.size(), inner,
                             outer, slabs.rowBytes / traits.factors[index].bytes,
                             slabs.rows / slabs.sharers));
   }
+  size_t firstOutput = maps.size() + problem.inputs.size() + schedule.streamK;
   for (auto [index, route] : llvm::enumerate(layout.chunks.routes))
     if (route == ChunkLayout::Route::Tma)
       maps.push_back(describe(
           problem, problem.outputs[index],
-          2 + problem.inputs.size() + schedule.streamK + index, Axis::N,
+          firstOutput + index, Axis::N,
           Axis::M, layout.chunks.columns, ChunkLayout::kRows));
   return maps;
 }
@@ -68,6 +70,8 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
   };
   if (schedule.family == Family::Cublas)
     return getAffineConstantExpr(1, problem.getContext());
+  if (schedule.family == Family::Row)
+    return getVolume(ArrayRef(problem.sizes).drop_back(2), problem.getContext()).ceilDiv(tile.m);
   if (schedule.family == Family::Stream)
     return StreamLayout(KernelTraits(problem), schedule).patches
                ? countTiles(workers.m, workers.n * schedule.stages)
@@ -115,6 +119,10 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
         countCpuThreads(problem, schedule, target),
         CpuLayout(KernelTraits(problem), schedule, target).sharedBytes};
   }
+  if (schedule.family == Family::Row && !target.isGpu()) {
+    constexpr int64_t kElementsPerThread = 1 << 15;
+    footprint = {ceilDiv(getNominal(getVolume(problem.sizes, problem.getContext())), kElementsPerThread)};
+  }
   bool library = schedule.family == Family::Cublas;
   auto fix = [&](AffineExpr extent, int64_t limit) {
     std::optional<int64_t> value = getConstant(extent);
@@ -127,21 +135,21 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
     sizes.push_back(fix(size, tiny ? kTinySize : stream ? 1 : 0));
 
   bool tma = schedule.family == Family::Wgmma;
-  for (auto [accesses, operands] : {std::pair(&factors, &problem.factors),
-                                    {&inputs, &problem.inputs},
-                                    {&outputs, &problem.outputs}})
-    for (const Problem::Operand &operand : *operands) {
-      auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) {
-        return fix(e, tiny ? kTinyStride : 1);
-      });
+  auto addAccesses = [&](SmallVector<Attribute> &accesses, ArrayRef<Problem::Operand> operands) {
+    for (const Problem::Operand &operand : operands) {
+      auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) { return fix(e, tiny ? kTinyStride : 1); });
       if (operand.terms > 1)
         scalars.push_back(operand.termStride);
-      bool needsVector = target.isGpu() && !(tma && accesses == &factors);
-      accesses->push_back(AccessAttr::get(
-          problem.getContext(), operand.element, strides,
-          needsVector ? problem.getAccess(operand).getVector() : 1,
-          operand.terms));
+      bool needsVector = target.isGpu() && !(tma && &accesses == &factors);
+      accesses.push_back(AccessAttr::get(problem.getContext(), operand.element, strides,
+                                         needsVector ? problem.getAccess(operand).getVector() : 1, operand.terms,
+                                         std::ssize(operand.siblings), operand.as, operand.fold));
     }
+  };
+  addAccesses(factors, problem.factors);
+  addAccesses(modifiers, problem.modifiers);
+  addAccesses(inputs, problem.inputs);
+  addAccesses(outputs, problem.outputs);
   if (partLength)
     scalars.push_back(partLength);
   if (tma)

@@ -16,7 +16,7 @@ struct KernelCall {
              AffineExpr partLength, const Target &target);
 
   SmallVector<int64_t> sizes;
-  SmallVector<Attribute> factors, inputs, outputs;
+  SmallVector<Attribute> factors, modifiers, inputs, outputs;
 
   struct TensorMap {
     unsigned buffer;

@@ -5,11 +5,13 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
 #include "passes/Passes.h"
-#include "passes/outline/KernelCall.h"
+#include "passes/outline/Launcher.h"
 #include "passes/outline/SplitPrecision.h"
 #include "passes/schedule/Scheduler.h"
 #include "passes/schedule/Steps.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "passes/schedule/Library.h"
+
+#include <deque>
 
 namespace mlir::bmm {
 #define GEN_PASS_DEF_OUTLINEPASS
@@ -19,287 +21,153 @@ namespace mlir::bmm {
 using namespace mlir;
 using namespace mlir::bmm;
 
-std::string bmm::getKernelName(KernelOp kernel) {
-  Schedule schedule = kernel.getSchedule().getValue();
-  size_t factors = kernel.getFactors().size();
-  auto first = cast<AccessAttr>(factors ? kernel.getFactors()[0]
-                                        : kernel.getOutputs()[0]);
-  llvm::SmallSetVector<StringRef, 4> functions;
-  for (Operation &op : *kernel.getBody())
-    if (isa<math::MathDialect>(op.getDialect()))
-      functions.insert(op.getName().stripDialect());
-  StringRef role = kernel.getPartial() ? "partial"
-                   : factors == 2      ? "matmul"
-                   : factors == 1      ? "reduce"
-                   : kernel.getBody()->without_terminator().empty()
-                       ? "copy"
-                       : "pointwise";
-  return llvm::formatv(
-      "bmm_{0}{1}{2:$[_]}_{3}_{4}_{5}", role, functions.empty() ? "" : "_",
-      llvm::make_range(functions.begin(), functions.end()), first.getElement(),
-      stringifyFamily(schedule.family), schedule.tile);
-}
-
 namespace {
-
-/// The kernels of a module, each once.
-class KernelTable {
-public:
-  explicit KernelTable(ModuleOp module) : symbols(module) {}
-
-  FlatSymbolRefAttr add(OwningOpRef<KernelOp> kernel) {
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    kernel->print(stream, OpPrintingFlags().assumeVerified());
-    FlatSymbolRefAttr &symbol = known[text];
-    if (!symbol) {
-      kernel->setSymName(getKernelName(*kernel));
-      symbol = FlatSymbolRefAttr::get(symbols.insert(kernel.release()));
-    }
-    return symbol;
-  }
-
-private:
-  SymbolTable symbols;
-  llvm::StringMap<FlatSymbolRefAttr> known;
-};
-
 /// Replaces one fused op.
 class Outliner {
 public:
-  Outliner(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels)
-      : op(op), module(op->getParentOfType<ModuleOp>()), shapes(shapes),
-        kernels(kernels), builder(op.getLoc(), op),
-        targetAttr(module->getAttrOfType<TargetAttr>(BMMDialect::kTarget)) {}
+  Outliner(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels, TargetAttr target)
+      : op(op), shapes(shapes), launcher(op, shapes, kernels, target), target(Target::get(target)) {}
 
   /// The tensors that replace the op's results.
   FailureOr<SmallVector<Value>> run() {
-    if (!op.getSchedule() || !targetAttr)
-      return op.emitOpError("has no schedule and target; run --bmm-schedule");
-    target = Target::get(targetAttr);
     Schedule schedule = op.getSchedule()->getValue();
     Problem problem = Problem::get(op, shapes);
-    Scheduler scheduler(problem, op.getBody(), target);
-    if (Objection objection = scheduler.check(schedule))
+    if (Objection objection = Scheduler(problem, op.getBody(), target).check(schedule))
       return op.emitOpError() << "has an illegal schedule: " << *objection;
-
     Results results;
     for (Value result : op.getResults())
       results.push_back({getTensorType(result), shapes.getSizes(result)});
     if (problem.isEmpty())
-      return createEmpty(results);
+      return launcher.createEmpty(results);
 
-    Steps steps(problem, schedule);
-    for (auto [index, factor] : llvm::enumerate(steps.main.factors))
-      if (steps.repacks[index])
-        factor.buffer = repack(steps, index);
-    if (schedule.family == Family::Cublas && !scheduler.fitsLibrary())
-      steps.combine = steps.main.split(builder.getAffineConstantExpr(1));
-    schedule.split = 1;
-    schedule.swap = false;
-    schedule.repack = Repack::None;
-    if (!steps.combine)
-      return launch(steps.main, schedule, {}, op.getBody(), results);
-    steps.combine->factors[0].buffer =
-        launch(steps.main, schedule, steps.partLength, nullptr,
-               {getBuffer(steps.main)})[0];
-    return launchHelper(*steps.combine, op.getBody(), results);
+    Region epilogue;
+    IRMapping mapping;
+    op.getRegion().cloneInto(&epilogue, mapping);
+    if (problem.factors.empty())
+      dropSums(epilogue.front());
+    return emit(problem, schedule, epilogue.front(), results);
   }
 
 private:
-  struct Result {
-    RankedTensorType type;
-    Extents sizes;
-  };
-  using Results = SmallVector<Result>;
+  using Results = Launcher::Results;
 
-  /// A flat tensor that holds the output of `problem`, whose first loop is
-  /// the outermost in memory.
-  static Result getBuffer(const Problem &problem) {
-    const Problem::Operand &output = problem.outputs[0];
-    AffineExpr size = problem.sizes[0] * output.strides[0];
-    return {
-        RankedTensorType::get(getConstant(size).value_or(ShapedType::kDynamic),
-                              output.element),
-        {size}};
+  /// A sum over nothing is a constant.
+  void dropSums(Block &epilogue) {
+    ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
+    b.setInsertionPointToStart(&epilogue);
+    for (BlockArgument sum : epilogue.getArguments().take_front(op.getNumSums()))
+      sum.replaceAllUsesWith(arith::ConstantOp::create(b, getIdentity(op.getCombiner(), sum.getType())));
+    for (unsigned sum = 0; sum < op.getNumSums(); ++sum)
+      epilogue.eraseArgument(0);
   }
 
-  SmallVector<Value> createEmpty(const Results &results) {
-    return llvm::map_to_vector(results, [&](const Result &result) -> Value {
-      SmallVector<Value> sizes;
-      for (auto [size, extent] :
-           llvm::zip(result.type.getShape(), result.sizes))
-        if (ShapedType::isDynamic(size))
-          sizes.push_back(materialize(extent));
-      return tensor::EmptyOp::create(builder, result.type, sizes);
+  /// A flat tensor for `size` elements.
+  static Launcher::Result getBuffer(AffineExpr size, Type element) {
+    return {RankedTensorType::get(getConstant(size).value_or(ShapedType::kDynamic), element), {size}};
+  }
+
+  /// Those for the outputs of `problem`, whose first loop is the outermost in
+  /// memory.
+  static Results getBuffers(const Problem &problem) {
+    return llvm::map_to_vector(problem.outputs, [&](const Problem::Operand &output) {
+      return getBuffer(problem.sizes[0] * output.strides[0], output.element);
     });
   }
 
-  Value materialize(AffineExpr extent) {
-    if (std::optional<int64_t> value = getConstant(extent))
-      return arith::ConstantIndexOp::create(builder, *value);
-    if (auto symbol = dyn_cast<AffineSymbolExpr>(extent)) {
-      auto [source, dim] = shapes.getSymbols()[symbol.getPosition()];
-      return source.getType().isIndex()
-                 ? source
-                 : tensor::DimOp::create(builder, source, dim).getResult();
-    }
-    auto binary = cast<AffineBinaryOpExpr>(extent);
-    Value lhs = materialize(binary.getLHS()),
-          rhs = materialize(binary.getRHS());
-    if (extent.getKind() == AffineExprKind::Add)
-      return arith::AddIOp::create(builder, lhs, rhs);
-    if (extent.getKind() == AffineExprKind::Mul)
-      return arith::MulIOp::create(builder, lhs, rhs);
-    return arith::DivUIOp::create(builder, lhs, rhs);
-  }
-
-  SmallVector<Value> launchHelper(const Problem &problem, Block *epilogue,
-                                  const Results &results) {
-    return launch(problem,
-                  Scheduler(problem, epilogue, target).chooseSingleKernel(), {},
-                  epilogue, results);
-  }
-
-  /// Launches a kernel whose region takes `arguments` and yields `compute`.
-  Value
-  launchHelper(const Problem &problem, TypeRange arguments,
-               function_ref<Value(ImplicitLocOpBuilder &, Block *)> compute) {
-    Region region;
+  /// A region that takes `arguments` and yields what `compute` makes of them.
+  using Compute = function_ref<SmallVector<Value>(ImplicitLocOpBuilder &, ValueRange)>;
+  Block &createRegion(TypeRange arguments, Compute compute) {
     ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
-    Block *body =
-        b.createBlock(&region, {}, arguments,
-                      SmallVector<Location>(arguments.size(), op.getLoc()));
-    YieldOp::create(b, compute(b, body));
-    return launchHelper(problem, body, {getBuffer(problem)})[0];
+    Block *body = b.createBlock(&regions.emplace_back(), {}, arguments, SmallVector<Location>(arguments.size(), op.getLoc()));
+    YieldOp::create(b, compute(b, body->getArguments()));
+    return *body;
+  }
+
+  static Value round(ImplicitLocOpBuilder &b, Value value, Type type) {
+    return value.getType() == type ? value : arith::TruncFOp::create(b, type, value);
+  }
+
+  /// Runs `problem` as one kernel.
+  SmallVector<Value> emitHelper(const Problem &problem, Block &epilogue, const Results &results) {
+    return launcher.launch({problem, Scheduler(problem, &epilogue, target).chooseSingleKernel(), epilogue}, results);
   }
 
   Value repack(const Steps &steps, unsigned factor) {
     const Problem &copy = *steps.repacks[factor];
     Type element = copy.getOperands().begin()->element;
-    Type read = copy.factors.empty() ? element : getSumType(element);
-    return launchHelper(copy, read, [&](ImplicitLocOpBuilder &b, Block *body) {
-      Value value = body->getArgument(0);
-      if (read != element)
-        value = arith::TruncFOp::create(b, element, value);
-      return steps.splitsPrecision ? splitIntoBF16(b, value, factor) : value;
+    Block &body = createRegion(copy.factors.empty() ? element : copy.getSumType(),
+                               [&](ImplicitLocOpBuilder &b, ValueRange read) -> SmallVector<Value> {
+      Value value = round(b, read[0], element);
+      return {steps.splitsPrecision ? splitIntoBF16(b, value, factor) : value};
     });
+    return emitHelper(copy, body, getBuffers(copy))[0];
   }
 
-  Value launchZeros(int64_t count) {
+  Value emitZeros(int64_t count) {
+    Builder builder(op);
     AffineExpr zero = builder.getAffineConstantExpr(0), one = zero + 1;
-    Problem fill{{one, zero + count, one},
-                 {},
-                 {},
-                 {{Value(), builder.getI32Type(), {zero + count, one, zero}}}};
-    return launchHelper(fill, {}, [](ImplicitLocOpBuilder &b, Block *) {
-      return arith::ConstantIntOp::create(b, 0, 32);
+    Problem fill{{one, zero + count, one}, {}, {}, {{Value(), builder.getI32Type(), {zero + count, one, zero}}}};
+    Block &body = createRegion({}, [](ImplicitLocOpBuilder &b, ValueRange) -> SmallVector<Value> {
+      return {arith::ConstantIntOp::create(b, 0, 32)};
     });
+    return emitHelper(fill, body, getBuffers(fill))[0];
   }
 
-  /// With no `epilogue`, the kernel stores its sum.
-  OwningOpRef<KernelOp> createKernel(const Problem &problem,
-                                     const Schedule &schedule,
-                                     const KernelCall &call, bool partial,
-                                     Block *epilogue) {
-    ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
-    auto kernel = KernelOp::create(
-        b, "kernel", targetAttr.getName(), b.getAttr<ScheduleAttr>(schedule),
-        call.sizes,
-        b.getIntegerType(target.isGpu() && problem.fitsIn32Bits() ? 32 : 64),
-        b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs),
-        b.getArrayAttr(call.outputs), problem.precision, partial,
-        epilogue == op.getBody() && module->hasAttr(BMMDialect::kExactRounding),
-        problem.combiner);
-    if (!epilogue) {
-      Block *body = b.createBlock(&kernel.getRegion(), {},
-                                  problem.outputs[0].element, op.getLoc());
-      YieldOp::create(b, body->getArguments());
-      return kernel;
-    }
-    IRMapping mapping;
-    epilogue->getParent()->cloneInto(&kernel.getRegion(), mapping);
-    if (epilogue == op.getBody() && problem.factors.empty() &&
-        !op.getFactors().empty()) {
-      Block *body = kernel.getBody();
-      b.setInsertionPointToStart(body);
-      body->getArgument(0).replaceAllUsesWith(arith::ConstantOp::create(
-          b, getIdentity(op.getCombiner(), body->getArgument(0).getType())));
-      body->eraseArgument(0);
-    }
-    return kernel;
+  /// All the launches that `schedule` stands for.
+  SmallVector<Value> emit(const Problem &problem, Schedule schedule, Block &epilogue, const Results &results) {
+    Steps steps(problem, schedule);
+    for (auto [index, factor] : llvm::enumerate(steps.main.factors))
+      if (steps.repacks[index])
+        factor.buffer = repack(steps, index);
+    if (schedule.family == Family::Cublas && !hasLibraryEpilogue(problem, &epilogue))
+      steps.combine = steps.main.split(getAffineConstantExpr(1, op.getContext()));
+    schedule.split = 1;
+    schedule.swap = false;
+    schedule.repack = Repack::None;
+    if (!steps.combine)
+      return emitWithFolds(steps.main, schedule, epilogue, results);
+
+    Block &plain = createRegion(SmallVector<Type>(steps.main.outputs.size(), steps.main.getSumType()),
+                                [](ImplicitLocOpBuilder &, ValueRange sums) { return SmallVector<Value>(sums); });
+    SmallVector<Value> parts = launcher.launch({steps.main, schedule, plain, steps.partLength}, getBuffers(steps.main));
+    Problem::Operand &workspace = steps.combine->factors[0];
+    workspace.buffer = parts[0];
+    workspace.siblings.assign(parts.begin() + 1, parts.end());
+    return emitHelper(*steps.combine, epilogue, results);
   }
 
-  SmallVector<Value> launch(const Problem &problem, const Schedule &schedule,
-                            AffineExpr partLength, Block *epilogue,
-                            const Results &results) {
-    KernelCall call(problem, schedule, partLength, target);
-    FlatSymbolRefAttr kernel = kernels.add(
-        createKernel(problem, schedule, call, bool(partLength), epilogue));
-
-    SmallVector<Type> types;
-    Extents dynamicSizes;
-    for (const auto &[type, sizes] : results) {
-      types.push_back(type);
-      for (auto [size, extent] : llvm::zip(type.getShape(), sizes))
-        if (ShapedType::isDynamic(size))
-          dynamicSizes.push_back(extent);
+  /// The main kernel begins each reduction of an output, and another ends it.
+  SmallVector<Value> emitWithFolds(Problem problem, const Schedule &schedule, Block &epilogue, const Results &results) {
+    KernelTraits traits(problem);
+    Results written = results;
+    SmallVector<std::pair<size_t, Problem>, 0> finishes;
+    for (auto [index, yielded] : llvm::enumerate(epilogue.getTerminator()->getOpOperands())) {
+      FoldAttr fold = problem.outputs[index].fold;
+      if (!fold)
+        continue;
+      const Problem &finish = finishes.emplace_back(index, problem.finishFold(index, getFoldSpan(traits, schedule, fold))).second;
+      written[index] = getBuffer(getVolume(finish.sizes, op.getContext()), finish.getSumType());
+      yielded.set(skipCast<arith::TruncFOp>(yielded.get()).getDefiningOp()->getOperand(0));
     }
+    eraseUnusedOps(epilogue);
 
-    // The launch takes the symbols that it uses, numbered as they come.
-    llvm::SetVector<AffineExpr> used;
-    for (AffineExpr extent :
-         llvm::concat<AffineExpr>(call.scalars, dynamicSizes))
-      extent.walk([&](AffineExpr part) {
-        if (isa<AffineSymbolExpr>(part))
-          used.insert(part);
+    SmallVector<Value> values = launcher.launch(
+        {problem, schedule, epilogue, {}, [&](int64_t count) { return emitZeros(count); }}, written);
+    for (auto &[index, finish] : finishes) {
+      finish.factors[0].buffer = values[index];
+      Block &body = createRegion(finish.getSumType(), [&](ImplicitLocOpBuilder &b, ValueRange sum) -> SmallVector<Value> {
+        return {round(b, sum[0], finish.outputs[0].element)};
       });
-    DenseMap<AffineExpr, AffineExpr> renumbering;
-    SmallVector<Value> symbols;
-    for (AffineExpr symbol : used) {
-      renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
-      symbols.push_back(materialize(symbol));
+      values[index] = emit(finish, Scheduler(finish, &body, target).rank()[0].schedule, body, {results[index]})[0];
     }
-    auto toMap = [&](ArrayRef<AffineExpr> extents) {
-      return AffineMapAttr::get(AffineMap::get(
-          0, symbols.size(),
-          llvm::map_to_vector(
-              extents, [&](AffineExpr e) { return e.replace(renumbering); }),
-          op.getContext()));
-    };
-
-    SmallVector<Attribute> tensorMaps;
-    for (const KernelCall::TensorMap &map : call.tensorMaps)
-      tensorMaps.push_back(builder.getAttr<TensorMapAttr>(
-          map.buffer, map.element, toMap(map.sizes), toMap(map.strides),
-          builder.getDenseI64ArrayAttr(map.box)));
-    SmallVector<Value> buffers;
-    for (const Problem::Operand &operand : problem.getOperands())
-      if (operand.buffer)
-        buffers.push_back(operand.buffer);
-    if (call.flags)
-      buffers.push_back(launchZeros(call.flags));
-    if (call.scratchBytes)
-      types.push_back(
-          RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
-    return LaunchOp::create(
-               builder, types, kernel, buffers, symbols, toMap(call.blocks),
-               toMap(call.scalars), toMap(dynamicSizes),
-               builder.getArrayAttr(tensorMaps),
-               builder.getI64IntegerAttr(call.footprint.threads),
-               builder.getI64IntegerAttr(schedule.cluster.volume()),
-               builder.getI64IntegerAttr(call.footprint.sharedBytes))
-        .getResults()
-        .take_front(results.size());
+    return values;
   }
 
   FusedOp op;
-  ModuleOp module;
   ShapeAnalysis &shapes;
-  KernelTable &kernels;
-  ImplicitLocOpBuilder builder;
-  TargetAttr targetAttr;
+  Launcher launcher;
   Target target;
+  std::deque<Region> regions;
 };
 
 struct OutlinePass : bmm::impl::OutlinePassBase<OutlinePass> {
@@ -319,7 +187,7 @@ static LogicalResult outlineFunction(func::FuncOp function,
   // The analysis names the fused ops' results, so they stay to the end.
   SmallVector<std::pair<FusedOp, SmallVector<Value>>> replacements;
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
-    if (isa<MatmulOpInterface, PointwiseOp>(op))
+    if (isa<MatmulOpInterface, ReduceOp, PointwiseOp>(op))
       return op->emitOpError("is not fused; run --bmm-fuse and --bmm-schedule");
     if (auto reshape = dyn_cast<ReshapeOp>(op);
         reshape && !shapes.isFree(reshape))
@@ -327,7 +195,10 @@ static LogicalResult outlineFunction(func::FuncOp function,
     auto fused = dyn_cast<FusedOp>(op);
     if (!fused)
       return WalkResult::advance();
-    auto results = Outliner(fused, shapes, kernels).run();
+    auto target = function->getParentOp()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+    if (!fused.getSchedule() || !target)
+      return op->emitOpError("has no schedule and target; run --bmm-schedule");
+    auto results = Outliner(fused, shapes, kernels, target).run();
     if (succeeded(results))
       replacements.emplace_back(fused, *results);
     return LogicalResult(results);

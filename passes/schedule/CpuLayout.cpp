@@ -45,7 +45,7 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
            roundUp(schedule.block.k, std::lcm(tile.k, kMaxLanes * pair))};
   for (unsigned factor : {0, 1})
     packs[factor] = (static_cast<unsigned>(schedule.pack) >> factor) & 1;
-  outputAxis = traits.outputs[0].unit == Axis::M ? Axis::M : Axis::N;
+  outputAxis = traits.outputs[0].unit == Axis::M && !traits.hasFold() ? Axis::M : Axis::N;
 
   packedPitch = getPitch(block.k / pair, bytes);
   sumPitch = getPitch(block.n, bytes);
@@ -62,7 +62,7 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
     take(packs[1] ? roundUp(block.n, kMaxLanes) * packedPitch : 0);
     lhsOffset = take(packs[0] ? strip * packedPitch : 0);
     sumsOffset = take(strip * sumPitch);
-    partialOffset = take(block.m * sumPitch);
+    partialOffset = take(block.m * sumPitch * traits.countProducts());
   }
 }
 

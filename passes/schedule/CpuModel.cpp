@@ -12,6 +12,8 @@ constexpr int64_t kMaxScratchBytes = 16 << 20;
 /// Whether the core can read `factor` where it lies.
 static bool isReadable(const KernelTraits &traits, const CpuLayout &layout,
                        unsigned factor) {
+  if (traits.factors[factor].converted)
+    return false;
   std::optional<Axis> unit = traits.factors[factor].unit;
   if (layout.core == CpuCore::Dot)
     return unit == Axis::K;
@@ -21,7 +23,7 @@ static bool isReadable(const KernelTraits &traits, const CpuLayout &layout,
 }
 
 static bool reducesRows(const Workload &work) {
-  return work.traits.factors.size() == 1 &&
+  return work.traits.factors.size() == 1 && work.traits.countProducts() == 1 && !work.traits.factors[0].converted &&
          work.traits.factors[0].unit == Axis::K;
 }
 
@@ -56,6 +58,9 @@ class CpuModel : public FamilyModel {
          schedule.pack != Repack::None))
       return "on the cpu, stages are up to 16 tiny matrices of static sizes, "
              "with a tile of 1x1x1 and no split or packing";
+    if (layout.core == CpuCore::Batch &&
+        (work.traits.countProducts() > 1 || work.traits.factors[0].converted || work.traits.factors[1].converted))
+      return "groups of tiny matrices have no siblings and no prologue";
     if (layout.core == CpuCore::Map || layout.core == CpuCore::Batch)
       return std::nullopt;
     return checkBlocked(work, tile, layout, *target.isa);
@@ -193,7 +198,14 @@ class CpuModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    return estimateOnCpu(work, schedule, target);
+    // A prologue runs as its factor is packed: the lhs's, once for each panel.
+    double packed = 0;
+    for (auto [index, factor] : llvm::enumerate(work.traits.factors))
+      if (factor.converted)
+        packed += work.factorBytes[index] / double(factor.bytes) *
+                  double(index ? ceilDiv(work.m, schedule.block.m) : ceilDiv(work.n, schedule.block.n));
+    return estimateOnCpu(work, schedule, target) * double(std::max<int64_t>(work.traits.countProducts(), 1)) +
+           packed * double(work.prologueOps) / double(target.isa->vectorBytes / 4 * target.mhz * target.cores);
   }
 };
 

@@ -28,27 +28,23 @@ bool bmm::isLibraryMatrix(const Problem &problem,
          hasLines(problem, operand, rows, columns);
 }
 
-template <typename Cast>
-static Value skip(Value value) {
-  auto cast = value.getDefiningOp<Cast>();
-  return cast ? cast.getIn() : value;
-}
+
 
 /// What `body` yields, before its rounding and its ReLU, which commute.
 static Value getPreActivation(Block *body) {
-  Value result = skip<arith::TruncFOp>(body->getTerminator()->getOperand(0));
+  Value result = skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0));
   auto maximum = result.getDefiningOp<arith::MaximumFOp>();
   if (!maximum || !matchPattern(maximum.getRhs(), m_PosZeroFloat()))
     return result;
-  Value rounded = skip<arith::ExtFOp>(maximum.getLhs());
+  Value rounded = skipCast<arith::ExtFOp>(maximum.getLhs());
   return rounded.getType() == body->getTerminator()->getOperand(0).getType()
-             ? skip<arith::TruncFOp>(rounded)
+             ? skipCast<arith::TruncFOp>(rounded)
              : rounded;
 }
 
 bool bmm::endsInRelu(Block *body) {
   return isa_and_nonnull<arith::MaximumFOp>(
-      skip<arith::TruncFOp>(body->getTerminator()->getOperand(0))
+      skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0))
           .getDefiningOp());
 }
 
@@ -70,7 +66,7 @@ bool bmm::hasLibraryEpilogue(const Problem &problem, Block *body) {
   auto add = result.getDefiningOp<arith::AddFOp>();
   if (!add || addend.element != output.element ||
       !llvm::is_contained(add->getOperands(), sum) ||
-      skip<arith::ExtFOp>(add->getOperand(add.getLhs() == sum)) !=
+      skipCast<arith::ExtFOp>(add->getOperand(add.getLhs() == sum)) !=
           body->getArgument(1))
     return false;
   bool isBias =
@@ -88,6 +84,9 @@ class CublasModel : public FamilyModel {
       return "cublas needs a GPU";
     if (work.traits.factors.size() != 2)
       return "cublas needs a product";
+    if (work.traits.countProducts() > 1 || work.traits.hasFold() || work.traits.factors[0].converted ||
+        work.traits.factors[1].converted)
+      return "cublas has no siblings, prologues or reductions";
     if (!llvm::isInt<32>(std::max({work.batch, work.m, work.n, work.k})))
       return "cublas needs sizes below 2^31";
     if (!work.libraryMatrix[0] || !work.libraryMatrix[1])

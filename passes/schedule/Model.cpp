@@ -4,13 +4,14 @@
 
 #include "passes/schedule/CpuLayout.h"
 #include "passes/schedule/Library.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
 static double countBytes(const Problem &problem,
                          const Problem::Operand &operand) {
-  auto bytes = double(getByteWidth(operand.element) * operand.terms);
+  auto bytes = double(getByteWidth(operand.element) * operand.terms * (operand.siblings.size() + 1));
   for (auto [size, stride] : llvm::zip(problem.sizes, operand.strides))
     bytes *= stride == 0 ? 1 : double(getNominal(size));
   return bytes;
@@ -43,22 +44,22 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
       m(getNominal(along(problem.sizes, Axis::M))),
       n(getNominal(along(problem.sizes, Axis::N))),
       k(getNominal(along(problem.sizes, Axis::K))), epilogueOps(epilogueOps),
-      tinyBatch(isTinyBatch(problem)) {
+      prologueOps(countOps(problem.prologue) + 2), tinyBatch(isTinyBatch(problem)) {
   // An empty problem is never launched, but still gets a schedule.
   for (int64_t *size : {&batch, &m, &n, &k})
     *size = std::max<int64_t>(*size, 1);
   for (auto [index, factor] : llvm::enumerate(problem.factors)) {
-    bf16 = factor.element.isBF16();
+    bf16 = (factor.as ? factor.as : factor.element).isBF16();
     factorBytes[index] = countBytes(problem, factor);
     tensorMappable[index] = isTensorMappable(problem, index);
     libraryMatrix[index] =
         isLibraryMatrix(problem, factor, getFreeAxis(index), Axis::K);
   }
-  for (const Problem::Operand &input : problem.inputs)
+  for (const Problem::Operand &input : llvm::concat<const Problem::Operand>(problem.modifiers, problem.inputs))
     inputBytes += countBytes(problem, input);
   for (const Problem::Operand &output : problem.outputs)
     outputBytes += countBytes(problem, output);
-  for (const Problem::Operand &operand : problem.getOperands())
+  for (const Problem::Operand &operand : llvm::concat<const Problem::Operand>(problem.factors, problem.inputs, problem.outputs))
     for (auto [pitch, stride] : llvm::zip(llvm::reverse(pitches.emplace_back()),
                                           llvm::reverse(operand.strides)))
       pitch = std::abs(double(getNominal(stride))) *
@@ -68,14 +69,30 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
 Workload::Workload(KernelOp kernel)
     : traits(kernel), precision(kernel.getPrecision()),
       tinyBatch(isTinyBatch(kernel)) {
-  bf16 = !kernel.getFactors().empty() &&
-         cast<AccessAttr>(kernel.getFactors()[0]).getElement().isBF16();
+  for (auto factor : kernel.getFactors().getAsRange<AccessAttr>())
+    bf16 = (factor.getAs() ? factor.getAs() : factor.getElement()).isBF16();
   for (auto [index, factor] :
        llvm::enumerate(kernel.getFactors().getAsRange<AccessAttr>()))
     tensorMappable[index] =
         traits.factors[index].unit &&
         traits.batchRank - llvm::count(factor.getStrides().drop_back(3), 0) <=
             3;
+}
+
+int64_t bmm::countOps(Block *region) {
+  if (!region)
+    return 0;
+  int64_t ops = 0;
+  for (Operation &op : region->without_terminator())
+    ops += TypeSwitch<Operation *, int64_t>(&op)
+               .Case([](arith::ConstantOp) { return 0; })
+               .Case([](math::PowFOp) { return 100; })
+               .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
+               .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
+                     arith::DivFOp>([](auto) { return 6; })
+               .Default(
+                   [](Operation *other) { return !isOptionalRounding(other); });
+  return ops;
 }
 
 int64_t bmm::getUsableCores(const Target &target, int64_t size) {
@@ -117,7 +134,7 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
   for (auto [index, factor] : llvm::enumerate(work.traits.factors)) {
     double pitch =
         work.pitches[index][work.traits.isKMajor(index) ? 1 + index : 3];
-    fetched += batch * double(work.k * factor.bytes) *
+    fetched += batch * double(work.k * factor.bytes * factor.copies) *
                (index ? double(work.n) * rows : double(work.m) * columns) *
                (int64_t(pitch) % 32 ? kSplitLineCost : 1);
   }
@@ -136,7 +153,7 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
     return 0;
   auto blocks = double(schedule.cluster.k),
        area = double(schedule.tile.m * schedule.tile.n);
-  return kBarriers + kClocksPerBlock * blocks + kClocksPerSum * area +
+  return kBarriers + kClocksPerBlock * blocks + kClocksPerSum * area * double(work.traits.countProducts()) +
          (work.traits.inputs.empty() ? 0 : kInputClocks) +
          area / blocks * double(work.epilogueOps) / 128;
 }
@@ -149,7 +166,7 @@ double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
   constexpr double kScatterClocks = 30.4, kLoadClocks = 27.8;
   double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
   for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
-    perSum += route == ChunkLayout::Route::Tma ? kTmaClocks
+    perSum += output.fold ? kTmaClocks * (output.fold.getRows() ? 4 : 2) : route == ChunkLayout::Route::Tma ? kTmaClocks
               : route == ChunkLayout::Route::Staged
                   ? kTmaClocks + kStoreClocks / double(output.vector)
               : output.unit == Axis::N && output.vector > 1 ? kDirectClocks

@@ -31,6 +31,8 @@ struct Workload {
   std::array<bool, 2> tensorMappable = {}, libraryMatrix = {true, true};
   /// The instructions that the epilogue spends on one element.
   int64_t epilogueOps = 0;
+  /// And the prologue on one of a factor.
+  int64_t prologueOps = 0;
   /// Whether the outputs are a workspace, which the next kernel reads from L2.
   bool partial = false;
   /// For the CPU: whether the factors are bf16, and `isTinyBatch`.
@@ -89,6 +91,10 @@ const FamilyModel &getSimtModel();
 const FamilyModel &getStreamModel();
 const FamilyModel &getCpuModel();
 const FamilyModel &getCublasModel();
+const FamilyModel &getRowModel();
+
+/// About how many instructions a scalar region, if any, spends on an element.
+int64_t countOps(Block *region);
 
 /// The multiprocessors that clusters of `size` blocks can fill.
 int64_t getUsableCores(const Target &target, int64_t size);

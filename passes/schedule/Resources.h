@@ -23,7 +23,13 @@ struct OperandTraits {
 
   int64_t bytes, vector, terms;
   std::optional<Axis> unit;
+  /// `half` is of the type that is multiplied.
   bool half, followsM, followsN;
+  /// Of a factor: its buffers, and whether it is multiplied as another type.
+  int64_t copies;
+  bool converted;
+  /// Of an output.
+  FoldAttr fold;
 };
 
 struct KernelTraits {
@@ -33,15 +39,26 @@ struct KernelTraits {
   SmallVector<OperandTraits, 2> factors, inputs, outputs;
   unsigned batchRank;
 
-  /// The size of one sum.
-  int64_t getSumBytes() const {
-    return !factors.empty() && factors[0].bytes == 8 ? 8 : 4;
-  }
+  bool hasPrologue, rowwise;
+  /// The type of both factors' elements, if they have 8 bits and are only widened.
+  enum class Narrow { None, Float, Integer } narrow = Narrow::None;
 
+  /// The size of one sum.
+  int64_t getSumBytes() const { return sumBytes; }
+  int64_t countProducts() const {
+    return factors.empty() ? 0 : std::max(factors.front().copies, factors.back().copies);
+  }
+  bool hasFold() const {
+    return llvm::any_of(outputs, [](const OperandTraits &output) { return bool(output.fold); });
+  }
   /// Whether a factor's tile has its rows along K, and not along M or N.
   bool isKMajor(unsigned factor) const {
     return factors[factor].unit != getFreeAxis(factor);
   }
+
+private:
+  void setFactors(ArrayRef<AccessAttr> accesses);
+  int64_t sumBytes = 4;
 };
 
 struct Footprint {
@@ -86,13 +103,16 @@ struct WgmmaLayout : Footprint {
   /// share of the rows for all.
   struct Slabs {
     int64_t rowBytes, rows, count, sharers;
+    /// The factor and its siblings, whose tiles follow each other.
+    int64_t copies;
     int64_t getBytes() const { return rowBytes * rows * count; }
   };
 
   static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 192;
   /// Warpgroups that multiply; the producer comes after them.
   int64_t consumers;
-  /// Each of them issues `rowBlocks` instructions of 64 x `columns`.
+  /// Each of them has `rowBlocks` blocks of 64 x `columns` of each product. Those
+  /// of the rhs's siblings lie side by side in one instruction.
   int64_t rowBlocks, columns;
   /// Whether the producer hands its registers to the consumers.
   bool movesRegisters;
@@ -143,6 +163,17 @@ struct StreamLayout : Footprint {
   /// along rows.
   bool patches;
 };
+
+/// A row of `workers.n` threads for each row; each takes `elements` at a time.
+struct RowLayout : Footprint {
+  RowLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  int64_t elements, run, warpsPerRow;
+};
+
+/// The adjacent rows or columns that a kernel combines for a folded output; 0 if
+/// it cannot.
+int64_t getFoldSpan(const KernelTraits &traits, const Schedule &schedule, FoldAttr fold);
 
 Footprint getFootprint(const KernelTraits &traits, const Schedule &schedule);
 

@@ -1,7 +1,9 @@
 //===- Schedule.cpp - The bmm-schedule pass -------------------------------===//
 
 #include "passes/Passes.h"
+#include "passes/schedule/Fission.h"
 #include "passes/schedule/Scheduler.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::bmm {
 #define GEN_PASS_DEF_SCHEDULEPASS
@@ -46,26 +48,99 @@ static LogicalResult insertCopies(func::FuncOp function) {
   return success();
 }
 
-static LogicalResult scheduleFunction(func::FuncOp function,
-                                      const Target &target, Matmul matmul) {
-  ShapeAnalysis shapes(function);
-  if (failed(insertCopies(function)) || failed(shapes.run()))
-    return failure();
-  WalkResult walk = function.walk([&](FusedOp op) -> WalkResult {
-    Scheduler scheduler(Problem::get(op, shapes), op.getBody(), target);
-    if (!op.getSchedule())
-      op.setScheduleAttr(ScheduleAttr::get(
-          op.getContext(), scheduler.rank(matmul).front().schedule));
-    else if (Objection objection =
-                 scheduler.check(op.getSchedule()->getValue()))
-      return op.emitOpError() << "has an illegal schedule: " << *objection;
-    return WalkResult::advance();
-  });
-  return failure(walk.wasInterrupted());
-}
-
 namespace {
+class FunctionScheduler {
+public:
+  FunctionScheduler(func::FuncOp function, const Target &target, Matmul matmul, bool remarks)
+      : function(function), shapes(function), target(target), matmul(matmul), remarks(remarks) {}
 
+  LogicalResult run() {
+    if (failed(insertCopies(function)) || failed(shapes.run()))
+      return failure();
+    SmallVector<FusedOp> ops;
+    function.walk([&](FusedOp op) { ops.push_back(op); });
+    for (FusedOp op : ops) {
+      Problem problem = Problem::get(op, shapes);
+      if (problem.rowwise && along(problem.sizes, Axis::N) == 0)
+        return op.emitOpError("reduces an empty loop; bmm.reduce can");
+      if (op.getSchedule()) {
+        if (Objection objection = Scheduler(problem, op.getBody(), target).check(op.getSchedule()->getValue()))
+          return op.emitOpError() << "has an illegal schedule: " << *objection;
+        continue;
+      }
+      Location loc = op.getLoc();
+      for (const std::string &remark : settle(op).remarks)
+        if (remarks)
+          emitRemark(loc) << remark;
+    }
+    return success();
+  }
+
+private:
+  struct Outcome {
+    double microseconds = std::numeric_limits<double>::infinity();
+    SmallVector<FusedOp> ops;
+    SmallVector<std::string> remarks;
+  };
+
+  /// Schedules `op`, or replaces it by its parts where they are faster.
+  Outcome settle(FusedOp op) {
+    Problem problem = Problem::get(op, shapes);
+    SmallVector<Candidate> candidates = Scheduler(problem, op.getBody(), target).rank(matmul);
+    Outcome together{.ops = {op}};
+    if (!candidates.empty()) {
+      op.setScheduleAttr(ScheduleAttr::get(op.getContext(), candidates[0].schedule));
+      together.microseconds = candidates[0].microseconds;
+    }
+    std::optional<Fission> fission = takeApart(op);
+    if (!fission)
+      return together;
+
+    // While the parts are settled, a cast keeps track of their results.
+    OpBuilder builder(op);
+    auto results = UnrealizedConversionCastOp::create(builder, op.getLoc(), TypeRange(), fission->results);
+    Outcome apart{0};
+    for (FusedOp part : fission->ops) {
+      (void)shapes.visit(part);
+      Outcome outcome = settle(part);
+      apart.microseconds += outcome.microseconds;
+      apart.ops.append(outcome.ops);
+      apart.remarks.append(outcome.remarks);
+    }
+    SmallVector<Value> values(results.getInputs());
+    results.erase();
+    bool forced = matmul == Matmul::Cublas && target.isGpu() && op.getFactors().size() > 1;
+    if (!forced && together.microseconds <= apart.microseconds) {
+      for (FusedOp part : llvm::reverse(apart.ops))
+        part.erase();
+      return together;
+    }
+
+    apart.remarks.push_back(llvm::formatv(
+        "not fused with {0}: {1}", fission->part,
+        forced                      ? "cublas runs the product"
+        : !problem.obstacle.empty() ? problem.obstacle.str()
+        : candidates.empty()        ? "no kernel of this target has both"
+            : llvm::formatv("an estimated {0:F1} us together, {1:F1} us apart", together.microseconds, apart.microseconds).str()));
+    replace(op, values);
+    return apart;
+  }
+
+  /// A part's result may have a size where the op's type has a `?`.
+  static void replace(FusedOp op, ValueRange values) {
+    for (auto [result, value] : llvm::zip(op.getResults(), values)) {
+      Value(value).setType(result.getType());
+      result.replaceAllUsesWith(value);
+    }
+    op.erase();
+  }
+
+  func::FuncOp function;
+  ShapeAnalysis shapes;
+  const Target &target;
+  Matmul matmul;
+  bool remarks;
+};
 struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
   using Base::Base;
 
@@ -80,8 +155,7 @@ struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
     }
     getOperation()->setAttr(BMMDialect::kTarget, attr);
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(scheduleFunction(function, Target::get(attr),
-                                  *parseMatmul(matmul))))
+      if (failed(FunctionScheduler(function, Target::get(attr), *parseMatmul(matmul), remarks).run()))
         return signalPassFailure();
   }
 

@@ -4,7 +4,6 @@
 
 #include "passes/schedule/Library.h"
 #include "passes/schedule/Steps.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -40,25 +39,10 @@ const FamilyModel &bmm::getModel(Family family) {
     return getCpuModel();
   case Family::Cublas:
     return getCublasModel();
+  case Family::Row:
+    return getRowModel();
   }
   llvm_unreachable("unknown family");
-}
-
-/// About how many instructions `epilogue` spends on an element.
-static int64_t countOps(Block *epilogue) {
-  if (!epilogue)
-    return 0;
-  int64_t ops = 0;
-  for (Operation &op : epilogue->without_terminator())
-    ops += TypeSwitch<Operation *, int64_t>(&op)
-               .Case([](arith::ConstantOp) { return 0; })
-               .Case([](math::PowFOp) { return 100; })
-               .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
-               .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
-                     arith::DivFOp>([](auto) { return 6; })
-               .Default(
-                   [](Operation *other) { return !isOptionalRounding(other); });
-  return ops;
 }
 
 /// The rules that need no more than a kernel knows.
@@ -67,6 +51,8 @@ static Objection checkLegal(const Workload &work, const Schedule &schedule,
   const FamilyModel &model = getModel(schedule.family);
   if (Objection objection = model.checkProblem(work, target))
     return objection;
+  if (work.traits.rowwise && schedule.family != Family::Row)
+    return "only the row family reduces with no product";
   int64_t cluster = schedule.cluster.volume();
   if (cluster > 1 && !target.hasClusters())
     return "clusters need sm_90";
@@ -86,6 +72,11 @@ static Objection checkLegal(const Workload &work, const Schedule &schedule,
        !model.countPersistentBlocks(work.traits, schedule, target)))
     return "stream_k is for wgmma, mma and simt, with no pingpong and no other "
            "split of K";
+  if (schedule.streamK && (work.traits.countProducts() > 1 || work.traits.narrow != KernelTraits::Narrow::None))
+    return "stream_k takes no siblings and no 8-bit factors";
+  for (const OperandTraits &output : work.traits.outputs)
+    if (output.fold && (schedule.cluster.k > 1 || !getFoldSpan(work.traits, schedule, output.fold)))
+      return "this schedule cannot reduce an output along that axis";
   int64_t shared = getFootprint(work.traits, schedule).sharedBytes;
   if (shared > target.sharedBytes)
     return llvm::formatv("it needs {0} bytes of shared memory, but the target "
@@ -130,17 +121,34 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
     work.batch = whole.batch * ceilDiv(depth, work.k);
     for (std::array<double, 4> &pitches : work.pitches)
       pitches[0] += pitches[3] * double(work.k);
-    work.outputBytes = double(work.batch) * double(work.m * work.n) *
+    work.outputBytes = double(work.batch) * double(work.m * work.n * work.traits.countProducts()) *
                        double(work.traits.getSumBytes());
   }
   return work;
 }
 
-Objection Scheduler::check(const Schedule &schedule) {
+Objection Scheduler::checkSteps(const Schedule &schedule) const {
+  if (!problem.obstacle.empty())
+    return problem.obstacle.str();
+  if (schedule.split > 1 && whole.traits.hasFold())
+    return "an op that reduces an output cannot be split";
+  for (auto [index, factor] : llvm::enumerate(problem.factors))
+    if (schedule.repacks(index) && !factor.siblings.empty())
+      return "a factor with siblings cannot be repacked";
+  // Their sums are i32, which this many products cannot overflow.
+  constexpr int64_t kMaxIntegerDepth = (1 << 17) - 1;
+  if (schedule.family == Family::Wgmma && whole.traits.narrow == KernelTraits::Narrow::Integer &&
+      getConstant(along(problem.sizes, Axis::K)).value_or(INT64_MAX) > kMaxIntegerDepth)
+    return "wgmma takes i8 for a static K below 2^17";
   if ((problem.factors.empty() && schedule.split > 1) ||
       (problem.factors.size() != 2 && schedule.repack != Repack::None))
     return "only a product can be split or repacked";
-  return checkLegal(getWorkload(schedule), schedule, target);
+  return std::nullopt;
+}
+
+Objection Scheduler::check(const Schedule &schedule) {
+  Objection objection = checkSteps(schedule);
+  return objection ? objection : checkLegal(getWorkload(schedule), schedule, target);
 }
 
 double Scheduler::estimateOthers(const Workload &work,
@@ -159,12 +167,16 @@ double Scheduler::estimateOthers(const Workload &work,
                               (transposes ? kTransposeCost : kCopyCost);
   }
   if (work.partial || (schedule.family == Family::Cublas && !libraryEpilogue)) {
-    double sums = double(work.batch) * double(work.m * work.n) *
-                  double(work.traits.getSumBytes());
+    double sums = double(work.batch) * double(work.m * work.n * work.traits.countProducts()) * double(work.traits.getSumBytes());
     time += kSumLaunch + kPartLatency * double(schedule.split) +
             getDramTime(target, sums * kWorkspaceCost + whole.inputBytes +
                                     whole.outputBytes);
   }
+  for (const OperandTraits &output : work.traits.outputs)
+    if (output.fold)
+      time += kSumLaunch + getDramTime(target, kWorkspaceCost * double(work.batch) * double(work.m * work.n) *
+                                                   double(work.traits.getSumBytes()) /
+                                                   double(getFoldSpan(work.traits, schedule, output.fold)));
   return time;
 }
 
@@ -175,6 +187,8 @@ double Scheduler::estimate(const Schedule &schedule) {
 }
 
 void Scheduler::consider(const Schedule &schedule) {
+  if (checkSteps(schedule))
+    return;
   Workload work = getWorkload(schedule);
   if ((!work.partial || work.outputBytes <= kMaxWorkspaceBytes) &&
       !checkLegal(work, schedule, target))
@@ -225,6 +239,8 @@ void Scheduler::considerStreamK(const Workload &work, Schedule schedule) {
 
 void Scheduler::considerFamily(Schedule variant) {
   const FamilyModel &model = getModel(variant.family);
+  if (checkSteps(variant))
+    return;
   Workload work = getWorkload(variant);
   if (model.checkProblem(work, target))
     return;
@@ -251,7 +267,7 @@ static Repack getUsefulRepack(Family family, const Workload &work) {
         (tensorCores && work.precision == Precision::SplitBF16) ||
         (family == Family::Cublas && !work.libraryMatrix[index]) ||
         (family == Family::Wgmma &&
-         !(work.tensorMappable[index] && (factor.half || kMajor))) ||
+         !(work.tensorMappable[index] && (factor.bytes == 2 || kMajor))) ||
         (family == Family::Mma && factor.vector == 1) ||
         (family == Family::Simt && large &&
          (factor.unit != getFreeAxis(index) ||
@@ -274,7 +290,7 @@ Schedule Scheduler::chooseSingleKernel() {
 SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
   candidates.clear();
   for (Family family : {Family::Cublas, Family::Wgmma, Family::Mma,
-                        Family::Simt, Family::Stream, Family::Cpu}) {
+                        Family::Simt, Family::Stream, Family::Cpu, Family::Row}) {
     if (family == Family::Cublas && matmul == Matmul::Generated)
       continue;
     if (family == Family::Wgmma && matmul == Matmul::Cublas &&

@@ -31,16 +31,16 @@ public:
   /// The microseconds that a legal schedule is expected to take.
   double estimate(const Schedule &schedule);
 
-  /// The legal candidates, the fastest first. There is always one.
+  /// The legal candidates, the fastest first. There is always one, unless the
+  /// op has siblings, a prologue or reduced outputs.
   SmallVector<Candidate> rank(Matmul matmul = Matmul::Generated);
 
   /// The fastest schedule that is a single kernel.
   Schedule chooseSingleKernel();
 
-  /// Whether the library's call can do the epilogue too.
-  bool fitsLibrary() const { return libraryEpilogue; }
-
-private:
+  private:
+  /// The rules on copies and splits.
+  Objection checkSteps(const Schedule &schedule) const;
   /// The workload of the schedule's main kernel.
   Workload getWorkload(const Schedule &schedule);
 

@@ -40,11 +40,11 @@ class StreamModel : public FamilyModel {
                                 const Schedule &schedule) {
     const MNK &tile = schedule.tile;
     int64_t depth = tile.k / schedule.workers.k, area = tile.m * tile.n;
-    int64_t bytes = area * work.traits.getSumBytes();
+    int64_t bytes = area * work.traits.getSumBytes() * std::max<int64_t>(work.traits.countProducts(), 1);
     for (const OperandTraits &factor : work.traits.factors)
       bytes += (factor.followsM ? tile.m : 1) * (factor.followsN ? tile.n : 1) *
                depth * factor.terms *
-               std::max<int64_t>(factor.bytes, 4 / factor.vector);
+               std::max<int64_t>(factor.converted ? 4 : factor.bytes, 4 / factor.vector);
     for (const OperandTraits &input : work.traits.inputs)
       bytes += area * std::max<int64_t>(input.bytes, 4 / input.vector);
     return bytes * schedule.stages / 4;
@@ -225,7 +225,7 @@ class StreamModel : public FamilyModel {
     constexpr double kWriteCost = 0.94, kTail = 0.374;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
-    auto steps = double(ceilDiv(work.k, tile.k)),
+    auto steps = double(ceilDiv(work.k, tile.k) * std::max<int64_t>(work.traits.countProducts(), 1)),
          area = double(tile.m * tile.n);
     double depth = double(tile.k / workers.k);
     double rate = work.traits.getSumBytes() == 8
@@ -250,7 +250,7 @@ class StreamModel : public FamilyModel {
                                (operand.followsN ? tile.n : 1)) *
                         (index < factors ? depth : 1);
       ops += times *
-             (traffic.instructions * kLoadOps + (operand.half ? elements : 0));
+             (traffic.instructions * kLoadOps + elements * (operand.converted ? double(work.prologueOps) : operand.half));
       l1 += times * traffic.instructions *
             std::max(kAccessClocks, traffic.lines * kLineClocks +
                                         traffic.sectors * kSectorClocks);

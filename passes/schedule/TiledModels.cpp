@@ -25,7 +25,7 @@ protected:
       return objection;
     TiledLayout layout(work.traits, schedule);
     if (layout.threads > 256 ||
-        layout.accumulators * work.traits.getSumBytes() > 128 * 4)
+        layout.accumulators * work.traits.countProducts() * work.traits.getSumBytes() > 128 * 4)
       return "a block has at most 256 threads, with 128 registers of sums each";
     return std::nullopt;
   }
@@ -48,12 +48,14 @@ protected:
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
       double elements = double(tile.rows * tile.columns) / kWarpSize;
-      clocks += !factor.unit ? elements * kGatherClocks
+      if (factor.converted)
+ clocks += elements * double(work.prologueOps) / 3;
+ clocks += !factor.unit ? elements * kGatherClocks
                 : tile.kMajor != work.traits.isKMajor(index)
                     ? elements * kTransposeClocks
                     : elements / double(tile.width) *
                           (tile.skewed ? kSkewClocks
-                           : factor.bytes != tile.elementBytes ||
+                           : factor.converted || factor.bytes != tile.elementBytes ||
                                    tile.width * factor.bytes < 4
                                ? kRegisterClocks
                                : kCopyClocks);
@@ -73,10 +75,11 @@ protected:
     int64_t cores = getUsableCores(target, schedule.cluster.k);
     double perCore = schedule.streamK ? double(blocks) / double(cores)
                                       : double(ceilDiv(blocks, cores));
-    auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k));
+    auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k) * work.traits.countProducts());
     double multiply = getMultiplyClocks(work, schedule, target),
            load = getLoadClocks(work, schedule, layout);
-    double warps = double(layout.threads) / kWarpgroupSize;
+    bool converts = work.traits.factors[0].converted || work.traits.factors[1].converted;
+ double warps = double(layout.threads) / kWarpgroupSize;
     double finish =
         schedule.cluster.k > 1 ? getExchangeClocks(work, schedule)
         : schedule.family == Family::Mma
@@ -93,7 +96,7 @@ protected:
                       finish * warps * (1 - kHiddenShare) + kBlockClocks);
       double alone =
           steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
-                           kLoadLatency / double(schedule.stages - 1)) +
+                           kLoadLatency / double(converts ? 1 : schedule.stages - 1)) +
           finish + kTileClocks;
       return overlap(busy, alone);
     };
@@ -149,7 +152,11 @@ class MmaModel : public TiledModel {
     yieldFitting(work,
                  {{kMma, {32, 32, 32}, {2, 2}, 3},
                   {kMma, {16, 64, 64}, {1, 4}, 4},
-                  {kMma, {32, 64, 64}, {1, 4}, 4},
+                  {kMma, {16, 64, 128}, {1, 4}, 2},
+{kMma, {16, 128, 64}, {1, 4}, 2},
+{kMma, {16, 128, 128}, {1, 8}, 2},
+{kMma, {32, 64, 64}, {1, 4}, 4},
+{kMma, {32, 128, 128}, {1, 8}, 2},
                   {kMma, {64, 32, 64}, {4, 1}, 4},
                   {kMma, {64, 64, 32}, {2, 2}, 3},
                   {kMma, {64, 64, 64}, {2, 2}, 3},

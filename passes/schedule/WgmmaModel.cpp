@@ -16,9 +16,12 @@ class WgmmaModel : public FamilyModel {
       return "wgmma needs the target sm_90a";
     if (work.traits.factors.size() != 2)
       return "wgmma needs a product";
-    bool half = work.traits.factors[0].half;
-    if (!half && work.precision != Precision::TF32)
-      return "wgmma takes f16 or bf16, or f32 with precision<tf32>";
+    bool narrow = work.traits.narrow != KernelTraits::Narrow::None;
+    if (!narrow && (work.traits.factors[0].converted || work.traits.factors[1].converted))
+      return "wgmma reads its factors as they are, and so has no prologue";
+    bool half = work.traits.factors[0].bytes == 2;
+    if (!half && !narrow && work.precision != Precision::TF32)
+      return "wgmma takes 8-bit types, f16 or bf16, or f32 with precision<tf32>";
     for (unsigned factor : {0, 1})
       if (!work.tensorMappable[factor] ||
           (!half && !work.traits.isKMajor(factor)))
@@ -48,9 +51,14 @@ class WgmmaModel : public FamilyModel {
       return "a cluster that splits K cannot use pingpong or share operands";
 
     WgmmaLayout layout(work.traits, schedule);
-    if (layout.accumulators > WgmmaLayout::kMaxAccumulators)
+    if (int64_t copies = layout.slabs[1].copies; copies > 1 && (workers.n > 1 || copies * tile.n > 256))
+      return "the rhs's siblings share an instruction, of at most 256 columns";
+    if (work.traits.narrow == KernelTraits::Narrow::Integer && layout.columns % 16 && layout.columns > 32)
+      return "i8 needs a multiple of 16 columns";
+    int64_t held = layout.accumulators * (work.traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
+    if (held > WgmmaLayout::kMaxAccumulators)
       return llvm::formatv("a thread would hold {0} sums, but has room for {1}",
-                           layout.accumulators, WgmmaLayout::kMaxAccumulators)
+                           held, WgmmaLayout::kMaxAccumulators)
           .str();
     for (const WgmmaLayout::Slabs &slabs : layout.slabs) {
       if (slabs.rowBytes < 32)
@@ -99,7 +107,7 @@ class WgmmaModel : public FamilyModel {
         target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
     schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
     yield(schedule);
-    if (schedule.tile.m * schedule.tile.n < 128 * 96)
+    if (schedule.tile.m * schedule.tile.n * work.traits.countProducts() < 128 * 96)
       return;
     for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {
       schedule.cluster = cluster;
@@ -126,23 +134,25 @@ class WgmmaModel : public FamilyModel {
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
     // from shared memory, at 128 bytes a clock.
-    auto area = double(tile.m * tile.n);
-    double read =
-        area / double(layout.columns) / 64 * double(64 + layout.columns);
+    auto area = double(tile.m * tile.n * work.traits.countProducts());
+    auto columns = double(layout.columns * layout.slabs[1].copies);
+    double read = area / columns / 64 * (64 + columns);
     double fetched = 0, loading = 0;
     for (auto [slabs, inside] :
          llvm::zip(layout.slabs, std::array{double(work.m) / double(tile.m),
                                             double(work.n) / double(tile.n)})) {
-      double bytes = double(slabs.getBytes()) * std::min(inside, 1.0),
+      double bytes = double(slabs.getBytes() * slabs.copies) * std::min(inside, 1.0),
              own = 1 / double(slabs.sharers);
       fetched += bytes * own;
       loading += bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
-                 double(slabs.rows * slabs.count) * own * kRowClocks;
+                 double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
     }
+    // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner.
+    bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
     double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
                       read * kReadPower + fetched * kFetchPower;
     return overlap(
-        std::max({multiply * (schedule.workers.volume() == 1 ? kAloneCost : 1),
+        std::max({multiply * (schedule.workers.volume() == 2 ? 1 : waits ? 1.5 : kAloneCost),
                   read * kReadCost, kLeastClocks}),
         std::max(loading, kLoadLatency / double(schedule.stages - 1)));
   }
@@ -162,7 +172,7 @@ class WgmmaModel : public FamilyModel {
         (kTileClocks +
          (cluster.k > 1
               ? getExchangeClocks(work, schedule)
-              : getChunkClocks(work, layout.chunks, layout.accumulators) *
+              : getChunkClocks(work, layout.chunks, layout.accumulators / work.traits.countProducts()) *
                     (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
         mhz;
     double round = !schedule.pingpong

@@ -5,6 +5,7 @@ import re
 
 import pytest
 import torch
+from fusions import FUSIONS, SCHEDULES, layer_norm, softmax
 from programs import ROOT, layer, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
 
@@ -25,6 +26,14 @@ CASES = [
     *(("sm_90a", "simt", fields, sized_layer(f32, n)) for fields in SIMT for n in (512, 511)),
     *(("sm_90a", "stream", fields, layer(f32)) for fields in STREAM),
     ("sm_90a", "mma", MMA[0] + ", cluster = 1x1x2", GELU),
+    *(
+        ("sm_90a", *fields.removeprefix("family = ").split(", ", 1), FUSIONS[name].text(bf16, 256, 256, 256))
+        for name, schedules in SCHEDULES.items()
+        for fields in schedules
+        if "cpu" not in fields
+    ),
+    ("sm_90a", "row", "tile = 4x768x1, workers = 4x32x1", layer_norm((64, 768), "f16")),
+    ("sm_70", "row", "tile = 1x8192x1, workers = 1x512x1", softmax((64, 50257), "f32")),
     ("sm_75", "simt", SIMT[0], GELU),
     ("sm_120", "simt", SIMT[2], layer(f64)),
 ]

@@ -39,7 +39,7 @@ public:
       : share(share), panel(panel), prefetcher(share, panel),
         kernel(share.kernel), e(kernel.e), layout(share.layout),
         tile(kernel.schedule.tile), word(kernel.getSumType()),
-        dot(layout.core == CpuCore::Dot),
+        dot(layout.core == CpuCore::Dot), siblings(kernel.traits.countProducts() > 1),
         packedLhs(advance(share.scratch, layout.lhsOffset)),
         sums(advance(share.scratch, layout.sumsOffset)),
         partial(advance(share.scratch, layout.partialOffset)) {}
@@ -53,6 +53,16 @@ public:
                  height);
       });
     };
+    if (siblings)
+      return share.forEachPiece(Axis::M, rows, layout.block.m, [&](Val m, Val height) {
+        Val first = partial;
+        kernel.forEachProduct([&](int64_t product) {
+          partial = advance(first, product * layout.block.m * layout.sumPitch, word);
+          return emitBand(m, height), Vals();
+        });
+        share.finish(panel.origin.moved(Axis::M, m), height, panel.columns, partial = first,
+                     layout.sumPitch, layout.outputAxis, getRunWidth());
+      });
     if (share.getBound(Axis::K) <= layout.block.k)
       return emitBand(kernel.index(0), rows);
     // A single pass keeps no partial sums, and so packs once for all rows.
@@ -86,7 +96,7 @@ private:
                                  : getInPlace(0, at, rows, tile.m);
       Val from = advance(partial, (top + m) * layout.sumPitch, word);
       Val to = byRows ? sums : advance(sums, m * layout.sumPitch, word);
-      emitTiles(pass, at, lhs, from, select(pass.isLast, to, from));
+      emitTiles(pass, at, lhs, from, siblings ? from : select(pass.isLast, to, from));
       if (byRows)
         finish(pass, at, rows);
     });
@@ -136,7 +146,8 @@ private:
   }
 
   void finish(const Pass &pass, const Coord &origin, Val rows) {
-    e.when(pass.isLast, [&] {
+    if (!siblings)
+ e.when(pass.isLast, [&] {
       share.finish(origin, rows, panel.columns, sums, layout.sumPitch,
                    layout.outputAxis, getRunWidth());
     });
@@ -147,6 +158,9 @@ private:
   int64_t getRunWidth() const {
     const InstructionSet &isa = *kernel.target.isa;
     int64_t lanes = isa.vectorBytes / kernel.traits.getSumBytes();
+    for (const OperandTraits &output : kernel.traits.outputs)
+      if (output.fold)
+        return getFoldSpan(kernel.traits, kernel.schedule, output.fold);
     if (layout.outputAxis == Axis::M)
       return lanes;
     if (layout.block.n < lanes)
@@ -211,6 +225,8 @@ private:
   const MNK &tile;
   Type word;
   bool dot;
+  /// With these, a band's products stay partial sums until all are there.
+  bool siblings;
   /// The packed rhs is at the start of the scratch memory.
   Val packedLhs, sums, partial;
 };

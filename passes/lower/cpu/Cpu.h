@@ -30,7 +30,8 @@ struct Share {
   Val getDepth(const Coord &origin) const;
 
   /// Runs the epilogue on `rows` x `columns` sums in memory, in runs of `width`
-  /// along `axis`. The last run may read past those sums.
+  /// along `axis`. The last run may read past those sums. Each product's
+  /// follow the last's by a block of rows.
   void finish(const Coord &origin, Val rows, Val columns, Val sums,
               int64_t pitch, Axis axis, int64_t width) const;
 

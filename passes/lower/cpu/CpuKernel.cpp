@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "passes/lower/Families.h"
+#include "passes/lower/Row.h"
 #include "passes/lower/cpu/Cpu.h"
 
 using namespace mlir;
@@ -34,9 +35,20 @@ static void holdBF16AsIntegers(Kernel &kernel) {
   });
 }
 
+static void emitRows(const Share &share) {
+  Kernel &kernel = share.kernel;
+  Val m = kernel.size(Axis::M);
+  kernel.e.loop(share.begin, share.end, 1, [&](Val row) {
+    emitRow(kernel, {kernel.locate(row / m, row % m, kernel.index(0)), 1, kernel.schedule.tile.n,
+                     kernel.e.constant(kernel.e.getBoolAttr(true)), [](Combiner, Val total) { return total; }});
+  });
+}
+
 void bmm::emitCpuKernel(Kernel &kernel) {
   Share share(kernel);
-  if (share.layout.core == CpuCore::Map)
+  if (kernel.schedule.family == Family::Row)
+    emitRows(share);
+  else if (share.layout.core == CpuCore::Map)
     emitMapKernel(share);
   else if (share.layout.core == CpuCore::Batch)
     emitBatchKernel(share);

@@ -1,7 +1,7 @@
 //===- MapKernel.cpp - Pointwise ops and reductions -----------------------===//
 
 #include "passes/lower/Epilogue.h"
-#include "passes/lower/Memory.h"
+#include "passes/lower/Factors.h"
 #include "passes/lower/cpu/Cpu.h"
 #include "passes/lower/cpu/Vectors.h"
 
@@ -32,8 +32,7 @@ static Val reduceColumns(const Share &share, const Coord &at) {
   Kernel &kernel = share.kernel;
   int64_t width = kernel.schedule.tile.n;
   return reduce(share, share.getDepth(at), 1, width, [&](Val k) {
-    return loadRun(kernel, kernel.factors[0], at.moved(Axis::K, k), Axis::N,
-                   width)
+    return FactorRun(kernel, 0, at.moved(Axis::K, k), Axis::N, width, /*insideK=*/true).get()
         .to(kernel.getSumType());
   });
 }
@@ -72,9 +71,9 @@ void cpu::emitMapKernel(const Share &share) {
     kernel.e.loop(0, panel.rows, 1, [&](Val m) {
       kernel.e.loop(0, panel.columns, tile.n, [&](Val n) {
         Coord at = panel.origin.moved(m, n);
-        Vals sums;
-        if (!kernel.factors.empty())
-          sums = {tile.k > 1 ? reduceRow(share, at) : reduceColumns(share, at)};
+        Vals sums = kernel.forEachProduct([&](int64_t) -> Vals {
+          return {tile.k > 1 ? reduceRow(share, at) : reduceColumns(share, at)};
+        });
         Epilogue(kernel, {Axis::N, tile.n, {{zero, zero}}}, at).run(sums);
       });
     });

@@ -2,7 +2,7 @@
 
 #include "passes/lower/cpu/Pack.h"
 
-#include "passes/lower/Memory.h"
+#include "passes/lower/Factors.h"
 #include "passes/lower/cpu/Vectors.h"
 
 using namespace mlir;
@@ -12,17 +12,19 @@ using namespace mlir::bmm::cpu;
 constexpr int64_t kLinesAhead = 16;
 
 /// A vector of words along `axis`. The odd half of K's last pair is zero.
-static Val loadWords(const Share &share, const Operand &factor, const Coord &at,
+static Val loadWords(const Share &share, unsigned factor, const Coord &at,
                      Axis axis) {
   Kernel &kernel = share.kernel;
   Type word = kernel.getSumType(), half = kernel.e.getI16Type();
   int64_t lanes = share.layout.lanes;
   auto loadAt = [&](int64_t k, int64_t width) {
-    return loadRun(kernel, factor, at.moved(Axis::K, k), axis, width,
-                   /*insideK=*/false);
+    return FactorRun(kernel, factor, at.moved(Axis::K, k), axis, width, /*insideK=*/false).get();
   };
-  if (share.layout.pair == 1)
-    return loadAt(0, lanes).to(word);
+  if (share.layout.pair == 1) {
+    // A prologue need not take the zeros past K's end to zeros.
+    Val words = loadAt(0, lanes).to(word);
+    return kernel.traits.hasPrologue ? kernel.maskOutside(at, Axis::K, axis, words, Combiner::Add) : words;
+  }
 
   Val left = kernel.size(Axis::K) - along(at, Axis::K);
   if (axis == Axis::K)
@@ -57,7 +59,7 @@ void cpu::pack(const Share &share, unsigned factor, const Coord &origin,
     if (!alongK && source.isUnit(free) && !isTinyBatch(share.kernel.op))
       for (int64_t half = 0; half < pair; ++half)
         prefetch(source.getAddress(at.moved(Axis::K, kLinesAhead + half)));
-    return loadWords(share, source, at, inner);
+    return loadWords(share, factor, at, inner);
   };
   auto write = [&](Val line, Val offset, Val words) {
     storeVector(alongK ? place(line, offset) : place(offset, line), words);

@@ -89,7 +89,10 @@ void Gpu::arriveAtCluster() { NVVM::ClusterArriveOp::create(e, UnitAttr()); }
 
 void Gpu::awaitCluster() { NVVM::ClusterWaitOp::create(e, UnitAttr()); }
 
-Val Gpu::shuffleXor(Val value, int64_t mask) {
+Val bmm::getLane(Emitter &e) { return e.emit<NVVM::ThreadIdXOp>(e.getI32Type()) % kWarpSize; }
+
+static Val shuffleXor(Val value, int64_t mask) {
+  Emitter &e = value.emitter();
   if (value.getType().isF64()) {
     Val halves =
         e.emit<LLVM::BitcastOp>(VectorType::get(2, e.getI32Type()), value);
@@ -99,6 +102,13 @@ Val Gpu::shuffleXor(Val value, int64_t mask) {
   }
   return e.emit<NVVM::ShflOp>(value.getType(), e.i32(-1), value, e.i32(mask),
                               e.i32(31), NVVM::ShflKind::bfly, UnitAttr());
+}
+
+Val bmm::combineLanes(Combiner combiner, Val value, int64_t mask) {
+  for (int64_t bit = 1; bit <= mask; bit *= 2)
+    if (mask & bit)
+      value = combine(combiner, value, shuffleXor(value, bit));
+  return value;
 }
 
 Val Gpu::inBlock(Val peer, Val local) {

@@ -8,6 +8,12 @@
 
 namespace mlir::bmm {
 
+Val getLane(Emitter &e);
+
+/// Combines a scalar over the lanes whose numbers differ only in the bits of
+/// `mask`. All of them get the same result.
+Val combineLanes(Combiner combiner, Val value, int64_t mask);
+
 /// A GPU kernel as one of its threads sees it.
 class Gpu {
 public:
@@ -44,8 +50,7 @@ public:
   void arriveAtCluster();
   void awaitCluster();
 
-  /// `value` of the lane whose number differs by the bits of `mask`.
-  Val shuffleXor(Val value, int64_t mask);
+  
 
   /// The address that `local` has in the block of the cluster with `peer`.
   Val inBlock(Val peer, Val local);

@@ -26,7 +26,7 @@ static Vals loadMatrices(Gpu &gpu, unsigned factor, SharedTile tile,
       e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
 
   // The op wants pairs of f16 as vectors, and pairs of bf16 as integers.
-  Type element = gpu.kernel.factors[0].access.getElement();
+  Type element = gpu.kernel.getFactorType();
   Type pair =
       element.isF16() ? Type(VectorType::get(2, element)) : e.getI32Type();
   return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) {
@@ -40,7 +40,7 @@ static void multiplyBlock(Gpu &gpu, ArrayRef<Val> lhs, ArrayRef<Val> rhs,
                           MutableArrayRef<Val> sums) {
   Emitter &e = gpu.e;
   auto input = e.getAttr<NVVM::MMATypesAttr>(
-      gpu.kernel.factors[0].access.getElement().isF16() ? NVVM::MMATypes::f16
+      gpu.kernel.getFactorType().isF16() ? NVVM::MMATypes::f16
                                                         : NVVM::MMATypes::bf16);
   Val result = e.emit<NVVM::MmaOp>(
       LLVM::LLVMStructType::getLiteral(e.getContext(),

@@ -7,9 +7,9 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// The main loop of one job.
-static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
-                        StageMultiplier multiply) {
+/// The main loop of one job. The kernel's first `waits` for its predecessor, once
+/// it has its addresses.
+static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job, StageMultiplier multiply, bool waits) {
   Emitter &e = gpu.e;
   Val steps = job.steps;
   int64_t stages = gpu.kernel.schedule.stages;
@@ -24,10 +24,10 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
   };
   // Loads the tiles of `step` into `stage`, with `meanwhile` in their shadow.
   auto fill = [&](Val step, Val stage, function_ref<void()> meanwhile) {
-    Vals fetched[2];
+    
     auto fetch = [&] {
       for (unsigned factor : {0, 1})
-        fetched[factor] = loaders[factor].fetch(step, step < steps, getTile(stage, factor));
+        loaders[factor].fetch(step, step < steps, getTile(stage, factor));
     };
     // Shared memory bounds mma, and a copy of nothing still writes its zeros.
     if (gpu.kernel.schedule.family == Family::Mma && loaders[0].isAsync() && loaders[1].isAsync())
@@ -38,17 +38,16 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
       NVVM::CpAsyncCommitGroupOp::create(e);
     meanwhile();
     for (unsigned factor : {0, 1})
-      loaders[factor].deliver(fetched[factor], getTile(stage, factor));
+      loaders[factor].deliver(getTile(stage, factor));
   };
   auto await = [&](int64_t pending) {
     if (async)
       NVVM::CpAsyncWaitGroupOp::create(e, pending);
   };
 
-  if (!gpu.kernel.schedule.streamK)
-    gpu.awaitPredecessor();
-
-  e.loop(0, e.i32(stages - 1), 1, [&](Val step) { fill(step, step, [] {}); });
+  if (waits)
+ gpu.awaitPredecessor();
+ e.loop(0, e.i32(stages - 1), 1, [&](Val step) { fill(step, step, [] {}); });
   Vals initial = Relay(gpu, layout).begin(job);
   initial.append({e.i32(stages - 1), e.i32(0)});
   Vals done = e.loop(0, steps, 1, initial, [&](Val step, Vals sums) {
@@ -73,7 +72,7 @@ void bmm::runTiles(Gpu &gpu, const TiledLayout &layout,
   TileOrder order(gpu);
   auto run = [&](Val number) {
     Job job = order.getJob(number);
-    Vals sums = runPipeline(gpu, layout, job, multiply);
+    Vals sums = gpu.kernel.forEachProduct([&](int64_t product) { return runPipeline(gpu, layout, job, multiply, /*waits=*/!product && !gpu.kernel.schedule.streamK); });
     Relay(gpu, layout).end(job, sums, [&] { finish(job.origin, sums); });
   };
   if (!gpu.kernel.schedule.streamK)

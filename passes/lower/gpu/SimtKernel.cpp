@@ -90,8 +90,9 @@ void bmm::emitSimtKernel(Kernel &kernel) {
   };
   runTiles(gpu, layout, multiply, [&](const Coord &origin, const Vals &sums) {
     Fragment fragment{{Axis::N, columns.run, {}, {}}, {}};
-    for (int64_t j = 0; j < columns.count; j += columns.run)
-      fragment.layout.runs.emplace_back(rows.first,
+    fragment.layout.rowLanes = kLanesAcross - 1;
+ for (int64_t j = 0; j < columns.count; j += columns.run)
+ fragment.layout.runs.emplace_back(rows.first,
                                         columns.first + columns.getOffset(j));
     for (int64_t i = 0; i < rows.count; ++i)
       fragment.layout.chunks.emplace_back(rows.getOffset(i), 0);
@@ -99,7 +100,7 @@ void bmm::emitSimtKernel(Kernel &kernel) {
       fragment.sums.push_back(concat(ArrayRef(sums).slice(i, columns.run)));
     if (kernel.schedule.cluster.k > 1)
       return finishInCluster(gpu, fragment, origin, layout.threads);
-    if (!StringRef(getenv("BMM_X")).contains('s') && columns.count >= kLanesDown && kernel.outputs[0].isUnit(Axis::N) &&
+    if (columns.count >= kLanesDown && !kernel.traits.hasFold() && kernel.outputs[0].isUnit(Axis::N) &&
         kernel.outputs[0].access.getVector() < columns.run)
       fragment = spreadOverLanes(gpu, fragment, rows, columns);
     Epilogue(kernel, fragment.layout, origin).run(fragment.sums);

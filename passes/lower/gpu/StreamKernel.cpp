@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "passes/lower/Epilogue.h"
+#include "passes/lower/Factors.h"
 #include "passes/lower/Families.h"
 #include "passes/lower/Memory.h"
 #include "passes/lower/gpu/Gpu.h"
@@ -51,13 +52,13 @@ public:
     for (const Coord &origin : cells)
       epilogues.emplace_back(kernel, cell, origin);
 
-    Vals sums = kernel.factors.empty() ? Vals() : addUpLanes(accumulate(), own);
+    Vals sums = kernel.factors.empty() ? Vals() : addUpLanes(kernel.forEachProduct([&](int64_t) { return accumulate(); }), own);
     for (int64_t stage = 0; stage < stages; ++stage)
       e.when(writes[stage], [&] {
         Vals runs;
-        for (int64_t row = 0; row < tile.m && !sums.empty(); ++row)
-          runs.push_back(concat(
-              ArrayRef(sums).slice((stage * tile.m + row) * tile.n, tile.n)));
+        for (size_t first = stage * tile.m * tile.n; first < sums.size(); first += layout.accumulators)
+          for (int64_t row = 0; row < tile.m; ++row)
+            runs.push_back(concat(ArrayRef(sums).slice(first + row * tile.n, tile.n)));
         epilogues[stage].run(runs);
       });
   }
@@ -108,26 +109,8 @@ private:
     return k / runK * runK * workers.k + k % runK;
   }
 
-  /// A run of a factor, in the sum's type.
-  Val loadTerms(Operand factor, const Coord &at, Axis axis, int64_t width,
-                bool whole) {
-    auto loadTerm = [&] {
-      return loadRun(kernel, factor, at, axis, width, /*insideK=*/whole)
-          .to(kernel.getSumType());
-    };
-    Val sum = loadTerm();
-    if (!factor.termStride)
-      return sum;
-    for (int64_t term = 1; term < factor.access.getTerms(); ++term) {
-      factor.base =
-          advance(factor.base, factor.termStride, factor.getStoredType());
-      sum = sum + loadTerm();
-    }
-    return convertFloat(kernel.target, sum, factor.access.getElement())
-        .to(kernel.getSumType());
-  }
-
-  Block loadBlock(const Operand &factor, const Coord &origin, bool whole) {
+  Block loadBlock(unsigned index, const Coord &origin, bool whole) {
+ const Operand &factor = kernel.factors[index];
     Block block{factor.follows(Axis::M) ? tile.m : 1,
                 factor.follows(Axis::N) ? tile.n : 1,
                 depth,
@@ -142,7 +125,7 @@ private:
       for (int64_t m = 0; m < block.rows; m += run.m)
         for (int64_t n = 0; n < block.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
-          Val values = loadTerms(factor, at, axis, run.volume(), whole);
+          Val values = FactorRun(kernel, index, at, axis, run.volume(), /*insideK=*/whole).get().to(kernel.getSumType());
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
           if (!whole)
             values = select(along(at, Axis::K) < kernel.size(Axis::K), values,
@@ -158,8 +141,8 @@ private:
   Vals step(Val k, Vals sums, bool whole) {
     SmallVector<Block> blocks;
     for (const Coord &origin : cells)
-      for (const Operand &factor : kernel.factors)
-        blocks.push_back(
+      for (unsigned factor = 0; factor < kernel.factors.size(); ++factor)
+ blocks.push_back(
             loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
     size_t factors = kernel.factors.size();
     for (int64_t i = 0; i < depth; ++i)
@@ -197,9 +180,8 @@ private:
   /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a
   /// warp, and through shared memory between warps.
   Vals addUpLanes(Vals sums, Val cell) {
-    for (int64_t distance = 1; distance < layout.lanesPerWarp; distance *= 2)
-      for (Val &sum : sums)
-        sum = kernel.combine(sum, gpu.shuffleXor(sum, distance * workers.n));
+    for (Val &sum : sums)
+      sum = combineLanes(kernel.op.getCombiner(), sum, (layout.lanesPerWarp - 1) * workers.n);
     if (layout.laneGroups == 1)
       return sums;
 

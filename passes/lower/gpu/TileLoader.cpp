@@ -14,18 +14,17 @@ Val SharedTile::at(Term free, Term k) const {
 
 TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
                        const Coord &origin)
-    : gpu(gpu), e(gpu.e), factor(gpu.kernel.factors[index]),
+    : gpu(gpu), e(gpu.e), index(index), origin(origin), factor(gpu.kernel.factors[index]),
       tile(layout.tiles[index]), depth(gpu.kernel.schedule.tile.k),
       width(tile.width), element(gpu.kernel.schedule.family == Family::Mma
-                                     ? factor.access.getElement()
-                                     : gpu.kernel.getSumType()),
+                                     ? gpu.kernel.getFactorType() : gpu.kernel.getSumType()),
       alongK(gpu.kernel.traits.isKMajor(index)) {
   Kernel &kernel = gpu.kernel;
   Axis free = getFreeAxis(index);
   remaining = kernel.size(Axis::K) - along(origin, Axis::K);
   remainingFree = kernel.size(free) - along(origin, free);
   // cp.async moves 4 to 16 bytes as they are, so it transposes element-wise.
-  async = kernel.target.hasMma() && element == factor.access.getElement() &&
+  async = kernel.target.hasMma() && !factor.access.getAs() && element == factor.access.getElement() &&
           width * tile.elementBytes >= 4;
   if (async && alongK != tile.kMajor)
     width = 1;
@@ -88,38 +87,37 @@ void TileLoader::fetchSkewed(const Piece &piece, Val from, Val left,
   });
 }
 
-Vals TileLoader::fetch(Val step, Val wanted, SharedTile to) {
+void TileLoader::fetch(Val step, Val wanted, SharedTile to) {
   Val k = step.to(remaining.getType()) * depth;
   Val left = select(wanted, remaining - k, 0);
-  Type stored = factor.getStoredType(), type = VectorType::get(width, stored);
   Val shift = k * along(factor.strides, Axis::K);
-  Vals fetched;
+  Axis free = getFreeAxis(index);
   for (const Piece &piece : pieces) {
     Val inside = piece.k < left;
-    Val from = advance(factor.base, piece.offset + shift, stored);
+    Val from = advance(factor.base, piece.offset + shift, factor.getStoredType());
     int64_t bytes = width * tile.elementBytes;
     if (tile.skewed)
       fetchSkewed(piece, from, left, to);
     else if (async)
-      copy(to.at(piece.free, piece.k), from, bytes,
-           select(inside, e.i32(bytes), 0));
-    else
-      fetched.append(e.branch(
-          inside, [&] { return Vals{load(from, type)}; },
-          [&] { return Vals{e.zero(type)}; }));
+      copy(to.at(piece.free, piece.k), from, bytes, select(inside, e.i32(bytes), 0));
+    else // A step that is not wanted reads the first again, from the cache.
+      fetched.emplace_back(FactorRun(gpu.kernel, index,
+                                     origin.moved(free, piece.free).moved(Axis::K, select(wanted, k, 0) + piece.k),
+                                     alongK ? Axis::K : free, width, /*insideK=*/false),
+                           inside);
   }
-  return fetched;
 }
 
-void TileLoader::deliver(ArrayRef<Val> fetched, SharedTile to) {
-  for (auto [piece, raw] : llvm::zip(pieces, fetched)) {
-    Val vector = raw.to(element);
-    if (alongK == tile.kMajor)
-      store(to.at(piece.free, piece.k), vector);
-    else
-      for (int64_t i = 0; i < width; ++i)
-        store(to.moved(piece.free, piece.k).at(0, i), vector[i]);
+void TileLoader::deliver(SharedTile to) {
+  int64_t unit = std::min(width, 16 / tile.elementBytes);
+  for (auto [piece, loaded] : llvm::zip(pieces, fetched)) {
+    Val vector = loaded.first.get().to(element);
+    vector = select(loaded.second, vector, e.zero(vector.getType()));
+    for (int64_t i = 0; i < width; i += alongK == tile.kMajor ? unit : 1)
+      store(to.moved(piece.free, piece.k).at(alongK ? 0 : i, alongK ? i : 0),
+            alongK == tile.kMajor ? slice(vector, i, unit) : vector[i]);
   }
+  fetched.clear();
 }
 
 void TileLoader::settle(SharedTile landed) {

@@ -3,6 +3,7 @@
 #ifndef BMM_PASSES_LOWER_GPU_TILELOADER_H
 #define BMM_PASSES_LOWER_GPU_TILELOADER_H
 
+#include "passes/lower/Factors.h"
 #include "passes/lower/gpu/Gpu.h"
 
 namespace mlir::bmm {
@@ -34,9 +35,9 @@ public:
 
   bool isAsync() const { return async; }
 
-  /// Starts to move the tile of `step`. What it returns goes to `deliver`.
-  Vals fetch(Val step, Val wanted, SharedTile to);
-  void deliver(ArrayRef<Val> fetched, SharedTile to);
+  /// Starts to move the tile of `step`; `deliver` stores what went to registers.
+  void fetch(Val step, Val wanted, SharedTile to);
+  void deliver(SharedTile to);
   /// Finishes a tile whose copies by this thread have landed.
   void settle(SharedTile landed);
 
@@ -55,6 +56,8 @@ private:
 
   Gpu &gpu;
   Emitter &e;
+  unsigned index;
+  Coord origin;
   const Operand &factor;
   const TiledLayout::Tile &tile;
   int64_t depth, width;
@@ -64,6 +67,8 @@ private:
   Val remaining, remainingFree;
   /// Those that this thread loads, and those that it shifts into place.
   SmallVector<Piece> pieces, settled;
+  /// Between `fetch` and `deliver`: each piece, and whether it lies inside K.
+  SmallVector<std::pair<FactorRun, Val>, 0> fetched;
 };
 
 } // namespace mlir::bmm

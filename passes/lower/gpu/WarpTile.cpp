@@ -11,6 +11,9 @@ using Route = ChunkLayout::Route;
 WarpTile::WarpTile(Gpu &gpu, const ChunkLayout &chunks, Val row, Val column,
                    int64_t strips, int64_t stripPitch, int64_t columns)
     : chunks(chunks), row(row), column(column), layout{Axis::N, 2, {}, {}} {
+  layout.rows = 2;
+  layout.rowLanes = 0b00011;
+  layout.columnLanes = 0b11100;
   Val m = row + gpu.lane / 4, n = column + gpu.lane % 4 * 2;
   for (int64_t block = 0; block < chunks.columns; block += 8)
     layout.runs.append({{m, n + block}, {m + 8, n + block}});
@@ -119,7 +122,7 @@ void StagingSink::store(const Coord &origin, Val chunk,
   Coord corner = origin.moved(tile.row, tile.column);
   if (tma)
     e.when(equal(gpu.lane, 0), [&] {
-      const Val *map = kernel.tensorMaps.begin() + kernel.factors.size();
+      const Val *map = kernel.tensorMaps.end() - llvm::count(routes, Route::Tma);
       for (auto [output, buffer] : staged)
         if (routes[output] == Route::Tma)
           NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(

@@ -12,12 +12,14 @@
 #include "passes/lower/gpu/ClusterSum.h"
 #include "passes/lower/gpu/Relay.h"
 #include "passes/lower/gpu/WarpTile.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
-namespace {
+using Narrow = KernelTraits::Narrow;
 
+namespace {
 /// A place in the ring. `phase` flips on each lap.
 struct Slot {
   Val stage, phase;
@@ -84,7 +86,7 @@ private:
 
   Val getTile(Val stage, unsigned factor) {
     return advance(gpu.shared, stage * layout.stageBytes +
-                                   (factor ? layout.slabs[0].getBytes() : 0));
+                                   (factor ? layout.slabs[0].getBytes() * layout.slabs[0].copies : 0));
   }
 
   void await(Val barrier, Val phase) {
@@ -173,16 +175,17 @@ private:
     // A split's factors are read once, and should not push its parts out of L2.
     Value hint = kernel.op.getPartial() ? gpu.getEvictFirstPolicy() : Value();
 
-    for (int64_t slab = 0; slab < slabs.count; ++slab) {
+    for (int64_t box = 0; box < slabs.copies * slabs.count; ++box) {
+ auto [copy, slab] = std::ldiv(box, slabs.count);
       Val to = advance(getTile(stage, factor),
-                       (row + slab * slabs.rows) * slabs.rowBytes);
+                       (row + box * slabs.rows) * slabs.rowBytes);
       Coord from =
           origin.moved(outer, row).moved(inner, slab * slabs.rowBytes / 2);
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
           e,
           e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(7),
                                         to),
-          kernel.tensorMaps[factor],
+          kernel.tensorMaps[factor * layout.slabs[0].copies + copy],
           getBoxCoordinates(kernel.factors[factor], from, inner, outer),
           full(stage), ValueRange(), slabs.sharers > 1 ? Value(mask) : Value(),
           hint, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
@@ -282,26 +285,46 @@ private:
     }
   }
 
-  /// The main loop, for the part of the tile from (`row`, `column`). `issued`
-  /// is called when all its instructions are under way. Returns the runs of
-  /// sums.
-  Vals multiply(const Job &job, Slot start, Val row, Val column,
-                function_ref<void()> issued) {
-    auto type = LLVM::LLVMStructType::getLiteral(
-        e.getContext(), SmallVector<Type>(layout.columns / 2, e.getF32Type()));
-    Vals initial(layout.rowBlocks, e.emit<LLVM::ZeroOp>(type));
+  /// The main loop, for the part of the tile from (`row`, `column`). `issued` is
+  /// called when all its instructions are under way. Returns the runs of sums.
+  Vals multiply(const Job &job, Slot start, Val row, Val column, function_ref<void()> issued) {
+    int64_t blocks = layout.rowBlocks * layout.slabs[0].copies, perBlock = layout.accumulators / blocks;
+    Type element = kernel.traits.narrow == Narrow::Integer ? Type(e.getI32Type()) : e.getF32Type();
+    Vals initial(blocks, e.emit<LLVM::ZeroOp>(LLVM::LLVMStructType::getLiteral(e.getContext(), SmallVector<Type>(perBlock, element))));
     if (job.resumes)
       for (auto [index, sum] : llvm::enumerate(Relay(gpu, layout).begin(job))) {
-        auto [block, place] = std::ldiv(int64_t(index), layout.columns / 2);
-        initial[block] =
-            e.emit<LLVM::InsertValueOp>(initial[block], sum, place);
+        auto [block, place] = std::ldiv(int64_t(index), perBlock);
+        initial[block] = e.emit<LLVM::InsertValueOp>(initial[block], sum, place);
       }
-    initial.append({start.stage, start.stage, start.phase});
-    Vals done = e.loop(0, job.steps, 1, initial, [&](Val step, Vals sums) {
+    Vals sums = kernel.traits.narrow == Narrow::Float ? multiplyStepwise(job, start, row, column, initial, issued)
+                                                     : multiplyInPlace(job, start, row, column, initial, issued);
+    // An instruction has the rhs's siblings side by side; a fragment has them apart.
+    Vals runs;
+    for (int64_t first = 0; first < perBlock; first += layout.columns / 2)
+      for (int64_t block = 0; block < blocks; ++block)
+        for (int64_t i = 0; i < layout.columns / 2; i += 2)
+          runs.push_back(concat(ArrayRef(sums).slice(block * perBlock + first + i, 2)));
+    return runs;
+  }
+
+  /// The scalars of `blocks`, after a wait. That does not name them, so they are
+  /// pinned below it.
+  Vals unpack(ArrayRef<Val> blocks) {
+    Vals sums;
+    for (Val block : blocks)
+      for (int64_t i = 0; i < layout.accumulators / std::ssize(blocks); ++i)
+        sums.push_back(pin(e.emit<LLVM::ExtractValueOp>(block, i))[0]);
+    return sums;
+  }
+
+  Vals multiplyInPlace(const Job &job, Slot start, Val row, Val column, Vals blocks, function_ref<void()> issued) {
+    size_t count = blocks.size();
+    blocks.append({start.stage, start.stage, start.phase});
+    Vals done = e.loop(0, job.steps, 1, blocks, [&](Val step, Vals sums) {
       Val phase = sums.pop_back_val(), stage = sums.pop_back_val();
       Val previous = sums.pop_back_val();
       await(full(stage), phase);
-      multiplyStage(stage, row, column, sums);
+      multiplyStage(stage, row, column, sums, /*adds=*/true);
       // This step stays in flight; the one before it is done with its stage.
       NVVM::WgmmaWaitGroupSyncOp::create(e, 1);
       e.when(step > 0, [&] { release(previous); });
@@ -311,40 +334,62 @@ private:
     });
     issued();
     NVVM::WgmmaWaitGroupSyncOp::create(e, 0);
-    release(done[layout.rowBlocks]);
-
-    // The wait does not name the accumulators, so they are pinned below it.
-    Vals runs;
-    for (Val block : ArrayRef(done).take_front(layout.rowBlocks))
-      for (int64_t i = 0; i < layout.columns / 2; i += 2)
-        runs.push_back(
-            pin(concat({e.emit<LLVM::ExtractValueOp>(block, i),
-                        e.emit<LLVM::ExtractValueOp>(block, i + 1)})));
-    return runs;
+    release(done[count]);
+    return unpack(ArrayRef(done).take_front(count));
   }
 
-  void multiplyStage(Val stage, Val row, Val column,
-                     MutableArrayRef<Val> sums) {
+  /// fp8 instructions keep too few bits of a long sum, so each step starts from
+  /// zero, and is added to the sums in f32.
+  Vals multiplyStepwise(const Job &job, Slot start, Val row, Val column, const Vals &blocks, function_ref<void()> issued) {
+    Vals initial(layout.accumulators, e.zero(e.getF32Type()));
+    initial.append({start.stage, start.phase});
+    Vals done = e.loop(0, job.steps, 1, initial, [&](Val, Vals sums) {
+      Val phase = sums.pop_back_val(), stage = sums.pop_back_val();
+      Vals parts(blocks.size(), e.emit<LLVM::UndefOp>(blocks[0].getType()));
+      await(full(stage), phase);
+      multiplyStage(stage, row, column, parts, /*adds=*/false);
+      NVVM::WgmmaWaitGroupSyncOp::create(e, 0);
+      release(stage);
+      for (auto [sum, part] : llvm::zip(sums, unpack(parts)))
+        sum = sum + part;
+      Slot next = Slot{stage, phase}.next(schedule.stages);
+      sums.append({next.stage, next.phase});
+      return sums;
+    });
+    issued();
+    done.pop_back_n(2);
+    return done;
+  }
+
+  NVVM::WGMMATypes getInputType(unsigned factor) const {
+    using enum NVVM::WGMMATypes;
+    return TypeSwitch<Type, NVVM::WGMMATypes>(kernel.factors[factor].access.getElement())
+        .Case([](Float16Type) { return f16; })
+        .Case([](BFloat16Type) { return bf16; })
+        .Case([](Float8E4M3FNType) { return e4m3; })
+        .Case([](Float8E5M2Type) { return e5m2; })
+        .Case([](IntegerType) { return s8; })
+        .Default(tf32);
+  }
+
+  void multiplyStage(Val stage, Val row, Val column, MutableArrayRef<Val> sums, bool adds) {
     using namespace NVVM;
-    Type element = kernel.factors[0].access.getElement();
-    WGMMATypes input = element.isF16()    ? WGMMATypes::f16
-                       : element.isBF16() ? WGMMATypes::bf16
-                                          : WGMMATypes::tf32;
     constexpr int64_t kInstructions = 4;
-    auto shape = e.getAttr<MMAShapeAttr>(WgmmaLayout::kRows, layout.columns,
+    auto shape = e.getAttr<MMAShapeAttr>(WgmmaLayout::kRows, layout.columns * layout.slabs[1].copies,
                                          schedule.tile.k / kInstructions);
     Val lhs = describe(0, stage, row), rhs = describe(1, stage, column);
     WgmmaFenceAlignedOp::create(e);
     for (int64_t k = 0; k < kInstructions; ++k)
-      for (auto [block, sum] : llvm::enumerate(sums))
+      for (auto [index, sum] : llvm::enumerate(sums)) {
+        auto [copy, block] = std::ldiv(int64_t(index), layout.rowBlocks);
         sum = e.emit<WgmmaMmaAsyncOp>(
-            sum.getType(), sum,
-            complete(0, lhs, k, int64_t(block) * WgmmaLayout::kRows),
-            complete(1, rhs, k, 0), shape, input, input, WGMMATypes::f32,
-            WGMMAScaleOut::one, WGMMAScaleIn::one, WGMMAScaleIn::one,
+            sum.getType(), sum, complete(0, lhs, k, copy * schedule.tile.m + block * WgmmaLayout::kRows),
+            complete(1, rhs, k, 0), shape, getInputType(0), getInputType(1),
+            kernel.traits.narrow == Narrow::Integer ? WGMMATypes::s32 : WGMMATypes::f32,
+            adds || k ? WGMMAScaleOut::one : WGMMAScaleOut::zero, WGMMAScaleIn::one, WGMMAScaleIn::one,
             kernel.traits.isKMajor(0) ? MMALayout::row : MMALayout::col,
-            kernel.traits.isKMajor(1) ? MMALayout::col : MMALayout::row,
-            MMAIntOverflowAttr());
+            kernel.traits.isKMajor(1) ? MMALayout::col : MMALayout::row, MMAIntOverflowAttr());
+      }
     WgmmaGroupSyncAlignedOp::create(e);
   }
 

@@ -1,0 +1,216 @@
+//===- LoopOrder.cpp - From a fused op's loops to (batch..., M, N, K) -----===//
+
+#include "passes/analysis/Problem.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+/// One loop, with the stride of each operand along it.
+struct Loop {
+  AffineExpr size;
+  Extents strides;
+
+  /// Whether this loop and `inner` walk memory as one loop would.
+  bool continues(const Loop &inner) const {
+    return llvm::all_of(llvm::zip(strides, inner.strides), [&](auto pair) {
+      return std::get<0>(pair) == std::get<1>(pair) * inner.size;
+    });
+  }
+};
+
+using Loops = SmallVector<Loop, 4>;
+
+} // namespace
+
+static void coalesce(Loops &loops) {
+  for (Loop *outer = loops.begin(); outer != loops.end();) {
+    Loop *inner = llvm::find_if(loops, [&](Loop &loop) {
+      return &loop != outer && outer->continues(loop);
+    });
+    if (inner == loops.end()) {
+      ++outer;
+      continue;
+    }
+    inner->size = inner->size * outer->size;
+    loops.erase(outer);
+    outer = loops.begin();
+  }
+}
+
+/// Removes the loop that `rank` rates highest from `loops`, or makes up one of
+/// size 1.
+static Loop takeBest(Loops &loops, const Loop &unit,
+                     function_ref<int64_t(const Loop &)> rank) {
+  if (loops.empty())
+    return unit;
+  Loop *best = llvm::max_element(
+      loops, [&](Loop &a, Loop &b) { return rank(a) < rank(b); });
+  Loop loop = *best;
+  loops.erase(best);
+  return loop;
+}
+
+/// Whether `value` is an argument of its block, or that widened exactly.
+static bool isWidening(Value value) {
+  Value wide = skipCast<arith::TruncFOp>(value), integer = skipCast<arith::SIToFPOp>(wide);
+  if (isa<BlockArgument>(integer) && integer.getType().isInteger(8))
+    return true;
+  Value source = skipCast<arith::ExtFOp>(wide);
+  return isa<BlockArgument>(source) && (wide == value || isFp8(source.getType()));
+}
+
+namespace {
+/// Operands and results are numbered together, as their maps are.
+class ProblemBuilder {
+public:
+  ProblemBuilder(FusedOp op, ShapeAnalysis &shapes)
+      : op(op), shapes(shapes), maps(op.getLoopMaps()), output(op.getNumOperands()),
+        product(op.getFactors().size() > 1),
+        unit{getAffineConstantExpr(1, op.getContext()), Extents(maps.size(), getAffineConstantExpr(0, op.getContext()))},
+        k(unit) {}
+
+  Problem build() {
+    for (AffineExpr size : shapes.getLoopSizes(op))
+      loops.push_back({size, unit.strides});
+    for (auto [index, tensor] : llvm::enumerate(llvm::concat<Value>(op.getOperands(), op.getResults())))
+      for (auto [expr, stride] : llvm::zip(maps[index].getResults(), shapes.getLayout(tensor).strides))
+        if (auto loop = dyn_cast<AffineDimExpr>(expr); loop && loops[loop.getPosition()].size != 1)
+          loops[loop.getPosition()].strides[index] = stride;
+    orderLoops();
+
+    problem.precision = op.getPrecision();
+    problem.combiner = op.getCombiner();
+    problem.sizes = llvm::map_to_vector(order, [](Loop &loop) { return loop.size; });
+    addFactors();
+    for (unsigned index = output - op.getInputs().size(); index < output; ++index)
+      problem.inputs.push_back(getOperand(index));
+    for (unsigned index = output; index < maps.size(); ++index)
+      addOutput(index);
+
+    if (k.size == 0)
+      dropFactors();
+    if (!problem.rowwise && along(order, Axis::M).strides[output] == 1 && !problem.outputs[0].fold)
+      problem.transpose();
+    return problem;
+  }
+
+private:
+  void orderLoops() {
+    auto reductions = op.getBody()->getOps<AcrossOp>();
+    problem.rowwise = op.getFactors().empty() && !reductions.empty();
+    llvm::SmallBitVector kept = op.getRegionLoops();
+    Loops batch, ms, ns;
+    for (auto [index, loop] : llvm::enumerate(loops)) {
+      if (loop.size == 1)
+        continue;
+      if (!kept[index] && product && maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
+        terms[maps[1].isFunctionOfDim(index)] = &loop;
+      else if (!kept[index])
+        k = loop;
+      else if (problem.rowwise && (*reductions.begin()).getLoops()[0] == int64_t(index))
+        ns.push_back(loop);
+      else if (!product || (loop.strides[0] == 0) == (loop.strides[1] == 0))
+        batch.push_back(loop);
+      else
+        (loop.strides[1] == 0 ? ms : ns).push_back(loop);
+    }
+    for (Loops *kind : {&batch, &ms, &ns})
+      coalesce(*kind);
+
+    auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
+    auto byContiguity = [&](const Loop &loop) { return -getNominal(loop.strides[output]); };
+    Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize) : takeBest(batch, unit, byContiguity);
+    Loop m = product ? takeBest(ms, unit, bySize) : takeBest(batch, unit, byContiguity);
+    llvm::append_range(order, llvm::concat<Loop>(batch, ms, ns));
+    llvm::stable_sort(order, [&](const Loop &a, const Loop &b) { return byContiguity(a) < byContiguity(b); });
+    order.append({m, n, k});
+  }
+
+  Problem::Operand getOperand(unsigned index) {
+    Value tensor = index < output ? op.getOperand(index) : op.getResult(index - output);
+    Layout layout = shapes.getLayout(tensor);
+    return {index < output ? layout.buffer : Value(), getElementTypeOrSelf(tensor),
+            llvm::map_to_vector(order, [&](Loop &loop) { return loop.strides[index]; }), layout.align};
+  }
+
+  void addFactors() {
+    unsigned factors = op.getFactors().size();
+    for (unsigned index = 0; index < factors; ++index) {
+      Problem::Operand factor = getOperand(index);
+      if (index >= 2) {
+        Problem::Operand &first = problem.factors[1];
+        first.siblings.push_back(factor.buffer);
+        first.align = std::min(first.align, factor.align);
+        if (first.strides != factor.strides)
+          problem.obstacle = "the products' factors have different strides";
+        continue;
+      }
+      if (terms[index]) {
+        factor.terms = getNominal(terms[index]->size);
+        factor.termStride = terms[index]->strides[index];
+      }
+      problem.factors.push_back(factor);
+    }
+    if (!op.getPrologue().empty())
+      addPrologue(op.getPrologue().front());
+  }
+
+  void addPrologue(Block &prologue) {
+    OperandRange values = prologue.getTerminator()->getOperands();
+    for (auto [factor, value] : llvm::zip(problem.factors, values))
+      factor.as = isa<BlockArgument>(value) && cast<BlockArgument>(value).getArgNumber() < values.size()
+                      ? Type() : value.getType();
+    if (op.getModifiers().empty() && llvm::all_of(values, isWidening))
+      return;
+    problem.prologue = &prologue;
+    for (unsigned index = values.size(); index < prologue.getNumArguments(); ++index)
+      problem.modifiers.push_back(getOperand(index));
+    for (auto [factor, value] : llvm::enumerate(values))
+      for (llvm::SmallBitVector sources = getSourceArguments(value); unsigned source : sources.set_bits())
+        if (llvm::any_of(order, [&](Loop &loop) { return loop.strides[factor] == 0 && loop.strides[source] != 0; }))
+          problem.obstacle = "a factor is repeated where its prologue is not";
+  }
+
+  void addOutput(unsigned index) {
+    Problem::Operand &result = problem.outputs.emplace_back(getOperand(index));
+    auto across = cast_or_null<AcrossOp>(op.getReduction(index - output));
+    if (!across || !product)
+      return;
+    if (across.getType() != problem.getSumType())
+      problem.obstacle = "it reduces in another type than it sums in";
+    auto isReduced = [&](const Loop &loop) { return loop.size != 1 && loop.strides[index] == 0; };
+    bool whole = llvm::all_of(result.strides, [](AffineExpr stride) { return stride == 0; });
+    bool rows = isReduced(along(order, Axis::M));
+    if (!whole && llvm::count_if(ArrayRef(order).drop_back(), isReduced) != (rows || isReduced(along(order, Axis::N))))
+      problem.obstacle = "it reduces loops other than all, M alone or N alone";
+    if (k.size == 0 || problem.isEmpty() || (!whole && !rows && !isReduced(along(order, Axis::N))))
+      problem.obstacle = "it reduces a loop of the batch, or nothing";
+    result.fold = FoldAttr::get(op.getContext(), across.getCombiner(), rows && !whole);
+  }
+
+  void dropFactors() {
+    problem.factors.clear();
+    problem.modifiers.clear();
+    problem.prologue = nullptr;
+    problem.precision = Precision::Full;
+    problem.combiner = Combiner::Add;
+    along(problem.sizes, Axis::K) = unit.size;
+  }
+
+  FusedOp op;
+  ShapeAnalysis &shapes;
+  SmallVector<AffineMap> maps;
+  unsigned output;
+  bool product;
+  Loop unit, k;
+  /// The op's loops, and the problem's.
+  Loops loops, order;
+  std::array<const Loop *, 2> terms = {};
+  Problem problem;
+};
+} // namespace
+
+Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) { return ProblemBuilder(op, shapes).build(); }

@@ -1,0 +1,86 @@
+//===- Row.cpp - Reductions of a row, and the work around them ------------===//
+
+#include "passes/lower/Row.h"
+
+#include "passes/lower/Evaluator.h"
+#include "passes/lower/Memory.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+/// The region, on a thread's runs of one step.
+class Step {
+public:
+  using Totals = SmallVector<std::pair<AcrossOp, Val>>;
+
+  Step(Kernel &kernel, const RowShare &share, Val offset, const Totals &totals) : kernel(kernel) {
+    for (int64_t run = 0; run < share.runs; ++run) {
+      Coord at = share.origin.moved(Axis::N, offset + run * (kernel.schedule.tile.n / share.runs));
+      Vals inputs = llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
+        return loadRun(kernel, input, at, Axis::N, share.width);
+      });
+      runs.emplace_back(at, Evaluator(kernel, *kernel.op.getBody(), inputs, share.width));
+    }
+    for (auto [op, total] : totals)
+      set(op, total);
+  }
+
+  void set(AcrossOp op, Val total) {
+    for (auto &[at, evaluator] : runs)
+      evaluator.set(op, total);
+  }
+
+  /// A run of what `op` reduces, with all of this step's combined into it.
+  Val reduce(AcrossOp op) {
+    Val total;
+    for (auto &[at, evaluator] : runs) {
+      Val run = kernel.maskOutside(at, Axis::N, Axis::N, evaluator.get(op.getValue()), op.getCombiner());
+      total = total ? combine(op.getCombiner(), total, run) : run;
+    }
+    return total;
+  }
+
+  /// Stores the outputs that follow the row.
+  void store() {
+    for (auto &[at, evaluator] : runs)
+      for (auto [index, output] : llvm::enumerate(kernel.outputs))
+        if (output.follows(Axis::N))
+          storeRun(kernel, output, at, Axis::N, evaluator.getYielded(index));
+  }
+
+  /// Stores the others, in the thread that has the row's start.
+  void storeTotals() {
+    auto &[at, evaluator] = runs.front();
+    for (auto [index, output] : llvm::enumerate(kernel.outputs))
+      if (!output.follows(Axis::N)) {
+        Val value = slice(evaluator.getYielded(index), 0, 1);
+        kernel.e.when(equal(along(at, Axis::N), 0), [&] { storeRun(kernel, output, at, Axis::N, value); });
+      }
+  }
+
+private:
+  Kernel &kernel;
+  SmallVector<std::pair<Coord, Evaluator>, 0> runs;
+};
+} // namespace
+
+void bmm::emitRow(Kernel &kernel, const RowShare &share) {
+  Emitter &e = kernel.e;
+  int64_t length = kernel.schedule.tile.n;
+  Val end = kernel.size(Axis::N);
+  Step::Totals totals;
+  Step first(kernel, share, kernel.index(0), totals);
+  for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {
+    Val run = e.loop(length, end, length, first.reduce(op), [&](Val offset, const Vals &total) -> Vals {
+      return {combine(op.getCombiner(), total[0], Step(kernel, share, offset, totals).reduce(op))};
+    })[0];
+    totals.emplace_back(op, share.combineThreads(op.getCombiner(), combineElements(op.getCombiner(), run)));
+    first.set(op, totals.back().second);
+  }
+  e.when(share.stores, [&] {
+    first.store();
+    first.storeTotals();
+    e.loop(length, end, length, [&](Val offset) { Step(kernel, share, offset, totals).store(); });
+  });
+}

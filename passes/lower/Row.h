@@ -1,0 +1,30 @@
+//===- Row.h - Reductions of a row, and the work around them ----*- C++ -*-===//
+//
+// A row is walked once for each bmm.across, and once more to store. Its first
+// step stays in registers throughout, so a row that is no longer is read once.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_PASSES_LOWER_ROW_H
+#define BMM_PASSES_LOWER_ROW_H
+
+#include "passes/lower/Kernel.h"
+
+namespace mlir::bmm {
+
+/// One thread's part of a row: in each step of tile.n, `runs` runs of `width`,
+/// evenly spaced from `origin`.
+struct RowShare {
+  Coord origin;
+  int64_t runs, width;
+  /// Whether the thread stores at all.
+  Val stores;
+  /// Gives all of the row's threads the total of their scalars.
+  function_ref<Val(Combiner, Val)> combineThreads;
+};
+
+void emitRow(Kernel &kernel, const RowShare &share);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_LOWER_ROW_H

@@ -1,0 +1,245 @@
+//===- Fission.cpp - Taking a fused op apart again ------------------------===//
+
+#include "passes/schedule/Fission.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+/// An operand or a result, over the loops of the op that is taken apart.
+struct Slot {
+  Value value;
+  AffineMap map;
+};
+using Slots = SmallVector<Slot>;
+
+/// A part under construction. The `value` of an output is the scalar that it
+/// yields.
+struct Part {
+  Slots factors, modifiers, inputs, outputs;
+  Region body, prologue;
+  Combiner combiner = Combiner::Add;
+};
+
+class Splitter {
+public:
+  explicit Splitter(FusedOp op) : op(op), builder(op.getLoc(), op), maps(op.getLoopMaps()) {
+    for (auto [operand, map] : llvm::zip(op.getOperands(), maps))
+      operands.push_back({operand, map});
+    sizes.assign(maps[0].getNumDims(), ShapedType::kDynamic);
+    for (auto [tensor, map] : llvm::zip(llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
+      for (auto [size, index] : llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
+        if (auto loop = dyn_cast<AffineDimExpr>(index); loop && ShapedType::isStatic(size))
+          sizes[loop.getPosition()] = size;
+    llvm::SmallBitVector loops = op.getRegionLoops();
+ SmallVector<unsigned> kept(loops.set_bits());
+    whole = AffineMap::getMultiDimMapWithTargets(sizes.size(), kept, op.getContext());
+    fission.results.resize(op.getNumResults());
+  }
+
+  Fission removePrologue() {
+    fission.part = "a prologue";
+    Block &prologue = op.getPrologue().front();
+    auto isPlain = [&](size_t factor) {
+      return prologue.getTerminator()->getOperand(factor) == prologue.getArgument(factor);
+    };
+    size_t factor = isPlain(0) && op.getFactors().size() == 2;
+    Part first, rest;
+    first.inputs.assign(operands.begin(), operands.begin() + prologue.getNumArguments());
+    first.outputs = {{copyRegion(op.getPrologue(), first.body)[factor], maps[factor]}};
+    Value computed = create(first)[0];
+
+    copyOp(rest);
+    rest.factors[factor].value = computed;
+    if (op.getFactors().size() == 2 && !isPlain(1 - factor)) {
+      SmallVector<Value> values = copyRegion(op.getPrologue(), rest.prologue);
+      values[factor] = rest.prologue.getArgument(factor);
+      values[factor].setType(op.getFactorType());
+      rest.modifiers.assign(operands.begin() + 2, operands.begin() + prologue.getNumArguments());
+      finishRegion(rest.prologue, values, rest.modifiers);
+    }
+    fission.results = create(rest);
+    return fission;
+  }
+
+  /// Each product gets the results that need no later one, and hands on its sum.
+  Fission removeSiblings() {
+    fission.part = "sibling products";
+    unsigned products = op.getNumSums();
+    SmallVector<llvm::SmallBitVector> needs;
+    for (Value value : op.getBody()->getTerminator()->getOperands())
+      needs.emplace_back(getSourceArguments(value)).resize(products);
+    Slots handed(products);
+    for (unsigned product = 0; product < products; ++product) {
+      Part part;
+      copyOp(part);
+      part.factors = {operands[0], operands[1 + product]};
+      Slots all = std::exchange(part.outputs, {});
+      SmallVector<size_t> own;
+      for (auto [result, sums] : llvm::enumerate(needs))
+        if (std::max(sums.find_last(), 0) == int(product)) {
+          own.push_back(result);
+          part.outputs.push_back(all[result]);
+        }
+      Block &body = part.body.front();
+      bool handsOn = llvm::any_of(needs, [&](const auto &sums) { return sums[product] && sums.find_last() > int(product); });
+      if (handsOn)
+        part.outputs.push_back({getRounded(body.getArgument(product)), whole});
+      for (auto [earlier, slot] : llvm::enumerate(handed))
+        if (slot.value) {
+          Value sum = getRounded(body.getArgument(earlier));
+          sum.replaceAllUsesWith(body.addArgument(sum.getType(), op.getLoc()));
+          part.inputs.push_back(slot);
+        }
+      if (part.outputs.empty())
+        continue;
+      SmallVector<Value> results = create(part, product);
+      for (auto [result, value] : llvm::zip(own, results))
+        fission.results[result] = value;
+      if (handsOn)
+        handed[product] = {results.back(), whole};
+    }
+    return fission;
+  }
+
+  /// The product's op writes what was reduced, and further ops reduce it.
+  Fission removeReductions() {
+    fission.part = "a reduction";
+    Part product;
+    copyOp(product);
+    Slots all = std::exchange(product.outputs, {});
+    SmallVector<size_t> places;
+    for (auto [result, slot] : llvm::enumerate(all)) {
+      if (op.getReduction(result))
+        slot = {getReduced(slot.value), whole};
+      Slot *known = llvm::find_if(product.outputs, [&](Slot other) {
+        return other.value == slot.value && (other.map == slot.map || op.getReduction(result));
+      });
+      places.push_back(known - product.outputs.begin());
+      if (known == product.outputs.end())
+        product.outputs.push_back(slot);
+    }
+    SmallVector<Value> results = create(product);
+    for (auto [result, place] : llvm::enumerate(places)) {
+      Slot slot{results[place], product.outputs[place].map};
+      if (auto across = cast_or_null<AcrossOp>(op.getReduction(result)))
+        for (const int64_t &loop : across.getLoops())
+          slot = reduce(slot, across.getCombiner(), loop,
+                        &loop == &across.getLoops().back() ? std::optional(result) : std::nullopt);
+      fission.results[result] = slot.value;
+    }
+    return fission;
+  }
+
+private:
+  /// `sum` as its one rounding, if that is all that uses it.
+  static Value getRounded(Value sum) {
+    return sum.hasOneUse() && isa<arith::TruncFOp>(*sum.user_begin()) ? sum.user_begin()->getResult(0) : sum;
+  }
+
+  /// What a yielded reduction combines: as a 16-bit value, if it is one.
+  static Value getReduced(Value yielded) {
+    Value wide = skipCast<arith::TruncFOp>(yielded).getDefiningOp()->getOperand(0);
+    Value narrow = skipCast<arith::ExtFOp>(wide);
+    return isHalf(narrow.getType()) && wide.getType().isF32() ? narrow : wide;
+  }
+
+  /// Reduces one loop; in the last step, into the op's `result`.
+  Slot reduce(Slot source, Combiner combiner, int64_t loop, std::optional<size_t> result) {
+    Part part{.factors = {source}, .combiner = combiner};
+    OpBuilder scalar(op.getContext());
+    Type type = getSumType(getTensorType(source.value).getElementType());
+    Value sum = scalar.createBlock(&part.body, {}, type, op.getLoc())->getArgument(0);
+    AffineMap map = source.map.dropResult(*source.map.getResultPosition(scalar.getAffineDimExpr(loop)));
+    if (result) {
+      map = maps[op.getNumOperands() + *result];
+      if (Type wanted = getTensorType(op.getResult(*result)).getElementType(); wanted != type)
+        sum = arith::TruncFOp::create(scalar, op.getLoc(), wanted, sum);
+    }
+    part.outputs = {{sum, map}};
+    return {create(part)[0], map};
+  }
+
+  /// Clones a region without its terminator, and returns what that yields.
+  static SmallVector<Value> copyRegion(Region &from, Region &to) {
+    IRMapping mapping;
+    from.cloneInto(&to, mapping);
+    SmallVector<Value> values(to.front().back().getOperands());
+    to.front().back().erase();
+    return values;
+  }
+
+  /// All of the op but its prologue.
+  void copyOp(Part &part) {
+    part.factors.assign(operands.begin(), operands.begin() + op.getFactors().size());
+    part.inputs.assign(operands.end() - op.getInputs().size(), operands.end());
+    part.combiner = op.getCombiner();
+    for (auto [value, map] : llvm::zip(copyRegion(op.getRegion(), part.body), ArrayRef(maps).drop_front(operands.size())))
+      part.outputs.push_back({value, map});
+  }
+
+  /// Ends a region, and drops those of its last arguments, `reads`, that it does
+  /// not use.
+  void finishRegion(Region &region, ValueRange values, Slots &reads) {
+    Block &block = region.front();
+    auto end = OpBuilder::atBlockEnd(&block);
+    YieldOp::create(end, op.getLoc(), values);
+    eraseUnusedOps(block);
+    unsigned first = block.getNumArguments() - reads.size();
+    for (unsigned index : llvm::reverse(llvm::seq<unsigned>(reads.size())))
+      if (block.getArgument(first + index).use_empty()) {
+        block.eraseArgument(first + index);
+        reads.erase(reads.begin() + index);
+      }
+  }
+
+  /// Makes the op of `part`. Of several sums, its region keeps number `product`.
+  SmallVector<Value> create(Part &part, std::optional<unsigned> product = {}) {
+    auto getValues = [](const Slots &slots) {
+      return llvm::map_to_vector(slots, [](Slot slot) { return slot.value; });
+    };
+    SmallVector<Type> types;
+    for (auto [value, map] : part.outputs)
+      types.push_back(RankedTensorType::get(
+          llvm::map_to_vector(map.getResults(), [&](AffineExpr index) {
+            return index == 0 ? 1 : sizes[cast<AffineDimExpr>(index).getPosition()];
+          }), value.getType()));
+    finishRegion(part.body, getValues(part.outputs), part.inputs);
+    for (unsigned sum : llvm::reverse(llvm::seq(product ? op.getNumSums() : 0)))
+      if (sum != product)
+        part.body.eraseArgument(sum);
+    SmallVector<AffineMap> own;
+    for (Slot slot : llvm::concat<Slot>(part.factors, part.modifiers, part.inputs, part.outputs))
+      own.push_back(slot.map);
+    auto fused = FusedOp::create(builder, types, getValues(part.factors), getValues(part.modifiers),
+                                 getValues(part.inputs), builder.getAffineMapArrayAttr(compressUnusedDims(own)),
+                                 part.factors.size() > 1 ? op.getPrecision() : Precision::Full,
+                                 ScheduleAttr(), part.combiner);
+    fused.getRegion().takeBody(part.body);
+    fused.getPrologue().takeBody(part.prologue);
+    fission.ops.push_back(fused);
+    return fused.getResults();
+  }
+
+  FusedOp op;
+  ImplicitLocOpBuilder builder;
+  SmallVector<AffineMap> maps;
+  Slots operands;
+  SmallVector<int64_t> sizes;
+  /// The map of a tensor with a dimension for each loop of the region.
+  AffineMap whole;
+  Fission fission;
+};
+} // namespace
+
+std::optional<Fission> bmm::takeApart(FusedOp op) {
+  if (!op.getPrologue().empty())
+    return Splitter(op).removePrologue();
+  if (op.getNumSums() > 1)
+    return Splitter(op).removeSiblings();
+  if (op.getNumSums() && !op.getBody()->getOps<AcrossOp>().empty())
+    return Splitter(op).removeReductions();
+  return std::nullopt;
+}

@@ -1,0 +1,167 @@
+"""A program for each kind of fusion, with its value in PyTorch and schedules that suit it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from programs import ELEMENTS
+
+from bmm_jit import _ir
+
+f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
+e4m3, e5m2, i8 = torch.float8_e4m3fn, torch.float8_e5m2, torch.int8
+NAMES = {**ELEMENTS, e4m3: "f8E4M3FN", e5m2: "f8E5M2", i8: "i8"}
+
+
+class Fusion(NamedTuple):
+    operands: Callable  # From the float type, M, N and K to each operand's shape and type.
+    build: Callable  # From an _ir.Function and its arguments to its results.
+    expect: Callable  # From the float type and the operands in f64 to the results.
+
+    def text(self, *problem):
+        f = _ir.Function()
+        arguments = [f.argument(shape, NAMES[dtype]) for shape, dtype in self.operands(*problem)]
+        return f.finish(self.build(f, *arguments))
+
+
+def linear(f, x, w, element=None):
+    return f.matmul(x, f.transpose(w, [1, 0]), element or x.element)
+
+
+def pointwise(f, formula, *inputs, to=None):
+    def compute(_, values):
+        return formula(*(value.to("f32") for value in values)).to(to or inputs[0].element)
+
+    return f.pointwise(inputs, inputs[0].shape, compute)
+
+
+def rounded(x, dtype):
+    return x.to(dtype).double()
+
+
+def gated(f, x, g, u):
+    gate, up = linear(f, x, g), linear(f, x, u)
+    return [pointwise(f, lambda g, u: g.apply("arith.maximumf", 0) * 0.0625 * u, gate, up), gate]
+
+
+def heads(f, x, q, k, v, bias):
+    return [linear(f, x, q), pointwise(f, lambda y, b: y + b, linear(f, x, k), bias), linear(f, x, v)]
+
+
+def dequantized(f, x, w, scale):
+    return [linear(f, x, pointwise(f, lambda w, s: w * s, w, scale, to=x.element))]
+
+
+def shifted(f, x, w, shift):
+    # Neither prologue takes 0 to 0, so padding must be masked after them.
+    lhs = pointwise(f, lambda x, s: x + s + 1, x, shift)
+    return [f.matmul(lhs, pointwise(f, lambda w: 2 - w, w), x.element)]
+
+
+def reduced(combiner, dims):
+    def build(f, x, w):
+        y = pointwise(f, lambda y: y - 2000 if combiner == "max" else y + 2000, linear(f, x, w, "f32"))
+        return [f.reduce(combiner, y, dims, "f32")]
+
+    function = {"min": torch.amin, "max": torch.amax}[combiner]
+    return Fusion(
+        lambda t, m, n, k: [((m, k), t), ((n, k), t)],
+        build,
+        lambda t, x, w: [function(x @ w.T + (-2000 if combiner == "max" else 2000), dims)],
+    )
+
+
+def with_sums(f, x, w):
+    y = linear(f, x, w)
+    return [y, f.reduce("add", y, [1], "f32")]
+
+
+FUSIONS = {
+    "gated": Fusion(
+        lambda t, m, n, k: [((m, k), t), ((n, k), t), ((n, k), t)],
+        gated,
+        lambda t, x, g, u: [rounded(x @ g.T, t).relu() / 16 * rounded(x @ u.T, t), x @ g.T],
+    ),
+    "heads": Fusion(
+        lambda t, m, n, k: [((m, k), t), *[((n, k), t)] * 3, ((n,), t)],
+        heads,
+        lambda t, x, q, k, v, bias: [x @ q.T, rounded(x @ k.T, t) + bias, x @ v.T],
+    ),
+    "dequantized": Fusion(
+        lambda t, m, n, k: [((m, k), t), ((n, k), i8), ((n, 1), t)],
+        dequantized,
+        lambda t, x, w, scale: [F.linear(x, w * scale)],
+    ),
+    "shifted": Fusion(
+        lambda t, m, n, k: [((m, k), t), ((k, n), t), ((k,), t)],
+        shifted,
+        lambda t, x, w, shift: [(x + shift + 1) @ (2 - w)],
+    ),
+    "row_min": reduced("min", [1]),
+    "column_max": reduced("max", [0]),
+    "whole_max": reduced("max", [0, 1]),
+    "with_sums": Fusion(
+        lambda t, m, n, k: [((m, k), t), ((n, k), t)],
+        with_sums,
+        lambda t, x, w: [x @ w.T, rounded(x @ w.T, t).sum(1)],
+    ),
+    "fp8": Fusion(
+        lambda t, m, n, k: [((m, k), e4m3), ((n, k), e5m2), ((m, 1), f32)],
+        lambda f, x, w, s: [pointwise(f, lambda y, s: y * s, linear(f, x, w, "f32"), s, to="bf16")],
+        lambda t, x, w, scale: [x @ w.T * scale],
+    ),
+    "int8": Fusion(
+        lambda t, m, n, k: [((m, k), i8), ((k, n), i8)],
+        lambda f, x, w: [f.matmul(x, w, "i32")],
+        lambda t, x, w: [x @ w],
+    ),
+}
+
+WGMMA = "family = wgmma, tile = 128x64x64, workers = 2x1x1, stages = 3"
+SWAPPED = "family = wgmma, tile = 64x32x64, stages = 3, swap = true"
+MMA = "family = mma, tile = 64x64x32, workers = 2x2x1, stages = 2"
+SIMT = "family = simt, tile = 32x64x16, workers = 8x16x1, stages = 2"
+STREAM = "family = stream, tile = 2x4x128, workers = 8x1x32"
+CPU = "family = cpu, tile = 3x16x1, block = 32x32x64, pack = both"
+SPLIT, CLUSTER, SWAP = ", split = 3", ", cluster = 1x1x2", ", swap = true"
+
+_SIBLINGS = [WGMMA + ", cluster = 2x1x1", SWAPPED + CLUSTER, WGMMA + SPLIT, MMA, SIMT + CLUSTER]
+_PROLOGUES = [MMA, MMA + SWAP + SPLIT, SIMT, STREAM, CPU, CPU + SWAP]
+_ROWS = [WGMMA, SWAPPED + ", pingpong = true", MMA, SIMT, CPU]
+_NARROW = [WGMMA.replace("x64,", "x128,"), SWAPPED.replace("x64,", "x128,") + CLUSTER]
+SCHEDULES = {
+    "gated": [*_SIBLINGS, STREAM, CPU, CPU + SWAP + SPLIT],
+    "heads": [WGMMA, SWAPPED, MMA + SPLIT, CPU],
+    "dequantized": [*_PROLOGUES, "family = mma, tile = 16x64x128, workers = 1x4x1, stages = 2"],
+    "shifted": _PROLOGUES,
+    "row_min": _ROWS,
+    "column_max": [WGMMA, SWAPPED, MMA, SIMT + SWAP, CPU + SWAP],
+    "whole_max": [WGMMA + ", stream_k = true", SWAPPED, CPU],
+    "with_sums": _ROWS,
+    "fp8": [*_NARROW, _NARROW[0] + SPLIT, MMA, CPU],
+    "int8": [*(fields + ", repack = rhs" for fields in _NARROW), SIMT, CPU],
+}
+
+
+def row_reduce(f, combiner, x):
+    return f.reshape(f.reduce(combiner, x, [len(x.shape) - 1], "f32"), (*x.shape[:-1], 1))
+
+
+def softmax(shape, element):
+    f = _ir.Function()
+    x = pointwise(f, lambda x: x, f.argument(shape, element), to="f32")
+    powers = pointwise(f, lambda x, m: (x - m).apply("math.exp"), x, row_reduce(f, "max", x))
+    return f.finish([pointwise(f, lambda p, s: p / s, powers, row_reduce(f, "add", powers), to=element)])
+
+
+def layer_norm(shape, element):
+    """Of a sum, with a weight; it also gives the mean."""
+    f, n = _ir.Function(), shape[-1]
+    x, residual, weight = (f.argument(s, element) for s in (shape, shape, (n,)))
+    x = pointwise(f, lambda x, r: x + r, x, residual, to="f32")
+    mean = pointwise(f, lambda total: total / n, row_reduce(f, "add", x))
+    centered = pointwise(f, lambda x, m: x - m, x, mean)
+    squares = row_reduce(f, "add", pointwise(f, lambda c: c * c, centered))
+    scale = pointwise(f, lambda s: (s / n + 1e-5).apply("math.rsqrt"), squares)
+    return f.finish([pointwise(f, lambda c, s, w: c * s * w, centered, scale, weight, to=element), mean])

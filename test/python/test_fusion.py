@@ -1,0 +1,81 @@
+"""Siblings, prologues, reductions, 8-bit factors and row ops give exact results."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from fusions import FUSIONS, NAMES, SCHEDULES, bf16, e4m3, e5m2, f16, f32, layer_norm, softmax
+from programs import poison
+
+import bmm_jit
+
+
+def check(name, device, problem, **options):
+    fusion = FUSIONS[name]
+    operands = [torch.randint(-2, 4, shape).to(t).to(device) for shape, t in fusion.operands(*problem)]
+    poison(device)
+    results = bmm_jit.compile(fusion.text(*problem), **options)(*operands)
+    expected = fusion.expect(problem[0], *(x.float().double() for x in operands))
+    for result, exact in zip(results if len(expected) > 1 else [results], expected, strict=True):
+        torch.testing.assert_close(result, exact.to(result.dtype), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        pytest.param(name, fields, marks=() if "cpu" in fields else pytest.mark.hopper)
+        for name, schedules in SCHEDULES.items()
+        for fields in schedules
+    ],
+)
+def test_one_fused_op_in_each_family(name, fields, counted):
+    device = "cpu" if "cpu" in fields else "cuda"
+    for problem in [(bf16, 200, 272, 208), (f16, 131, 77, 400 if "wgmma" in fields else 203)]:
+        check(name, device, problem, schedule=f"#bmm.schedule<{fields}>")
+    assert counted()["generated_calls"] == 2
+
+
+@pytest.mark.parametrize("name", FUSIONS)
+def test_whatever_the_cost_model_chooses(device, name):
+    for problem in [(f16, 1, 300, 65), (f32, 70, 3, 128), (bf16, 320, 256, 1), (bf16, 5, 7, 0)]:
+        check(name, device, problem)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["gated", "dequantized", "row_min"])
+def test_forcing_cublas_takes_the_op_apart(name, counted):
+    check(name, "cuda", (f16, 64, 128, 64), matmul="cublas")
+    assert counted()["cublas_calls"] == (2 if name == "gated" else 1)
+
+
+@pytest.mark.parametrize("dtype", [e4m3, e5m2], ids=str)
+def test_every_8_bit_float_is_widened_exactly(device, dtype):
+    x, t = torch.arange(256, dtype=torch.uint8).view(dtype), NAMES[dtype]
+    result = bmm_jit.compile(f"""
+    func.func @main(%x: tensor<256x{t}>) -> tensor<256xf32> {{
+      %y = bmm.pointwise(%x) : (tensor<256x{t}>) -> tensor<256xf32> {{
+      ^bb0(%a: {t}):
+        %b = arith.extf %a : {t} to f32
+        bmm.yield %b : f32
+      }}
+      return %y : tensor<256xf32>
+    }}""")(x.to(device))
+    torch.testing.assert_close(result.cpu(), x.float(), rtol=0, atol=0, equal_nan=True)
+
+
+ROWS = [(5, 3, 2), (67, 24), (3, 768), (2, 197), (2, 70001)]
+
+
+@pytest.mark.parametrize("dtype", [f16, f32], ids=str)
+@pytest.mark.parametrize("shape", ROWS, ids=str)
+def test_row_ops_are_one_kernel(device, shape, dtype, counted):
+    x, residual = torch.randn(2, *shape).to(device, dtype)
+    weight = torch.randn(shape[-1]).to(device, dtype)
+    normed, mean = bmm_jit.compile(layer_norm(shape, NAMES[dtype]))(x, residual, weight)
+    total = x.double() + residual.double()
+    torch.testing.assert_close(normed, F.layer_norm(total, shape[-1:], weight.double()).to(dtype))
+    torch.testing.assert_close(mean, total.mean(-1, keepdim=True).float())
+
+    x[0, ..., 0], x[1, ..., 1] = -torch.inf, torch.nan
+    result = bmm_jit.compile(softmax(shape, NAMES[dtype]))(x)
+    torch.testing.assert_close(result, x.double().softmax(-1).to(dtype), equal_nan=True)
+    assert counted()["generated_calls"] == 2
