@@ -14,6 +14,13 @@ using namespace llvm;
 
 constexpr size_t kHugePage = 2 << 20;
 
+void bmmjit::adviseHugePages(void *data, size_t bytes) {
+  size_t skipped = offsetToAlignedAddr(data, Align(kHugePage));
+  if (bytes >= 2 * kHugePage)
+    madvise(static_cast<char *>(data) + skipped,
+            alignDown(bytes - skipped, kHugePage), MADV_HUGEPAGE);
+}
+
 /// Scratch memory for a launch from this thread. It is kept for the next one,
 /// so that it stays mapped and in cache.
 static Expected<char *> getScratch(size_t bytes) {

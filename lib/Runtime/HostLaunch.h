@@ -12,6 +12,10 @@ namespace bmmjit {
 llvm::Error launchOnHost(Kernel::HostFunction function, const LaunchSpec &spec,
                          const int64_t *parameters, int64_t blocks);
 
+/// Asks for huge pages under a large buffer that a kernel is about to fill, as
+/// NumPy does. Faulting in small pages would take longer than most kernels.
+void adviseHugePages(void *data, size_t bytes);
+
 } // namespace bmmjit
 
 #endif // BMM_LIB_RUNTIME_HOSTLAUNCH_H
