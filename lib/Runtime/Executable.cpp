@@ -171,6 +171,8 @@ Expected<char *> Executable::allocate(const Caller &caller, int32_t index,
   if (reinterpret_cast<uintptr_t>(data) % 16)
     return fail(BMM_INVALID_ARGUMENT,
                 "the allocator's memory is not aligned to 16 bytes");
+  if (!gpu)
+    adviseHugePages(data, product_of(shape) * (dtype.bits / 8));
   return static_cast<char *>(data);
 }
 
@@ -225,13 +227,13 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
     strides[dim] = values[stride] * spec.elementBytes;
   // CUtensorMapSwizzle counts 32, 64 and 128 bytes as 1, 2 and 3.
   auto swizzle = int(Log2_64(spec.box[0] * spec.elementBytes)) - 4;
-  return gpu->driver.check(
-      gpu->driver.tensorMapEncode(
-          &map, spec.elementBytes == 2 ? kUInt16 : kTF32, spec.sizes.size(),
-          address, sizes, strides, box, steps, /*interleave=*/0, swizzle,
-          kPromoteTo128Bytes,
-          /*fill with zeros*/ 0),
-      "encoding a tensor map");
+  return gpu->driver.check(gpu->driver.tensorMapEncode(
+                               &map, spec.elementBytes == 2 ? kUInt16 : kTF32,
+                               spec.sizes.size(), address, sizes, strides, box,
+                               steps, /*interleave=*/0, swizzle,
+                               kPromoteTo128Bytes,
+                               /*fill with zeros*/ 0),
+                           "encoding a tensor map");
 }
 
 Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
