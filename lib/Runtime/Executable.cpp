@@ -171,6 +171,8 @@ Expected<char *> Executable::allocate(const Caller &caller, int32_t index,
   if (reinterpret_cast<uintptr_t>(data) % 16)
     return fail(BMM_INVALID_ARGUMENT,
                 "the allocator's memory is not aligned to 16 bytes");
+  if (!gpu)
+    adviseHugePages(data, product_of(shape) * (dtype.bits / 8));
   return static_cast<char *>(data);
 }
 
