@@ -105,14 +105,16 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Type element, ArrayRef<int64_t> strides,
-                                 int64_t vector, int64_t terms, int64_t siblings, Type as, FoldAttr) {
+                                 int64_t vector, int64_t terms,
+                                 int64_t siblings, Type as, FoldAttr) {
   if (!isScalarType(element))
     return emitError() << "unsupported element type " << element;
   if (vector > 16 || !llvm::isPowerOf2_64(vector) ||
       vector * getByteWidth(element) > 16)
     return emitError() << "a vector is a power of two of at most 16 bytes";
   if (siblings < 0 || siblings >= kMaxProducts)
-    return emitError() << "a factor has fewer than " << kMaxProducts << " siblings";
+    return emitError() << "a factor has fewer than " << kMaxProducts
+                       << " siblings";
   if (as && !isArithmeticFloat(as))
     return emitError() << "a factor cannot be multiplied as " << as;
   if (terms < 1 || terms > kMaxTerms)

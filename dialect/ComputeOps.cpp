@@ -19,17 +19,18 @@ broadcastIndices(ArrayRef<int64_t> shape, unsigned rank, MLIRContext *context) {
   return indices;
 }
 
-
-
 static LogicalResult verifyResultType(Operation *op, StringRef noun) {
   Type operand = getElementTypeOrSelf(op->getOperand(0));
   Type result = getElementTypeOrSelf(op->getResult(0));
-  if (result != getSumType(operand) && !(result == operand && isArithmeticFloat(operand)))
-    return op->emitOpError() << "a " << noun << " of " << operand << " cannot have the type " << result;
+  if (result != getSumType(operand) &&
+      !(result == operand && isArithmeticFloat(operand)))
+    return op->emitOpError() << "a " << noun << " of " << operand
+                             << " cannot have the type " << result;
   return success();
 }
 
-LogicalResult bmm::verifyPrecision(Operation *op, Type factor, Precision precision) {
+LogicalResult bmm::verifyPrecision(Operation *op, Type factor,
+                                   Precision precision) {
   if (precision != Precision::Full && !factor.isF32())
     return op->emitOpError() << "precision " << stringifyPrecision(precision)
                              << " applies to f32 factors, not " << factor;
@@ -63,9 +64,11 @@ static StringRef getMatmulLoopName(Operation *op, unsigned loop) {
 }
 
 static LogicalResult verifyMatmul(MatmulOpInterface op) {
-  Type lhs = getElementTypeOrSelf(op.getLhs()), rhs = getElementTypeOrSelf(op.getRhs());
+  Type lhs = getElementTypeOrSelf(op.getLhs()),
+       rhs = getElementTypeOrSelf(op.getRhs());
   if (lhs != rhs && !(isFp8(lhs) && isFp8(rhs)))
-    return op->emitOpError() << "factors must have one element type, but have " << lhs << " and " << rhs;
+    return op->emitOpError() << "factors must have one element type, but have "
+                             << lhs << " and " << rhs;
   if (failed(verifyPrecision(op, lhs, op.getPrecision())) ||
       failed(verifyResultType(op, "product")))
     return failure();

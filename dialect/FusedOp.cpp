@@ -12,7 +12,8 @@ SmallVector<AffineMap> FusedOp::getLoopMaps() {
 
 /// The loops that operand or result number `index` follows.
 static SmallBitVector getFollowed(FusedOp op, unsigned index) {
-  return ~getUnusedDimsBitVector(cast<AffineMapAttr>(op.getMaps()[index]).getValue());
+  return ~getUnusedDimsBitVector(
+      cast<AffineMapAttr>(op.getMaps()[index]).getValue());
 }
 
 Type FusedOp::getFactorType() {
@@ -32,24 +33,30 @@ SmallBitVector FusedOp::getRegionLoops() {
 }
 
 Operation *FusedOp::getReduction(unsigned result) {
-  return skipCast<arith::TruncFOp>(getBody()->getTerminator()->getOperand(result))
+  return skipCast<arith::TruncFOp>(
+             getBody()->getTerminator()->getOperand(result))
       .getDefiningOp<AcrossOp>();
 }
 
-static LogicalResult verifyMap(FusedOp op, Value tensor, AffineMap map, unsigned loops) {
+static LogicalResult verifyMap(FusedOp op, Value tensor, AffineMap map,
+                               unsigned loops) {
   RankedTensorType type = getTensorType(tensor);
   auto emitError = [&] {
-    return op.emitOpError() << "map " << AffineMapAttr::get(map) << " of " << type << " must ";
+    return op.emitOpError()
+           << "map " << AffineMapAttr::get(map) << " of " << type << " must ";
   };
-  if (map.getNumDims() != loops || map.getNumSymbols() != 0 || map.getNumResults() != type.getRank())
-    return emitError() << "take " << loops << " loops to " << type.getRank() << " indices";
+  if (map.getNumDims() != loops || map.getNumSymbols() != 0 ||
+      map.getNumResults() != type.getRank())
+    return emitError() << "take " << loops << " loops to " << type.getRank()
+                       << " indices";
   SmallBitVector followed(loops);
   for (auto [expr, size] : llvm::zip(map.getResults(), type.getShape())) {
     auto loop = dyn_cast<AffineDimExpr>(expr);
     if (loop && !followed[loop.getPosition()])
       followed.set(loop.getPosition());
     else if (expr != 0 || size != 1)
-      return emitError() << "index each dimension by a loop of its own, or by 0 if its size is 1";
+      return emitError() << "index each dimension by a loop of its own, or by "
+                            "0 if its size is 1";
   }
   return success();
 }
@@ -62,7 +69,8 @@ LogicalResult FusedOp::verify() {
     return emitOpError("only a product of two factors has a precision");
   if (factors != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
-  if (getPrologue().empty() ? !getModifiers().empty() : factors != 1 && factors != 2)
+  if (getPrologue().empty() ? !getModifiers().empty()
+                            : factors != 1 && factors != 2)
     return emitOpError("`with` needs a prologue, and that one or two factors");
   if (getNumResults() == 0)
     return emitOpError("needs a result");
@@ -71,13 +79,16 @@ LogicalResult FusedOp::verify() {
   llvm::append_range(tensors, getResults());
   SmallVector<AffineMap> maps = getLoopMaps();
   if (maps.size() != tensors.size())
-    return emitOpError() << "needs " << tensors.size() << " maps, one for each operand and result";
+    return emitOpError() << "needs " << tensors.size()
+                         << " maps, one for each operand and result";
   for (auto [tensor, map] : llvm::zip(tensors, maps))
     if (failed(verifyMap(*this, tensor, map, maps[0].getNumDims())))
       return failure();
   for (unsigned sibling = 2; sibling < factors; ++sibling)
-    if (maps[sibling] != maps[1] || tensors[sibling].getType() != tensors[1].getType())
-      return emitOpError("all factors but the first must have one type and map");
+    if (maps[sibling] != maps[1] ||
+        tensors[sibling].getType() != tensors[1].getType())
+      return emitOpError(
+          "all factors but the first must have one type and map");
   return verifyLoopNest(*this);
 }
 
@@ -92,20 +103,27 @@ static LogicalResult verifyFactors(FusedOp op) {
     if (failed(verifyScalarRegion(op.getPrologue(), arguments, types)))
       return failure();
     for (auto [factor, value] : llvm::enumerate(yield.getOperands()))
-      for (SmallBitVector sources = getSourceArguments(value); unsigned source : sources.set_bits())
-        if (source < types.size() ? source != factor : getFollowed(op, source).test(getFollowed(op, factor)))
-          return op.emitOpError("a factor's prologue may read that factor, and `with` "
-                                "operands that follow no other loops");
+      for (SmallBitVector sources = getSourceArguments(value);
+           unsigned source : sources.set_bits())
+        if (source < types.size()
+                ? source != factor
+                : getFollowed(op, source).test(getFollowed(op, factor)))
+          return op.emitOpError(
+              "a factor's prologue may read that factor, and `with` "
+              "operands that follow no other loops");
   }
   if (!llvm::all_equal(types) || !isArithmeticFloat(types[0]))
-    return op.emitOpError() << "must multiply one of f16, bf16, f32 and f64, not (" << types << ")";
+    return op.emitOpError()
+           << "must multiply one of f16, bf16, f32 and f64, not (" << types
+           << ")";
   return verifyPrecision(op, types[0], op.getPrecision());
 }
 
 static LogicalResult verifySummedLoops(FusedOp op) {
   SmallBitVector summed = ~op.getRegionLoops();
   unsigned factors = std::min<size_t>(op.getFactors().size(), 2);
-  for (unsigned input = op.getNumOperands() - op.getInputs().size(); input < op.getNumOperands(); ++input)
+  for (unsigned input = op.getNumOperands() - op.getInputs().size();
+       input < op.getNumOperands(); ++input)
     if (getFollowed(op, input).anyCommon(summed))
       return op.emitOpError("no input may follow a summed loop");
   // The sets of factors that follow the summed loops, as bit masks.
@@ -115,16 +133,20 @@ static LogicalResult verifySummedLoops(FusedOp op) {
     for (unsigned factor = 0; factor < factors; ++factor)
       set |= unsigned(getFollowed(op, factor)[loop]) << factor;
     if (!sets.insert(set).second)
-      return op.emitOpError("the results may lack one loop that all factors follow, "
-                            "and one of each factor's own");
+      return op.emitOpError(
+          "the results may lack one loop that all factors follow, "
+          "and one of each factor's own");
     if (factors != 2 || set == 3)
       continue;
-    int64_t terms = getTensorType(op.getOperand(set - 1))
-                        .getDimSize(*op.getLoopMaps()[set - 1].getResultPosition(
-                            getAffineDimExpr(loop, op.getContext())));
-    if (terms < 1 || terms > kMaxTerms || op.getNumSums() > 1 || !op.getPrologue().empty())
-      return op.emitOpError() << "a factor's own loop needs a static size from 1 to " << kMaxTerms
-                              << ", one product and no prologue";
+    int64_t terms =
+        getTensorType(op.getOperand(set - 1))
+            .getDimSize(*op.getLoopMaps()[set - 1].getResultPosition(
+                getAffineDimExpr(loop, op.getContext())));
+    if (terms < 1 || terms > kMaxTerms || op.getNumSums() > 1 ||
+        !op.getPrologue().empty())
+      return op.emitOpError()
+             << "a factor's own loop needs a static size from 1 to "
+             << kMaxTerms << ", one product and no prologue";
   }
   return success();
 }
@@ -132,21 +154,29 @@ static LogicalResult verifySummedLoops(FusedOp op) {
 static LogicalResult verifyReduction(FusedOp op, AcrossOp across) {
   SmallVector<SmallVector<OperandDim>> followers = getLoopFollowers(op);
   llvm::SmallDenseSet<int64_t> seen;
-  if (across.getLoops().empty() || !llvm::all_of(across.getLoops(), [&](int64_t loop) {
-        return size_t(loop) < followers.size() && !followers[loop].empty() && seen.insert(loop).second;
+  if (across.getLoops().empty() ||
+      !llvm::all_of(across.getLoops(), [&](int64_t loop) {
+        return size_t(loop) < followers.size() && !followers[loop].empty() &&
+               seen.insert(loop).second;
       }))
     return across.emitOpError("needs distinct loops that an operand follows");
   if (op.getFactors().empty()) {
     if (across.getLoops().size() > 1 ||
-        across.getLoops() != (*op.getBody()->getOps<AcrossOp>().begin()).getLoops())
+        across.getLoops() !=
+            (*op.getBody()->getOps<AcrossOp>().begin()).getLoops())
       return across.emitOpError("must reduce the one loop that all others do");
     return success();
   }
-  auto isYielded = [](Operation *value) { return llvm::all_of(value->getUsers(), llvm::IsaPred<YieldOp>); };
-  if (op.getFactors().size() == 1 || !llvm::all_of(across->getUsers(), [&](Operation *user) {
-        return isa<YieldOp>(user) || (isa<arith::TruncFOp>(user) && isYielded(user));
+  auto isYielded = [](Operation *value) {
+    return llvm::all_of(value->getUsers(), llvm::IsaPred<YieldOp>);
+  };
+  if (op.getFactors().size() == 1 ||
+      !llvm::all_of(across->getUsers(), [&](Operation *user) {
+        return isa<YieldOp>(user) ||
+               (isa<arith::TruncFOp>(user) && isYielded(user));
       }))
-    return across.emitOpError("can only end the epilogue of a product of two factors");
+    return across.emitOpError(
+        "can only end the epilogue of a product of two factors");
   return success();
 }
 
@@ -167,14 +197,19 @@ static LogicalResult verifyResultLoops(FusedOp op) {
     varies[scalar.getResult(0)] = along;
   }
 
-  for (auto [index, value] : llvm::enumerate(op.getBody()->getTerminator()->getOperands())) {
-    SmallBitVector followed = getFollowed(op, op.getNumOperands() + index), lacks = loops ^ followed;
+  for (auto [index, value] :
+       llvm::enumerate(op.getBody()->getTerminator()->getOperands())) {
+    SmallBitVector followed = getFollowed(op, op.getNumOperands() + index),
+                   lacks = loops ^ followed;
     auto across = cast_or_null<AcrossOp>(op.getReduction(index));
     SmallBitVector named(loops.size());
     for (int64_t loop : across ? across.getLoops() : ArrayRef<int64_t>())
       named.set(loop);
-    if (op.getFactors().empty() ? lacks.test(reduced) || lacks.anyCommon(varies[value]) : lacks != named)
-      return op.emitOpError("all results must follow the same loops, but for those that are reduced");
+    if (op.getFactors().empty()
+            ? lacks.test(reduced) || lacks.anyCommon(varies[value])
+            : lacks != named)
+      return op.emitOpError("all results must follow the same loops, but for "
+                            "those that are reduced");
   }
   return success();
 }
@@ -187,21 +222,26 @@ LogicalResult FusedOp::verifyRegions() {
     arguments.assign(getNumSums(), getSumType(getFactorType()));
   }
   arguments.append(getElementTypes(getInputs()));
-  if (failed(verifyScalarRegion(getRegion(), arguments, getElementTypes(getResults()))))
+  if (failed(verifyScalarRegion(getRegion(), arguments,
+                                getElementTypes(getResults()))))
     return failure();
   for (AcrossOp across : getBody()->getOps<AcrossOp>())
     if (failed(verifyReduction(*this, across)))
       return failure();
-  return failure(failed(verifyResultLoops(*this)) || failed(verifySummedLoops(*this)));
+  return failure(failed(verifyResultLoops(*this)) ||
+                 failed(verifySummedLoops(*this)));
 }
 
 FusedOp bmm::createCopy(OpBuilder &builder, Location loc, Value input) {
   RankedTensorType type = getTensorType(input);
   AffineMap identity = builder.getMultiDimIdentityMap(type.getRank());
-  auto copy = FusedOp::create(builder, loc, type, ValueRange(), ValueRange(), input,
-                              builder.getAffineMapArrayAttr({identity, identity}), Precision::Full, ScheduleAttr());
+  auto copy =
+      FusedOp::create(builder, loc, type, ValueRange(), ValueRange(), input,
+                      builder.getAffineMapArrayAttr({identity, identity}),
+                      Precision::Full, ScheduleAttr());
   OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&copy.getRegion(), {}, type.getElementType(), loc);
+  Block *body =
+      builder.createBlock(&copy.getRegion(), {}, type.getElementType(), loc);
   YieldOp::create(builder, loc, body->getArguments());
   return copy;
 }

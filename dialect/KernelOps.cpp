@@ -6,12 +6,14 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 static SmallVector<Type> getStoredTypes(ArrayAttr accesses) {
-  return llvm::map_to_vector(accesses.getAsRange<AccessAttr>(), [](AccessAttr a) { return a.getElement(); });
+  return llvm::map_to_vector(accesses.getAsRange<AccessAttr>(),
+                             [](AccessAttr a) { return a.getElement(); });
 }
 
 static SmallVector<Type> getFactorTypes(KernelOp op) {
-  return llvm::map_to_vector(op.getFactors().getAsRange<AccessAttr>(),
-                             [](AccessAttr a) { return a.getAs() ? a.getAs() : a.getElement(); });
+  return llvm::map_to_vector(
+      op.getFactors().getAsRange<AccessAttr>(),
+      [](AccessAttr a) { return a.getAs() ? a.getAs() : a.getElement(); });
 }
 
 LogicalResult KernelOp::verify() {
@@ -33,22 +35,30 @@ LogicalResult KernelOp::verify() {
     return emitOpError("only a lone factor can be reduced by max or min");
   if (getOutputs().empty())
     return emitOpError("needs an output");
-  for (ArrayAttr accesses : {getFactors(), getModifiers(), getInputs(), getOutputs()})
+  for (ArrayAttr accesses :
+       {getFactors(), getModifiers(), getInputs(), getOutputs()})
     for (auto access : accesses.getAsRange<AccessAttr>())
       if (access.getStrides().size() != loops)
         return emitOpError() << access << " must have " << loops << " strides";
-      else if ((access.getTerms() != 1 || access.getSiblings() || access.getAs()) && accesses != getFactors())
-        return emitOpError("only a factor can have terms, siblings or another type");
-      else if (access.getFold() && (accesses != getOutputs() || factors.size() != 2 ||
-                                    access.getElement() != getSumType(factors[0])))
-        return emitOpError("only a product's output, of the sum's type, can be folded");
+      else if ((access.getTerms() != 1 || access.getSiblings() ||
+                access.getAs()) &&
+               accesses != getFactors())
+        return emitOpError(
+            "only a factor can have terms, siblings or another type");
+      else if (access.getFold() &&
+               (accesses != getOutputs() || factors.size() != 2 ||
+                access.getElement() != getSumType(factors[0])))
+        return emitOpError(
+            "only a product's output, of the sum's type, can be folded");
   return success();
 }
 
 LogicalResult KernelOp::verifyRegions() {
-  SmallVector<Type> factors = getFactorTypes(*this), arguments = getStoredTypes(getFactors());
+  SmallVector<Type> factors = getFactorTypes(*this),
+                    arguments = getStoredTypes(getFactors());
   arguments.append(getStoredTypes(getModifiers()));
-  if (!getPrologue().empty() && failed(verifyScalarRegion(getPrologue(), arguments, factors)))
+  if (!getPrologue().empty() &&
+      failed(verifyScalarRegion(getPrologue(), arguments, factors)))
     return failure();
   size_t sums = 0;
   for (auto factor : getFactors().getAsRange<AccessAttr>()) {
@@ -61,7 +71,8 @@ LogicalResult KernelOp::verifyRegions() {
   arguments = getStoredTypes(getInputs());
   if (sums)
     arguments.insert(arguments.begin(), sums, getSumType(factors[0]));
-  return verifyScalarRegion(getRegion(), arguments, getStoredTypes(getOutputs()));
+  return verifyScalarRegion(getRegion(), arguments,
+                            getStoredTypes(getOutputs()));
 }
 
 LogicalResult LaunchOp::verify() {

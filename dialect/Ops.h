@@ -27,7 +27,9 @@ inline RankedTensorType getTensorType(Value tensor) {
 }
 
 inline SmallVector<Type> getElementTypes(ValueRange tensors) {
-  return llvm::map_to_vector(tensors, [](Value tensor) { return getTensorType(tensor).getElementType(); });
+  return llvm::map_to_vector(tensors, [](Value tensor) {
+    return getTensorType(tensor).getElementType();
+  });
 }
 
 inline bool isView(Operation *op) {

@@ -32,7 +32,8 @@ bool bmm::isScalarOp(Operation *op) {
   if (!llvm::all_of(op->getOperandTypes(), isScalarType) ||
       !llvm::all_of(op->getResultTypes(), isScalarType))
     return false;
-  if (llvm::any_of(op->getResultTypes(), isFp8) || llvm::any_of(op->getOperandTypes(), isFp8))
+  if (llvm::any_of(op->getResultTypes(), isFp8) ||
+      llvm::any_of(op->getOperandTypes(), isFp8))
     return isa<ExtFOp>(op);
   if (auto truncation = dyn_cast<TruncFOp>(op))
     return !truncation.getRoundingmode();
@@ -78,7 +79,8 @@ void bmm::eraseUnusedOps(Block &body) {
       op.erase();
 }
 
-LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments, TypeRange results) {
+LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
+                                      TypeRange results) {
   Operation *op = region.getParentOp();
   Block &body = region.front();
   if (!llvm::equal(body.getArgumentTypes(), arguments))
@@ -92,7 +94,8 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments, TypeR
     return yield.emitOpError() << "must yield (" << results << "), but yields ("
                                << yield.getOperandTypes() << ")";
   for (Operation &scalar : body.without_terminator())
-    if (!isScalarOp(&scalar) && !(isa<AcrossOp>(scalar) && region.getRegionNumber() == 0))
+    if (!isScalarOp(&scalar) &&
+        !(isa<AcrossOp>(scalar) && region.getRegionNumber() == 0))
       return scalar.emitOpError() << "on (" << scalar.getOperandTypes()
                                   << ") is not supported in a scalar region";
   return success();

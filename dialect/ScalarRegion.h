@@ -17,9 +17,13 @@ bool isScalarType(Type type);
 inline bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
 
 /// Whether `type` is an 8-bit float, on which there is no scalar arithmetic.
-inline bool isFp8(Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); }
+inline bool isFp8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
+}
 
-inline bool isArithmeticFloat(Type type) { return isHalf(type) || type.isF32() || type.isF64(); }
+inline bool isArithmeticFloat(Type type) {
+  return isHalf(type) || type.isF32() || type.isF64();
+}
 
 /// The bytes that one element takes in memory; an i1 takes one.
 inline int64_t getByteWidth(Type type) {

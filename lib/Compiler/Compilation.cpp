@@ -189,7 +189,9 @@ LogicalResult Compilation::imposeSchedule() {
     return emitError(UnknownLoc::get(unit->getContext()))
            << "the option 'schedule' is no #bmm.schedule<...>: "
            << source.options.schedule;
-  auto countFactors = [](FusedOp op) { return std::min<size_t>(op.getFactors().size(), 2); };
+  auto countFactors = [](FusedOp op) {
+    return std::min<size_t>(op.getFactors().size(), 2);
+  };
   size_t most = 0;
   for (FusedOp op : function.getOps<FusedOp>())
     most = std::max(most, countFactors(op));
@@ -228,13 +230,17 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
   dumpStage("2-fused");
   if (failed(imposeSchedule()))
     return unit->takeError();
-  auto given = llvm::filter_to_vector(function.getOps<FusedOp>(), [](FusedOp op) { return op.getSchedule(); });
+  auto given = llvm::filter_to_vector(
+      function.getOps<FusedOp>(), [](FusedOp op) { return op.getSchedule(); });
   if (Error error = unit->run([&](OpPassManager &pm) {
         pm.addPass(createSchedulePass({"", stringifyMatmul(matmul).str()}));
       }))
     return error;
   if (source.options.autotune && device)
-    autotune(llvm::filter_to_vector(function.getOps<FusedOp>(), [&](FusedOp op) { return !llvm::is_contained(given, op); }), matmul, *device);
+    autotune(llvm::filter_to_vector(
+                 function.getOps<FusedOp>(),
+                 [&](FusedOp op) { return !llvm::is_contained(given, op); }),
+             matmul, *device);
   if (!device && callsLibrary())
     return fail(BMM_INVALID_PROGRAM,
                 "a cublas schedule needs the JIT; code that is written "

@@ -10,10 +10,12 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 DLDataType bmmjit::getDataType(Type element) {
-  uint8_t code = isa<Float8E4M3FNType>(element) ? kDLFloat8_e4m3fn : isa<Float8E5M2Type>(element) ? kDLFloat8_e5m2 : element.isInteger(1)  ? kDLBool
-                 : element.isInteger() ? kDLInt
-                 : element.isBF16()    ? kDLBfloat
-                                       : kDLFloat;
+  uint8_t code = isa<Float8E4M3FNType>(element) ? kDLFloat8_e4m3fn
+                 : isa<Float8E5M2Type>(element) ? kDLFloat8_e5m2
+                 : element.isInteger(1)         ? kDLBool
+                 : element.isInteger()          ? kDLInt
+                 : element.isBF16()             ? kDLBfloat
+                                                : kDLFloat;
   return {code, uint8_t(8 * getByteWidth(element)), 1};
 }
 
@@ -140,7 +142,8 @@ void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
                     .scalars = apply(op.getScalars())};
   for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
     launch.tensorMaps.push_back(
-        {map.getBuffer(), map.getElement().isTF32() ? 4 : getByteWidth(map.getElement()),
+        {map.getBuffer(),
+         map.getElement().isTF32() ? 4 : getByteWidth(map.getElement()),
          apply(map.getSizes().getValue()), apply(map.getStrides().getValue()),
          map.getBox().asArrayRef().vec()});
   for (Value result : op.getResults())

@@ -58,18 +58,21 @@ static Tensor multiply(const Tensor &lhs, const Tensor &rhs, Type type) {
           sum.integer += left.integer * right[column].integer;
     }
   for (Scalar &sum : result.data)
-    sum = real ? Scalar{.real = roundTo(type, sum.real)} : Scalar{.integer = wrapTo(type, sum.integer)};
+    sum = real ? Scalar{.real = roundTo(type, sum.real)}
+               : Scalar{.integer = wrapTo(type, sum.integer)};
   return result;
 }
 
-/// The first element of `source` along each dimension that `map` does not follow,
-/// as a tensor of `type` with that map.
-static Tensor gather(const Tensor &source, AffineMap map, RankedTensorType type) {
+/// The first element of `source` along each dimension that `map` does not
+/// follow, as a tensor of `type` with that map.
+static Tensor gather(const Tensor &source, AffineMap map,
+                     RankedTensorType type) {
   Tensor result(type.getElementType(), type.getShape());
   SmallVector<int64_t> from = computeStrides(source.shape);
   for (auto [position, scalar] : llvm::enumerate(result.data)) {
     size_t rest = position, offset = 0;
-    for (auto [size, index] : llvm::zip(llvm::reverse(result.shape), llvm::reverse(map.getResults()))) {
+    for (auto [size, index] : llvm::zip(llvm::reverse(result.shape),
+                                        llvm::reverse(map.getResults()))) {
       if (auto loop = dyn_cast<AffineDimExpr>(index))
         offset += rest % size * from[loop.getPosition()];
       rest /= size;
@@ -82,12 +85,14 @@ static Tensor gather(const Tensor &source, AffineMap map, RankedTensorType type)
 }
 
 /// `source` reduced along `dim`, which keeps size 1, and rounded to `type`.
-static Tensor reduce(const Tensor &source, size_t dim, Combiner combiner, Type type) {
+static Tensor reduce(const Tensor &source, size_t dim, Combiner combiner,
+                     Type type) {
   SmallVector<int64_t> shape = source.shape;
   shape[dim] = 1;
-  return gather(combineAlong(source, dim, combiner),
-                AffineMap::getMultiDimIdentityMap(shape.size(), type.getContext()),
-                RankedTensorType::get(shape, type));
+  return gather(
+      combineAlong(source, dim, combiner),
+      AffineMap::getMultiDimIdentityMap(shape.size(), type.getContext()),
+      RankedTensorType::get(shape, type));
 }
 
 namespace {
@@ -141,8 +146,8 @@ private:
   }
 
   Results evaluate(ReduceOp op) {
-    Tensor result = reduce(values.at(op.getInput()), op.getDimension(), op.getCombiner(),
-                           op.getType().getElementType());
+    Tensor result = reduce(values.at(op.getInput()), op.getDimension(),
+                           op.getCombiner(), op.getType().getElementType());
     result.shape = llvm::to_vector(op.getType().getShape());
     return {result};
   }
@@ -162,18 +167,22 @@ private:
   Results evaluate(FusedOp op) {
     SmallVector<AffineMap> maps = op.getLoopMaps();
     SmallVector<int64_t> sizes(maps[0].getNumDims(), 1);
-    for (auto [tensor, map] : llvm::zip(llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
-      for (auto [size, index] : llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
+    for (auto [tensor, map] : llvm::zip(
+             llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
+      for (auto [size, index] :
+           llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
         if (auto loop = dyn_cast<AffineDimExpr>(index))
           sizes[loop.getPosition()] = size;
     auto layOut = [&](size_t first, size_t end) {
       Results tensors;
       for (size_t operand = first; operand < end; ++operand) {
-        auto dims = llvm::map_to_vector(maps[operand].getResults(), [](AffineExpr index) {
-          auto loop = dyn_cast<AffineDimExpr>(index);
-          return int64_t(loop ? loop.getPosition() : 0);
-        });
-        tensors.push_back(spread(values.at(op.getOperand(operand)), dims, sizes));
+        auto dims = llvm::map_to_vector(
+            maps[operand].getResults(), [](AffineExpr index) {
+              auto loop = dyn_cast<AffineDimExpr>(index);
+              return int64_t(loop ? loop.getPosition() : 0);
+            });
+        tensors.push_back(
+            spread(values.at(op.getOperand(operand)), dims, sizes));
       }
       return tensors;
     };
@@ -181,34 +190,43 @@ private:
     size_t firstInput = op.getNumOperands() - op.getInputs().size();
     Results factors = layOut(0, firstInput);
     if (!op.getPrologue().empty())
-      factors = interpretScalars(op.getPrologue().front(), std::move(factors), sizes);
+      factors =
+          interpretScalars(op.getPrologue().front(), std::move(factors), sizes);
     llvm::SmallBitVector summed = ~op.getRegionLoops();
     std::optional<unsigned> k;
     for (unsigned loop : summed.set_bits()) {
-      bool lhs = maps[0].isFunctionOfDim(loop), rhs = factors.size() == 1 || maps[1].isFunctionOfDim(loop);
+      bool lhs = maps[0].isFunctionOfDim(loop),
+           rhs = factors.size() == 1 || maps[1].isFunctionOfDim(loop);
       if (lhs && rhs) {
         k = loop;
         continue;
       }
       // One factor is summed over its terms, and the other is the same for all.
       for (auto [index, factor] : llvm::enumerate(factors))
-        factor = reduce(factor, loop, index == rhs ? Combiner::Add : Combiner::Max, factor.element);
+        factor =
+            reduce(factor, loop, index == rhs ? Combiner::Add : Combiner::Max,
+                   factor.element);
       sizes[loop] = 1;
     }
 
     Results arguments;
-    for (Tensor &product : MutableArrayRef(factors).take_back(op.getNumSums())) {
+    for (Tensor &product :
+         MutableArrayRef(factors).take_back(op.getNumSums())) {
       if (factors.size() > 1)
         for (auto [lhs, rhs] : llvm::zip(factors[0].data, product.data))
           rhs.real *= lhs.real;
       product.element = getSumType(product.element);
-      arguments.push_back(k ? reduce(product, *k, op.getCombiner(), product.element) : product);
+      arguments.push_back(
+          k ? reduce(product, *k, op.getCombiner(), product.element) : product);
     }
     if (k)
       sizes[*k] = 1;
     llvm::append_range(arguments, layOut(firstInput, op.getNumOperands()));
-    Results results = interpretScalars(*op.getBody(), std::move(arguments), sizes);
-    for (auto [result, value, map] : llvm::zip(results, op.getResults(), ArrayRef(maps).drop_front(op.getNumOperands())))
+    Results results =
+        interpretScalars(*op.getBody(), std::move(arguments), sizes);
+    for (auto [result, value, map] :
+         llvm::zip(results, op.getResults(),
+                   ArrayRef(maps).drop_front(op.getNumOperands())))
       result = gather(result, map, getTensorType(value));
     return results;
   }

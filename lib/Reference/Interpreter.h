@@ -17,7 +17,8 @@ interpret(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> arguments);
 
 /// `source` with each element combined with all others along `dim`. A `dim` of
 /// size 0 gets size 1.
-Tensor combineAlong(const Tensor &source, size_t dim, mlir::bmm::Combiner combiner);
+Tensor combineAlong(const Tensor &source, size_t dim,
+                    mlir::bmm::Combiner combiner);
 
 /// Applies a scalar region to tensors of one shape, whose dimensions are the
 /// loops that a `bmm.across` names.

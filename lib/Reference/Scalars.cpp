@@ -138,14 +138,19 @@ static Function getFunction(Operation *op) {
       .Default(getConversion);
 }
 
-Tensor reference::combineAlong(const Tensor &source, size_t dim, bmm::Combiner combiner) {
+Tensor reference::combineAlong(const Tensor &source, size_t dim,
+                               bmm::Combiner combiner) {
   SmallVector<int64_t> shape = source.shape;
-  int64_t length = shape[dim], inner = llvm::product_of(ArrayRef(shape).drop_front(dim + 1));
+  int64_t length = shape[dim],
+          inner = llvm::product_of(ArrayRef(shape).drop_front(dim + 1));
   shape[dim] = std::max<int64_t>(length, 1);
   Tensor result(source.element, shape);
-  auto identity = cast<FloatAttr>(bmm::getIdentity(combiner, Float64Type::get(source.element.getContext())));
+  auto identity = cast<FloatAttr>(bmm::getIdentity(
+      combiner, Float64Type::get(source.element.getContext())));
   for (int64_t line = 0; line * shape[dim] < std::ssize(result.data); ++line) {
-    auto at = [&](int64_t i) { return (line / inner * shape[dim] + i) * inner + line % inner; };
+    auto at = [&](int64_t i) {
+      return (line / inner * shape[dim] + i) * inner + line % inner;
+    };
     APFloat total = identity.getValue();
     for (int64_t i = 0; i < length; ++i) {
       APFloat next(source.data[at(i)].real);

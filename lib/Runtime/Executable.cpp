@@ -228,11 +228,14 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
   // CUtensorMapSwizzle counts 32, 64 and 128 bytes as 1, 2 and 3.
   auto swizzle = int(Log2_64(spec.box[0] * spec.elementBytes)) - 4;
   return gpu->driver.check(
-      gpu->driver.tensorMapEncode(
-          &map, spec.elementBytes == 1 ? kUInt8 : spec.elementBytes == 2 ? kUInt16 : kTF32, spec.sizes.size(),
-          address, sizes, strides, box, steps, /*interleave=*/0, swizzle,
-          kPromoteTo128Bytes,
-          /*fill with zeros*/ 0),
+      gpu->driver.tensorMapEncode(&map,
+                                  spec.elementBytes == 1   ? kUInt8
+                                  : spec.elementBytes == 2 ? kUInt16
+                                                           : kTF32,
+                                  spec.sizes.size(), address, sizes, strides,
+                                  box, steps, /*interleave=*/0, swizzle,
+                                  kPromoteTo128Bytes,
+                                  /*fill with zeros*/ 0),
       "encoding a tensor map");
 }
 

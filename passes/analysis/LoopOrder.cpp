@@ -55,11 +55,13 @@ static Loop takeBest(Loops &loops, const Loop &unit,
 
 /// Whether `value` is an argument of its block, or that widened exactly.
 static bool isWidening(Value value) {
-  Value wide = skipCast<arith::TruncFOp>(value), integer = skipCast<arith::SIToFPOp>(wide);
+  Value wide = skipCast<arith::TruncFOp>(value),
+        integer = skipCast<arith::SIToFPOp>(wide);
   if (isa<BlockArgument>(integer) && integer.getType().isInteger(8))
     return true;
   Value source = skipCast<arith::ExtFOp>(wide);
-  return isa<BlockArgument>(source) && (wide == value || isFp8(source.getType()));
+  return isa<BlockArgument>(source) &&
+         (wide == value || isFp8(source.getType()));
 }
 
 namespace {
@@ -67,32 +69,39 @@ namespace {
 class ProblemBuilder {
 public:
   ProblemBuilder(FusedOp op, ShapeAnalysis &shapes)
-      : op(op), shapes(shapes), maps(op.getLoopMaps()), output(op.getNumOperands()),
-        product(op.getFactors().size() > 1),
-        unit{getAffineConstantExpr(1, op.getContext()), Extents(maps.size(), getAffineConstantExpr(0, op.getContext()))},
+      : op(op), shapes(shapes), maps(op.getLoopMaps()),
+        output(op.getNumOperands()), product(op.getFactors().size() > 1),
+        unit{getAffineConstantExpr(1, op.getContext()),
+             Extents(maps.size(), getAffineConstantExpr(0, op.getContext()))},
         k(unit) {}
 
   Problem build() {
     for (AffineExpr size : shapes.getLoopSizes(op))
       loops.push_back({size, unit.strides});
-    for (auto [index, tensor] : llvm::enumerate(llvm::concat<Value>(op.getOperands(), op.getResults())))
-      for (auto [expr, stride] : llvm::zip(maps[index].getResults(), shapes.getLayout(tensor).strides))
-        if (auto loop = dyn_cast<AffineDimExpr>(expr); loop && loops[loop.getPosition()].size != 1)
+    for (auto [index, tensor] : llvm::enumerate(
+             llvm::concat<Value>(op.getOperands(), op.getResults())))
+      for (auto [expr, stride] : llvm::zip(maps[index].getResults(),
+                                           shapes.getLayout(tensor).strides))
+        if (auto loop = dyn_cast<AffineDimExpr>(expr);
+            loop && loops[loop.getPosition()].size != 1)
           loops[loop.getPosition()].strides[index] = stride;
     orderLoops();
 
     problem.precision = op.getPrecision();
     problem.combiner = op.getCombiner();
-    problem.sizes = llvm::map_to_vector(order, [](Loop &loop) { return loop.size; });
+    problem.sizes =
+        llvm::map_to_vector(order, [](Loop &loop) { return loop.size; });
     addFactors();
-    for (unsigned index = output - op.getInputs().size(); index < output; ++index)
+    for (unsigned index = output - op.getInputs().size(); index < output;
+         ++index)
       problem.inputs.push_back(getOperand(index));
     for (unsigned index = output; index < maps.size(); ++index)
       addOutput(index);
 
     if (k.size == 0)
       dropFactors();
-    if (!problem.rowwise && along(order, Axis::M).strides[output] == 1 && !problem.outputs[0].fold)
+    if (!problem.rowwise && along(order, Axis::M).strides[output] == 1 &&
+        !problem.outputs[0].fold)
       problem.transpose();
     return problem;
   }
@@ -106,11 +115,13 @@ private:
     for (auto [index, loop] : llvm::enumerate(loops)) {
       if (loop.size == 1)
         continue;
-      if (!kept[index] && product && maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
+      if (!kept[index] && product &&
+          maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
         terms[maps[1].isFunctionOfDim(index)] = &loop;
       else if (!kept[index])
         k = loop;
-      else if (problem.rowwise && (*reductions.begin()).getLoops()[0] == int64_t(index))
+      else if (problem.rowwise &&
+               (*reductions.begin()).getLoops()[0] == int64_t(index))
         ns.push_back(loop);
       else if (!product || (loop.strides[0] == 0) == (loop.strides[1] == 0))
         batch.push_back(loop);
@@ -121,19 +132,29 @@ private:
       coalesce(*kind);
 
     auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
-    auto byContiguity = [&](const Loop &loop) { return -getNominal(loop.strides[output]); };
-    Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize) : takeBest(batch, unit, byContiguity);
-    Loop m = product ? takeBest(ms, unit, bySize) : takeBest(batch, unit, byContiguity);
+    auto byContiguity = [&](const Loop &loop) {
+      return -getNominal(loop.strides[output]);
+    };
+    Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize)
+                                        : takeBest(batch, unit, byContiguity);
+    Loop m = product ? takeBest(ms, unit, bySize)
+                     : takeBest(batch, unit, byContiguity);
     llvm::append_range(order, llvm::concat<Loop>(batch, ms, ns));
-    llvm::stable_sort(order, [&](const Loop &a, const Loop &b) { return byContiguity(a) < byContiguity(b); });
+    llvm::stable_sort(order, [&](const Loop &a, const Loop &b) {
+      return byContiguity(a) < byContiguity(b);
+    });
     order.append({m, n, k});
   }
 
   Problem::Operand getOperand(unsigned index) {
-    Value tensor = index < output ? op.getOperand(index) : op.getResult(index - output);
+    Value tensor =
+        index < output ? op.getOperand(index) : op.getResult(index - output);
     Layout layout = shapes.getLayout(tensor);
-    return {index < output ? layout.buffer : Value(), getElementTypeOrSelf(tensor),
-            llvm::map_to_vector(order, [&](Loop &loop) { return loop.strides[index]; }), layout.align};
+    return {index < output ? layout.buffer : Value(),
+            getElementTypeOrSelf(tensor),
+            llvm::map_to_vector(
+                order, [&](Loop &loop) { return loop.strides[index]; }),
+            layout.align};
   }
 
   void addFactors() {
@@ -161,16 +182,23 @@ private:
   void addPrologue(Block &prologue) {
     OperandRange values = prologue.getTerminator()->getOperands();
     for (auto [factor, value] : llvm::zip(problem.factors, values))
-      factor.as = isa<BlockArgument>(value) && cast<BlockArgument>(value).getArgNumber() < values.size()
-                      ? Type() : value.getType();
+      factor.as =
+          isa<BlockArgument>(value) &&
+                  cast<BlockArgument>(value).getArgNumber() < values.size()
+              ? Type()
+              : value.getType();
     if (op.getModifiers().empty() && llvm::all_of(values, isWidening))
       return;
     problem.prologue = &prologue;
-    for (unsigned index = values.size(); index < prologue.getNumArguments(); ++index)
+    for (unsigned index = values.size(); index < prologue.getNumArguments();
+         ++index)
       problem.modifiers.push_back(getOperand(index));
     for (auto [factor, value] : llvm::enumerate(values))
-      for (llvm::SmallBitVector sources = getSourceArguments(value); unsigned source : sources.set_bits())
-        if (llvm::any_of(order, [&](Loop &loop) { return loop.strides[factor] == 0 && loop.strides[source] != 0; }))
+      for (llvm::SmallBitVector sources = getSourceArguments(value);
+           unsigned source : sources.set_bits())
+        if (llvm::any_of(order, [&](Loop &loop) {
+              return loop.strides[factor] == 0 && loop.strides[source] != 0;
+            }))
           problem.obstacle = "a factor is repeated where its prologue is not";
   }
 
@@ -181,14 +209,20 @@ private:
       return;
     if (across.getType() != problem.getSumType())
       problem.obstacle = "it reduces in another type than it sums in";
-    auto isReduced = [&](const Loop &loop) { return loop.size != 1 && loop.strides[index] == 0; };
-    bool whole = llvm::all_of(result.strides, [](AffineExpr stride) { return stride == 0; });
+    auto isReduced = [&](const Loop &loop) {
+      return loop.size != 1 && loop.strides[index] == 0;
+    };
+    bool whole = llvm::all_of(result.strides,
+                              [](AffineExpr stride) { return stride == 0; });
     bool rows = isReduced(along(order, Axis::M));
-    if (!whole && llvm::count_if(ArrayRef(order).drop_back(), isReduced) != (rows || isReduced(along(order, Axis::N))))
+    if (!whole && llvm::count_if(ArrayRef(order).drop_back(), isReduced) !=
+                      (rows || isReduced(along(order, Axis::N))))
       problem.obstacle = "it reduces loops other than all, M alone or N alone";
-    if (k.size == 0 || problem.isEmpty() || (!whole && !rows && !isReduced(along(order, Axis::N))))
+    if (k.size == 0 || problem.isEmpty() ||
+        (!whole && !rows && !isReduced(along(order, Axis::N))))
       problem.obstacle = "it reduces a loop of the batch, or nothing";
-    result.fold = FoldAttr::get(op.getContext(), across.getCombiner(), rows && !whole);
+    result.fold =
+        FoldAttr::get(op.getContext(), across.getCombiner(), rows && !whole);
   }
 
   void dropFactors() {
@@ -213,4 +247,6 @@ private:
 };
 } // namespace
 
-Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) { return ProblemBuilder(op, shapes).build(); }
+Problem Problem::get(FusedOp op, ShapeAnalysis &shapes) {
+  return ProblemBuilder(op, shapes).build();
+}

@@ -2,7 +2,6 @@
 
 #include "passes/analysis/Problem.h"
 
-
 #include <numeric>
 
 using namespace mlir;
@@ -63,7 +62,8 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
     return stride == 0 ? 0 : stride == 1 ? 1 : ShapedType::kDynamic;
   });
   return AccessAttr::get(getContext(), operand.element, strides, vector,
-                         operand.terms, std::ssize(operand.siblings), operand.as, operand.fold);
+                         operand.terms, std::ssize(operand.siblings),
+                         operand.as, operand.fold);
 }
 
 bool Problem::fitsIn32Bits() const {
@@ -98,7 +98,8 @@ void Problem::transpose() {
   std::swap(along(sizes, Axis::M), along(sizes, Axis::N));
   for (Operand &operand : getOperands()) {
     std::swap(along(operand.strides, Axis::M), along(operand.strides, Axis::N));
-    if (FoldAttr fold = operand.fold; fold && llvm::count(operand.strides, 0) < std::ssize(operand.strides))
+    if (FoldAttr fold = operand.fold;
+        fold && llvm::count(operand.strides, 0) < std::ssize(operand.strides))
       operand.fold = FoldAttr::get(getContext(), fold.getBy(), !fold.getRows());
   }
   swapped ^= factors.size() == 2;
@@ -160,8 +161,7 @@ Problem Problem::split(AffineExpr parts) {
   auto order = llvm::to_vector(llvm::seq<unsigned>(sizes.size() - 1));
   if (getUnitAxis(outputs[0]) == Axis::M)
     std::swap(order.end()[-1], order.end()[-2]);
-  Operand workspace{Value(), getSumType(),
-                    Extents(sizes.size(), zero)};
+  Operand workspace{Value(), getSumType(), Extents(sizes.size(), zero)};
   AffineExpr stride = zero + 1;
   for (unsigned loop : llvm::reverse(order)) {
     workspace.strides[loop] = sizes[loop] == 1 ? zero : stride;
@@ -169,7 +169,8 @@ Problem Problem::split(AffineExpr parts) {
   }
 
   Problem combine{sizes, {workspace}, std::move(inputs), std::move(outputs)};
-  size_t siblings = std::max(factors.front().siblings.size(), factors.back().siblings.size());
+  size_t siblings =
+      std::max(factors.front().siblings.size(), factors.back().siblings.size());
   combine.factors[0].siblings.resize(siblings);
   combine.combiner = combiner;
   along(combine.sizes, Axis::K) = parts;

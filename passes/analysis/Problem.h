@@ -44,8 +44,8 @@ struct Problem {
   SmallVector<Operand, 2> factors, inputs, outputs;
   Precision precision = Precision::Full;
   Combiner combiner = Combiner::Add;
-  /// The prologue, unless it only widens, and its further operands. It takes the
-  /// factors in the other order if they are `swapped`.
+  /// The prologue, unless it only widens, and its further operands. It takes
+  /// the factors in the other order if they are `swapped`.
   Block *prologue = nullptr;
   SmallVector<Operand, 0> modifiers;
   bool swapped = false;
@@ -61,7 +61,9 @@ struct Problem {
 
   MLIRContext *getContext() const { return sizes[0].getContext(); }
   unsigned getBatchRank() const { return sizes.size() - 3; }
-  auto getOperands() { return llvm::concat<Operand>(factors, modifiers, inputs, outputs); }
+  auto getOperands() {
+    return llvm::concat<Operand>(factors, modifiers, inputs, outputs);
+  }
   auto getOperands() const {
     return llvm::concat<const Operand>(factors, modifiers, inputs, outputs);
   }

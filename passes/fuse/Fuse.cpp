@@ -1,13 +1,13 @@
 //===- Fuse.cpp - Choosing what to fuse -----------------------------------===//
 //
 // Products and reductions are numbered in program order, and an op's *level* is
-// the highest number that it depends on. An op may join the group of its level if
-// all its operands of that level are members already: whatever else it needs has
-// a lower level, and so cannot depend on the group. No cycle check is needed, and
-// sorting by level puts the block back in order.
+// the highest number that it depends on. An op may join the group of its level
+// if all its operands of that level are members already: whatever else it needs
+// has a lower level, and so cannot depend on the group. No cycle check is
+// needed, and sorting by level puts the block back in order.
 //
-// A second walk, backwards, moves each remaining pointwise op into the one group
-// that uses it: into its prologue, if that use is as a factor.
+// A second walk, backwards, moves each remaining pointwise op into the one
+// group that uses it: into its prologue, if that use is as a factor.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,9 +31,11 @@ using namespace mlir::bmm;
 /// Whether `op` reads `value`, or a part of it, more than once.
 static bool repeats(Operation *op, Value value) {
   auto countLong = [](Value tensor) {
-    return llvm::count_if(getTensorType(tensor).getShape(), [](int64_t size) { return size != 1; });
+    return llvm::count_if(getTensorType(tensor).getShape(),
+                          [](int64_t size) { return size != 1; });
   };
-  return isa<PointwiseOp, BroadcastOp>(op) && countLong(op->getResult(0)) > countLong(value);
+  return isa<PointwiseOp, BroadcastOp>(op) &&
+         countLong(op->getResult(0)) > countLong(value);
 }
 
 namespace {
@@ -45,7 +47,8 @@ public:
     for (Operation &op : llvm::reverse(block))
       for (Value operand : op.getOperands())
         if (isa<RankedTensorType>(operand.getType()) &&
-            (repeats(&op, operand) || ((isa<PointwiseOp>(op) || isView(&op)) && repeated.contains(op.getResult(0)))))
+            (repeats(&op, operand) || ((isa<PointwiseOp>(op) || isView(&op)) &&
+                                       repeated.contains(op.getResult(0)))))
           repeated.insert(operand);
     for (Operation &op : block)
       visit(&op);
@@ -70,25 +73,30 @@ private:
       for (Value result : op->getOperands())
         absorbReturnedTranspose(result);
     // Nothing that is computed before such an op may be delayed past it.
-    if (!isPure(op) || op->hasTrait<OpTrait::IsTerminator>() || (op->getNumRegions() && !isa<PointwiseOp>(op)))
+    if (!isPure(op) || op->hasTrait<OpTrait::IsTerminator>() ||
+        (op->getNumRegions() && !isa<PointwiseOp>(op)))
       return startLevel(op, nullptr);
 
     unsigned level = 0;
     for (Value operand : op->getOperands())
       level = std::max(level, getLevel(operand));
     levelOf[op] = level;
-    if (auto pointwise = dyn_cast<PointwiseOp>(op); pointwise && groupOfLevel[level])
+    if (auto pointwise = dyn_cast<PointwiseOp>(op);
+        pointwise && groupOfLevel[level])
       succeeds(op, join(*groupOfLevel[level], pointwise));
   }
 
   /// Whether there was no `obstacle`, which is otherwise reported.
-  bool succeeds(Operation *op, StringRef obstacle, StringRef with = "its product") const {
+  bool succeeds(Operation *op, StringRef obstacle,
+                StringRef with = "its product") const {
     if (remarks && !obstacle.empty())
       emitRemark(op->getLoc()) << "not fused with " << with << ": " << obstacle;
     return obstacle.empty();
   }
 
-  unsigned getLevel(Value value) const { return levelOf.lookup(value.getDefiningOp()); }
+  unsigned getLevel(Value value) const {
+    return levelOf.lookup(value.getDefiningOp());
+  }
 
   void startLevel(Operation *op, Group *group) {
     levelOf[op] = groupOfLevel.size();
@@ -115,7 +123,8 @@ private:
     size_t newInputs = llvm::count_if(op.getInputs(), [&](Value input) {
       return !group.indexings.contains(input) && !group.inputs.contains(input);
     });
-    return group.scalarOps + op.getBody()->getOperations().size() <= Group::kMaxScalarOps &&
+    return group.scalarOps + op.getBody()->getOperations().size() <=
+               Group::kMaxScalarOps &&
            group.inputs.size() + newInputs <= Group::kMaxInputs;
   }
 
@@ -125,7 +134,8 @@ private:
 
   void addProduct(Group &group, LoopNestOpInterface product) {
     group.products.push_back(product);
-    add(group, product, compose(product.getLoopMaps().back(), group.productLoops));
+    add(group, product,
+        compose(product.getLoopMaps().back(), group.productLoops));
   }
 
   Group &startProductGroup(LoopNestOpInterface product) {
@@ -136,8 +146,10 @@ private:
       // A size that any of the types leaves open counts as unknown.
       SmallVector<int64_t> sizes(shape.drop_front(loop).take_front());
       for (auto [operand, dim] : dims)
-        sizes.push_back(getTensorType(product->getOperand(operand)).getDimSize(dim));
-      group.productLoops.push_back(group.space.addLoop(llvm::all_equal(sizes) ? sizes[0] : ShapedType::kDynamic));
+        sizes.push_back(
+            getTensorType(product->getOperand(operand)).getDimSize(dim));
+      group.productLoops.push_back(group.space.addLoop(
+          llvm::all_equal(sizes) ? sizes[0] : ShapedType::kDynamic));
     }
     group.space.keepWhole(group.productLoops.back());
     addProduct(group, product);
@@ -154,14 +166,19 @@ private:
     last = &startProductGroup(op);
   }
 
-  StringRef findSiblingObstacle(const Group &group, MatmulOpInterface op) const {
+  StringRef findSiblingObstacle(const Group &group,
+                                MatmulOpInterface op) const {
     Operation *first = group.products[0];
     if (getLevel(op.getRhs()) >= group.level)
       return "its rhs is computed later";
-    if (op.getRhs().getType() != first->getOperand(1).getType() || !op.getRhs().getType().hasStaticShape() ||
-        op->getResultTypes() != first->getResultTypes() || op->getAttrDictionary() != first->getAttrDictionary())
+    if (op.getRhs().getType() != first->getOperand(1).getType() ||
+        !op.getRhs().getType().hasStaticShape() ||
+        op->getResultTypes() != first->getResultTypes() ||
+        op->getAttrDictionary() != first->getAttrDictionary())
       return "their sizes, types or layouts may differ";
-    return group.products.size() < kMaxProducts ? "" : "the op has as many products as it can";
+    return group.products.size() < kMaxProducts
+               ? ""
+               : "the op has as many products as it can";
   }
 
   void visitReduction(ReduceOp op) {
@@ -170,7 +187,9 @@ private:
       return;
     // A result that goes back into its row makes this a row op.
     RankedTensorType type = op.getInput().getType();
-    if (!repeated.contains(op) || int64_t(op.getDimension()) + 1 != type.getRank() || type.getShape().back() < 2)
+    if (!repeated.contains(op) ||
+        int64_t(op.getDimension()) + 1 != type.getRank() ||
+        type.getShape().back() < 2)
       return (void)startProductGroup(op);
     group = &groups.emplace_back();
     Indexing indexing = addLoops(*group, type);
@@ -192,21 +211,25 @@ private:
     add(group, op, input);
   }
 
-  /// Adds `op` to the group that computes its input, or says why that cannot be.
+  /// Adds `op` to the group that computes its input, or says why that cannot
+  /// be.
   StringRef join(Group &group, ReduceOp op) {
     Views views;
-    std::optional<Indexing> input = lookThroughViews(group, op.getInput(), views);
+    std::optional<Indexing> input =
+        lookThroughViews(group, op.getInput(), views);
     if (!input)
       return "an op between them cannot be fused";
     if (!group.row.empty()) {
       if ((*input)[op.getDimension()] != group.row)
         return "it reduces another dimension";
-    } else if (!isa<MatmulOpInterface>(*group.products[0]) || !group.isWhole(*input)) {
+    } else if (!isa<MatmulOpInterface>(*group.products[0]) ||
+               !group.isWhole(*input)) {
       return "it reads a reduction";
     } else if (repeated.contains(op)) {
       return "its result is broadcast, as in a row op";
     }
-    if (llvm::is_contained(op.getInput().getType().getShape(), 0) || group.scalarOps >= Group::kMaxScalarOps)
+    if (llvm::is_contained(op.getInput().getType().getShape(), 0) ||
+        group.scalarOps >= Group::kMaxScalarOps)
       return "it is empty, or the epilogue is full";
     levelOf[op] = group.level;
     addViews(group, views);
@@ -220,7 +243,8 @@ private:
 
   /// Lets the dimension of `shape` that `indexing` has no loop for follow the
   /// group's row. False if it cannot, or if a loop then stands twice.
-  static bool fillIn(const Group &group, Indexing &indexing, ArrayRef<int64_t> shape) {
+  static bool fillIn(const Group &group, Indexing &indexing,
+                     ArrayRef<int64_t> shape) {
     for (auto [loops, size] : llvm::zip(indexing, shape)) {
       if (!loops.empty() || size == 1)
         continue;
@@ -229,12 +253,14 @@ private:
       loops = group.row;
     }
     LoopList all = group.space.flatten(indexing);
-    return llvm::SmallDenseSet<unsigned>(llvm::from_range, all).size() == all.size();
+    return llvm::SmallDenseSet<unsigned>(llvm::from_range, all).size() ==
+           all.size();
   }
 
   /// The indexing of `value`, if it is a member or a view of one. The views on
   /// the way are appended to `views`.
-  static std::optional<Indexing> lookThroughViews(Group &group, Value value, Views &views) {
+  static std::optional<Indexing> lookThroughViews(Group &group, Value value,
+                                                  Views &views) {
     SmallVector<Operation *> chain;
     while (!group.indexings.contains(value)) {
       Operation *view = value.getDefiningOp();
@@ -250,7 +276,8 @@ private:
         indexing = applyPermutation(*indexing, transpose.getPermutation());
       } else if (auto broadcast = dyn_cast<BroadcastOp>(view)) {
         Indexing spread(shape.size());
-        for (auto [dim, loops] : llvm::zip(broadcast.getDimensions(), *indexing))
+        for (auto [dim, loops] :
+             llvm::zip(broadcast.getDimensions(), *indexing))
           spread[dim] = loops;
         if (!fillIn(group, *(indexing = spread), shape))
           return std::nullopt;
@@ -280,8 +307,10 @@ private:
         return "an op between them cannot be fused";
       if (group.row.empty() && !group.isWhole(*found))
         return "it reads a reduction";
-      for (auto [loops, own] : llvm::zip(llvm::reverse(indexing), llvm::reverse(*found))) {
-        if (!loops.empty() && !own.empty() && !group.space.isSame({loops}, {own}))
+      for (auto [loops, own] :
+           llvm::zip(llvm::reverse(indexing), llvm::reverse(*found))) {
+        if (!loops.empty() && !own.empty() &&
+            !group.space.isSame({loops}, {own}))
           return "it reads the product at two different indices";
         loops = own.empty() ? loops : own;
       }
@@ -303,7 +332,8 @@ private:
     while (auto reshape = source.getDefiningOp<ReshapeOp>())
       source = reshape.getInput();
     Views views;
-    if (group && source.getDefiningOp<TransposeOp>() && lookThroughViews(*group, source, views))
+    if (group && source.getDefiningOp<TransposeOp>() &&
+        lookThroughViews(*group, source, views))
       addViews(*group, views);
   }
 
@@ -319,24 +349,31 @@ private:
     Indexing indexing;
   };
 
-  /// What `use` asks for, through views that serve it alone. They are appended to
-  /// `views`.
+  /// What `use` asks for, through views that serve it alone. They are appended
+  /// to `views`.
   std::optional<Demand> getDemand(OpOperand &use, Views &views) {
     Operation *user = use.getOwner();
     if (isa<TransposeOp, ReshapeOp>(user)) {
-      std::optional<Demand> demand = user->hasOneUse() ? getDemand(*user->use_begin(), views) : std::nullopt;
+      std::optional<Demand> demand = user->hasOneUse()
+                                         ? getDemand(*user->use_begin(), views)
+                                         : std::nullopt;
       if (!demand)
         return std::nullopt;
       views.emplace_back(user, demand->indexing);
       auto transpose = dyn_cast<TransposeOp>(user);
       std::optional<Indexing> indexing =
-          transpose ? applyPermutation(demand->indexing, invertPermutationVector(transpose.getPermutation()))
-                    : demand->group->space.reshape(demand->indexing, getTensorType(use.get()).getShape());
+          transpose
+              ? applyPermutation(
+                    demand->indexing,
+                    invertPermutationVector(transpose.getPermutation()))
+              : demand->group->space.reshape(
+                    demand->indexing, getTensorType(use.get()).getShape());
       if (!indexing)
         return std::nullopt;
       return Demand{demand->group, demand->factor, *indexing};
     }
-    Group *group = isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
+    Group *group =
+        isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
     if (!group)
       return std::nullopt;
     Demand demand{group, std::nullopt, group->getIndexing(use)};
@@ -364,11 +401,14 @@ private:
     Views views;
     bool agree = llvm::all_of(op->getUses(), [&](OpOperand &use) {
       std::optional<Demand> last = std::exchange(demand, getDemand(use, views));
-      return demand && (!last || (last->group == demand->group && last->factor == demand->factor &&
-                                  demand->group->space.isSame(last->indexing, demand->indexing)));
+      return demand &&
+             (!last ||
+              (last->group == demand->group && last->factor == demand->factor &&
+               demand->group->space.isSame(last->indexing, demand->indexing)));
     });
     if (!agree || !demand || !hasRoom(*demand->group, op) ||
-        (demand->factor && !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
+        (demand->factor &&
+         !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
       Group &group = groups.emplace_back();
       return add(group, op, addLoops(group, op.getType()));
     }

@@ -11,7 +11,9 @@ using namespace mlir::bmm;
 
 Indexing Group::getIndexing(OpOperand &use) const {
   auto user = cast<LoopNestOpInterface>(use.getOwner());
-  Indexing loops = llvm::is_contained(products, user) ? productLoops : indexings.at(user->getResult(0));
+  Indexing loops = llvm::is_contained(products, user)
+                       ? productLoops
+                       : indexings.at(user->getResult(0));
   if (reductions.contains(user))
     loops.push_back(reductions.at(user));
   return compose(user.getLoopMaps()[use.getOperandNumber()], loops);
@@ -31,7 +33,8 @@ public:
   explicit GroupEmitter(Group &group)
       : group(group), loops(group.space.getLoops()), builder(group.ops.back()),
         scalar(builder.getContext()),
-        loc(builder.getFusedLoc(llvm::map_to_vector(group.ops, [](Operation *op) { return op->getLoc(); }))) {}
+        loc(builder.getFusedLoc(llvm::map_to_vector(
+            group.ops, [](Operation *op) { return op->getLoc(); }))) {}
 
   void emit() {
     if (!group.products.empty())
@@ -45,7 +48,8 @@ public:
     SmallVector<unsigned> resultOf;
     for (Operation *op : group.ops)
       if (llvm::any_of(op->getUsers(), [&](Operation *user) {
-            return user->getNumResults() != 1 || !group.indexings.contains(user->getResult(0));
+            return user->getNumResults() != 1 ||
+                   !group.indexings.contains(user->getResult(0));
           })) {
         escaping.push_back(op->getResult(0));
         resultOf.push_back(addResult(escaping.back()));
@@ -53,7 +57,8 @@ public:
     if (!escaping.empty()) {
       FusedOp fused = createOp();
       for (auto [value, result] : llvm::zip(escaping, resultOf))
-        value.replaceAllUsesWith(reshape(fused.getResult(result), getTensorType(value).getShape()));
+        value.replaceAllUsesWith(
+            reshape(fused.getResult(result), getTensorType(value).getShape()));
     }
     for (Operation *op : llvm::reverse(group.ops))
       op->erase();
@@ -63,11 +68,14 @@ private:
   FusedOp createOp() {
     YieldOp::create(scalar, loc, yielded);
     ValueRange sources = prologue.operands;
-    auto maps = llvm::to_vector(llvm::concat<AffineMap>(prologue.maps, epilogue.maps, resultMaps));
-    auto fused = FusedOp::create(builder, loc, resultTypes, sources.take_front(factors),
-                                 sources.drop_front(factors), epilogue.operands,
-                                 builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr());
-    Operation *root = group.products.empty() ? nullptr : group.products[0].getOperation();
+    auto maps = llvm::to_vector(
+        llvm::concat<AffineMap>(prologue.maps, epilogue.maps, resultMaps));
+    auto fused = FusedOp::create(
+        builder, loc, resultTypes, sources.take_front(factors),
+        sources.drop_front(factors), epilogue.operands,
+        builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr());
+    Operation *root =
+        group.products.empty() ? nullptr : group.products[0].getOperation();
     if (auto matmul = dyn_cast_or_null<MatmulOpInterface>(root))
       fused.setPrecision(matmul.getPrecision());
     if (auto reduce = dyn_cast_or_null<ReduceOp>(root))
@@ -116,7 +124,8 @@ private:
     auto [shape, map] = expand(tensor, indexing);
     scope.maps.push_back(map);
     scope.operands.push_back(reshape(tensor, shape));
-    return scope.reads[{tensor, map}] = scope.block->addArgument(getElementTypeOrSelf(tensor), tensor.getLoc());
+    return scope.reads[{tensor, map}] = scope.block->addArgument(
+               getElementTypeOrSelf(tensor), tensor.getLoc());
   }
 
   /// The element that a member reads through `use`.
@@ -124,7 +133,8 @@ private:
     if (Value element = elements.lookup(use.get()))
       return element;
     Indexing indexing = group.getIndexing(use);
-    Value known = scope.reads.lookup({use.get(), expand(use.get(), indexing).second});
+    Value known =
+        scope.reads.lookup({use.get(), expand(use.get(), indexing).second});
     return known ? known : addOperand(scope, use.get(), indexing);
   }
 
@@ -151,7 +161,8 @@ private:
     Block *body = cast<PointwiseOp>(op).getBody();
     IRMapping mapping;
     for (OpOperand &input : op->getOpOperands())
-      mapping.map(body->getArgument(input.getOperandNumber()), read(scope, input));
+      mapping.map(body->getArgument(input.getOperandNumber()),
+                  read(scope, input));
     for (Operation &inner : body->without_terminator())
       scalar.clone(inner, mapping);
     return mapping.lookup(body->getTerminator()->getOperand(0));
@@ -160,27 +171,35 @@ private:
   /// A sum as the result of `op`.
   Value round(Value sum, Operation *op) {
     Type type = getElementTypeOrSelf(op->getResult(0));
-    return sum.getType() == type ? sum : arith::TruncFOp::create(scalar, op->getLoc(), type, sum);
+    return sum.getType() == type
+               ? sum
+               : arith::TruncFOp::create(scalar, op->getLoc(), type, sum);
   }
 
   Value emitReduction(ReduceOp op, Value value) {
     if (isHalf(value.getType()))
-      value = arith::ExtFOp::create(scalar, op.getLoc(), scalar.getF32Type(), value);
-    auto across = llvm::map_to_vector(group.space.getLeaves(group.reductions[op]),
-                                      [&](unsigned loop) -> int64_t { return llvm::find(loops, loop) - loops.begin(); });
+      value = arith::ExtFOp::create(scalar, op.getLoc(), scalar.getF32Type(),
+                                    value);
+    auto across =
+        llvm::map_to_vector(group.space.getLeaves(group.reductions[op]),
+                            [&](unsigned loop) -> int64_t {
+                              return llvm::find(loops, loop) - loops.begin();
+                            });
     if (!across.empty())
-      value = AcrossOp::create(scalar, op.getLoc(), op.getCombiner(), across, value);
+      value = AcrossOp::create(scalar, op.getLoc(), op.getCombiner(), across,
+                               value);
     return round(value, op);
   }
 
-  /// The use through which the prologue reads the tensor that stands as `factor`:
-  /// one of the factor's own size.
+  /// The use through which the prologue reads the tensor that stands as
+  /// `factor`: one of the factor's own size.
   OpOperand &findSource(OpOperand &factor) {
     OpOperand *use = &factor;
     while (group.indexings.contains(use->get())) {
       Operation *member = use->get().getDefiningOp();
       use = llvm::find_if(member->getOpOperands(), [&](OpOperand &operand) {
-        return isView(member) || getTensorType(operand.get()).getShape() == getTensorType(use->get()).getShape();
+        return isView(member) || getTensorType(operand.get()).getShape() ==
+                                     getTensorType(use->get()).getShape();
       });
     }
     return *use;
@@ -193,7 +212,8 @@ private:
         uses.push_back(&use);
     factors = uses.size();
     for (OpOperand *use : uses)
-      addOperand(prologue, findSource(*use).get(), group.getIndexing(findSource(*use)));
+      addOperand(prologue, findSource(*use).get(),
+                 group.getIndexing(findSource(*use)));
 
     scalar.setInsertionPointToStart(prologue.block.get());
     SmallVector<Value> values;
@@ -205,14 +225,16 @@ private:
       for (Operation *op : group.ops)
         if (group.prologue.contains(op) && group.prologue[op] == factor)
           elements[op->getResult(0)] = emitMember(op, prologue);
-      values.push_back(group.indexings.contains(use->get()) ? elements[use->get()] : source);
+      values.push_back(
+          group.indexings.contains(use->get()) ? elements[use->get()] : source);
     }
     YieldOp::create(scalar, loc, values);
 
     scalar.setInsertionPointToEnd(epilogue.block.get());
     for (LoopNestOpInterface product : group.products) {
       Type type = getSumType(getElementTypeOrSelf(product->getResult(0)));
-      elements[product->getResult(0)] = round(epilogue.block->addArgument(type, product.getLoc()), product);
+      elements[product->getResult(0)] =
+          round(epilogue.block->addArgument(type, product.getLoc()), product);
     }
   }
 

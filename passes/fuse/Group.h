@@ -7,8 +7,8 @@
 
 namespace mlir::bmm {
 
-/// The members of a fused op, and how each is indexed. It grows from a product, a
-/// reduction, the reduction of a row op, or a pointwise op.
+/// The members of a fused op, and how each is indexed. It grows from a product,
+/// a reduction, the reduction of a row op, or a pointwise op.
 struct Group {
   /// The most ops of a fused region, and the most tensors that it reads. They
   /// bound the time to compile a kernel, and the size of its parameters.
@@ -39,10 +39,11 @@ struct Group {
 
   /// Whether a value with `indexing` is as large as the product.
   bool isWhole(const Indexing &indexing) const {
-    return space.flatten(indexing).size() == space.flatten(indexings.at(products[0]->getResult(0))).size();
+    return space.flatten(indexing).size() ==
+           space.flatten(indexings.at(products[0]->getResult(0))).size();
   }
 
-/// Replaces the members by one `bmm.fused`, where the last of them stands.
+  /// Replaces the members by one `bmm.fused`, where the last of them stands.
   /// All of the group's operands must be defined before it, and all its users
   /// after.
   void emit();

@@ -60,7 +60,8 @@ std::optional<Indexing> IterationSpace::reshape(const Indexing &indexing,
         dim.push_back(loop);
         break;
       }
-      if (size <= 0 || left <= 0 || (left % size && size % left) || (size > left && loops[loop].whole))
+      if (size <= 0 || left <= 0 || (left % size && size % left) ||
+          (size > left && loops[loop].whole))
         return std::nullopt;
       if (size > left) {
         unsigned outer = loops.size();

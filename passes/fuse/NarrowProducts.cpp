@@ -7,12 +7,16 @@ using namespace mlir::bmm;
 
 /// `tensor` with each element cast to `element`.
 template <typename Cast>
-static Value convert(ImplicitLocOpBuilder &builder, Value tensor, Type element) {
+static Value convert(ImplicitLocOpBuilder &builder, Value tensor,
+                     Type element) {
   RankedTensorType type = getTensorType(tensor);
   auto op = PointwiseOp::create(builder, type.clone(element), tensor);
   OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&op.getRegion(), {}, type.getElementType(), builder.getLoc());
-  YieldOp::create(builder, Cast::create(builder, element, Value(body->getArgument(0))).getResult());
+  Block *body = builder.createBlock(&op.getRegion(), {}, type.getElementType(),
+                                    builder.getLoc());
+  YieldOp::create(
+      builder,
+      Cast::create(builder, element, Value(body->getArgument(0))).getResult());
   return op;
 }
 
@@ -23,8 +27,10 @@ void bmm::widenNarrowProducts(Operation *root) {
       return;
     ImplicitLocOpBuilder b(op.getLoc(), op);
     for (OpOperand &factor : op->getOpOperands())
-      factor.set(isFp8(element) ? convert<arith::ExtFOp>(b, factor.get(), b.getBF16Type())
-                                : convert<arith::SIToFPOp>(b, factor.get(), b.getF64Type()));
+      factor.set(
+          isFp8(element)
+              ? convert<arith::ExtFOp>(b, factor.get(), b.getBF16Type())
+              : convert<arith::SIToFPOp>(b, factor.get(), b.getF64Type()));
     if (isFp8(element))
       return;
     Value sum = b.clone(*op)->getResult(0);

@@ -11,11 +11,12 @@ using namespace mlir::bmm;
 /// short.
 static std::optional<int64_t> getShortSum(FusedOp op) {
   if (op.getNumOperands() != 1 || op.getFactors().empty() ||
-      op.getNumResults() != 1 || op.getCombiner() != Combiner::Add || !op.getPrologue().empty() ||
-      op.getSchedule())
+      op.getNumResults() != 1 || op.getCombiner() != Combiner::Add ||
+      !op.getPrologue().empty() || op.getSchedule())
     return std::nullopt;
   RankedTensorType input = getTensorType(op.getOperand(0));
-  Value yielded = skipCast<arith::TruncFOp>(op.getBody()->getTerminator()->getOperand(0));
+  Value yielded =
+      skipCast<arith::TruncFOp>(op.getBody()->getTerminator()->getOperand(0));
   if (!isa<BlockArgument>(yielded) || !input.hasStaticShape() ||
       getElementTypeOrSelf(op.getResult(0)) != input.getElementType())
     return std::nullopt;
@@ -36,7 +37,8 @@ static bool findFactors(Value value, SmallVectorImpl<OpOperand *> &factors) {
     auto product = dyn_cast<FusedOp>(user);
     factors.push_back(&use);
     return product && product.getFactors().size() == 2 &&
-           use.getOperandNumber() < 2 && product.getPrologue().empty() && !product.getSchedule();
+           use.getOperandNumber() < 2 && product.getPrologue().empty() &&
+           !product.getSchedule();
   });
 }
 

@@ -22,14 +22,17 @@ void Sink::storeDirectly(const Coord &origin, unsigned output,
              layout.axis, run);
 }
 
-void Sink::storeFolded(const Coord &origin, const Operand &output, ArrayRef<Val> runs) {
+void Sink::storeFolded(const Coord &origin, const Operand &output,
+                       ArrayRef<Val> runs) {
   FoldAttr fold = output.access.getFold();
   Axis axis = fold.getRows() ? Axis::M : Axis::N;
   int64_t lanes = fold.getRows() ? layout.columnLanes : layout.rowLanes;
-  // For each of the thread's rows, or runs of columns: where it starts, and its total.
+  // For each of the thread's rows, or runs of columns: where it starts, and its
+  // total.
   SmallVector<std::pair<Coord, Val>> lines;
   for (auto [index, run] : llvm::enumerate(runs)) {
-    Coord at = origin.moved(layout.runs[index].first, layout.runs[index].second);
+    Coord at =
+        origin.moved(layout.runs[index].first, layout.runs[index].second);
     Val inside = kernel.maskOutside(at, axis, Axis::N, run, fold.getBy());
     size_t line = fold.getRows() ? index / layout.rows : index % layout.rows;
     if (line == lines.size())
@@ -40,13 +43,18 @@ void Sink::storeFolded(const Coord &origin, const Operand &output, ArrayRef<Val>
 
   for (auto &[first, totals] : lines)
     for (int64_t i = 0; i < (fold.getRows() ? totals.getWidth() : 1); ++i) {
-      Val total = combineLanes(fold.getBy(), fold.getRows() ? totals[i] : combineElements(fold.getBy(), totals), lanes);
+      Val total = combineLanes(
+          fold.getBy(),
+          fold.getRows() ? totals[i] : combineElements(fold.getBy(), totals),
+          lanes);
       Coord at = first.moved(Axis::N, i), slot = at;
-      along(slot, axis) = along(at, axis) / getFoldSpan(kernel.traits, kernel.schedule, fold);
+      along(slot, axis) =
+          along(at, axis) / getFoldSpan(kernel.traits, kernel.schedule, fold);
       Val writes = kernel.isInside(at);
       if (lanes)
         writes = writes & equal(getLane(kernel.e) & lanes, 0);
-      kernel.e.when(writes, [&] { bmm::store(output.getAddress(slot), total); });
+      kernel.e.when(writes,
+                    [&] { bmm::store(output.getAddress(slot), total); });
     }
 }
 
@@ -71,7 +79,8 @@ SmallVector<Vals> Epilogue::compute(ArrayRef<Val> sums, ArrayRef<Val> pieces) {
       arguments.push_back(sums[sum].to(kernel.getSumType()));
     for (const Operand &input : kernel.inputs) {
       size_t count = countPieces(kernel, input, layout.axis, layout.width);
-      arguments.push_back(joinPieces(input, pieces.take_front(count), layout.width));
+      arguments.push_back(
+          joinPieces(input, pieces.take_front(count), layout.width));
       pieces = pieces.drop_front(count);
     }
     Evaluator evaluator(kernel, *kernel.op.getBody(), arguments, layout.width);
@@ -99,9 +108,10 @@ void Epilogue::run(ArrayRef<Val> sums, Sink &sink) {
     for (int64_t which : {chunk, std::min(chunk + 1, count - 1)})
       picked.append({e.i32(layout.chunks[which].first),
                      e.i32(layout.chunks[which].second)});
-    for (size_t first = chunk * runs; first < sums.size(); first += count * runs)
- for (Val sum : sums.slice(first, runs))
-      picked.push_back(kernel.target.isGpu() ? pin(sum) : sum);
+    for (size_t first = chunk * runs; first < sums.size();
+         first += count * runs)
+      for (Val sum : sums.slice(first, runs))
+        picked.push_back(kernel.target.isGpu() ? pin(sum) : sum);
     return picked;
   };
   e.loop(0, e.i32(count), 1, ahead, [&](Val chunk, const Vals &pieces) {
@@ -119,11 +129,13 @@ Val bmm::pin(Val value) {
   Vals elements;
   for (int64_t i = 0; i < value.getWidth(); ++i)
     elements.emplace_back(
-        e,
-        LLVM::InlineAsmOp::create(
-            e, type, ValueRange{value[i]}, "", type.isF64() ? "=d,0" : type.isF32() ? "=f,0" : "=r,0",
-            /*has_side_effects=*/true, /*is_align_stack=*/false,
-            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-            .getResult(0));
+        e, LLVM::InlineAsmOp::create(
+               e, type, ValueRange{value[i]}, "",
+               type.isF64()   ? "=d,0"
+               : type.isF32() ? "=f,0"
+                              : "=r,0",
+               /*has_side_effects=*/true, /*is_align_stack=*/false,
+               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+               .getResult(0));
   return concat(elements);
 }

@@ -49,7 +49,8 @@ public:
 protected:
   void storeDirectly(const Coord &origin, unsigned output, ArrayRef<Val> runs);
 
-  void storeFolded(const Coord &origin, const Operand &output, ArrayRef<Val> runs);
+  void storeFolded(const Coord &origin, const Operand &output,
+                   ArrayRef<Val> runs);
 
   Kernel &kernel;
   const FragmentLayout &layout;

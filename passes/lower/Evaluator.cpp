@@ -15,12 +15,12 @@ static bool isDiscontinuous(Operation *op) {
              math::CeilOp, math::RoundEvenOp>(op);
 }
 
-Evaluator::Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments, int64_t width)
- : kernel(kernel), body(body), arguments(arguments), width(width) {
+Evaluator::Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments,
+                     int64_t width)
+    : kernel(kernel), body(body), arguments(arguments), width(width) {
   if (!kernel.target.isGpu() || kernel.op.getExactRounding())
     return;
-  for (Operation &op :
-       llvm::reverse(body.without_terminator())) {
+  for (Operation &op : llvm::reverse(body.without_terminator())) {
     Value result = op.getResult(0);
     if (isHalf(result.getType()) ||
         (result.getType().isF32() &&
@@ -49,7 +49,8 @@ Val Evaluator::get(Value value) {
   Val result;
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     result = arguments[argument.getArgNumber()];
-    result = isFp8(type) ? widenFp8(result, type) : result.to(getHeldType(type));
+    result =
+        isFp8(type) ? widenFp8(result, type) : result.to(getHeldType(type));
   } else {
     result = evaluate(value.getDefiningOp());
     if (kernel.op.getExactRounding())
@@ -65,7 +66,8 @@ Val Evaluator::getYielded(unsigned index) {
   if (!isHalf(value.getType()))
     return get(value);
   // A final cast need not be undone and done again.
-  return convertFloat(kernel.target, get(skipCast<arith::TruncFOp>(value)), value.getType());
+  return convertFloat(kernel.target, get(skipCast<arith::TruncFOp>(value)),
+                      value.getType());
 }
 
 Val Evaluator::evaluate(Operation *op) {
@@ -94,8 +96,11 @@ Val Evaluator::evaluateConversion(Operation *op) {
                   ? operand(op, 0).to(getHeldType(type))
                   : cloneOnVectors(op);
   // Every 8-bit value is one of f16 and of bf16.
-  Value source = skipCast<arith::SIToFPOp>(skipCast<arith::ExtFOp>(op->getOperand(0)));
-  return isOptionalRounding(op) || source.getType().getIntOrFloatBitWidth() <= 8 ? value : round(value, type);
+  Value source =
+      skipCast<arith::SIToFPOp>(skipCast<arith::ExtFOp>(op->getOperand(0)));
+  return isOptionalRounding(op) || source.getType().getIntOrFloatBitWidth() <= 8
+             ? value
+             : round(value, type);
 }
 
 /// The op `f` in `1 + f(x)`, if that is all that `f(x)` is used for.
@@ -156,7 +161,8 @@ Val Evaluator::cloneOnVectors(Operation *op) {
   SmallVector<Value> operands;
   for (Value source : op->getOperands())
     operands.push_back(isDiscontinuous(op)
-                           ? round(get(source), source.getType()) : get(source));
+                           ? round(get(source), source.getType())
+                           : get(source));
   Operation *clone = kernel.e.clone(*op);
   clone->setOperands(operands);
   clone->getResult(0).setType(

@@ -13,7 +13,8 @@ namespace mlir::bmm {
 class Evaluator {
 public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
-  Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments, int64_t width);
+  Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments,
+            int64_t width);
 
   /// Emits `value` and all that it needs, unless that has been done.
   Val get(Value value);
@@ -31,7 +32,9 @@ private:
   Val evaluatePrecise(Operation *op);
   Val cloneOnVectors(Operation *op);
 
-  Val operand(Operation *op, unsigned index) { return get(op->getOperand(index)); }
+  Val operand(Operation *op, unsigned index) {
+    return get(op->getOperand(index));
+  }
   Type getHeldType(Type type) const;
   Val round(Val value, Type type) const;
 

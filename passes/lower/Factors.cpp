@@ -8,17 +8,21 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-FactorRun::FactorRun(Kernel &kernel, unsigned factor, const Coord &at, Axis axis, int64_t width, bool insideK)
-    : kernel(&kernel), factor(factor), width(width), modifiers(kernel.modifiers.size()) {
+FactorRun::FactorRun(Kernel &kernel, unsigned factor, const Coord &at,
+                     Axis axis, int64_t width, bool insideK)
+    : kernel(&kernel), factor(factor), width(width),
+      modifiers(kernel.modifiers.size()) {
   Operand source = kernel.factors[factor];
   for (int64_t term = 0; term < source.access.getTerms(); ++term) {
     if (term)
-      source.base = advance(source.base, source.termStride, source.getStoredType());
+      source.base =
+          advance(source.base, source.termStride, source.getStoredType());
     terms.push_back(loadPieces(kernel, source, at, axis, width, insideK));
   }
   if (!kernel.traits.hasPrologue)
     return;
-  llvm::SmallBitVector used = getSourceArguments(kernel.op.getPrologue().front().getTerminator()->getOperand(factor));
+  llvm::SmallBitVector used = getSourceArguments(
+      kernel.op.getPrologue().front().getTerminator()->getOperand(factor));
   for (auto [index, modifier] : llvm::enumerate(kernel.modifiers))
     if (used[kernel.factors.size() + index])
       modifiers[index] = loadPieces(kernel, modifier, at, axis, width, insideK);
@@ -27,8 +31,10 @@ FactorRun::FactorRun(Kernel &kernel, unsigned factor, const Coord &at, Axis axis
 Val FactorRun::applyPrologue(Val run) const {
   Vals arguments(kernel->factors.size(), run);
   for (auto [modifier, pieces] : llvm::zip(kernel->modifiers, modifiers))
-    arguments.push_back(pieces.empty() ? Val() : joinPieces(modifier, pieces, width));
-  return Evaluator(*kernel, kernel->op.getPrologue().front(), arguments, width).getYielded(factor);
+    arguments.push_back(pieces.empty() ? Val()
+                                       : joinPieces(modifier, pieces, width));
+  return Evaluator(*kernel, kernel->op.getPrologue().front(), arguments, width)
+      .getYielded(factor);
 }
 
 Val FactorRun::get() const {

@@ -15,7 +15,8 @@ namespace mlir::bmm {
 /// A run of one factor. Its loads start when it is made.
 class FactorRun {
 public:
-  FactorRun(Kernel &kernel, unsigned factor, const Coord &at, Axis axis, int64_t width, bool insideK);
+  FactorRun(Kernel &kernel, unsigned factor, const Coord &at, Axis axis,
+            int64_t width, bool insideK);
 
   /// The run, in the type that is multiplied.
   Val get() const;

@@ -9,8 +9,9 @@ using namespace mlir::bmm;
 
 Type Operand::getStoredType() const {
   Type element = access.getElement();
-  return element.isInteger(1) || isFp8(element) ? IntegerType::get(element.getContext(), 8)
-                              : element;
+  return element.isInteger(1) || isFp8(element)
+             ? IntegerType::get(element.getContext(), 8)
+             : element;
 }
 
 Val Operand::getOffset(const Coord &at) const {
@@ -22,7 +23,8 @@ Val Operand::getOffset(const Coord &at) const {
 
 static SmallVector<AccessAttr> getAccesses(KernelOp op) {
   SmallVector<AccessAttr> accesses;
-  for (ArrayAttr list : {op.getFactors(), op.getModifiers(), op.getInputs(), op.getOutputs()})
+  for (ArrayAttr list :
+       {op.getFactors(), op.getModifiers(), op.getInputs(), op.getOutputs()})
     llvm::append_range(accesses, list.getAsRange<AccessAttr>());
   return accesses;
 }
@@ -35,8 +37,9 @@ static size_t countTensorMaps(KernelOp op) {
   Schedule schedule = op.getSchedule().getValue();
   if (schedule.family != Family::Wgmma)
     return 0;
-  return 2 + countSiblings(op) + llvm::count(WgmmaLayout(KernelTraits(op), schedule).chunks.routes,
-                         ChunkLayout::Route::Tma);
+  return 2 + countSiblings(op) +
+         llvm::count(WgmmaLayout(KernelTraits(op), schedule).chunks.routes,
+                     ChunkLayout::Route::Tma);
 }
 
 /// The types of the parameters that follow the tensor maps.
@@ -100,7 +103,8 @@ Kernel::Kernel(KernelOp op, ModuleOp module)
 
 void Kernel::unpack(ArrayRef<Val> parameters) {
   SmallVector<AccessAttr> accesses = getAccesses(op);
-  Vals bases(parameters.take_front(accesses.size() + countSiblings(op) + 2 * schedule.streamK));
+  Vals bases(parameters.take_front(accesses.size() + countSiblings(op) +
+                                   2 * schedule.streamK));
   ArrayRef<Val> scalars = parameters.drop_front(bases.size());
   if (schedule.streamK) {
     scratch = bases.pop_back_val();
@@ -115,12 +119,16 @@ void Kernel::unpack(ArrayRef<Val> parameters) {
   };
   sizes = llvm::map_to_vector(op.getSizes(), resolve);
   ArrayRef<Val> next = bases;
-  for (auto [operands, list] : {std::pair(&factors, op.getFactors()), {&modifiers, op.getModifiers()},
-                                {&inputs, op.getInputs()}, {&outputs, op.getOutputs()}})
+  for (auto [operands, list] : {std::pair(&factors, op.getFactors()),
+                                {&modifiers, op.getModifiers()},
+                                {&inputs, op.getInputs()},
+                                {&outputs, op.getOutputs()}})
     for (auto access : list.getAsRange<AccessAttr>()) {
-      operands->push_back({access, next.front(), llvm::map_to_vector(access.getStrides(), resolve),
-                           access.getTerms() > 1 ? resolve(ShapedType::kDynamic) : Val(),
-                           Vals(next.take_front(access.getSiblings() + 1))});
+      operands->push_back(
+          {access, next.front(),
+           llvm::map_to_vector(access.getStrides(), resolve),
+           access.getTerms() > 1 ? resolve(ShapedType::kDynamic) : Val(),
+           Vals(next.take_front(access.getSiblings() + 1))});
       next = next.drop_front(access.getSiblings() + 1);
     }
   if (op.getPartial())
@@ -141,26 +149,33 @@ Val bmm::combine(Combiner combiner, Val lhs, Val rhs) {
   Emitter &e = lhs.emitter();
   if (combiner == Combiner::Add)
     return lhs + rhs;
-  return combiner == Combiner::Max
-             ? e.emit<arith::MaximumFOp>(lhs, rhs)
-             : e.emit<arith::MinimumFOp>(lhs, rhs);
+  return combiner == Combiner::Max ? e.emit<arith::MaximumFOp>(lhs, rhs)
+                                   : e.emit<arith::MinimumFOp>(lhs, rhs);
 }
 
 Val bmm::combineElements(Combiner combiner, Val vector) {
-  for (int64_t width = vector.getWidth(); width % 2 == 0 && width > 2; width /= 2)
-    vector = combine(combiner, slice(vector, 0, width / 2), slice(vector, width / 2, width / 2));
+  for (int64_t width = vector.getWidth(); width % 2 == 0 && width > 2;
+       width /= 2)
+    vector = combine(combiner, slice(vector, 0, width / 2),
+                     slice(vector, width / 2, width / 2));
   Val total = vector[0];
   for (int64_t i = 1; i < vector.getWidth(); ++i)
     total = combine(combiner, total, vector[i]);
   return total;
 }
 
-Val Kernel::maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run, Combiner combiner) {
-  Val left = min(size(axis) - along(at, axis), run.getWidth()).to(e.getI32Type());
+Val Kernel::maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run,
+                        Combiner combiner) {
+  Val left =
+      min(size(axis) - along(at, axis), run.getWidth()).to(e.getI32Type());
   Val inside = left > 0;
   if (axis == runAxis)
-    inside = e.constant(e.getI32VectorAttr(llvm::to_vector(llvm::seq(int32_t(run.getWidth()))))) < splat(left, run.getWidth());
-  return select(inside, run, splat(e.constant(bmm::getIdentity(combiner, run.getElementType())), run.getWidth()));
+    inside = e.constant(e.getI32VectorAttr(llvm::to_vector(llvm::seq(
+                 int32_t(run.getWidth()))))) < splat(left, run.getWidth());
+  return select(
+      inside, run,
+      splat(e.constant(bmm::getIdentity(combiner, run.getElementType())),
+            run.getWidth()));
 }
 
 Val Kernel::countBatches() {

@@ -78,31 +78,33 @@ public:
     AccessAttr access = factors[0].access;
     return access.getAs() ? access.getAs() : access.getElement();
   }
-  Type getSumType() const {
-    return bmm::getSumType(getFactorType());
-  }
+  Type getSumType() const { return bmm::getSumType(getFactorType()); }
 
   /// The sum of nothing, and the sum of two, under the kernel's combiner.
   Val getIdentity() {
     return e.constant(bmm::getIdentity(op.getCombiner(), getSumType()));
   }
-  Val combine(Val lhs, Val rhs) { return bmm::combine(op.getCombiner(), lhs, rhs); }
+  Val combine(Val lhs, Val rhs) {
+    return bmm::combine(op.getCombiner(), lhs, rhs);
+  }
 
-  /// `run`, which lies along `runAxis` from `at`, with the identity of `combiner`
-  /// for what is past the end of `axis`.
-  Val maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run, Combiner combiner);
+  /// `run`, which lies along `runAxis` from `at`, with the identity of
+  /// `combiner` for what is past the end of `axis`.
+  Val maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run,
+                  Combiner combiner);
 
   /// The length of the part of K that one tile, or one cluster, sums over. The
   /// last part may reach past K.
   Val getDepth() const { return partLength ? partLength : size(Axis::K); }
 
-  /// Calls `multiply` with `factors` pointing at each product's buffers in turn,
-  /// and joins the sums that it returns.
+  /// Calls `multiply` with `factors` pointing at each product's buffers in
+  /// turn, and joins the sums that it returns.
   Vals forEachProduct(function_ref<Vals(int64_t product)> multiply);
 
   /// Whether `at` lies inside M and N.
   Val isInside(const Coord &at) const {
-    return (along(at, Axis::M) < size(Axis::M)) & (along(at, Axis::N) < size(Axis::N));
+    return (along(at, Axis::M) < size(Axis::M)) &
+           (along(at, Axis::N) < size(Axis::N));
   }
 
   /// The number of matrices in the batch.

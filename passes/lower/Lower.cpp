@@ -30,7 +30,8 @@ static void emitBody(Kernel &kernel) {
   case Family::Stream:
     return emitStreamKernel(kernel);
   case Family::Row:
-    return kernel.target.isGpu() ? emitRowKernel(kernel) : emitCpuKernel(kernel);
+    return kernel.target.isGpu() ? emitRowKernel(kernel)
+                                 : emitCpuKernel(kernel);
   case Family::Cpu:
     return emitCpuKernel(kernel);
   case Family::Cublas:

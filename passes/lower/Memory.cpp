@@ -19,8 +19,11 @@ int64_t bmm::getPieceWidth(const Kernel &kernel, const Operand &operand,
                                : width;
 }
 
-int64_t bmm::countPieces(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width) {
-  return operand.follows(axis) ? width / getPieceWidth(kernel, operand, axis, width) : 1;
+int64_t bmm::countPieces(const Kernel &kernel, const Operand &operand,
+                         Axis axis, int64_t width) {
+  return operand.follows(axis)
+             ? width / getPieceWidth(kernel, operand, axis, width)
+             : 1;
 }
 
 static Type getPieceType(const Operand &operand, int64_t width) {
@@ -38,9 +41,10 @@ Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
     Coord from = at.moved(axis, i);
     for (Axis clamped : {Axis::M, Axis::N, Axis::K})
       if (operand.follows(clamped) && !(clamped == Axis::K && insideK))
-        along(from, clamped) = min(
-            along(from, clamped),
-            (kernel.size(clamped) - 1) & -(clamped == axis && !masked ? piece : 1));
+        along(from, clamped) =
+            min(along(from, clamped),
+                (kernel.size(clamped) - 1) &
+                    -(clamped == axis && !masked ? piece : 1));
     Val address = operand.getAddress(from);
     pieces.push_back(
         masked ? cpu::loadFirst(kernel.target, address, operand.getStoredType(),
@@ -67,13 +71,12 @@ void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
     Coord to = at.moved(axis, i);
     Val value = piece == 1 ? run[i] : slice(run, i, piece);
     Val address = operand.getAddress(to);
-    e.when(kernel.isInside(to),
-           [&] {
-             if (piece == 1 || kernel.target.isGpu())
-               return store(address, value);
-             cpu::storeFirst(kernel.target, address, value,
-                             kernel.size(axis) - along(to, axis));
-           });
+    e.when(kernel.isInside(to), [&] {
+      if (piece == 1 || kernel.target.isGpu())
+        return store(address, value);
+      cpu::storeFirst(kernel.target, address, value,
+                      kernel.size(axis) - along(to, axis));
+    });
   }
 }
 
@@ -91,14 +94,17 @@ static Val packToBF16(Val vector) {
 }
 
 Val bmm::widenFp8(Val bits, Type type) {
-  // An e5m2 is the upper half of an f16. An e4m3 is an f16's fraction and the low
-  // end of its exponent, whose bias is 8 less; and it has NaN but no infinity.
+  // An e5m2 is the upper half of an f16. An e4m3 is an f16's fraction and the
+  // low end of its exponent, whose bias is 8 less; and it has NaN but no
+  // infinity.
   Emitter &e = bits.emitter();
   Val wide = bits.to(e.getI16Type());
   if (isa<Float8E5M2Type>(type))
     return (wide << 8).bitcast(e.getF16Type()).to(e.getF32Type());
-  Val value = ((wide << 7) & ~0x4000).bitcast(e.getF16Type()).to(e.getF32Type()) * 256;
-  return select(unequal(wide & 0x7f, 0x7f), value, std::numeric_limits<double>::quiet_NaN());
+  Val value =
+      ((wide << 7) & ~0x4000).bitcast(e.getF16Type()).to(e.getF32Type()) * 256;
+  return select(unequal(wide & 0x7f, 0x7f), value,
+                std::numeric_limits<double>::quiet_NaN());
 }
 
 Val bmm::convertFloat(const Target &target, Val value, Type element) {

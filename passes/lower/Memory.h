@@ -24,7 +24,8 @@ Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                 Axis axis, int64_t width, bool insideK = true);
 
 /// The pieces that `loadPieces` gives.
-int64_t countPieces(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width);
+int64_t countPieces(const Kernel &kernel, const Operand &operand, Axis axis,
+                    int64_t width);
 
 /// The run that `pieces` make up, in the operand's element type.
 Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);

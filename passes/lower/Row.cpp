@@ -14,13 +14,17 @@ class Step {
 public:
   using Totals = SmallVector<std::pair<AcrossOp, Val>>;
 
-  Step(Kernel &kernel, const RowShare &share, Val offset, const Totals &totals) : kernel(kernel) {
+  Step(Kernel &kernel, const RowShare &share, Val offset, const Totals &totals)
+      : kernel(kernel) {
     for (int64_t run = 0; run < share.runs; ++run) {
-      Coord at = share.origin.moved(Axis::N, offset + run * (kernel.schedule.tile.n / share.runs));
-      Vals inputs = llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
-        return loadRun(kernel, input, at, Axis::N, share.width);
-      });
-      runs.emplace_back(at, Evaluator(kernel, *kernel.op.getBody(), inputs, share.width));
+      Coord at = share.origin.moved(
+          Axis::N, offset + run * (kernel.schedule.tile.n / share.runs));
+      Vals inputs =
+          llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
+            return loadRun(kernel, input, at, Axis::N, share.width);
+          });
+      runs.emplace_back(
+          at, Evaluator(kernel, *kernel.op.getBody(), inputs, share.width));
     }
     for (auto [op, total] : totals)
       set(op, total);
@@ -35,7 +39,8 @@ public:
   Val reduce(AcrossOp op) {
     Val total;
     for (auto &[at, evaluator] : runs) {
-      Val run = kernel.maskOutside(at, Axis::N, Axis::N, evaluator.get(op.getValue()), op.getCombiner());
+      Val run = kernel.maskOutside(
+          at, Axis::N, Axis::N, evaluator.get(op.getValue()), op.getCombiner());
       total = total ? combine(op.getCombiner(), total, run) : run;
     }
     return total;
@@ -55,7 +60,8 @@ public:
     for (auto [index, output] : llvm::enumerate(kernel.outputs))
       if (!output.follows(Axis::N)) {
         Val value = slice(evaluator.getYielded(index), 0, 1);
-        kernel.e.when(equal(along(at, Axis::N), 0), [&] { storeRun(kernel, output, at, Axis::N, value); });
+        kernel.e.when(equal(along(at, Axis::N), 0),
+                      [&] { storeRun(kernel, output, at, Axis::N, value); });
       }
   }
 
@@ -72,15 +78,21 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   Step::Totals totals;
   Step first(kernel, share, kernel.index(0), totals);
   for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {
-    Val run = e.loop(length, end, length, first.reduce(op), [&](Val offset, const Vals &total) -> Vals {
-      return {combine(op.getCombiner(), total[0], Step(kernel, share, offset, totals).reduce(op))};
-    })[0];
-    totals.emplace_back(op, share.combineThreads(op.getCombiner(), combineElements(op.getCombiner(), run)));
+    Val run = e.loop(
+        length, end, length, first.reduce(op),
+        [&](Val offset, const Vals &total) -> Vals {
+          return {combine(op.getCombiner(), total[0],
+                          Step(kernel, share, offset, totals).reduce(op))};
+        })[0];
+    totals.emplace_back(
+        op, share.combineThreads(op.getCombiner(),
+                                 combineElements(op.getCombiner(), run)));
     first.set(op, totals.back().second);
   }
   e.when(share.stores, [&] {
     first.store();
     first.storeTotals();
-    e.loop(length, end, length, [&](Val offset) { Step(kernel, share, offset, totals).store(); });
+    e.loop(length, end, length,
+           [&](Val offset) { Step(kernel, share, offset, totals).store(); });
   });
 }

@@ -42,17 +42,17 @@ getTensorMaps(const Problem &problem, const Schedule &schedule) {
     if (traits.isKMajor(index))
       std::swap(inner, outer);
     for (int64_t copy = 0; copy < slabs.copies; ++copy)
-    maps.push_back(describe(problem, problem.factors[index], maps.size(), inner,
-                            outer, slabs.rowBytes / traits.factors[index].bytes,
-                            slabs.rows / slabs.sharers));
+      maps.push_back(describe(problem, problem.factors[index], maps.size(),
+                              inner, outer,
+                              slabs.rowBytes / traits.factors[index].bytes,
+                              slabs.rows / slabs.sharers));
   }
   size_t firstOutput = maps.size() + problem.inputs.size() + schedule.streamK;
   for (auto [index, route] : llvm::enumerate(layout.chunks.routes))
     if (route == ChunkLayout::Route::Tma)
-      maps.push_back(describe(
-          problem, problem.outputs[index],
-          firstOutput + index, Axis::N,
-          Axis::M, layout.chunks.columns, ChunkLayout::kRows));
+      maps.push_back(describe(problem, problem.outputs[index],
+                              firstOutput + index, Axis::N, Axis::M,
+                              layout.chunks.columns, ChunkLayout::kRows));
   return maps;
 }
 
@@ -71,7 +71,8 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
   if (schedule.family == Family::Cublas)
     return getAffineConstantExpr(1, problem.getContext());
   if (schedule.family == Family::Row)
-    return getVolume(ArrayRef(problem.sizes).drop_back(2), problem.getContext()).ceilDiv(tile.m);
+    return getVolume(ArrayRef(problem.sizes).drop_back(2), problem.getContext())
+        .ceilDiv(tile.m);
   if (schedule.family == Family::Stream)
     return StreamLayout(KernelTraits(problem), schedule).patches
                ? countTiles(workers.m, workers.n * schedule.stages)
@@ -88,17 +89,20 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
       problem.getContext());
 }
 
-/// Blocks go wherever the kernel before leaves room first. If all of a long kernel
-/// fits on the GPU at once, each asks for this much shared memory, so that no
-/// multiprocessor takes more than its share.
+/// Blocks go wherever the kernel before leaves room first. If all of a long
+/// kernel fits on the GPU at once, each asks for this much shared memory, so
+/// that no multiprocessor takes more than its share.
 static int64_t getSpreadingBytes(AffineExpr k, const Schedule &schedule,
                                  AffineExpr blocks, const Target &target) {
   constexpr int64_t kLongSteps = 16;
-  bool tiled = llvm::is_contained({Family::Wgmma, Family::Mma, Family::Simt}, schedule.family);
+  bool tiled = llvm::is_contained({Family::Wgmma, Family::Mma, Family::Simt},
+                                  schedule.family);
   int64_t depth = getNominal(k) / schedule.cluster.k;
-  if (!tiled || !getConstant(blocks) || (!schedule.streamK && depth < kLongSteps * schedule.tile.k))
+  if (!tiled || !getConstant(blocks) ||
+      (!schedule.streamK && depth < kLongSteps * schedule.tile.k))
     return 0;
-  int64_t share = ceilDiv(*getConstant(blocks), getUsableCores(target, schedule.cluster.volume()));
+  int64_t share = ceilDiv(*getConstant(blocks),
+                          getUsableCores(target, schedule.cluster.volume()));
   return target.sharedBytes / (share + 1);
 }
 
@@ -121,7 +125,9 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
   }
   if (schedule.family == Family::Row && !target.isGpu()) {
     constexpr int64_t kElementsPerThread = 1 << 15;
-    footprint = {ceilDiv(getNominal(getVolume(problem.sizes, problem.getContext())), kElementsPerThread)};
+    footprint = {
+        ceilDiv(getNominal(getVolume(problem.sizes, problem.getContext())),
+                kElementsPerThread)};
   }
   bool library = schedule.family == Family::Cublas;
   auto fix = [&](AffineExpr extent, int64_t limit) {
@@ -135,15 +141,20 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
     sizes.push_back(fix(size, tiny ? kTinySize : stream ? 1 : 0));
 
   bool tma = schedule.family == Family::Wgmma;
-  auto addAccesses = [&](SmallVector<Attribute> &accesses, ArrayRef<Problem::Operand> operands) {
+  auto addAccesses = [&](SmallVector<Attribute> &accesses,
+                         ArrayRef<Problem::Operand> operands) {
     for (const Problem::Operand &operand : operands) {
-      auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) { return fix(e, tiny ? kTinyStride : 1); });
+      auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) {
+        return fix(e, tiny ? kTinyStride : 1);
+      });
       if (operand.terms > 1)
         scalars.push_back(operand.termStride);
       bool needsVector = target.isGpu() && !(tma && &accesses == &factors);
-      accesses.push_back(AccessAttr::get(problem.getContext(), operand.element, strides,
-                                         needsVector ? problem.getAccess(operand).getVector() : 1, operand.terms,
-                                         std::ssize(operand.siblings), operand.as, operand.fold));
+      accesses.push_back(AccessAttr::get(
+          problem.getContext(), operand.element, strides,
+          needsVector ? problem.getAccess(operand).getVector() : 1,
+          operand.terms, std::ssize(operand.siblings), operand.as,
+          operand.fold));
     }
   };
   addAccesses(factors, problem.factors);
@@ -157,11 +168,14 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
   // What the library's documentation asks for.
   if (library)
     scratchBytes = (target.capability >= 90 ? 32 : 4) << 20;
-  footprint.sharedBytes = std::max(footprint.sharedBytes, getSpreadingBytes(partLength ? partLength : along(problem.sizes, Axis::K), schedule, blocks, target));
+  footprint.sharedBytes = std::max(
+      footprint.sharedBytes,
+      getSpreadingBytes(partLength ? partLength : along(problem.sizes, Axis::K),
+                        schedule, blocks, target));
   if (!schedule.streamK)
     return;
   int64_t count = *getConstant(blocks);
   flags = count * footprint.threads / kWarpSize;
   scratchBytes = count * schedule.tile.m * schedule.tile.n *
                  KernelTraits(problem).getSumBytes();
-  }
+}

@@ -18,9 +18,10 @@ std::string bmm::getKernelName(KernelOp kernel) {
   for (Operation &op : *kernel.getBody())
     if (isa<math::MathDialect>(op.getDialect()))
       functions.insert(op.getName().stripDialect());
-  StringRef role = kernel.getPartial() ? "partial"
-                   : factors == 2      ? "matmul"
-                   : factors == 1 ? "reduce" : schedule.family == Family::Row ? "rows"
+  StringRef role = kernel.getPartial()              ? "partial"
+                   : factors == 2                   ? "matmul"
+                   : factors == 1                   ? "reduce"
+                   : schedule.family == Family::Row ? "rows"
                    : kernel.getBody()->without_terminator().empty()
                        ? "copy"
                        : "pointwise";
@@ -31,65 +32,67 @@ std::string bmm::getKernelName(KernelOp kernel) {
 }
 
 FlatSymbolRefAttr KernelTable::add(OwningOpRef<KernelOp> kernel) {
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    kernel->print(stream, OpPrintingFlags().assumeVerified());
-    FlatSymbolRefAttr &symbol = known[text];
-    if (!symbol) {
-      kernel->setSymName(getKernelName(*kernel));
-      symbol = FlatSymbolRefAttr::get(symbols.insert(kernel.release()));
-    }
-    return symbol;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  kernel->print(stream, OpPrintingFlags().assumeVerified());
+  FlatSymbolRefAttr &symbol = known[text];
+  if (!symbol) {
+    kernel->setSymName(getKernelName(*kernel));
+    symbol = FlatSymbolRefAttr::get(symbols.insert(kernel.release()));
   }
+  return symbol;
+}
 
-  SmallVector<Value> Launcher::createEmpty(const Results &results) {
-    return llvm::map_to_vector(results, [&](const Result &result) -> Value {
-      SmallVector<Value> sizes;
-      for (auto [size, extent] :
-           llvm::zip(result.type.getShape(), result.sizes))
-        if (ShapedType::isDynamic(size))
-          sizes.push_back(materialize(extent));
-      return tensor::EmptyOp::create(builder, result.type, sizes);
-    });
-  }
+SmallVector<Value> Launcher::createEmpty(const Results &results) {
+  return llvm::map_to_vector(results, [&](const Result &result) -> Value {
+    SmallVector<Value> sizes;
+    for (auto [size, extent] : llvm::zip(result.type.getShape(), result.sizes))
+      if (ShapedType::isDynamic(size))
+        sizes.push_back(materialize(extent));
+    return tensor::EmptyOp::create(builder, result.type, sizes);
+  });
+}
 
-  Value Launcher::materialize(AffineExpr extent) {
-    if (std::optional<int64_t> value = getConstant(extent))
-      return arith::ConstantIndexOp::create(builder, *value);
-    if (auto symbol = dyn_cast<AffineSymbolExpr>(extent)) {
-      auto [source, dim] = shapes.getSymbols()[symbol.getPosition()];
-      return source.getType().isIndex()
-                 ? source
-                 : tensor::DimOp::create(builder, source, dim).getResult();
-    }
-    auto binary = cast<AffineBinaryOpExpr>(extent);
-    Value lhs = materialize(binary.getLHS()),
-          rhs = materialize(binary.getRHS());
-    if (extent.getKind() == AffineExprKind::Add)
-      return arith::AddIOp::create(builder, lhs, rhs);
-    if (extent.getKind() == AffineExprKind::Mul)
-      return arith::MulIOp::create(builder, lhs, rhs);
-    return arith::DivUIOp::create(builder, lhs, rhs);
+Value Launcher::materialize(AffineExpr extent) {
+  if (std::optional<int64_t> value = getConstant(extent))
+    return arith::ConstantIndexOp::create(builder, *value);
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(extent)) {
+    auto [source, dim] = shapes.getSymbols()[symbol.getPosition()];
+    return source.getType().isIndex()
+               ? source
+               : tensor::DimOp::create(builder, source, dim).getResult();
   }
+  auto binary = cast<AffineBinaryOpExpr>(extent);
+  Value lhs = materialize(binary.getLHS()), rhs = materialize(binary.getRHS());
+  if (extent.getKind() == AffineExprKind::Add)
+    return arith::AddIOp::create(builder, lhs, rhs);
+  if (extent.getKind() == AffineExprKind::Mul)
+    return arith::MulIOp::create(builder, lhs, rhs);
+  return arith::DivUIOp::create(builder, lhs, rhs);
+}
 
 /// Exchanges the two factors among a prologue's arguments and values.
 static void swapFactors(Block &prologue) {
   BlockArgument second = prologue.getArgument(1);
-  second.replaceAllUsesWith(prologue.insertArgument(0U, second.getType(), second.getLoc()));
+  second.replaceAllUsesWith(
+      prologue.insertArgument(0U, second.getType(), second.getLoc()));
   prologue.eraseArgument(2);
   Operation *yield = prologue.getTerminator();
   yield->setOperands({yield->getOperand(1), yield->getOperand(0)});
 }
 
-OwningOpRef<KernelOp> Launcher::createKernel(const Step &step, const KernelCall &call) {
+OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
+                                             const KernelCall &call) {
   const Problem &problem = step.problem;
   ImplicitLocOpBuilder b(builder.getLoc(), builder.getContext());
   auto kernel = KernelOp::create(
-      b, "kernel", target.getName(), b.getAttr<ScheduleAttr>(step.schedule), call.sizes,
-      b.getIntegerType(Target::get(target).isGpu() && problem.fitsIn32Bits() ? 32 : 64),
-      b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs), b.getArrayAttr(call.outputs),
-      problem.precision, bool(step.partLength), exactRounding, problem.combiner,
-      b.getArrayAttr(call.modifiers));
+      b, "kernel", target.getName(), b.getAttr<ScheduleAttr>(step.schedule),
+      call.sizes,
+      b.getIntegerType(
+          Target::get(target).isGpu() && problem.fitsIn32Bits() ? 32 : 64),
+      b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs),
+      b.getArrayAttr(call.outputs), problem.precision, bool(step.partLength),
+      exactRounding, problem.combiner, b.getArrayAttr(call.modifiers));
   IRMapping mapping;
   step.epilogue.getParent()->cloneInto(&kernel.getRegion(), mapping);
   for (AcrossOp across : kernel.getBody()->getOps<AcrossOp>())
@@ -107,61 +110,58 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   KernelCall call(problem, schedule, step.partLength, Target::get(target));
   FlatSymbolRefAttr kernel = kernels.add(createKernel(step, call));
 
-    SmallVector<Type> types;
-    Extents dynamicSizes;
-    for (const auto &[type, sizes] : results) {
-      types.push_back(type);
-      for (auto [size, extent] : llvm::zip(type.getShape(), sizes))
-        if (ShapedType::isDynamic(size))
-          dynamicSizes.push_back(extent);
-    }
-
-    // The launch takes the symbols that it uses, numbered as they come.
-    llvm::SetVector<AffineExpr> used;
-    for (AffineExpr extent :
-         llvm::concat<AffineExpr>(call.scalars, dynamicSizes))
-      extent.walk([&](AffineExpr part) {
-        if (isa<AffineSymbolExpr>(part))
-          used.insert(part);
-      });
-    DenseMap<AffineExpr, AffineExpr> renumbering;
-    SmallVector<Value> symbols;
-    for (AffineExpr symbol : used) {
-      renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
-      symbols.push_back(materialize(symbol));
-    }
-    auto toMap = [&](ArrayRef<AffineExpr> extents) {
-      return AffineMapAttr::get(AffineMap::get(
-          0, symbols.size(),
-          llvm::map_to_vector(
-              extents, [&](AffineExpr e) { return e.replace(renumbering); }),
-          builder.getContext()));
-    };
-
-    SmallVector<Attribute> tensorMaps;
-    for (const KernelCall::TensorMap &map : call.tensorMaps)
-      tensorMaps.push_back(builder.getAttr<TensorMapAttr>(
-          map.buffer, map.element, toMap(map.sizes), toMap(map.strides),
-          builder.getDenseI64ArrayAttr(map.box)));
-    SmallVector<Value> buffers;
-    for (const Problem::Operand &operand : problem.getOperands())
-      if (operand.buffer) {
-        buffers.push_back(operand.buffer);
-        buffers.append(operand.siblings);
-      }
-    if (call.flags)
-      buffers.push_back(step.getFlags(call.flags));
-    if (call.scratchBytes)
-      types.push_back(
-          RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
-    return LaunchOp::create(
-               builder, types, kernel, buffers, symbols, toMap(call.blocks),
-               toMap(call.scalars), toMap(dynamicSizes),
-               builder.getArrayAttr(tensorMaps),
-               builder.getI64IntegerAttr(call.footprint.threads),
-               builder.getI64IntegerAttr(schedule.cluster.volume()),
-               builder.getI64IntegerAttr(call.footprint.sharedBytes))
-        .getResults()
-        .take_front(results.size());
+  SmallVector<Type> types;
+  Extents dynamicSizes;
+  for (const auto &[type, sizes] : results) {
+    types.push_back(type);
+    for (auto [size, extent] : llvm::zip(type.getShape(), sizes))
+      if (ShapedType::isDynamic(size))
+        dynamicSizes.push_back(extent);
   }
 
+  // The launch takes the symbols that it uses, numbered as they come.
+  llvm::SetVector<AffineExpr> used;
+  for (AffineExpr extent : llvm::concat<AffineExpr>(call.scalars, dynamicSizes))
+    extent.walk([&](AffineExpr part) {
+      if (isa<AffineSymbolExpr>(part))
+        used.insert(part);
+    });
+  DenseMap<AffineExpr, AffineExpr> renumbering;
+  SmallVector<Value> symbols;
+  for (AffineExpr symbol : used) {
+    renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
+    symbols.push_back(materialize(symbol));
+  }
+  auto toMap = [&](ArrayRef<AffineExpr> extents) {
+    return AffineMapAttr::get(AffineMap::get(
+        0, symbols.size(),
+        llvm::map_to_vector(
+            extents, [&](AffineExpr e) { return e.replace(renumbering); }),
+        builder.getContext()));
+  };
+
+  SmallVector<Attribute> tensorMaps;
+  for (const KernelCall::TensorMap &map : call.tensorMaps)
+    tensorMaps.push_back(builder.getAttr<TensorMapAttr>(
+        map.buffer, map.element, toMap(map.sizes), toMap(map.strides),
+        builder.getDenseI64ArrayAttr(map.box)));
+  SmallVector<Value> buffers;
+  for (const Problem::Operand &operand : problem.getOperands())
+    if (operand.buffer) {
+      buffers.push_back(operand.buffer);
+      buffers.append(operand.siblings);
+    }
+  if (call.flags)
+    buffers.push_back(step.getFlags(call.flags));
+  if (call.scratchBytes)
+    types.push_back(
+        RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
+  return LaunchOp::create(builder, types, kernel, buffers, symbols,
+                          toMap(call.blocks), toMap(call.scalars),
+                          toMap(dynamicSizes), builder.getArrayAttr(tensorMaps),
+                          builder.getI64IntegerAttr(call.footprint.threads),
+                          builder.getI64IntegerAttr(schedule.cluster.volume()),
+                          builder.getI64IntegerAttr(call.footprint.sharedBytes))
+      .getResults()
+      .take_front(results.size());
+}

@@ -39,9 +39,11 @@ public:
     function_ref<Value(int64_t count)> getFlags;
   };
 
-  Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels, TargetAttr target)
-      : builder(op.getLoc(), op), shapes(shapes), kernels(kernels), target(target),
-        exactRounding(op->getParentOfType<ModuleOp>()->hasAttr(BMMDialect::kExactRounding)) {}
+  Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels,
+           TargetAttr target)
+      : builder(op.getLoc(), op), shapes(shapes), kernels(kernels),
+        target(target), exactRounding(op->getParentOfType<ModuleOp>()->hasAttr(
+                            BMMDialect::kExactRounding)) {}
 
   SmallVector<Value> launch(const Step &step, const Results &results);
   SmallVector<Value> createEmpty(const Results &results);

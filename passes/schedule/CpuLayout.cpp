@@ -45,7 +45,8 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
            roundUp(schedule.block.k, std::lcm(tile.k, kMaxLanes * pair))};
   for (unsigned factor : {0, 1})
     packs[factor] = (static_cast<unsigned>(schedule.pack) >> factor) & 1;
-  outputAxis = traits.outputs[0].unit == Axis::M && !traits.hasFold() ? Axis::M : Axis::N;
+  outputAxis = traits.outputs[0].unit == Axis::M && !traits.hasFold() ? Axis::M
+                                                                      : Axis::N;
 
   packedPitch = getPitch(block.k / pair, bytes);
   sumPitch = getPitch(block.n, bytes);

@@ -23,7 +23,8 @@ static bool isReadable(const KernelTraits &traits, const CpuLayout &layout,
 }
 
 static bool reducesRows(const Workload &work) {
-  return work.traits.factors.size() == 1 && work.traits.countProducts() == 1 && !work.traits.factors[0].converted &&
+  return work.traits.factors.size() == 1 && work.traits.countProducts() == 1 &&
+         !work.traits.factors[0].converted &&
          work.traits.factors[0].unit == Axis::K;
 }
 
@@ -59,7 +60,8 @@ class CpuModel : public FamilyModel {
       return "on the cpu, stages are up to 16 tiny matrices of static sizes, "
              "with a tile of 1x1x1 and no split or packing";
     if (layout.core == CpuCore::Batch &&
-        (work.traits.countProducts() > 1 || work.traits.factors[0].converted || work.traits.factors[1].converted))
+        (work.traits.countProducts() > 1 || work.traits.factors[0].converted ||
+         work.traits.factors[1].converted))
       return "groups of tiny matrices have no siblings and no prologue";
     if (layout.core == CpuCore::Map || layout.core == CpuCore::Batch)
       return std::nullopt;
@@ -203,9 +205,12 @@ class CpuModel : public FamilyModel {
     for (auto [index, factor] : llvm::enumerate(work.traits.factors))
       if (factor.converted)
         packed += work.factorBytes[index] / double(factor.bytes) *
-                  double(index ? ceilDiv(work.m, schedule.block.m) : ceilDiv(work.n, schedule.block.n));
-    return estimateOnCpu(work, schedule, target) * double(std::max<int64_t>(work.traits.countProducts(), 1)) +
-           packed * double(work.prologueOps) / double(target.isa->vectorBytes / 4 * target.mhz * target.cores);
+                  double(index ? ceilDiv(work.m, schedule.block.m)
+                               : ceilDiv(work.n, schedule.block.n));
+    return estimateOnCpu(work, schedule, target) *
+               double(std::max<int64_t>(work.traits.countProducts(), 1)) +
+           packed * double(work.prologueOps) /
+               double(target.isa->vectorBytes / 4 * target.mhz * target.cores);
   }
 };
 

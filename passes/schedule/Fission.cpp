@@ -25,17 +25,22 @@ struct Part {
 
 class Splitter {
 public:
-  explicit Splitter(FusedOp op) : op(op), builder(op.getLoc(), op), maps(op.getLoopMaps()) {
+  explicit Splitter(FusedOp op)
+      : op(op), builder(op.getLoc(), op), maps(op.getLoopMaps()) {
     for (auto [operand, map] : llvm::zip(op.getOperands(), maps))
       operands.push_back({operand, map});
     sizes.assign(maps[0].getNumDims(), ShapedType::kDynamic);
-    for (auto [tensor, map] : llvm::zip(llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
-      for (auto [size, index] : llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
-        if (auto loop = dyn_cast<AffineDimExpr>(index); loop && ShapedType::isStatic(size))
+    for (auto [tensor, map] : llvm::zip(
+             llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
+      for (auto [size, index] :
+           llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
+        if (auto loop = dyn_cast<AffineDimExpr>(index);
+            loop && ShapedType::isStatic(size))
           sizes[loop.getPosition()] = size;
     llvm::SmallBitVector loops = op.getRegionLoops();
- SmallVector<unsigned> kept(loops.set_bits());
-    whole = AffineMap::getMultiDimMapWithTargets(sizes.size(), kept, op.getContext());
+    SmallVector<unsigned> kept(loops.set_bits());
+    whole = AffineMap::getMultiDimMapWithTargets(sizes.size(), kept,
+                                                 op.getContext());
     fission.results.resize(op.getNumResults());
   }
 
@@ -43,12 +48,15 @@ public:
     fission.part = "a prologue";
     Block &prologue = op.getPrologue().front();
     auto isPlain = [&](size_t factor) {
-      return prologue.getTerminator()->getOperand(factor) == prologue.getArgument(factor);
+      return prologue.getTerminator()->getOperand(factor) ==
+             prologue.getArgument(factor);
     };
     size_t factor = isPlain(0) && op.getFactors().size() == 2;
     Part first, rest;
-    first.inputs.assign(operands.begin(), operands.begin() + prologue.getNumArguments());
-    first.outputs = {{copyRegion(op.getPrologue(), first.body)[factor], maps[factor]}};
+    first.inputs.assign(operands.begin(),
+                        operands.begin() + prologue.getNumArguments());
+    first.outputs = {
+        {copyRegion(op.getPrologue(), first.body)[factor], maps[factor]}};
     Value computed = create(first)[0];
 
     copyOp(rest);
@@ -57,14 +65,16 @@ public:
       SmallVector<Value> values = copyRegion(op.getPrologue(), rest.prologue);
       values[factor] = rest.prologue.getArgument(factor);
       values[factor].setType(op.getFactorType());
-      rest.modifiers.assign(operands.begin() + 2, operands.begin() + prologue.getNumArguments());
+      rest.modifiers.assign(operands.begin() + 2,
+                            operands.begin() + prologue.getNumArguments());
       finishRegion(rest.prologue, values, rest.modifiers);
     }
     fission.results = create(rest);
     return fission;
   }
 
-  /// Each product gets the results that need no later one, and hands on its sum.
+  /// Each product gets the results that need no later one, and hands on its
+  /// sum.
   Fission removeSiblings() {
     fission.part = "sibling products";
     unsigned products = op.getNumSums();
@@ -84,7 +94,9 @@ public:
           part.outputs.push_back(all[result]);
         }
       Block &body = part.body.front();
-      bool handsOn = llvm::any_of(needs, [&](const auto &sums) { return sums[product] && sums.find_last() > int(product); });
+      bool handsOn = llvm::any_of(needs, [&](const auto &sums) {
+        return sums[product] && sums.find_last() > int(product);
+      });
       if (handsOn)
         part.outputs.push_back({getRounded(body.getArgument(product)), whole});
       for (auto [earlier, slot] : llvm::enumerate(handed))
@@ -115,7 +127,8 @@ public:
       if (op.getReduction(result))
         slot = {getReduced(slot.value), whole};
       Slot *known = llvm::find_if(product.outputs, [&](Slot other) {
-        return other.value == slot.value && (other.map == slot.map || op.getReduction(result));
+        return other.value == slot.value &&
+               (other.map == slot.map || op.getReduction(result));
       });
       places.push_back(known - product.outputs.begin());
       if (known == product.outputs.end())
@@ -126,8 +139,10 @@ public:
       Slot slot{results[place], product.outputs[place].map};
       if (auto across = cast_or_null<AcrossOp>(op.getReduction(result)))
         for (const int64_t &loop : across.getLoops())
-          slot = reduce(slot, across.getCombiner(), loop,
-                        &loop == &across.getLoops().back() ? std::optional(result) : std::nullopt);
+          slot =
+              reduce(slot, across.getCombiner(), loop,
+                     &loop == &across.getLoops().back() ? std::optional(result)
+                                                        : std::nullopt);
       fission.results[result] = slot.value;
     }
     return fission;
@@ -136,26 +151,33 @@ public:
 private:
   /// `sum` as its one rounding, if that is all that uses it.
   static Value getRounded(Value sum) {
-    return sum.hasOneUse() && isa<arith::TruncFOp>(*sum.user_begin()) ? sum.user_begin()->getResult(0) : sum;
+    return sum.hasOneUse() && isa<arith::TruncFOp>(*sum.user_begin())
+               ? sum.user_begin()->getResult(0)
+               : sum;
   }
 
   /// What a yielded reduction combines: as a 16-bit value, if it is one.
   static Value getReduced(Value yielded) {
-    Value wide = skipCast<arith::TruncFOp>(yielded).getDefiningOp()->getOperand(0);
+    Value wide =
+        skipCast<arith::TruncFOp>(yielded).getDefiningOp()->getOperand(0);
     Value narrow = skipCast<arith::ExtFOp>(wide);
     return isHalf(narrow.getType()) && wide.getType().isF32() ? narrow : wide;
   }
 
   /// Reduces one loop; in the last step, into the op's `result`.
-  Slot reduce(Slot source, Combiner combiner, int64_t loop, std::optional<size_t> result) {
+  Slot reduce(Slot source, Combiner combiner, int64_t loop,
+              std::optional<size_t> result) {
     Part part{.factors = {source}, .combiner = combiner};
     OpBuilder scalar(op.getContext());
     Type type = getSumType(getTensorType(source.value).getElementType());
-    Value sum = scalar.createBlock(&part.body, {}, type, op.getLoc())->getArgument(0);
-    AffineMap map = source.map.dropResult(*source.map.getResultPosition(scalar.getAffineDimExpr(loop)));
+    Value sum =
+        scalar.createBlock(&part.body, {}, type, op.getLoc())->getArgument(0);
+    AffineMap map = source.map.dropResult(
+        *source.map.getResultPosition(scalar.getAffineDimExpr(loop)));
     if (result) {
       map = maps[op.getNumOperands() + *result];
-      if (Type wanted = getTensorType(op.getResult(*result)).getElementType(); wanted != type)
+      if (Type wanted = getTensorType(op.getResult(*result)).getElementType();
+          wanted != type)
         sum = arith::TruncFOp::create(scalar, op.getLoc(), wanted, sum);
     }
     part.outputs = {{sum, map}};
@@ -173,18 +195,22 @@ private:
 
   /// All of the op but its prologue.
   void copyOp(Part &part) {
-    part.factors.assign(operands.begin(), operands.begin() + op.getFactors().size());
+    part.factors.assign(operands.begin(),
+                        operands.begin() + op.getFactors().size());
     part.inputs.assign(operands.end() - op.getInputs().size(), operands.end());
     part.combiner = op.getCombiner();
-    for (auto [value, map] : llvm::zip(copyRegion(op.getRegion(), part.body), ArrayRef(maps).drop_front(operands.size())))
+    for (auto [value, map] :
+         llvm::zip(copyRegion(op.getRegion(), part.body),
+                   ArrayRef(maps).drop_front(operands.size())))
       part.outputs.push_back({value, map});
   }
 
-  /// Ends a region, and drops those of its last arguments, `reads`, that it does
-  /// not use.
+  /// Ends a region, and drops those of its last arguments, `reads`, that it
+  /// does not use.
   void finishRegion(Region &region, ValueRange values, Slots &reads) {
     Block &block = region.front();
-    auto end = OpBuilder::atBlockEnd(&block);
+    OpBuilder end(op.getContext());
+    end.setInsertionPointToEnd(&block);
     YieldOp::create(end, op.getLoc(), values);
     eraseUnusedOps(block);
     unsigned first = block.getNumArguments() - reads.size();
@@ -195,7 +221,8 @@ private:
       }
   }
 
-  /// Makes the op of `part`. Of several sums, its region keeps number `product`.
+  /// Makes the op of `part`. Of several sums, its region keeps number
+  /// `product`.
   SmallVector<Value> create(Part &part, std::optional<unsigned> product = {}) {
     auto getValues = [](const Slots &slots) {
       return llvm::map_to_vector(slots, [](Slot slot) { return slot.value; });
@@ -203,20 +230,28 @@ private:
     SmallVector<Type> types;
     for (auto [value, map] : part.outputs)
       types.push_back(RankedTensorType::get(
-          llvm::map_to_vector(map.getResults(), [&](AffineExpr index) {
-            return index == 0 ? 1 : sizes[cast<AffineDimExpr>(index).getPosition()];
-          }), value.getType()));
+          llvm::map_to_vector(
+              map.getResults(),
+              [&](AffineExpr index) {
+                return index == 0
+                           ? 1
+                           : sizes[cast<AffineDimExpr>(index).getPosition()];
+              }),
+          value.getType()));
     finishRegion(part.body, getValues(part.outputs), part.inputs);
     for (unsigned sum : llvm::reverse(llvm::seq(product ? op.getNumSums() : 0)))
       if (sum != product)
         part.body.eraseArgument(sum);
     SmallVector<AffineMap> own;
-    for (Slot slot : llvm::concat<Slot>(part.factors, part.modifiers, part.inputs, part.outputs))
+    for (Slot slot : llvm::concat<Slot>(part.factors, part.modifiers,
+                                        part.inputs, part.outputs))
       own.push_back(slot.map);
-    auto fused = FusedOp::create(builder, types, getValues(part.factors), getValues(part.modifiers),
-                                 getValues(part.inputs), builder.getAffineMapArrayAttr(compressUnusedDims(own)),
-                                 part.factors.size() > 1 ? op.getPrecision() : Precision::Full,
-                                 ScheduleAttr(), part.combiner);
+    auto fused = FusedOp::create(
+        builder, types, getValues(part.factors), getValues(part.modifiers),
+        getValues(part.inputs),
+        builder.getAffineMapArrayAttr(compressUnusedDims(own)),
+        part.factors.size() > 1 ? op.getPrecision() : Precision::Full,
+        ScheduleAttr(), part.combiner);
     fused.getRegion().takeBody(part.body);
     fused.getPrologue().takeBody(part.prologue);
     fission.ops.push_back(fused);

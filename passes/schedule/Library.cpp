@@ -28,11 +28,10 @@ bool bmm::isLibraryMatrix(const Problem &problem,
          hasLines(problem, operand, rows, columns);
 }
 
-
-
 /// What `body` yields, before its rounding and its ReLU, which commute.
 static Value getPreActivation(Block *body) {
-  Value result = skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0));
+  Value result =
+      skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0));
   auto maximum = result.getDefiningOp<arith::MaximumFOp>();
   if (!maximum || !matchPattern(maximum.getRhs(), m_PosZeroFloat()))
     return result;
@@ -84,8 +83,8 @@ class CublasModel : public FamilyModel {
       return "cublas needs a GPU";
     if (work.traits.factors.size() != 2)
       return "cublas needs a product";
-    if (work.traits.countProducts() > 1 || work.traits.hasFold() || work.traits.factors[0].converted ||
-        work.traits.factors[1].converted)
+    if (work.traits.countProducts() > 1 || work.traits.hasFold() ||
+        work.traits.factors[0].converted || work.traits.factors[1].converted)
       return "cublas has no siblings, prologues or reductions";
     if (!llvm::isInt<32>(std::max({work.batch, work.m, work.n, work.k})))
       return "cublas needs sizes below 2^31";

@@ -11,7 +11,8 @@ using namespace mlir::bmm;
 
 static double countBytes(const Problem &problem,
                          const Problem::Operand &operand) {
-  auto bytes = double(getByteWidth(operand.element) * operand.terms * (operand.siblings.size() + 1));
+  auto bytes = double(getByteWidth(operand.element) * operand.terms *
+                      (operand.siblings.size() + 1));
   for (auto [size, stride] : llvm::zip(problem.sizes, operand.strides))
     bytes *= stride == 0 ? 1 : double(getNominal(size));
   return bytes;
@@ -44,7 +45,8 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
       m(getNominal(along(problem.sizes, Axis::M))),
       n(getNominal(along(problem.sizes, Axis::N))),
       k(getNominal(along(problem.sizes, Axis::K))), epilogueOps(epilogueOps),
-      prologueOps(countOps(problem.prologue) + 2), tinyBatch(isTinyBatch(problem)) {
+      prologueOps(countOps(problem.prologue) + 2),
+      tinyBatch(isTinyBatch(problem)) {
   // An empty problem is never launched, but still gets a schedule.
   for (int64_t *size : {&batch, &m, &n, &k})
     *size = std::max<int64_t>(*size, 1);
@@ -55,11 +57,13 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
     libraryMatrix[index] =
         isLibraryMatrix(problem, factor, getFreeAxis(index), Axis::K);
   }
-  for (const Problem::Operand &input : llvm::concat<const Problem::Operand>(problem.modifiers, problem.inputs))
+  for (const Problem::Operand &input :
+       llvm::concat<const Problem::Operand>(problem.modifiers, problem.inputs))
     inputBytes += countBytes(problem, input);
   for (const Problem::Operand &output : problem.outputs)
     outputBytes += countBytes(problem, output);
-  for (const Problem::Operand &operand : llvm::concat<const Problem::Operand>(problem.factors, problem.inputs, problem.outputs))
+  for (const Problem::Operand &operand : llvm::concat<const Problem::Operand>(
+           problem.factors, problem.inputs, problem.outputs))
     for (auto [pitch, stride] : llvm::zip(llvm::reverse(pitches.emplace_back()),
                                           llvm::reverse(operand.strides)))
       pitch = std::abs(double(getNominal(stride))) *
@@ -111,7 +115,8 @@ double bmm::getDramTime(const Target &target, double bytes) {
 
 double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
                           const Target &target) {
-  constexpr double kL2BytesPerClock = 87.2, kL2Room = 0.5, kWriteCost = 0.815, kSplitLineCost = 3.31;
+  constexpr double kL2BytesPerClock = 87.2, kL2Room = 0.5, kWriteCost = 0.815,
+                   kSplitLineCost = 3.31;
   constexpr double kStaggerCost = 0.152;
   const MNK &tile = schedule.tile, &cluster = schedule.cluster;
   auto [lhs, rhs] = work.factorBytes;
@@ -148,12 +153,14 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
 }
 
 double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
-  constexpr double kBarriers = 1560, kClocksPerBlock = 70.4, kClocksPerSum = 0.436, kInputClocks = 423;
+  constexpr double kBarriers = 1560, kClocksPerBlock = 70.4,
+                   kClocksPerSum = 0.436, kInputClocks = 423;
   if (schedule.cluster.k == 1)
     return 0;
   auto blocks = double(schedule.cluster.k),
        area = double(schedule.tile.m * schedule.tile.n);
-  return kBarriers + kClocksPerBlock * blocks + kClocksPerSum * area * double(work.traits.countProducts()) +
+  return kBarriers + kClocksPerBlock * blocks +
+         kClocksPerSum * area * double(work.traits.countProducts()) +
          (work.traits.inputs.empty() ? 0 : kInputClocks) +
          area / blocks * double(work.epilogueOps) / 128;
 }
@@ -162,11 +169,13 @@ double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
                            int64_t accumulators) {
   // For each chunk, and for each of a thread's sums.
   constexpr double kChunkClocks = 387, kInputLatency = 299;
-  constexpr double kOpClocks = 1.17, kTmaClocks = 2.52, kStoreClocks = 16.4, kDirectClocks = 17.6;
+  constexpr double kOpClocks = 1.17, kTmaClocks = 2.52, kStoreClocks = 16.4,
+                   kDirectClocks = 17.6;
   constexpr double kScatterClocks = 30.4, kLoadClocks = 27.8;
   double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
   for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
-    perSum += output.fold ? kTmaClocks * (output.fold.getRows() ? 4 : 2) : route == ChunkLayout::Route::Tma ? kTmaClocks
+    perSum += output.fold ? kTmaClocks * (output.fold.getRows() ? 4 : 2)
+              : route == ChunkLayout::Route::Tma ? kTmaClocks
               : route == ChunkLayout::Route::Staged
                   ? kTmaClocks + kStoreClocks / double(output.vector)
               : output.unit == Axis::N && output.vector > 1 ? kDirectClocks

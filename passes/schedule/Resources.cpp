@@ -9,27 +9,37 @@ using namespace mlir::bmm;
 
 OperandTraits::OperandTraits(AccessAttr access)
     : bytes(getByteWidth(access.getElement())), vector(access.getVector()),
-      terms(access.getTerms()), half(isHalf(access.getAs() ? access.getAs() : access.getElement())),
+      terms(access.getTerms()),
+      half(isHalf(access.getAs() ? access.getAs() : access.getElement())),
       followsM(along(access.getStrides(), Axis::M) != 0),
-      followsN(along(access.getStrides(), Axis::N) != 0), copies(access.getSiblings() + 1), converted(access.getAs()), fold(access.getFold()) {
+      followsN(along(access.getStrides(), Axis::N) != 0),
+      copies(access.getSiblings() + 1), converted(access.getAs()),
+      fold(access.getFold()) {
   for (Axis axis : {Axis::M, Axis::N, Axis::K})
     if (along(access.getStrides(), axis) == 1)
       unit = axis;
 }
 
 KernelTraits::KernelTraits(const Problem &problem)
-    : batchRank(problem.getBatchRank()), hasPrologue(problem.prologue), rowwise(problem.rowwise) {
-  setFactors(llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) { return problem.getAccess(factor); }));
-  for (auto [list, operands] : {std::pair(&inputs, &problem.inputs), {&outputs, &problem.outputs}})
+    : batchRank(problem.getBatchRank()), hasPrologue(problem.prologue),
+      rowwise(problem.rowwise) {
+  setFactors(
+      llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
+        return problem.getAccess(factor);
+      }));
+  for (auto [list, operands] :
+       {std::pair(&inputs, &problem.inputs), {&outputs, &problem.outputs}})
     for (const Problem::Operand &operand : *operands)
       list->emplace_back(problem.getAccess(operand));
 }
 
 KernelTraits::KernelTraits(KernelOp kernel)
-    : batchRank(kernel.getSizes().size() - 3), hasPrologue(!kernel.getPrologue().empty()),
+    : batchRank(kernel.getSizes().size() - 3),
+      hasPrologue(!kernel.getPrologue().empty()),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()) {
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
-  for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()), {&outputs, kernel.getOutputs()}})
+  for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()),
+                                {&outputs, kernel.getOutputs()}})
     for (auto access : accesses.getAsRange<AccessAttr>())
       list->emplace_back(access);
 }
@@ -37,13 +47,16 @@ KernelTraits::KernelTraits(KernelOp kernel)
 void KernelTraits::setFactors(ArrayRef<AccessAttr> accesses) {
   for (AccessAttr access : accesses) {
     factors.emplace_back(access);
-    sumBytes = (access.getAs() ? access.getAs() : access.getElement()).isF64() ? 8 : 4;
+    sumBytes =
+        (access.getAs() ? access.getAs() : access.getElement()).isF64() ? 8 : 4;
   }
   if (hasPrologue || accesses.size() != 2)
     return;
-  if (isFp8(accesses[0].getElement()) && isFp8(accesses[1].getElement()) && sumBytes == 4)
+  if (isFp8(accesses[0].getElement()) && isFp8(accesses[1].getElement()) &&
+      sumBytes == 4)
     narrow = Narrow::Float;
-  if (accesses[0].getElement().isInteger(8) && accesses[1].getElement().isInteger(8))
+  if (accesses[0].getElement().isInteger(8) &&
+      accesses[1].getElement().isInteger(8))
     narrow = Narrow::Integer;
 }
 
@@ -53,7 +66,9 @@ ExchangeLayout::ExchangeLayout(const KernelTraits &traits,
       rows(axis == Axis::N ? schedule.tile.m : schedule.tile.n),
       columns(axis == Axis::N ? schedule.tile.n : schedule.tile.m),
       pitch(columns + (axis == Axis::N ? 2 : 1) * kRun),
-      bytes(schedule.cluster.k > 1 ? rows * pitch * traits.getSumBytes() * traits.countProducts() : 0) {}
+      bytes(schedule.cluster.k > 1
+                ? rows * pitch * traits.getSumBytes() * traits.countProducts()
+                : 0) {}
 
 ChunkLayout::ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
                          int64_t spareRegisters, bool hasTma) {
@@ -91,7 +106,8 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
       columns(schedule.tile.n / schedule.workers.n) {
   accumulators = rowBlocks * columns / 2 * traits.countProducts();
   // fp8 instructions keep too few bits, so each step's sums are added up apart.
-  int64_t held = accumulators * (traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
+  int64_t held =
+      accumulators * (traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
   // With two consumers a thread starts with 168 registers, and can get 232.
   movesRegisters = consumers == 2 && held > 64;
   threads = consumers * kWarpgroupSize +
@@ -101,12 +117,14 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     int64_t extent = factor ? schedule.tile.n : schedule.tile.m;
     int64_t sharers = factor ? schedule.cluster.m : schedule.cluster.n;
     int64_t width = std::gcd(factor ? columns : kRows, kRowBytes / 2);
-    slabs[factor] =
-        traits.isKMajor(factor)
-            ? Slabs{kRowBytes, extent, 1, sharers, traits.factors[factor].copies}
-            : Slabs{width * 2, schedule.tile.k, extent / width, sharers, traits.factors[factor].copies};
+    slabs[factor] = traits.isKMajor(factor)
+                        ? Slabs{kRowBytes, extent, 1, sharers,
+                                traits.factors[factor].copies}
+                        : Slabs{width * 2, schedule.tile.k, extent / width,
+                                sharers, traits.factors[factor].copies};
   }
-  stageBytes = slabs[0].getBytes() * slabs[0].copies + slabs[1].getBytes() * slabs[1].copies;
+  stageBytes = slabs[0].getBytes() * slabs[0].copies +
+               slabs[1].getBytes() * slabs[1].copies;
 
   int64_t registers = consumers == 2 && !movesRegisters ? 168 : 232;
   chunks = ChunkLayout(traits, columns, registers - 24 - accumulators,
@@ -136,11 +154,13 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
     if (kMajor)
       std::swap(rows, columns);
     const OperandTraits &source = traits.factors[factor];
-    bool skewed = mma && !source.converted && source.unit && source.vector == 1 && columns <= 256 &&
+    bool skewed = mma && !source.converted && source.unit &&
+                  source.vector == 1 && columns <= 256 &&
                   rows * columns >= 8 * threads;
-    int64_t width =
-        std::clamp<int64_t>(rows * columns / threads, 1,
-                            std::min(skewed ? 8 : source.vector, 16 / std::min(bytes, mma ? source.bytes : bytes)));
+    int64_t width = std::clamp<int64_t>(
+        rows * columns / threads, 1,
+        std::min(skewed ? 8 : source.vector,
+                 16 / std::min(bytes, mma ? source.bytes : bytes)));
     tiles[factor] = {kMajor, skewed, rows, columns, bytes, columns * bytes + 16,
                      width};
   }
@@ -148,12 +168,14 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
 
   // Beside its sums a thread holds operands, addresses, and what it has loaded
   // but not yet stored. Wide epilogues get the whole file.
-  int64_t registers = accumulators * traits.countProducts() * traits.getSumBytes() / 4 + 64;
+  int64_t registers =
+      accumulators * traits.countProducts() * traits.getSumBytes() / 4 + 64;
   for (unsigned factor : {0, 1})
     if (traits.factors[factor].converted)
-      registers += 32 + tiles[factor].rows * tiles[factor].columns / threads / 2;
+      registers +=
+          32 + tiles[factor].rows * tiles[factor].columns / threads / 2;
     else if (traits.factors[factor].half && !tiles[factor].skewed &&
-        (!mma || traits.factors[factor].vector == 1))
+             (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
 
   if (schedule.streamK && (mma || tiles[0].width * tiles[1].width == 1))
@@ -166,7 +188,9 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
     chunks = ChunkLayout(traits, schedule.tile.n / schedule.workers.n,
                          /*spareRegisters=*/40, /*hasTma=*/false);
   sharedBytes = std::max({schedule.stages * stageBytes,
-                          mma ? threads / kWarpSize * chunks.bytesPerWarp : threads * schedule.tile.n / schedule.workers.n * traits.getSumBytes(),
+                          mma ? threads / kWarpSize * chunks.bytesPerWarp
+                              : threads * schedule.tile.n / schedule.workers.n *
+                                    traits.getSumBytes(),
                           ExchangeLayout(traits, schedule).bytes});
 }
 
@@ -178,14 +202,16 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
   threads = schedule.workers.volume();
   accumulators = schedule.tile.m * schedule.tile.n * schedule.stages;
   if (laneGroups > 1)
-    sharedBytes = threads / lanesPerWarp * accumulators * traits.countProducts() * traits.getSumBytes();
+    sharedBytes = threads / lanesPerWarp * accumulators *
+                  traits.countProducts() * traits.getSumBytes();
 }
 
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     : elements(schedule.tile.n / schedule.workers.n), run(1),
       warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)) {
   threads = schedule.workers.volume();
-  for (const OperandTraits &operand : llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
+  for (const OperandTraits &operand :
+       llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
     if (operand.unit == Axis::N)
       run = std::max(run, std::gcd(operand.vector, elements));
   // Reductions take turns in two buffers, of a double for each warp.
@@ -193,18 +219,22 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     sharedBytes = 2 * threads / kWarpSize * 8;
 }
 
-int64_t bmm::getFoldSpan(const KernelTraits &traits, const Schedule &schedule, FoldAttr fold) {
+int64_t bmm::getFoldSpan(const KernelTraits &traits, const Schedule &schedule,
+                         FoldAttr fold) {
   bool rows = fold.getRows();
   switch (schedule.family) {
   case Family::Wgmma:
-    return rows ? ChunkLayout::kRows : WgmmaLayout(traits, schedule).chunks.columns;
+    return rows ? ChunkLayout::kRows
+                : WgmmaLayout(traits, schedule).chunks.columns;
   case Family::Mma:
-    return rows ? ChunkLayout::kRows : TiledLayout(traits, schedule).chunks.columns;
+    return rows ? ChunkLayout::kRows
+                : TiledLayout(traits, schedule).chunks.columns;
   case Family::Simt:
     return rows ? 0 : schedule.tile.n / schedule.workers.n * 8;
   case Family::Cpu:
     return rows || schedule.tile.k > 2 || schedule.tile.n % 8
-               ? 0 : std::gcd(schedule.tile.n, 64);
+               ? 0
+               : std::gcd(schedule.tile.n, 64);
   default:
     return 0;
   }

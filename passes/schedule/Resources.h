@@ -40,16 +40,20 @@ struct KernelTraits {
   unsigned batchRank;
 
   bool hasPrologue, rowwise;
-  /// The type of both factors' elements, if they have 8 bits and are only widened.
+  /// The type of both factors' elements, if they have 8 bits and are only
+  /// widened.
   enum class Narrow { None, Float, Integer } narrow = Narrow::None;
 
   /// The size of one sum.
   int64_t getSumBytes() const { return sumBytes; }
   int64_t countProducts() const {
-    return factors.empty() ? 0 : std::max(factors.front().copies, factors.back().copies);
+    return factors.empty()
+               ? 0
+               : std::max(factors.front().copies, factors.back().copies);
   }
   bool hasFold() const {
-    return llvm::any_of(outputs, [](const OperandTraits &output) { return bool(output.fold); });
+    return llvm::any_of(
+        outputs, [](const OperandTraits &output) { return bool(output.fold); });
   }
   /// Whether a factor's tile has its rows along K, and not along M or N.
   bool isKMajor(unsigned factor) const {
@@ -111,8 +115,8 @@ struct WgmmaLayout : Footprint {
   static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 192;
   /// Warpgroups that multiply; the producer comes after them.
   int64_t consumers;
-  /// Each of them has `rowBlocks` blocks of 64 x `columns` of each product. Those
-  /// of the rhs's siblings lie side by side in one instruction.
+  /// Each of them has `rowBlocks` blocks of 64 x `columns` of each product.
+  /// Those of the rhs's siblings lie side by side in one instruction.
   int64_t rowBlocks, columns;
   /// Whether the producer hands its registers to the consumers.
   bool movesRegisters;
@@ -171,9 +175,10 @@ struct RowLayout : Footprint {
   int64_t elements, run, warpsPerRow;
 };
 
-/// The adjacent rows or columns that a kernel combines for a folded output; 0 if
-/// it cannot.
-int64_t getFoldSpan(const KernelTraits &traits, const Schedule &schedule, FoldAttr fold);
+/// The adjacent rows or columns that a kernel combines for a folded output; 0
+/// if it cannot.
+int64_t getFoldSpan(const KernelTraits &traits, const Schedule &schedule,
+                    FoldAttr fold);
 
 Footprint getFootprint(const KernelTraits &traits, const Schedule &schedule);
 

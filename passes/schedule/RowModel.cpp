@@ -21,26 +21,34 @@ class RowModel : public FamilyModel {
     return layout.elements * bytes / 4 + 32;
   }
 
-  Objection check(const Workload &work, const Schedule &schedule, const Target &target) const override {
+  Objection check(const Workload &work, const Schedule &schedule,
+                  const Target &target) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     if (schedule.pingpong || schedule.swap ||
         schedule.stages * schedule.cluster.volume() * tile.k * workers.k != 1 ||
         tile.m != workers.m || tile.n % workers.n || tile.n > 64 * workers.n)
-      return "a row tile has one row for each of workers' M, and up to 64 elements for each of their N";
+      return "a row tile has one row for each of workers' M, and up to 64 "
+             "elements for each of their N";
     if (!target.isGpu())
       return workers.volume() == 1 && llvm::isPowerOf2_64(tile.n)
-                 ? Objection() : "on the cpu, a row tile is a power of two, with no workers";
+                 ? Objection()
+                 : "on the cpu, a row tile is a power of two, with no workers";
     RowLayout layout(work.traits, schedule);
-    if (!llvm::isPowerOf2_64(layout.threads) || layout.threads < kWarpSize || layout.threads > 1024)
+    if (!llvm::isPowerOf2_64(layout.threads) || layout.threads < kWarpSize ||
+        layout.threads > 1024)
       return "row's workers must be a power of two from 32 to 1024";
-    if (layout.elements > 1 && countRegisters(work, layout) > std::min<int64_t>(65536 / layout.threads, 224))
+    if (layout.elements > 1 &&
+        countRegisters(work, layout) >
+            std::min<int64_t>(65536 / layout.threads, 224))
       return "a thread would hold more of its row than it has registers for";
     return std::nullopt;
   }
 
-  void enumerate(const Workload &work, const Target &target, function_ref<void(Schedule)> yield) const override {
+  void enumerate(const Workload &work, const Target &target,
+                 function_ref<void(Schedule)> yield) const override {
     if (!target.isGpu()) {
-      for (int64_t lanes = target.isa->vectorBytes / 4; int64_t width : {lanes, 2 * lanes})
+      for (int64_t lanes = target.isa->vectorBytes / 4;
+           int64_t width : {lanes, 2 * lanes})
         yield({Family::Row, {1, width, 1}});
       return;
     }
@@ -48,32 +56,52 @@ class RowModel : public FamilyModel {
       for (int64_t elements : {1, 4, 8, 16, 24, 32, 48}) {
         int64_t rows = std::max<int64_t>(128 / threads, 1);
         if (threads * elements < 2 * work.n)
-          yield({Family::Row, {rows, threads * elements, 1}, {rows, threads, 1}});
+          yield(
+              {Family::Row, {rows, threads * elements, 1}, {rows, threads, 1}});
       }
   }
 
-  int64_t countBlocks(const Workload &work, const Schedule &schedule) const override {
+  int64_t countBlocks(const Workload &work,
+                      const Schedule &schedule) const override {
     return ceilDiv(work.batch * work.m, schedule.tile.m);
   }
 
-  double estimate(const Workload &work, const Schedule &schedule, const Target &target) const override {
+  double estimate(const Workload &work, const Schedule &schedule,
+                  const Target &target) const override {
     // What does not fit in one step is read and computed again for each pass.
-    constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60, kShuffleOps = 6, kBarrierOps = 40;
-    double steps = 1 + (target.isGpu() ? kPasses : 1) * double(ceilDiv(work.n, schedule.tile.n) - 1);
+    constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
+                     kShuffleOps = 6, kBarrierOps = 40;
+    double steps = 1 + (target.isGpu() ? kPasses : 1) *
+                           double(ceilDiv(work.n, schedule.tile.n) - 1);
     RowLayout layout(work.traits, schedule);
-    auto perElement = double(work.epilogueOps + 2 + 12 / layout.run), mhz = double(target.mhz);
+    auto perElement = double(work.epilogueOps + 2 + 12 / layout.run),
+         mhz = double(target.mhz);
     double perCore = double(ceilDiv(countBlocks(work, schedule), target.cores));
     if (!target.isGpu())
-      return perCore * (kRowOps + steps * (kPasses * 4 + double(4 * layout.elements * work.epilogueOps) / double(target.isa->vectorBytes))) / mhz;
+      return perCore *
+             (kRowOps +
+              steps * (kPasses * 4 +
+                       double(4 * layout.elements * work.epilogueOps) /
+                           double(target.isa->vectorBytes))) /
+             mhz;
 
     double ops = kRowOps + steps * double(layout.elements) * perElement +
-                 kShuffleOps * std::log2(double(schedule.workers.n)) + (layout.warpsPerRow > 1 ? kBarrierOps : 0);
+                 kShuffleOps * std::log2(double(schedule.workers.n)) +
+                 (layout.warpsPerRow > 1 ? kBarrierOps : 0);
     // A row's threads should take whole lines at a time.
-    double scatter = std::max(1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));
-    double room = double(std::max<int64_t>(std::min(65536 / countRegisters(work, layout), target.threads) / layout.threads, 1));
-    double busy = perCore * double(layout.threads) * ops * scatter / double(target.f32Macs);
-    double waiting = std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
-    return kLaunch + overlap(overlap(busy, waiting) / mhz, getDramTime(target, work.inputBytes + work.outputBytes));
+    double scatter = std::max(
+        1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));
+    double room = double(std::max<int64_t>(
+        std::min(65536 / countRegisters(work, layout), target.threads) /
+            layout.threads,
+        1));
+    double busy = perCore * double(layout.threads) * ops * scatter /
+                  double(target.f32Macs);
+    double waiting =
+        std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
+    return kLaunch +
+           overlap(overlap(busy, waiting) / mhz,
+                   getDramTime(target, work.inputBytes + work.outputBytes));
   }
 };
 } // namespace

@@ -51,8 +51,10 @@ static LogicalResult insertCopies(func::FuncOp function) {
 namespace {
 class FunctionScheduler {
 public:
-  FunctionScheduler(func::FuncOp function, const Target &target, Matmul matmul, bool remarks)
-      : function(function), shapes(function), target(target), matmul(matmul), remarks(remarks) {}
+  FunctionScheduler(func::FuncOp function, const Target &target, Matmul matmul,
+                    bool remarks)
+      : function(function), shapes(function), target(target), matmul(matmul),
+        remarks(remarks) {}
 
   LogicalResult run() {
     if (failed(insertCopies(function)) || failed(shapes.run()))
@@ -64,7 +66,8 @@ public:
       if (problem.rowwise && along(problem.sizes, Axis::N) == 0)
         return op.emitOpError("reduces an empty loop; bmm.reduce can");
       if (op.getSchedule()) {
-        if (Objection objection = Scheduler(problem, op.getBody(), target).check(op.getSchedule()->getValue()))
+        if (Objection objection = Scheduler(problem, op.getBody(), target)
+                                      .check(op.getSchedule()->getValue()))
           return op.emitOpError() << "has an illegal schedule: " << *objection;
         continue;
       }
@@ -86,10 +89,12 @@ private:
   /// Schedules `op`, or replaces it by its parts where they are faster.
   Outcome settle(FusedOp op) {
     Problem problem = Problem::get(op, shapes);
-    SmallVector<Candidate> candidates = Scheduler(problem, op.getBody(), target).rank(matmul);
+    SmallVector<Candidate> candidates =
+        Scheduler(problem, op.getBody(), target).rank(matmul);
     Outcome together{.ops = {op}};
     if (!candidates.empty()) {
-      op.setScheduleAttr(ScheduleAttr::get(op.getContext(), candidates[0].schedule));
+      op.setScheduleAttr(
+          ScheduleAttr::get(op.getContext(), candidates[0].schedule));
       together.microseconds = candidates[0].microseconds;
     }
     std::optional<Fission> fission = takeApart(op);
@@ -98,7 +103,8 @@ private:
 
     // While the parts are settled, a cast keeps track of their results.
     OpBuilder builder(op);
-    auto results = UnrealizedConversionCastOp::create(builder, op.getLoc(), TypeRange(), fission->results);
+    auto results = UnrealizedConversionCastOp::create(
+        builder, op.getLoc(), TypeRange(), fission->results);
     Outcome apart{0};
     for (FusedOp part : fission->ops) {
       (void)shapes.visit(part);
@@ -109,7 +115,8 @@ private:
     }
     SmallVector<Value> values(results.getInputs());
     results.erase();
-    bool forced = matmul == Matmul::Cublas && target.isGpu() && op.getFactors().size() > 1;
+    bool forced = matmul == Matmul::Cublas && target.isGpu() &&
+                  op.getFactors().size() > 1;
     if (!forced && together.microseconds <= apart.microseconds) {
       for (FusedOp part : llvm::reverse(apart.ops))
         part.erase();
@@ -120,8 +127,11 @@ private:
         "not fused with {0}: {1}", fission->part,
         forced                      ? "cublas runs the product"
         : !problem.obstacle.empty() ? problem.obstacle.str()
-        : candidates.empty()        ? "no kernel of this target has both"
-            : llvm::formatv("an estimated {0:F1} us together, {1:F1} us apart", together.microseconds, apart.microseconds).str()));
+        : candidates.empty()
+            ? "no kernel of this target has both"
+            : llvm::formatv("an estimated {0:F1} us together, {1:F1} us apart",
+                            together.microseconds, apart.microseconds)
+                  .str()));
     replace(op, values);
     return apart;
   }
@@ -155,7 +165,9 @@ struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
     }
     getOperation()->setAttr(BMMDialect::kTarget, attr);
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(FunctionScheduler(function, Target::get(attr), *parseMatmul(matmul), remarks).run()))
+      if (failed(FunctionScheduler(function, Target::get(attr),
+                                   *parseMatmul(matmul), remarks)
+                     .run()))
         return signalPassFailure();
   }
 

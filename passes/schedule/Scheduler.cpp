@@ -72,10 +72,12 @@ static Objection checkLegal(const Workload &work, const Schedule &schedule,
        !model.countPersistentBlocks(work.traits, schedule, target)))
     return "stream_k is for wgmma, mma and simt, with no pingpong and no other "
            "split of K";
-  if (schedule.streamK && (work.traits.countProducts() > 1 || work.traits.narrow != KernelTraits::Narrow::None))
+  if (schedule.streamK && (work.traits.countProducts() > 1 ||
+                           work.traits.narrow != KernelTraits::Narrow::None))
     return "stream_k takes no siblings and no 8-bit factors";
   for (const OperandTraits &output : work.traits.outputs)
-    if (output.fold && (schedule.cluster.k > 1 || !getFoldSpan(work.traits, schedule, output.fold)))
+    if (output.fold && (schedule.cluster.k > 1 ||
+                        !getFoldSpan(work.traits, schedule, output.fold)))
       return "this schedule cannot reduce an output along that axis";
   int64_t shared = getFootprint(work.traits, schedule).sharedBytes;
   if (shared > target.sharedBytes)
@@ -121,7 +123,8 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
     work.batch = whole.batch * ceilDiv(depth, work.k);
     for (std::array<double, 4> &pitches : work.pitches)
       pitches[0] += pitches[3] * double(work.k);
-    work.outputBytes = double(work.batch) * double(work.m * work.n * work.traits.countProducts()) *
+    work.outputBytes = double(work.batch) *
+                       double(work.m * work.n * work.traits.countProducts()) *
                        double(work.traits.getSumBytes());
   }
   return work;
@@ -137,8 +140,10 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
       return "a factor with siblings cannot be repacked";
   // Their sums are i32, which this many products cannot overflow.
   constexpr int64_t kMaxIntegerDepth = (1 << 17) - 1;
-  if (schedule.family == Family::Wgmma && whole.traits.narrow == KernelTraits::Narrow::Integer &&
-      getConstant(along(problem.sizes, Axis::K)).value_or(INT64_MAX) > kMaxIntegerDepth)
+  if (schedule.family == Family::Wgmma &&
+      whole.traits.narrow == KernelTraits::Narrow::Integer &&
+      getConstant(along(problem.sizes, Axis::K)).value_or(INT64_MAX) >
+          kMaxIntegerDepth)
     return "wgmma takes i8 for a static K below 2^17";
   if ((problem.factors.empty() && schedule.split > 1) ||
       (problem.factors.size() != 2 && schedule.repack != Repack::None))
@@ -148,13 +153,15 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
 
 Objection Scheduler::check(const Schedule &schedule) {
   Objection objection = checkSteps(schedule);
-  return objection ? objection : checkLegal(getWorkload(schedule), schedule, target);
+  return objection ? objection
+                   : checkLegal(getWorkload(schedule), schedule, target);
 }
 
 double Scheduler::estimateOthers(const Workload &work,
                                  const Schedule &schedule) const {
   constexpr double kCopyLaunch = 1.67, kCopyCost = 1.11, kTransposeCost = 1.16;
-  constexpr double kSumLaunch = 1.15, kPartLatency = 0.000824, kWorkspaceCost = 1.33;
+  constexpr double kSumLaunch = 1.15, kPartLatency = 0.000824,
+                   kWorkspaceCost = 1.33;
   double time = 0;
   for (unsigned factor : {0, 1}) {
     if (!schedule.repacks(factor))
@@ -167,16 +174,21 @@ double Scheduler::estimateOthers(const Workload &work,
                               (transposes ? kTransposeCost : kCopyCost);
   }
   if (work.partial || (schedule.family == Family::Cublas && !libraryEpilogue)) {
-    double sums = double(work.batch) * double(work.m * work.n * work.traits.countProducts()) * double(work.traits.getSumBytes());
+    double sums = double(work.batch) *
+                  double(work.m * work.n * work.traits.countProducts()) *
+                  double(work.traits.getSumBytes());
     time += kSumLaunch + kPartLatency * double(schedule.split) +
             getDramTime(target, sums * kWorkspaceCost + whole.inputBytes +
                                     whole.outputBytes);
   }
   for (const OperandTraits &output : work.traits.outputs)
     if (output.fold)
-      time += kSumLaunch + getDramTime(target, kWorkspaceCost * double(work.batch) * double(work.m * work.n) *
-                                                   double(work.traits.getSumBytes()) /
-                                                   double(getFoldSpan(work.traits, schedule, output.fold)));
+      time += kSumLaunch +
+              getDramTime(target, kWorkspaceCost * double(work.batch) *
+                                      double(work.m * work.n) *
+                                      double(work.traits.getSumBytes()) /
+                                      double(getFoldSpan(work.traits, schedule,
+                                                         output.fold)));
   return time;
 }
 
@@ -289,8 +301,9 @@ Schedule Scheduler::chooseSingleKernel() {
 
 SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
   candidates.clear();
-  for (Family family : {Family::Cublas, Family::Wgmma, Family::Mma,
-                        Family::Simt, Family::Stream, Family::Cpu, Family::Row}) {
+  for (Family family :
+       {Family::Cublas, Family::Wgmma, Family::Mma, Family::Simt,
+        Family::Stream, Family::Cpu, Family::Row}) {
     if (family == Family::Cublas && matmul == Matmul::Generated)
       continue;
     if (family == Family::Wgmma && matmul == Matmul::Cublas &&

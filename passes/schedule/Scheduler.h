@@ -38,7 +38,7 @@ public:
   /// The fastest schedule that is a single kernel.
   Schedule chooseSingleKernel();
 
-  private:
+private:
   /// The rules on copies and splits.
   Objection checkSteps(const Schedule &schedule) const;
   /// The workload of the schedule's main kernel.

@@ -35,8 +35,8 @@ Steps::Steps(Problem problem, const Schedule &schedule)
         main.repack(factor, alongFree ? getFreeAxis(factor) : Axis::K);
   }
   splitsPrecision =
-      main.precision == Precision::SplitBF16 && !main.factors[0].as && !main.factors[1].as &&
-      schedule.repack == Repack::Both &&
+      main.precision == Precision::SplitBF16 && !main.factors[0].as &&
+      !main.factors[1].as && schedule.repack == Repack::Both &&
       (schedule.family == Family::Wgmma || schedule.family == Family::Mma);
   if (splitsPrecision)
     splitPrecision(*this);

@@ -40,11 +40,13 @@ class StreamModel : public FamilyModel {
                                 const Schedule &schedule) {
     const MNK &tile = schedule.tile;
     int64_t depth = tile.k / schedule.workers.k, area = tile.m * tile.n;
-    int64_t bytes = area * work.traits.getSumBytes() * std::max<int64_t>(work.traits.countProducts(), 1);
+    int64_t bytes = area * work.traits.getSumBytes() *
+                    std::max<int64_t>(work.traits.countProducts(), 1);
     for (const OperandTraits &factor : work.traits.factors)
       bytes += (factor.followsM ? tile.m : 1) * (factor.followsN ? tile.n : 1) *
                depth * factor.terms *
-               std::max<int64_t>(factor.converted ? 4 : factor.bytes, 4 / factor.vector);
+               std::max<int64_t>(factor.converted ? 4 : factor.bytes,
+                                 4 / factor.vector);
     for (const OperandTraits &input : work.traits.inputs)
       bytes += area * std::max<int64_t>(input.bytes, 4 / input.vector);
     return bytes * schedule.stages / 4;
@@ -197,35 +199,46 @@ class StreamModel : public FamilyModel {
                     {summed ? double(lanes * depth) : 1, pitchK}};
     auto bytes = double(vector * operand.bytes), terms = double(operand.terms);
     double sectors = cover(32, bytes, repeats);
-    return {double(m * n * depth) / double(vector) * terms, cover(128, bytes, repeats), sectors,
-            cover(32, double(operand.bytes), all) * terms, std::max(1 - cells * bytes / (32 * sectors), 0.0)};
+    return {double(m * n * depth) / double(vector) * terms,
+            cover(128, bytes, repeats), sectors,
+            cover(32, double(operand.bytes), all) * terms,
+            std::max(1 - cells * bytes / (32 * sectors), 0.0)};
   }
 
   /// The adjacent bytes of a factor that a block reads at once. DRAM is slower
   /// when they are few.
-  static double getBurst(const Workload &work, const Schedule &schedule, const OperandTraits &factor) {
+  static double getBurst(const Workload &work, const Schedule &schedule,
+                         const OperandTraits &factor) {
     const MNK &tile = schedule.tile;
     int64_t cells = schedule.workers.m * schedule.workers.n;
-    auto [run, row] = factor.unit == Axis::N   ? std::pair(cells * tile.n, work.n)
-                      : factor.unit == Axis::M ? std::pair(ceilDiv(cells, ceilDiv(work.n, tile.n)) * tile.m, work.m)
-                                               : std::pair(tile.k, work.k);
+    auto [run, row] =
+        factor.unit == Axis::N ? std::pair(cells * tile.n, work.n)
+        : factor.unit == Axis::M
+            ? std::pair(ceilDiv(cells, ceilDiv(work.n, tile.n)) * tile.m,
+                        work.m)
+            : std::pair(tile.k, work.k);
     return double((run >= row ? row * kThreads : run) * factor.bytes);
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     // Instructions of a warp.
-    constexpr double kCellOps = 13.2, kLoadOps = 4.25, kStepOps = 6.41, kShuffleOps = 6.4, kIssueCost = 1.12;
+    constexpr double kCellOps = 13.2, kLoadOps = 4.25, kStepOps = 6.41,
+                     kShuffleOps = 6.4, kIssueCost = 1.12;
     // Clocks of a multiprocessor's L1 and of its link to L2.
-    constexpr double kAccessClocks = 1.47, kLineClocks = 0.886, kSectorClocks = 0.0208, kFetchClocks = 0.484, kStoreClocks = 0.789;
+    constexpr double kAccessClocks = 1.47, kLineClocks = 0.886,
+                     kSectorClocks = 0.0208, kFetchClocks = 0.484,
+                     kStoreClocks = 0.789;
     constexpr double kPartialClocks = 0.5, kBurstBytes = 10;
     constexpr double kSharedFetch = 0.495, kBlockClocks = 111;
     // Clocks of one warp.
-    constexpr double kLaunch = 0.427, kLatency = 432, kFinishLatency = 116, kOpLatency = 3.85, kGroupLatency = 12.1;
+    constexpr double kLaunch = 0.427, kLatency = 432, kFinishLatency = 116,
+                     kOpLatency = 3.85, kGroupLatency = 12.1;
     constexpr double kWriteCost = 0.94, kTail = 0.374;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
-    auto steps = double(ceilDiv(work.k, tile.k) * std::max<int64_t>(work.traits.countProducts(), 1)),
+    auto steps = double(ceilDiv(work.k, tile.k) *
+                        std::max<int64_t>(work.traits.countProducts(), 1)),
          area = double(tile.m * tile.n);
     double depth = double(tile.k / workers.k);
     double rate = work.traits.getSumBytes() == 8
@@ -249,8 +262,9 @@ class StreamModel : public FamilyModel {
       double elements = double((operand.followsM ? tile.m : 1) *
                                (operand.followsN ? tile.n : 1)) *
                         (index < factors ? depth : 1);
-      ops += times *
-             (traffic.instructions * kLoadOps + elements * (operand.converted ? double(work.prologueOps) : operand.half));
+      ops += times * (traffic.instructions * kLoadOps +
+                      elements * (operand.converted ? double(work.prologueOps)
+                                                    : operand.half));
       l1 += times * traffic.instructions *
             std::max(kAccessClocks, traffic.lines * kLineClocks +
                                         traffic.sectors * kSectorClocks);
@@ -259,11 +273,11 @@ class StreamModel : public FamilyModel {
                     (!operand.followsM || !operand.followsN);
       bool largest = index < factors &&
                      work.factorBytes[index] >= work.factorBytes[1 - index];
-      link +=
-          times * (index >= read
-                       ? traffic.instructions * traffic.sectors * (kStoreClocks + kPartialClocks * traffic.waste)
-                       : traffic.footprint * kFetchClocks *
-                             (shared && !largest ? kSharedFetch : 1));
+      link += times * (index >= read
+                           ? traffic.instructions * traffic.sectors *
+                                 (kStoreClocks + kPartialClocks * traffic.waste)
+                           : traffic.footprint * kFetchClocks *
+                                 (shared && !largest ? kSharedFetch : 1));
     }
 
     auto blocks = double(countBlocks(work, schedule)),
@@ -283,9 +297,11 @@ class StreamModel : public FamilyModel {
                        : 0);
     double waiting =
         std::max(perCore / double(std::max<int64_t>(room, 1)), 1.0) * life;
-    double bytes = work.inputBytes - work.cachedBytes + (work.partial ? 0 : work.outputBytes * kWriteCost);
+    double bytes = work.inputBytes - work.cachedBytes +
+                   (work.partial ? 0 : work.outputBytes * kWriteCost);
     for (auto [index, factor] : llvm::enumerate(work.traits.factors))
-      bytes += work.factorBytes[index] * (1 + kBurstBytes / getBurst(work, schedule, factor));
+      bytes += work.factorBytes[index] *
+               (1 + kBurstBytes / getBurst(work, schedule, factor));
     auto mhz = double(target.mhz);
     return kLaunch + kTail * life / mhz +
            overlap(overlap(busy, waiting) / mhz, getDramTime(target, bytes));

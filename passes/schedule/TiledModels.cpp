@@ -24,8 +24,10 @@ protected:
     if (Objection objection = checkShape(schedule))
       return objection;
     TiledLayout layout(work.traits, schedule);
-    if (layout.threads > 256 ||
-        layout.accumulators * work.traits.countProducts() * work.traits.getSumBytes() > 128 * 4)
+    if (layout.threads > 256 || layout.accumulators *
+                                        work.traits.countProducts() *
+                                        work.traits.getSumBytes() >
+                                    128 * 4)
       return "a block has at most 256 threads, with 128 registers of sums each";
     return std::nullopt;
   }
@@ -43,31 +45,37 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 5.7, kTransposeClocks = 3.14, kSkewClocks = 27.7, kRegisterClocks = 7.83, kGatherClocks = 30;
+    constexpr double kCopyClocks = 5.7, kTransposeClocks = 3.14,
+                     kSkewClocks = 27.7, kRegisterClocks = 7.83,
+                     kGatherClocks = 30;
     double clocks = 0;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
       double elements = double(tile.rows * tile.columns) / kWarpSize;
       if (factor.converted)
- clocks += elements * double(work.prologueOps) / 3;
- clocks += !factor.unit ? elements * kGatherClocks
-                : tile.kMajor != work.traits.isKMajor(index)
-                    ? elements * kTransposeClocks
-                    : elements / double(tile.width) *
-                          (tile.skewed ? kSkewClocks
-                           : factor.converted || factor.bytes != tile.elementBytes ||
-                                   tile.width * factor.bytes < 4
-                               ? kRegisterClocks
-                               : kCopyClocks);
+        clocks += elements * double(work.prologueOps) / 3;
+      clocks +=
+          !factor.unit ? elements * kGatherClocks
+          : tile.kMajor != work.traits.isKMajor(index)
+              ? elements * kTransposeClocks
+              : elements / double(tile.width) *
+                    (tile.skewed ? kSkewClocks
+                     : factor.converted || factor.bytes != tile.elementBytes ||
+                             tile.width * factor.bytes < 4
+                         ? kRegisterClocks
+                         : kCopyClocks);
     }
     return clocks;
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.643, kRelay = 4.17, kLoadLatency = 1050, kStepClocks = 33.8, kTileClocks = 384;
-    constexpr double kFewWarpsCost = 0.569, kLoneLoadCost = 0.394, kStreamKCost = 1.08;
-    constexpr double kSumClocks = 27, kScalarClocks = 2.39, kHiddenShare = 0.457, kBlockClocks = 425;
+    constexpr double kLaunch = 0.643, kRelay = 4.17, kLoadLatency = 1050,
+                     kStepClocks = 33.8, kTileClocks = 384;
+    constexpr double kFewWarpsCost = 0.569, kLoneLoadCost = 0.394,
+                     kStreamKCost = 1.08;
+    constexpr double kSumClocks = 27, kScalarClocks = 2.39,
+                     kHiddenShare = 0.457, kBlockClocks = 425;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -75,11 +83,13 @@ protected:
     int64_t cores = getUsableCores(target, schedule.cluster.k);
     double perCore = schedule.streamK ? double(blocks) / double(cores)
                                       : double(ceilDiv(blocks, cores));
-    auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k) * work.traits.countProducts());
+    auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k) *
+                        work.traits.countProducts());
     double multiply = getMultiplyClocks(work, schedule, target),
            load = getLoadClocks(work, schedule, layout);
-    bool converts = work.traits.factors[0].converted || work.traits.factors[1].converted;
- double warps = double(layout.threads) / kWarpgroupSize;
+    bool converts =
+        work.traits.factors[0].converted || work.traits.factors[1].converted;
+    double warps = double(layout.threads) / kWarpgroupSize;
     double finish =
         schedule.cluster.k > 1 ? getExchangeClocks(work, schedule)
         : schedule.family == Family::Mma
@@ -96,7 +106,8 @@ protected:
                       finish * warps * (1 - kHiddenShare) + kBlockClocks);
       double alone =
           steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
-                           kLoadLatency / double(converts ? 1 : schedule.stages - 1)) +
+                           kLoadLatency /
+                               double(converts ? 1 : schedule.stages - 1)) +
           finish + kTileClocks;
       return overlap(busy, alone);
     };
@@ -153,14 +164,14 @@ class MmaModel : public TiledModel {
                  {{kMma, {32, 32, 32}, {2, 2}, 3},
                   {kMma, {16, 64, 64}, {1, 4}, 4},
                   {kMma, {16, 64, 128}, {1, 4}, 2},
-{kMma, {16, 128, 64}, {1, 4}, 2},
-{kMma, {16, 128, 128}, {1, 8}, 2},
-{kMma, {32, 64, 64}, {1, 4}, 4},
-{kMma, {32, 128, 128}, {1, 8}, 2},
+                  {kMma, {16, 128, 64}, {1, 4}, 2},
+                  {kMma, {16, 128, 128}, {1, 8}, 2},
+                  {kMma, {32, 64, 64}, {1, 4}, 4},
+                  {kMma, {32, 128, 128}, {1, 8}, 2},
                   {kMma, {64, 32, 64}, {4, 1}, 4},
                   {kMma, {64, 64, 32}, {2, 2}, 3},
                   {kMma, {64, 64, 64}, {2, 2}, 3},
-                  
+
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
@@ -212,7 +223,7 @@ class SimtModel : public TiledModel {
                   {kSimt, {64, 64, 16}, {8, 16}, 3},
                   {kSimt, {64, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 64, 16}, {16, 8}, 3},
-                  
+
                   {kSimt, {128, 128, 32}, {16, 16}, 3},
                   {kSimt, {128, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 128, 16}, {16, 16}, 3},
@@ -229,7 +240,8 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 0.932, kCrowdedCost = 0.869, kReadIssue = 0.151, kReadCost = 2.65;
+    constexpr double kFmaCost = 0.932, kCrowdedCost = 0.869, kReadIssue = 0.151,
+                     kReadCost = 2.65;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

@@ -17,11 +17,13 @@ class WgmmaModel : public FamilyModel {
     if (work.traits.factors.size() != 2)
       return "wgmma needs a product";
     bool narrow = work.traits.narrow != KernelTraits::Narrow::None;
-    if (!narrow && (work.traits.factors[0].converted || work.traits.factors[1].converted))
+    if (!narrow &&
+        (work.traits.factors[0].converted || work.traits.factors[1].converted))
       return "wgmma reads its factors as they are, and so has no prologue";
     bool half = work.traits.factors[0].bytes == 2;
     if (!half && !narrow && work.precision != Precision::TF32)
-      return "wgmma takes 8-bit types, f16 or bf16, or f32 with precision<tf32>";
+      return "wgmma takes 8-bit types, f16 or bf16, or f32 with "
+             "precision<tf32>";
     for (unsigned factor : {0, 1})
       if (!work.tensorMappable[factor] ||
           (!half && !work.traits.isKMajor(factor)))
@@ -51,11 +53,14 @@ class WgmmaModel : public FamilyModel {
       return "a cluster that splits K cannot use pingpong or share operands";
 
     WgmmaLayout layout(work.traits, schedule);
-    if (int64_t copies = layout.slabs[1].copies; copies > 1 && (workers.n > 1 || copies * tile.n > 256))
+    if (int64_t copies = layout.slabs[1].copies;
+        copies > 1 && (workers.n > 1 || copies * tile.n > 256))
       return "the rhs's siblings share an instruction, of at most 256 columns";
-    if (work.traits.narrow == KernelTraits::Narrow::Integer && layout.columns % 16 && layout.columns > 32)
+    if (work.traits.narrow == KernelTraits::Narrow::Integer &&
+        layout.columns % 16 && layout.columns > 32)
       return "i8 needs a multiple of 16 columns";
-    int64_t held = layout.accumulators * (work.traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
+    int64_t held = layout.accumulators *
+                   (work.traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
     if (held > WgmmaLayout::kMaxAccumulators)
       return llvm::formatv("a thread would hold {0} sums, but has room for {1}",
                            held, WgmmaLayout::kMaxAccumulators)
@@ -107,7 +112,8 @@ class WgmmaModel : public FamilyModel {
         target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
     schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
     yield(schedule);
-    if (schedule.tile.m * schedule.tile.n * work.traits.countProducts() < 128 * 96)
+    if (schedule.tile.m * schedule.tile.n * work.traits.countProducts() <
+        128 * 96)
       return;
     for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {
       schedule.cluster = cluster;
@@ -128,9 +134,12 @@ class WgmmaModel : public FamilyModel {
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 1.03, kReadPower = 0.0549, kFetchPower = 0.00143, kReadCost = 1.35;
-    constexpr double kBytesPerClock = 167, kRowClocks = 1.79, kMulticastCost = 2.14;
-    constexpr double kLoadLatency = 2250, kLeastClocks = 108, kAloneCost = 0.968;
+    constexpr double kMultiplyCost = 1.03, kReadPower = 0.0549,
+                     kFetchPower = 0.00143, kReadCost = 1.35;
+    constexpr double kBytesPerClock = 167, kRowClocks = 1.79,
+                     kMulticastCost = 2.14;
+    constexpr double kLoadLatency = 2250, kLeastClocks = 108,
+                     kAloneCost = 0.968;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
     // from shared memory, at 128 bytes a clock.
@@ -141,26 +150,32 @@ class WgmmaModel : public FamilyModel {
     for (auto [slabs, inside] :
          llvm::zip(layout.slabs, std::array{double(work.m) / double(tile.m),
                                             double(work.n) / double(tile.n)})) {
-      double bytes = double(slabs.getBytes() * slabs.copies) * std::min(inside, 1.0),
+      double bytes = double(slabs.getBytes() * slabs.copies) *
+                     std::min(inside, 1.0),
              own = 1 / double(slabs.sharers);
       fetched += bytes * own;
-      loading += bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
-                 double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
+      loading +=
+          bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
+          double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
     }
     // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner.
     bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
     double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
                       read * kReadPower + fetched * kFetchPower;
     return overlap(
-        std::max({multiply * (schedule.workers.volume() == 2 ? 1 : waits ? 1.5 : kAloneCost),
+        std::max({multiply * (schedule.workers.volume() == 2 ? 1
+                              : waits                        ? 1.5
+                                                             : kAloneCost),
                   read * kReadCost, kLeastClocks}),
         std::max(loading, kLoadLatency / double(schedule.stages - 1)));
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.78, kMulticastLaunch = 1.47, kRelay = 8.68, kStageSetUp = 0.0107;
-    constexpr double kTileClocks = 109, kTwoWarpsCost = 1.52, kHiddenCost = 1.47, kExposedCost = 0.0714;
+    constexpr double kLaunch = 0.78, kMulticastLaunch = 1.47, kRelay = 8.68,
+                     kStageSetUp = 0.0107;
+    constexpr double kTileClocks = 109, kTwoWarpsCost = 1.52,
+                     kHiddenCost = 1.47, kExposedCost = 0.0714;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
@@ -172,7 +187,9 @@ class WgmmaModel : public FamilyModel {
         (kTileClocks +
          (cluster.k > 1
               ? getExchangeClocks(work, schedule)
-              : getChunkClocks(work, layout.chunks, layout.accumulators / work.traits.countProducts()) *
+              : getChunkClocks(work, layout.chunks,
+                               layout.accumulators /
+                                   work.traits.countProducts()) *
                     (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
         mhz;
     double round = !schedule.pingpong
@@ -184,8 +201,7 @@ class WgmmaModel : public FamilyModel {
         schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;
     double memory = getMemoryTime(work, schedule, target),
            share = full * cores / blocks;
-    return kLaunch + 
-           kStageSetUp * double(schedule.stages) +
+    return kLaunch + kStageSetUp * double(schedule.stages) +
            (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
            (schedule.streamK ? kRelay : 0) +
            overlap(full * round, memory * share) +

@@ -46,7 +46,11 @@ def gated(f, x, g, u):
 
 
 def heads(f, x, q, k, v, bias):
-    return [linear(f, x, q), pointwise(f, lambda y, b: y + b, linear(f, x, k), bias), linear(f, x, v)]
+    return [
+        linear(f, x, q),
+        pointwise(f, lambda y, b: y + b, linear(f, x, k), bias),
+        linear(f, x, v),
+    ]
 
 
 def dequantized(f, x, w, scale):
@@ -61,7 +65,9 @@ def shifted(f, x, w, shift):
 
 def reduced(combiner, dims):
     def build(f, x, w):
-        y = pointwise(f, lambda y: y - 2000 if combiner == "max" else y + 2000, linear(f, x, w, "f32"))
+        y = pointwise(
+            f, lambda y: y - 2000 if combiner == "max" else y + 2000, linear(f, x, w, "f32")
+        )
         return [f.reduce(combiner, y, dims, "f32")]
 
     function = {"min": torch.amin, "max": torch.amax}[combiner]
@@ -152,7 +158,9 @@ def softmax(shape, element):
     f = _ir.Function()
     x = pointwise(f, lambda x: x, f.argument(shape, element), to="f32")
     powers = pointwise(f, lambda x, m: (x - m).apply("math.exp"), x, row_reduce(f, "max", x))
-    return f.finish([pointwise(f, lambda p, s: p / s, powers, row_reduce(f, "add", powers), to=element)])
+    return f.finish(
+        [pointwise(f, lambda p, s: p / s, powers, row_reduce(f, "add", powers), to=element)]
+    )
 
 
 def layer_norm(shape, element):
@@ -164,4 +172,6 @@ def layer_norm(shape, element):
     centered = pointwise(f, lambda x, m: x - m, x, mean)
     squares = row_reduce(f, "add", pointwise(f, lambda c: c * c, centered))
     scale = pointwise(f, lambda s: (s / n + 1e-5).apply("math.rsqrt"), squares)
-    return f.finish([pointwise(f, lambda c, s, w: c * s * w, centered, scale, weight, to=element), mean])
+    return f.finish(
+        [pointwise(f, lambda c, s, w: c * s * w, centered, scale, weight, to=element), mean]
+    )

@@ -48,8 +48,10 @@ class Graph:
     def partner(self, x):
         """A value that broadcasts to the shape of `x`."""
         fitting = [
-            y for y in self.values
-            if len(y.shape) == len(x.shape) and all(a in (1, b) for a, b in zip(y.shape, x.shape, strict=True))
+            y
+            for y in self.values
+            if len(y.shape) == len(x.shape)
+            and all(a in (1, b) for a, b in zip(y.shape, x.shape, strict=True))
         ]
         if fitting and self.draw.random() < 0.6:
             return self.draw.choice(fitting)

@@ -27,7 +27,11 @@ CASES = [
     *(("sm_90a", "stream", fields, layer(f32)) for fields in STREAM),
     ("sm_90a", "mma", MMA[0] + ", cluster = 1x1x2", GELU),
     *(
-        ("sm_90a", *fields.removeprefix("family = ").split(", ", 1), FUSIONS[name].text(bf16, 256, 256, 256))
+        (
+            "sm_90a",
+            *fields.removeprefix("family = ").split(", ", 1),
+            FUSIONS[name].text(bf16, 256, 256, 256),
+        )
         for name, schedules in SCHEDULES.items()
         for fields in schedules
         if "cpu" not in fields

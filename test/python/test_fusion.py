@@ -11,7 +11,9 @@ import bmm_jit
 
 def check(name, device, problem, **options):
     fusion = FUSIONS[name]
-    operands = [torch.randint(-2, 4, shape).to(t).to(device) for shape, t in fusion.operands(*problem)]
+    operands = [
+        torch.randint(-2, 4, shape).to(t).to(device) for shape, t in fusion.operands(*problem)
+    ]
     poison(device)
     results = bmm_jit.compile(fusion.text(*problem), **options)(*operands)
     expected = fusion.expect(problem[0], *(x.float().double() for x in operands))

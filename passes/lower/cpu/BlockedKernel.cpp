@@ -39,7 +39,8 @@ public:
       : share(share), panel(panel), prefetcher(share, panel),
         kernel(share.kernel), e(kernel.e), layout(share.layout),
         tile(kernel.schedule.tile), word(kernel.getSumType()),
-        dot(layout.core == CpuCore::Dot), siblings(kernel.traits.countProducts() > 1),
+        dot(layout.core == CpuCore::Dot),
+        siblings(kernel.traits.countProducts() > 1),
         packedLhs(advance(share.scratch, layout.lhsOffset)),
         sums(advance(share.scratch, layout.sumsOffset)),
         partial(advance(share.scratch, layout.partialOffset)) {}
@@ -54,15 +55,18 @@ public:
       });
     };
     if (siblings)
-      return share.forEachPiece(Axis::M, rows, layout.block.m, [&](Val m, Val height) {
-        Val first = partial;
-        kernel.forEachProduct([&](int64_t product) {
-          partial = advance(first, product * layout.block.m * layout.sumPitch, word);
-          return emitBand(m, height), Vals();
-        });
-        share.finish(panel.origin.moved(Axis::M, m), height, panel.columns, partial = first,
-                     layout.sumPitch, layout.outputAxis, getRunWidth());
-      });
+      return share.forEachPiece(
+          Axis::M, rows, layout.block.m, [&](Val m, Val height) {
+            Val first = partial;
+            kernel.forEachProduct([&](int64_t product) {
+              partial = advance(
+                  first, product * layout.block.m * layout.sumPitch, word);
+              return emitBand(m, height), Vals();
+            });
+            share.finish(panel.origin.moved(Axis::M, m), height, panel.columns,
+                         partial = first, layout.sumPitch, layout.outputAxis,
+                         getRunWidth());
+          });
     if (share.getBound(Axis::K) <= layout.block.k)
       return emitBand(kernel.index(0), rows);
     // A single pass keeps no partial sums, and so packs once for all rows.
@@ -96,7 +100,8 @@ private:
                                  : getInPlace(0, at, rows, tile.m);
       Val from = advance(partial, (top + m) * layout.sumPitch, word);
       Val to = byRows ? sums : advance(sums, m * layout.sumPitch, word);
-      emitTiles(pass, at, lhs, from, siblings ? from : select(pass.isLast, to, from));
+      emitTiles(pass, at, lhs, from,
+                siblings ? from : select(pass.isLast, to, from));
       if (byRows)
         finish(pass, at, rows);
     });
@@ -147,10 +152,10 @@ private:
 
   void finish(const Pass &pass, const Coord &origin, Val rows) {
     if (!siblings)
- e.when(pass.isLast, [&] {
-      share.finish(origin, rows, panel.columns, sums, layout.sumPitch,
-                   layout.outputAxis, getRunWidth());
-    });
+      e.when(pass.isLast, [&] {
+        share.finish(origin, rows, panel.columns, sums, layout.sumPitch,
+                     layout.outputAxis, getRunWidth());
+      });
   }
 
   /// Runs of several vectors hide the latency of a long epilogue. An operand

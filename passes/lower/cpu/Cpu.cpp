@@ -65,13 +65,16 @@ void Share::finish(const Coord &origin, Val rows, Val columns, Val sums,
   bool down = axis == Axis::M;
   auto finishRun = [&](Val m, Val n) {
     Vals runs = kernel.forEachProduct([&](int64_t product) -> Vals {
-      Val first = advance(sums, (m + product * layout.block.m) * pitch + n, type);
+      Val first =
+          advance(sums, (m + product * layout.block.m) * pitch + n, type);
       Vals pieces;
       for (int64_t i = 0; i < (down ? width : 1); ++i)
-        pieces.push_back(down ? load(advance(first, i * pitch, type), type) : loadVector(first, type, width));
+        pieces.push_back(down ? load(advance(first, i * pitch, type), type)
+                              : loadVector(first, type, width));
       return {concat(pieces)};
     });
-    Epilogue(kernel, {axis, width, {{zero, zero}}}, origin.moved(m, n)).run(runs);
+    Epilogue(kernel, {axis, width, {{zero, zero}}}, origin.moved(m, n))
+        .run(runs);
   };
   // The inner loop keeps its mask.
   if (down)

@@ -39,8 +39,10 @@ static void emitRows(const Share &share) {
   Kernel &kernel = share.kernel;
   Val m = kernel.size(Axis::M);
   kernel.e.loop(share.begin, share.end, 1, [&](Val row) {
-    emitRow(kernel, {kernel.locate(row / m, row % m, kernel.index(0)), 1, kernel.schedule.tile.n,
-                     kernel.e.constant(kernel.e.getBoolAttr(true)), [](Combiner, Val total) { return total; }});
+    emitRow(kernel, {kernel.locate(row / m, row % m, kernel.index(0)), 1,
+                     kernel.schedule.tile.n,
+                     kernel.e.constant(kernel.e.getBoolAttr(true)),
+                     [](Combiner, Val total) { return total; }});
   });
 }
 

@@ -18,12 +18,16 @@ static Val loadWords(const Share &share, unsigned factor, const Coord &at,
   Type word = kernel.getSumType(), half = kernel.e.getI16Type();
   int64_t lanes = share.layout.lanes;
   auto loadAt = [&](int64_t k, int64_t width) {
-    return FactorRun(kernel, factor, at.moved(Axis::K, k), axis, width, /*insideK=*/false).get();
+    return FactorRun(kernel, factor, at.moved(Axis::K, k), axis, width,
+                     /*insideK=*/false)
+        .get();
   };
   if (share.layout.pair == 1) {
     // A prologue need not take the zeros past K's end to zeros.
     Val words = loadAt(0, lanes).to(word);
-    return kernel.traits.hasPrologue ? kernel.maskOutside(at, Axis::K, axis, words, Combiner::Add) : words;
+    return kernel.traits.hasPrologue
+               ? kernel.maskOutside(at, Axis::K, axis, words, Combiner::Add)
+               : words;
   }
 
   Val left = kernel.size(Axis::K) - along(at, Axis::K);

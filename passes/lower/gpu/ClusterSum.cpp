@@ -9,20 +9,23 @@ static void publish(Gpu &gpu, const ExchangeLayout &exchange,
                     const Fragment &fragment) {
   Type type = gpu.kernel.getSumType();
   const Val *sum = fragment.sums.begin();
-  for (int64_t product = 0; product < gpu.kernel.traits.countProducts(); ++product)
-  for (auto [down, right] : fragment.layout.chunks)
-    for (auto [m, n] : fragment.layout.runs) {
-      Val run = (sum++)->to(type), buffer = advance(gpu.shared, product * exchange.rows * exchange.pitch, type);
-      if (exchange.axis == Axis::N) {
-        Val first = advance(buffer, m * exchange.pitch + n, type);
-        store(advance(first, down * exchange.pitch + right, type), run);
-        continue;
+  for (int64_t product = 0; product < gpu.kernel.traits.countProducts();
+       ++product)
+    for (auto [down, right] : fragment.layout.chunks)
+      for (auto [m, n] : fragment.layout.runs) {
+        Val run = (sum++)->to(type),
+            buffer = advance(gpu.shared,
+                             product * exchange.rows * exchange.pitch, type);
+        if (exchange.axis == Axis::N) {
+          Val first = advance(buffer, m * exchange.pitch + n, type);
+          store(advance(first, down * exchange.pitch + right, type), run);
+          continue;
+        }
+        Val first = advance(buffer, n * exchange.pitch + m, type);
+        for (int64_t i = 0; i < run.getWidth(); ++i)
+          store(advance(first, (right + i) * exchange.pitch + down, type),
+                run[i]);
       }
-      Val first = advance(buffer, n * exchange.pitch + m, type);
-      for (int64_t i = 0; i < run.getWidth(); ++i)
-        store(advance(first, (right + i) * exchange.pitch + down, type),
-              run[i]);
-    }
 }
 
 void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
@@ -52,14 +55,17 @@ void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
       Val run = first + i * threads, mine = run < end;
       run = select(mine, run, 0);
       Val row = run / perRow, column = run % perRow * kRun;
-      for (int64_t product = 0; product < kernel.traits.countProducts(); ++product) {
-      Val local = advance(gpu.shared, (row + product * exchange.rows) * exchange.pitch + column,
-                          kernel.getSumType());
-      Val sum = load(gpu.inBlock(e.i32(0), local), type);
-      for (int64_t peer = 1; peer < parts; ++peer)
-        sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
-      sums[product * together + i] = sum;
-}
+      for (int64_t product = 0; product < kernel.traits.countProducts();
+           ++product) {
+        Val local =
+            advance(gpu.shared,
+                    (row + product * exchange.rows) * exchange.pitch + column,
+                    kernel.getSumType());
+        Val sum = load(gpu.inBlock(e.i32(0), local), type);
+        for (int64_t peer = 1; peer < parts; ++peer)
+          sum = sum + load(gpu.inBlock(e.i32(peer), local), type);
+        sums[product * together + i] = sum;
+      }
       bool alongN = exchange.axis == Axis::N;
       row = select(mine, row, kernel.size(alongN ? Axis::M : Axis::N));
       layout.runs.emplace_back(alongN ? row : column, alongN ? column : row);

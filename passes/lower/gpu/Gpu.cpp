@@ -67,10 +67,11 @@ void Gpu::prefetch(Val address) {
 }
 
 Val Gpu::getEvictFirstPolicy() {
-  return {e, LLVM::InlineAsmOp::create(e, e.getI64Type(), ValueRange(),
-                                       "createpolicy.fractional.L2::evict_first.b64 $0;", "=l",
-                                       /*has_side_effects=*/false, /*is_align_stack=*/false,
-                                       LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+  return {e, LLVM::InlineAsmOp::create(
+                 e, e.getI64Type(), ValueRange(),
+                 "createpolicy.fractional.L2::evict_first.b64 $0;", "=l",
+                 /*has_side_effects=*/false, /*is_align_stack=*/false,
+                 LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
                  .getResult(0)};
 }
 
@@ -89,7 +90,9 @@ void Gpu::arriveAtCluster() { NVVM::ClusterArriveOp::create(e, UnitAttr()); }
 
 void Gpu::awaitCluster() { NVVM::ClusterWaitOp::create(e, UnitAttr()); }
 
-Val bmm::getLane(Emitter &e) { return e.emit<NVVM::ThreadIdXOp>(e.getI32Type()) % kWarpSize; }
+Val bmm::getLane(Emitter &e) {
+  return e.emit<NVVM::ThreadIdXOp>(e.getI32Type()) % kWarpSize;
+}
 
 static Val shuffleXor(Val value, int64_t mask) {
   Emitter &e = value.emitter();

@@ -50,8 +50,6 @@ public:
   void arriveAtCluster();
   void awaitCluster();
 
-  
-
   /// The address that `local` has in the block of the cluster with `peer`.
   Val inBlock(Val peer, Val local);
 };

@@ -39,9 +39,9 @@ static Vals loadMatrices(Gpu &gpu, unsigned factor, SharedTile tile,
 static void multiplyBlock(Gpu &gpu, ArrayRef<Val> lhs, ArrayRef<Val> rhs,
                           MutableArrayRef<Val> sums) {
   Emitter &e = gpu.e;
-  auto input = e.getAttr<NVVM::MMATypesAttr>(
-      gpu.kernel.getFactorType().isF16() ? NVVM::MMATypes::f16
-                                                        : NVVM::MMATypes::bf16);
+  auto input = e.getAttr<NVVM::MMATypesAttr>(gpu.kernel.getFactorType().isF16()
+                                                 ? NVVM::MMATypes::f16
+                                                 : NVVM::MMATypes::bf16);
   Val result = e.emit<NVVM::MmaOp>(
       LLVM::LLVMStructType::getLiteral(e.getContext(),
                                        SmallVector<Type>(4, e.getF32Type())),
@@ -76,10 +76,13 @@ void bmm::emitMmaKernel(Kernel &kernel) {
     }
     return sums;
   };
-  // A warp whose part of the tile is all padding leaves shared memory to others.
-  auto multiply = [&](const Coord &origin, SharedTile lhs, SharedTile rhs, const Vals &sums) {
-    return e.branch(kernel.isInside(origin.moved(own.row, own.column)),
-                    [&] { return multiplyStage(lhs, rhs, sums); }, [&] { return sums; });
+  // A warp whose part of the tile is all padding leaves shared memory to
+  // others.
+  auto multiply = [&](const Coord &origin, SharedTile lhs, SharedTile rhs,
+                      const Vals &sums) {
+    return e.branch(
+        kernel.isInside(origin.moved(own.row, own.column)),
+        [&] { return multiplyStage(lhs, rhs, sums); }, [&] { return sums; });
   };
   runTiles(gpu, layout, multiply, [&](const Coord &origin, const Vals &sums) {
     Fragment fragment{own.layout, {}};

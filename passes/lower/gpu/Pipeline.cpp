@@ -7,9 +7,10 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// The main loop of one job. The kernel's first `waits` for its predecessor, once
-/// it has its addresses.
-static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job, StageMultiplier multiply, bool waits) {
+/// The main loop of one job. The kernel's first `waits` for its predecessor,
+/// once it has its addresses.
+static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
+                        StageMultiplier multiply, bool waits) {
   Emitter &e = gpu.e;
   Val steps = job.steps;
   int64_t stages = gpu.kernel.schedule.stages;
@@ -24,13 +25,13 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job, Sta
   };
   // Loads the tiles of `step` into `stage`, with `meanwhile` in their shadow.
   auto fill = [&](Val step, Val stage, function_ref<void()> meanwhile) {
-    
     auto fetch = [&] {
       for (unsigned factor : {0, 1})
         loaders[factor].fetch(step, step < steps, getTile(stage, factor));
     };
     // Shared memory bounds mma, and a copy of nothing still writes its zeros.
-    if (gpu.kernel.schedule.family == Family::Mma && loaders[0].isAsync() && loaders[1].isAsync())
+    if (gpu.kernel.schedule.family == Family::Mma && loaders[0].isAsync() &&
+        loaders[1].isAsync())
       e.when(step < steps, fetch);
     else
       fetch();
@@ -46,8 +47,8 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job, Sta
   };
 
   if (waits)
- gpu.awaitPredecessor();
- e.loop(0, e.i32(stages - 1), 1, [&](Val step) { fill(step, step, [] {}); });
+    gpu.awaitPredecessor();
+  e.loop(0, e.i32(stages - 1), 1, [&](Val step) { fill(step, step, [] {}); });
   Vals initial = Relay(gpu, layout).begin(job);
   initial.append({e.i32(stages - 1), e.i32(0)});
   Vals done = e.loop(0, steps, 1, initial, [&](Val step, Vals sums) {
@@ -56,8 +57,9 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job, Sta
     for (unsigned factor : {0, 1})
       loaders[factor].settle(getTile(stage, factor));
     gpu.syncBlock();
-    fill(step + (stages - 1), vacated,
-         [&] { sums = multiply(job.origin, getTile(stage, 0), getTile(stage, 1), sums); });
+    fill(step + (stages - 1), vacated, [&] {
+      sums = multiply(job.origin, getTile(stage, 0), getTile(stage, 1), sums);
+    });
     sums.append({stage, select(stage < stages - 1, stage + 1, 0)});
     return sums;
   });
@@ -72,7 +74,10 @@ void bmm::runTiles(Gpu &gpu, const TiledLayout &layout,
   TileOrder order(gpu);
   auto run = [&](Val number) {
     Job job = order.getJob(number);
-    Vals sums = gpu.kernel.forEachProduct([&](int64_t product) { return runPipeline(gpu, layout, job, multiply, /*waits=*/!product && !gpu.kernel.schedule.streamK); });
+    Vals sums = gpu.kernel.forEachProduct([&](int64_t product) {
+      return runPipeline(gpu, layout, job, multiply,
+                         /*waits=*/!product && !gpu.kernel.schedule.streamK);
+    });
     Relay(gpu, layout).end(job, sums, [&] { finish(job.origin, sums); });
   };
   if (!gpu.kernel.schedule.streamK)

@@ -8,8 +8,8 @@
 namespace mlir::bmm {
 
 /// Adds the product of one stage's tiles to the sums.
-using StageMultiplier =
-    function_ref<Vals(const Coord &origin, SharedTile lhs, SharedTile rhs, Vals sums)>;
+using StageMultiplier = function_ref<Vals(const Coord &origin, SharedTile lhs,
+                                          SharedTile rhs, Vals sums)>;
 
 /// Takes a tile's sums to memory. The stages are free for its use.
 using TileFinisher = function_ref<void(const Coord &origin, const Vals &sums)>;

@@ -43,23 +43,29 @@ struct Share {
 
 } // namespace
 
-/// The same sums, with a warp's lanes side by side in a row. Where runs cannot be
-/// stored whole, lanes would otherwise write parts of sectors, which is slow.
-static Fragment spreadOverLanes(Gpu &gpu, const Fragment &fragment, const Share &rows,
-                                const Share &columns) {
+/// The same sums, with a warp's lanes side by side in a row. Where runs cannot
+/// be stored whole, lanes would otherwise write parts of sectors, which is
+/// slow.
+static Fragment spreadOverLanes(Gpu &gpu, const Fragment &fragment,
+                                const Share &rows, const Share &columns) {
   int64_t width = kLanesAcross * columns.count;
-  Val down = gpu.lane / kLanesAcross, across = gpu.lane % kLanesAcross * columns.run;
+  Val down = gpu.lane / kLanesAcross,
+      across = gpu.lane % kLanesAcross * columns.run;
   Val buffer = advance(gpu.shared, gpu.warp * (kLanesDown * width), rows.type);
   Fragment spread{{Axis::N, 1, {}, fragment.layout.chunks}, {}};
   for (int64_t first = 0; first < kLanesDown * width; first += kWarpSize)
-    spread.layout.runs.emplace_back(rows.first - down * rows.run + first / width * rows.run,
-                                    columns.first - across + gpu.lane + first % width);
+    spread.layout.runs.emplace_back(
+        rows.first - down * rows.run + first / width * rows.run,
+        columns.first - across + gpu.lane + first % width);
   for (const Val *sum = fragment.sums.begin(); sum != fragment.sums.end();) {
     for (int64_t j = 0; j < columns.count; j += columns.run)
-      store(advance(buffer, down * width + across + columns.getOffset(j), rows.type), *sum++);
+      store(advance(buffer, down * width + across + columns.getOffset(j),
+                    rows.type),
+            *sum++);
     gpu.syncWarp();
     for (int64_t first = 0; first < kLanesDown * width; first += kWarpSize)
-      spread.sums.push_back(load(advance(buffer, gpu.lane + first, rows.type), VectorType::get(1, rows.type)));
+      spread.sums.push_back(load(advance(buffer, gpu.lane + first, rows.type),
+                                 VectorType::get(1, rows.type)));
     gpu.syncWarp();
   }
   return spread;
@@ -72,10 +78,12 @@ void bmm::emitSimtKernel(Kernel &kernel) {
 
   Type type = kernel.getSumType();
   int64_t warpsAcross = workers.n / kLanesAcross;
-  Share rows(gpu.warp / warpsAcross, gpu.lane / kLanesAcross, kLanesDown, tile.m / workers.m, type);
-  Share columns(gpu.warp % warpsAcross, gpu.lane % kLanesAcross, kLanesAcross, tile.n / workers.n,
-                type);
-  auto multiply = [&](const Coord &, SharedTile lhs, SharedTile rhs, Vals sums) {
+  Share rows(gpu.warp / warpsAcross, gpu.lane / kLanesAcross, kLanesDown,
+             tile.m / workers.m, type);
+  Share columns(gpu.warp % warpsAcross, gpu.lane % kLanesAcross, kLanesAcross,
+                tile.n / workers.n, type);
+  auto multiply = [&](const Coord &, SharedTile lhs, SharedTile rhs,
+                      Vals sums) {
     for (int64_t k = 0; k < tile.k; ++k) {
       Vals left = rows.load(lhs, k), right = columns.load(rhs, k);
       // Back and forth, so that each fma can reuse an operand of the last.
@@ -91,8 +99,8 @@ void bmm::emitSimtKernel(Kernel &kernel) {
   runTiles(gpu, layout, multiply, [&](const Coord &origin, const Vals &sums) {
     Fragment fragment{{Axis::N, columns.run, {}, {}}, {}};
     fragment.layout.rowLanes = kLanesAcross - 1;
- for (int64_t j = 0; j < columns.count; j += columns.run)
- fragment.layout.runs.emplace_back(rows.first,
+    for (int64_t j = 0; j < columns.count; j += columns.run)
+      fragment.layout.runs.emplace_back(rows.first,
                                         columns.first + columns.getOffset(j));
     for (int64_t i = 0; i < rows.count; ++i)
       fragment.layout.chunks.emplace_back(rows.getOffset(i), 0);
@@ -100,7 +108,8 @@ void bmm::emitSimtKernel(Kernel &kernel) {
       fragment.sums.push_back(concat(ArrayRef(sums).slice(i, columns.run)));
     if (kernel.schedule.cluster.k > 1)
       return finishInCluster(gpu, fragment, origin, layout.threads);
-    if (columns.count >= kLanesDown && !kernel.traits.hasFold() && kernel.outputs[0].isUnit(Axis::N) &&
+    if (columns.count >= kLanesDown && !kernel.traits.hasFold() &&
+        kernel.outputs[0].isUnit(Axis::N) &&
         kernel.outputs[0].access.getVector() < columns.run)
       fragment = spreadOverLanes(gpu, fragment, rows, columns);
     Epilogue(kernel, fragment.layout, origin).run(fragment.sums);

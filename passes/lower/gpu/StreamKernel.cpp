@@ -52,13 +52,19 @@ public:
     for (const Coord &origin : cells)
       epilogues.emplace_back(kernel, cell, origin);
 
-    Vals sums = kernel.factors.empty() ? Vals() : addUpLanes(kernel.forEachProduct([&](int64_t) { return accumulate(); }), own);
+    Vals sums = kernel.factors.empty()
+                    ? Vals()
+                    : addUpLanes(kernel.forEachProduct(
+                                     [&](int64_t) { return accumulate(); }),
+                                 own);
     for (int64_t stage = 0; stage < stages; ++stage)
       e.when(writes[stage], [&] {
         Vals runs;
-        for (size_t first = stage * tile.m * tile.n; first < sums.size(); first += layout.accumulators)
+        for (size_t first = stage * tile.m * tile.n; first < sums.size();
+             first += layout.accumulators)
           for (int64_t row = 0; row < tile.m; ++row)
-            runs.push_back(concat(ArrayRef(sums).slice(first + row * tile.n, tile.n)));
+            runs.push_back(
+                concat(ArrayRef(sums).slice(first + row * tile.n, tile.n)));
         epilogues[stage].run(runs);
       });
   }
@@ -110,7 +116,7 @@ private:
   }
 
   Block loadBlock(unsigned index, const Coord &origin, bool whole) {
- const Operand &factor = kernel.factors[index];
+    const Operand &factor = kernel.factors[index];
     Block block{factor.follows(Axis::M) ? tile.m : 1,
                 factor.follows(Axis::N) ? tile.n : 1,
                 depth,
@@ -125,7 +131,10 @@ private:
       for (int64_t m = 0; m < block.rows; m += run.m)
         for (int64_t n = 0; n < block.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
-          Val values = FactorRun(kernel, index, at, axis, run.volume(), /*insideK=*/whole).get().to(kernel.getSumType());
+          Val values = FactorRun(kernel, index, at, axis, run.volume(),
+                                 /*insideK=*/whole)
+                           .get()
+                           .to(kernel.getSumType());
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
           if (!whole)
             values = select(along(at, Axis::K) < kernel.size(Axis::K), values,
@@ -142,7 +151,7 @@ private:
     SmallVector<Block> blocks;
     for (const Coord &origin : cells)
       for (unsigned factor = 0; factor < kernel.factors.size(); ++factor)
- blocks.push_back(
+        blocks.push_back(
             loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
     size_t factors = kernel.factors.size();
     for (int64_t i = 0; i < depth; ++i)
@@ -181,7 +190,8 @@ private:
   /// warp, and through shared memory between warps.
   Vals addUpLanes(Vals sums, Val cell) {
     for (Val &sum : sums)
-      sum = combineLanes(kernel.op.getCombiner(), sum, (layout.lanesPerWarp - 1) * workers.n);
+      sum = combineLanes(kernel.op.getCombiner(), sum,
+                         (layout.lanesPerWarp - 1) * workers.n);
     if (layout.laneGroups == 1)
       return sums;
 

@@ -14,17 +14,20 @@ Val SharedTile::at(Term free, Term k) const {
 
 TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
                        const Coord &origin)
-    : gpu(gpu), e(gpu.e), index(index), origin(origin), factor(gpu.kernel.factors[index]),
-      tile(layout.tiles[index]), depth(gpu.kernel.schedule.tile.k),
-      width(tile.width), element(gpu.kernel.schedule.family == Family::Mma
-                                     ? gpu.kernel.getFactorType() : gpu.kernel.getSumType()),
+    : gpu(gpu), e(gpu.e), index(index), origin(origin),
+      factor(gpu.kernel.factors[index]), tile(layout.tiles[index]),
+      depth(gpu.kernel.schedule.tile.k), width(tile.width),
+      element(gpu.kernel.schedule.family == Family::Mma
+                  ? gpu.kernel.getFactorType()
+                  : gpu.kernel.getSumType()),
       alongK(gpu.kernel.traits.isKMajor(index)) {
   Kernel &kernel = gpu.kernel;
   Axis free = getFreeAxis(index);
   remaining = kernel.size(Axis::K) - along(origin, Axis::K);
   remainingFree = kernel.size(free) - along(origin, free);
   // cp.async moves 4 to 16 bytes as they are, so it transposes element-wise.
-  async = kernel.target.hasMma() && !factor.access.getAs() && element == factor.access.getElement() &&
+  async = kernel.target.hasMma() && !factor.access.getAs() &&
+          element == factor.access.getElement() &&
           width * tile.elementBytes >= 4;
   if (async && alongK != tile.kMajor)
     width = 1;
@@ -38,17 +41,21 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
     Piece piece{alongK ? row : column, alongK ? column : row};
     Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
     if (!tile.skewed)
-      along(from, free) = min(along(from, free), (kernel.size(free) - 1) & (alongK ? -1 : -width));
+      along(from, free) = min(along(from, free),
+                              (kernel.size(free) - 1) & (alongK ? -1 : -width));
     piece.offset = factor.getOffset(from);
     // A step is a multiple of 16 elements, and so leaves the skew as it is.
     if (tile.skewed)
-      piece.skew = e.emit<LLVM::PtrToIntOp>(e.getI32Type(), factor.getAddress(from)) & 15;
+      piece.skew =
+          e.emit<LLVM::PtrToIntOp>(e.getI32Type(), factor.getAddress(from)) &
+          15;
     return piece;
   };
   // Eight lanes use shared memory at once. In short rows they would meet in a
   // bank, so there they settle a column of the warp's pieces.
   int64_t down = perRow < 8 ? kWarpSize / perRow : 1;
-  Val settler = gpu.warp * kWarpSize + gpu.lane % down * perRow + gpu.lane / down;
+  Val settler =
+      gpu.warp * kWarpSize + gpu.lane % down * perRow + gpu.lane / down;
   for (int64_t first = 0; first < elements / width; first += layout.threads) {
     pieces.push_back(getPiece(gpu.thread % (elements / width), first));
     if (tile.skewed)
@@ -94,17 +101,21 @@ void TileLoader::fetch(Val step, Val wanted, SharedTile to) {
   Axis free = getFreeAxis(index);
   for (const Piece &piece : pieces) {
     Val inside = piece.k < left;
-    Val from = advance(factor.base, piece.offset + shift, factor.getStoredType());
+    Val from =
+        advance(factor.base, piece.offset + shift, factor.getStoredType());
     int64_t bytes = width * tile.elementBytes;
     if (tile.skewed)
       fetchSkewed(piece, from, left, to);
     else if (async)
-      copy(to.at(piece.free, piece.k), from, bytes, select(inside, e.i32(bytes), 0));
+      copy(to.at(piece.free, piece.k), from, bytes,
+           select(inside, e.i32(bytes), 0));
     else // A step that is not wanted reads the first again, from the cache.
-      fetched.emplace_back(FactorRun(gpu.kernel, index,
-                                     origin.moved(free, piece.free).moved(Axis::K, select(wanted, k, 0) + piece.k),
-                                     alongK ? Axis::K : free, width, /*insideK=*/false),
-                           inside);
+      fetched.emplace_back(
+          FactorRun(gpu.kernel, index,
+                    origin.moved(free, piece.free)
+                        .moved(Axis::K, select(wanted, k, 0) + piece.k),
+                    alongK ? Axis::K : free, width, /*insideK=*/false),
+          inside);
   }
 }
 
@@ -140,8 +151,12 @@ void TileLoader::settle(SharedTile landed) {
   };
   Vals shifted;
   for (const Piece &piece : settled)
-    shifted.append(e.branch(isInside(piece), [&] { return shift(piece); }, [&] { return Vals{e.zero(unit)}; }));
+    shifted.append(e.branch(
+        isInside(piece), [&] { return shift(piece); },
+        [&] { return Vals{e.zero(unit)}; }));
   gpu.syncWarp();
   for (size_t i = 0; i < settled.size(); ++i)
-    e.when(isInside(settled[i]), [&] { store(landed.at(settled[i].free, settled[i].k), shifted[i]); });
+    e.when(isInside(settled[i]), [&] {
+      store(landed.at(settled[i].free, settled[i].k), shifted[i]);
+    });
 }

@@ -35,7 +35,8 @@ public:
 
   bool isAsync() const { return async; }
 
-  /// Starts to move the tile of `step`; `deliver` stores what went to registers.
+  /// Starts to move the tile of `step`; `deliver` stores what went to
+  /// registers.
   void fetch(Val step, Val wanted, SharedTile to);
   void deliver(SharedTile to);
   /// Finishes a tile whose copies by this thread have landed.

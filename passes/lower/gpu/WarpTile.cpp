@@ -122,7 +122,8 @@ void StagingSink::store(const Coord &origin, Val chunk,
   Coord corner = origin.moved(tile.row, tile.column);
   if (tma)
     e.when(equal(gpu.lane, 0), [&] {
-      const Val *map = kernel.tensorMaps.end() - llvm::count(routes, Route::Tma);
+      const Val *map =
+          kernel.tensorMaps.end() - llvm::count(routes, Route::Tma);
       for (auto [output, buffer] : staged)
         if (routes[output] == Route::Tma)
           NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(

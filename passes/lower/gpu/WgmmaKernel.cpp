@@ -85,8 +85,10 @@ private:
   Val empty(Val stage) { return full(stage + schedule.stages); }
 
   Val getTile(Val stage, unsigned factor) {
-    return advance(gpu.shared, stage * layout.stageBytes +
-                                   (factor ? layout.slabs[0].getBytes() * layout.slabs[0].copies : 0));
+    return advance(
+        gpu.shared,
+        stage * layout.stageBytes +
+            (factor ? layout.slabs[0].getBytes() * layout.slabs[0].copies : 0));
   }
 
   void await(Val barrier, Val phase) {
@@ -176,7 +178,7 @@ private:
     Value hint = kernel.op.getPartial() ? gpu.getEvictFirstPolicy() : Value();
 
     for (int64_t box = 0; box < slabs.copies * slabs.count; ++box) {
- auto [copy, slab] = std::ldiv(box, slabs.count);
+      auto [copy, slab] = std::ldiv(box, slabs.count);
       Val to = advance(getTile(stage, factor),
                        (row + box * slabs.rows) * slabs.rowBytes);
       Coord from =
@@ -285,30 +287,41 @@ private:
     }
   }
 
-  /// The main loop, for the part of the tile from (`row`, `column`). `issued` is
-  /// called when all its instructions are under way. Returns the runs of sums.
-  Vals multiply(const Job &job, Slot start, Val row, Val column, function_ref<void()> issued) {
-    int64_t blocks = layout.rowBlocks * layout.slabs[0].copies, perBlock = layout.accumulators / blocks;
-    Type element = kernel.traits.narrow == Narrow::Integer ? Type(e.getI32Type()) : e.getF32Type();
-    Vals initial(blocks, e.emit<LLVM::ZeroOp>(LLVM::LLVMStructType::getLiteral(e.getContext(), SmallVector<Type>(perBlock, element))));
+  /// The main loop, for the part of the tile from (`row`, `column`). `issued`
+  /// is called when all its instructions are under way. Returns the runs of
+  /// sums.
+  Vals multiply(const Job &job, Slot start, Val row, Val column,
+                function_ref<void()> issued) {
+    int64_t blocks = layout.rowBlocks * layout.slabs[0].copies,
+            perBlock = layout.accumulators / blocks;
+    Type element = kernel.traits.narrow == Narrow::Integer
+                       ? Type(e.getI32Type())
+                       : e.getF32Type();
+    Vals initial(blocks,
+                 e.emit<LLVM::ZeroOp>(LLVM::LLVMStructType::getLiteral(
+                     e.getContext(), SmallVector<Type>(perBlock, element))));
     if (job.resumes)
       for (auto [index, sum] : llvm::enumerate(Relay(gpu, layout).begin(job))) {
         auto [block, place] = std::ldiv(int64_t(index), perBlock);
-        initial[block] = e.emit<LLVM::InsertValueOp>(initial[block], sum, place);
+        initial[block] =
+            e.emit<LLVM::InsertValueOp>(initial[block], sum, place);
       }
-    Vals sums = kernel.traits.narrow == Narrow::Float ? multiplyStepwise(job, start, row, column, initial, issued)
-                                                     : multiplyInPlace(job, start, row, column, initial, issued);
-    // An instruction has the rhs's siblings side by side; a fragment has them apart.
+    Vals sums = kernel.traits.narrow == Narrow::Float
+                    ? multiplyStepwise(job, start, row, column, initial, issued)
+                    : multiplyInPlace(job, start, row, column, initial, issued);
+    // An instruction has the rhs's siblings side by side; a fragment has them
+    // apart.
     Vals runs;
     for (int64_t first = 0; first < perBlock; first += layout.columns / 2)
       for (int64_t block = 0; block < blocks; ++block)
         for (int64_t i = 0; i < layout.columns / 2; i += 2)
-          runs.push_back(concat(ArrayRef(sums).slice(block * perBlock + first + i, 2)));
+          runs.push_back(
+              concat(ArrayRef(sums).slice(block * perBlock + first + i, 2)));
     return runs;
   }
 
-  /// The scalars of `blocks`, after a wait. That does not name them, so they are
-  /// pinned below it.
+  /// The scalars of `blocks`, after a wait. That does not name them, so they
+  /// are pinned below it.
   Vals unpack(ArrayRef<Val> blocks) {
     Vals sums;
     for (Val block : blocks)
@@ -317,7 +330,8 @@ private:
     return sums;
   }
 
-  Vals multiplyInPlace(const Job &job, Slot start, Val row, Val column, Vals blocks, function_ref<void()> issued) {
+  Vals multiplyInPlace(const Job &job, Slot start, Val row, Val column,
+                       Vals blocks, function_ref<void()> issued) {
     size_t count = blocks.size();
     blocks.append({start.stage, start.stage, start.phase});
     Vals done = e.loop(0, job.steps, 1, blocks, [&](Val step, Vals sums) {
@@ -340,7 +354,8 @@ private:
 
   /// fp8 instructions keep too few bits of a long sum, so each step starts from
   /// zero, and is added to the sums in f32.
-  Vals multiplyStepwise(const Job &job, Slot start, Val row, Val column, const Vals &blocks, function_ref<void()> issued) {
+  Vals multiplyStepwise(const Job &job, Slot start, Val row, Val column,
+                        const Vals &blocks, function_ref<void()> issued) {
     Vals initial(layout.accumulators, e.zero(e.getF32Type()));
     initial.append({start.stage, start.phase});
     Vals done = e.loop(0, job.steps, 1, initial, [&](Val, Vals sums) {
@@ -363,7 +378,8 @@ private:
 
   NVVM::WGMMATypes getInputType(unsigned factor) const {
     using enum NVVM::WGMMATypes;
-    return TypeSwitch<Type, NVVM::WGMMATypes>(kernel.factors[factor].access.getElement())
+    return TypeSwitch<Type, NVVM::WGMMATypes>(
+               kernel.factors[factor].access.getElement())
         .Case([](Float16Type) { return f16; })
         .Case([](BFloat16Type) { return bf16; })
         .Case([](Float8E4M3FNType) { return e4m3; })
@@ -372,23 +388,30 @@ private:
         .Default(tf32);
   }
 
-  void multiplyStage(Val stage, Val row, Val column, MutableArrayRef<Val> sums, bool adds) {
+  void multiplyStage(Val stage, Val row, Val column, MutableArrayRef<Val> sums,
+                     bool adds) {
     using namespace NVVM;
     constexpr int64_t kInstructions = 4;
-    auto shape = e.getAttr<MMAShapeAttr>(WgmmaLayout::kRows, layout.columns * layout.slabs[1].copies,
-                                         schedule.tile.k / kInstructions);
+    auto shape = e.getAttr<MMAShapeAttr>(
+        WgmmaLayout::kRows, layout.columns * layout.slabs[1].copies,
+        schedule.tile.k / kInstructions);
     Val lhs = describe(0, stage, row), rhs = describe(1, stage, column);
     WgmmaFenceAlignedOp::create(e);
     for (int64_t k = 0; k < kInstructions; ++k)
       for (auto [index, sum] : llvm::enumerate(sums)) {
         auto [copy, block] = std::ldiv(int64_t(index), layout.rowBlocks);
         sum = e.emit<WgmmaMmaAsyncOp>(
-            sum.getType(), sum, complete(0, lhs, k, copy * schedule.tile.m + block * WgmmaLayout::kRows),
+            sum.getType(), sum,
+            complete(0, lhs, k,
+                     copy * schedule.tile.m + block * WgmmaLayout::kRows),
             complete(1, rhs, k, 0), shape, getInputType(0), getInputType(1),
-            kernel.traits.narrow == Narrow::Integer ? WGMMATypes::s32 : WGMMATypes::f32,
-            adds || k ? WGMMAScaleOut::one : WGMMAScaleOut::zero, WGMMAScaleIn::one, WGMMAScaleIn::one,
+            kernel.traits.narrow == Narrow::Integer ? WGMMATypes::s32
+                                                    : WGMMATypes::f32,
+            adds || k ? WGMMAScaleOut::one : WGMMAScaleOut::zero,
+            WGMMAScaleIn::one, WGMMAScaleIn::one,
             kernel.traits.isKMajor(0) ? MMALayout::row : MMALayout::col,
-            kernel.traits.isKMajor(1) ? MMALayout::col : MMALayout::row, MMAIntOverflowAttr());
+            kernel.traits.isKMajor(1) ? MMALayout::col : MMALayout::row,
+            MMAIntOverflowAttr());
       }
     WgmmaGroupSyncAlignedOp::create(e);
   }

@@ -102,12 +102,12 @@ func.func @input_is_recomputed(%a: !m, %row: tensor<8xf16>) -> !m {
   return %s : !m
 }
 
-// CHECK-LABEL: @work_on_a_factor_stays_apart
-// CHECK: %[[X:.*]] = bmm.fused ins(%arg0)
+// CHECK-LABEL: @work_on_a_factor_becomes_a_prologue
+// CHECK-NEXT: bmm.fused product(%arg0, %arg0)
 // CHECK: math.exp
 // CHECK-NEXT: arith.negf
-// CHECK: bmm.fused product(%[[X]], %arg0)
-func.func @work_on_a_factor_stays_apart(%a: !m) -> !m {
+// CHECK-NOT: bmm.fused
+func.func @work_on_a_factor_becomes_a_prologue(%a: !m) -> !m {
   %e = bmm.pointwise(%a) : (!m) -> !m {
   ^bb0(%x: f16):
     %r = math.exp %x : f16

@@ -66,7 +66,7 @@ func.func @f(%a: tensor<512x512xf16>) {
 // -----
 
 func.func @f(%a: tensor<512x512xf32>) {
-  // expected-error @+1 {{wgmma takes f16 or bf16, or f32 with precision<tf32>}}
+  // expected-error @+1 {{wgmma takes 8-bit types, f16 or bf16, or f32 with precision<tf32>}}
   %0 = bmm.fused product(%a, %a)
       schedule #bmm.schedule<family = wgmma, tile = 128x128x64, stages = 4> maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
       : (tensor<512x512xf32>, tensor<512x512xf32>) -> tensor<512x512xf32> {
