@@ -92,6 +92,8 @@ Val Evaluator::evaluateConstant(arith::ConstantOp op) {
 
 Val Evaluator::evaluateConversion(Operation *op) {
   Type type = op->getResult(0).getType();
+  if (isa<arith::SIToFPOp>(op) && op->getOperand(0).getType().isInteger(8))
+    return widenInt8(kernel.target, operand(op, 0)).to(getHeldType(type));
   Val value = isa<arith::ExtFOp, arith::TruncFOp>(op)
                   ? operand(op, 0).to(getHeldType(type))
                   : cloneOnVectors(op);

@@ -46,7 +46,7 @@ Val FactorRun::get() const {
   if (isFp8(element))
     run = widenFp8(run, element);
   else if (element.isInteger())
-    run = run.to(sum);
+    run = widenInt8(kernel->target, run).to(sum);
   for (const Vals &pieces : llvm::drop_begin(terms))
     run = run.to(sum) + joinPieces(source, pieces, width).to(sum);
   return convertFloat(kernel->target, run, kernel->getFactorType());

@@ -107,6 +107,21 @@ Val bmm::widenFp8(Val bits, Type type) {
                 std::numeric_limits<double>::quiet_NaN());
 }
 
+Val bmm::widenInt8(const Target &target, Val bytes) {
+  Emitter &e = bytes.emitter();
+  if (!target.isGpu() || bytes.getWidth() % 4)
+    return e.emit<arith::SIToFPOp>(VectorType::get(bytes.getWidth(), e.getF32Type()), bytes);
+  // The conversion runs at an eighth of an addition's rate. So each byte, plus 128, becomes the
+  // last one of 2^23 instead.
+  Vals values;
+  for (int64_t first = 0; first < bytes.getWidth(); first += 4) {
+    Val word = e.emit<LLVM::BitcastOp>(e.getI32Type(), slice(bytes, first, 4)) ^ e.i32(int32_t(0x80808080));
+    for (int64_t i = 0; i < 4; ++i)
+      values.push_back(e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(), {word, e.i32(0x4b000000), e.i32(0x7440 + i)}));
+  }
+  return concat(values).bitcast(e.getF32Type()) - (0x1p23 + 128);
+}
+
 Val bmm::convertFloat(const Target &target, Val value, Type element) {
   Emitter &e = value.emitter();
   if (value.getElementType() == element)

@@ -43,6 +43,9 @@ void storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
 /// The f32 values of the i8 `bits` of an 8-bit float `type`.
 Val widenFp8(Val bits, Type type);
 
+/// The f32 values of signed bytes.
+Val widenInt8(const Target &target, Val bytes);
+
 /// Converts between float types, rounding to nearest.
 Val convertFloat(const Target &target, Val value, Type element);
 

@@ -188,9 +188,7 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
     chunks = ChunkLayout(traits, schedule.tile.n / schedule.workers.n,
                          /*spareRegisters=*/40, /*hasTma=*/false);
   sharedBytes = std::max({schedule.stages * stageBytes,
-                          mma ? threads / kWarpSize * chunks.bytesPerWarp
-                              : threads * schedule.tile.n / schedule.workers.n *
-                                    traits.getSumBytes(),
+                          mma ? threads / kWarpSize * chunks.bytesPerWarp : 0,
                           ExchangeLayout(traits, schedule).bytes});
 }
 

@@ -43,34 +43,6 @@ struct Share {
 
 } // namespace
 
-/// The same sums, with a warp's lanes side by side in a row. Where runs cannot
-/// be stored whole, lanes would otherwise write parts of sectors, which is
-/// slow.
-static Fragment spreadOverLanes(Gpu &gpu, const Fragment &fragment,
-                                const Share &rows, const Share &columns) {
-  int64_t width = kLanesAcross * columns.count;
-  Val down = gpu.lane / kLanesAcross,
-      across = gpu.lane % kLanesAcross * columns.run;
-  Val buffer = advance(gpu.shared, gpu.warp * (kLanesDown * width), rows.type);
-  Fragment spread{{Axis::N, 1, {}, fragment.layout.chunks}, {}};
-  for (int64_t first = 0; first < kLanesDown * width; first += kWarpSize)
-    spread.layout.runs.emplace_back(
-        rows.first - down * rows.run + first / width * rows.run,
-        columns.first - across + gpu.lane + first % width);
-  for (const Val *sum = fragment.sums.begin(); sum != fragment.sums.end();) {
-    for (int64_t j = 0; j < columns.count; j += columns.run)
-      store(advance(buffer, down * width + across + columns.getOffset(j),
-                    rows.type),
-            *sum++);
-    gpu.syncWarp();
-    for (int64_t first = 0; first < kLanesDown * width; first += kWarpSize)
-      spread.sums.push_back(load(advance(buffer, gpu.lane + first, rows.type),
-                                 VectorType::get(1, rows.type)));
-    gpu.syncWarp();
-  }
-  return spread;
-}
-
 void bmm::emitSimtKernel(Kernel &kernel) {
   const MNK &tile = kernel.schedule.tile, &workers = kernel.schedule.workers;
   TiledLayout layout(kernel.traits, kernel.schedule);
@@ -108,10 +80,6 @@ void bmm::emitSimtKernel(Kernel &kernel) {
       fragment.sums.push_back(concat(ArrayRef(sums).slice(i, columns.run)));
     if (kernel.schedule.cluster.k > 1)
       return finishInCluster(gpu, fragment, origin, layout.threads);
-    if (columns.count >= kLanesDown && !kernel.traits.hasFold() &&
-        kernel.outputs[0].isUnit(Axis::N) &&
-        kernel.outputs[0].access.getVector() < columns.run)
-      fragment = spreadOverLanes(gpu, fragment, rows, columns);
     Epilogue(kernel, fragment.layout, origin).run(fragment.sums);
   });
 }
