@@ -8,46 +8,46 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-FactorRun::FactorRun(Kernel &kernel, unsigned factor, const Coord &at,
-                     Axis axis, int64_t width, bool insideK)
-    : kernel(&kernel), factor(factor), width(width),
-      modifiers(kernel.modifiers.size()) {
-  Operand source = kernel.factors[factor];
-  for (int64_t term = 0; term < source.access.getTerms(); ++term) {
-    if (term)
-      source.base =
-          advance(source.base, source.termStride, source.getStoredType());
-    terms.push_back(loadPieces(kernel, source, at, axis, width, insideK));
-  }
+FactorReader::FactorReader(Kernel &kernel, unsigned factor, Axis axis, int64_t width)
+    : kernel(kernel), factor(factor), axis(axis), width(width) {
   if (!kernel.traits.hasPrologue)
     return;
   llvm::SmallBitVector used = getSourceArguments(
       kernel.op.getPrologue().front().getTerminator()->getOperand(factor));
-  for (auto [index, modifier] : llvm::enumerate(kernel.modifiers))
+  for (unsigned index : llvm::seq<unsigned>(kernel.modifiers.size()))
     if (used[kernel.factors.size() + index])
-      modifiers[index] = loadPieces(kernel, modifier, at, axis, width, insideK);
+      modifiers.push_back(index);
 }
 
-Val FactorRun::applyPrologue(Val run) const {
-  Vals arguments(kernel->factors.size(), run);
-  for (auto [modifier, pieces] : llvm::zip(kernel->modifiers, modifiers))
-    arguments.push_back(pieces.empty() ? Val()
-                                       : joinPieces(modifier, pieces, width));
-  return Evaluator(*kernel, kernel->op.getPrologue().front(), arguments, width)
-      .getYielded(factor);
+Vals FactorReader::load(const Coord &at, bool insideK) const {
+  Vals pieces;
+  Operand source = kernel.factors[factor];
+  for (int64_t term = 0; term < source.access.getTerms(); ++term) {
+    if (term)
+      source.base = advance(source.base, source.termStride, source.getStoredType());
+    pieces.append(loadPieces(kernel, source, at, axis, width, insideK));
+  }
+  for (unsigned index : modifiers)
+    pieces.append(loadPieces(kernel, kernel.modifiers[index], at, axis, width, insideK));
+  return pieces;
 }
 
-Val FactorRun::get() const {
-  const Operand &source = kernel->factors[factor];
-  Val run = joinPieces(source, terms[0], width);
-  if (kernel->traits.hasPrologue)
-    return applyPrologue(run);
-  Type element = source.access.getElement(), sum = kernel->getSumType();
+Val FactorReader::finish(ArrayRef<Val> pieces) const {
+  auto take = [&](const Operand &operand) { return takeRun(kernel, operand, axis, width, pieces); };
+  const Operand &source = kernel.factors[factor];
+  Val run = take(source);
+  if (kernel.traits.hasPrologue) {
+    Vals arguments(kernel.factors.size() + kernel.modifiers.size(), run);
+    for (unsigned index : modifiers)
+      arguments[kernel.factors.size() + index] = take(kernel.modifiers[index]);
+    return Evaluator(kernel, kernel.op.getPrologue().front(), arguments, width).getYielded(factor);
+  }
+  Type element = source.access.getElement(), sum = kernel.getSumType();
   if (isFp8(element))
     run = widenFp8(run, element);
   else if (element.isInteger())
-    run = widenInt8(kernel->target, run).to(sum);
-  for (const Vals &pieces : llvm::drop_begin(terms))
-    run = run.to(sum) + joinPieces(source, pieces, width).to(sum);
-  return convertFloat(kernel->target, run, kernel->getFactorType());
+    run = widenInt8(kernel.target, run).to(sum);
+  while (!pieces.empty())
+    run = run.to(sum) + take(source).to(sum);
+  return convertFloat(kernel.target, run, kernel.getFactorType());
 }

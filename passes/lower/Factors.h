@@ -12,23 +12,25 @@
 
 namespace mlir::bmm {
 
-/// A run of one factor. Its loads start when it is made.
-class FactorRun {
+/// Reads runs of `width` elements of one factor.
+class FactorReader {
 public:
-  FactorRun(Kernel &kernel, unsigned factor, const Coord &at, Axis axis,
-            int64_t width, bool insideK);
+  FactorReader(Kernel &kernel, unsigned factor, Axis axis, int64_t width);
 
-  /// The run, in the type that is multiplied.
-  Val get() const;
+  /// Starts the loads of the run from `at`: the pieces of each term, and of each modifier.
+  Vals load(const Coord &at, bool insideK) const;
+  /// The run of those `pieces`, in the type that is multiplied.
+  Val finish(ArrayRef<Val> pieces) const;
+
+  Val read(const Coord &at, bool insideK) const { return finish(load(at, insideK)); }
 
 private:
-  Val applyPrologue(Val run) const;
-
-  Kernel *kernel;
+  Kernel &kernel;
   unsigned factor;
+  Axis axis;
   int64_t width;
-  /// The pieces of each term, and of each modifier.
-  SmallVector<Vals, 1> terms, modifiers;
+  /// The modifiers that this factor's prologue reads.
+  SmallVector<unsigned> modifiers;
 };
 
 } // namespace mlir::bmm

@@ -19,13 +19,6 @@ int64_t bmm::getPieceWidth(const Kernel &kernel, const Operand &operand,
                                : width;
 }
 
-int64_t bmm::countPieces(const Kernel &kernel, const Operand &operand,
-                         Axis axis, int64_t width) {
-  return operand.follows(axis)
-             ? width / getPieceWidth(kernel, operand, axis, width)
-             : 1;
-}
-
 static Type getPieceType(const Operand &operand, int64_t width) {
   Type element = operand.getStoredType();
   return width == 1 ? element : VectorType::get(width, element);
@@ -59,6 +52,13 @@ Val bmm::joinPieces(const Operand &operand, ArrayRef<Val> pieces,
   bool repeated = pieces.size() == 1 && pieces[0].getWidth() == 1;
   Val run = repeated ? splat(pieces[0], width) : concat(pieces);
   return operand.access.getElement().isInteger(1) ? unequal(run, 0) : run;
+}
+
+Val bmm::takeRun(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width, ArrayRef<Val> &pieces) {
+  size_t count = operand.follows(axis) ? width / getPieceWidth(kernel, operand, axis, width) : 1;
+  Val run = joinPieces(operand, pieces.take_front(count), width);
+  pieces = pieces.drop_front(count);
+  return run;
 }
 
 void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,

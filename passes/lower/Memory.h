@@ -23,12 +23,11 @@ int64_t getPieceWidth(const Kernel &kernel, const Operand &operand, Axis axis,
 Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                 Axis axis, int64_t width, bool insideK = true);
 
-/// The pieces that `loadPieces` gives.
-int64_t countPieces(const Kernel &kernel, const Operand &operand, Axis axis,
-                    int64_t width);
-
 /// The run that `pieces` make up, in the operand's element type.
 Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
+
+/// Joins the first of `pieces`, as many as `loadPieces` gave for one run, and drops them.
+Val takeRun(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width, ArrayRef<Val> &pieces);
 
 inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
                    Axis axis, int64_t width, bool insideK = true) {

@@ -158,11 +158,11 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
                   source.vector == 1 && columns <= 256 &&
                   rows * columns >= 8 * threads;
     int64_t width = std::clamp<int64_t>(
-        rows * columns / threads, 1,
+        llvm::bit_floor(uint64_t(rows * columns / threads)), 1,
         std::min(skewed ? 8 : source.vector,
                  16 / std::min(bytes, mma ? source.bytes : bytes)));
-    tiles[factor] = {kMajor, skewed, rows, columns, bytes, columns * bytes + 16,
-                     width};
+    bool early = source.converted && width * source.bytes >= 8;
+    tiles[factor] = {kMajor, skewed, early, rows, columns, bytes, columns * bytes + 16, width};
   }
   stageBytes = tiles[0].getBytes() + tiles[1].getBytes();
 
@@ -173,7 +173,7 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
   for (unsigned factor : {0, 1})
     if (traits.factors[factor].converted)
       registers +=
-          32 + tiles[factor].rows * tiles[factor].columns / threads / 2;
+          32 + tiles[factor].rows * tiles[factor].columns / threads * traits.factors[factor].bytes / 2;
     else if (traits.factors[factor].half && !tiles[factor].skewed &&
              (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
@@ -205,7 +205,7 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
 }
 
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
-    : elements(schedule.tile.n / schedule.workers.n), run(1),
+    : elements(schedule.tile.n / (schedule.workers.n * schedule.cluster.n)), run(1),
       warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)) {
   threads = schedule.workers.volume();
   for (const OperandTraits &operand :

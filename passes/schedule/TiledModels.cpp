@@ -17,10 +17,9 @@ protected:
       return "only wgmma has pingpong, and clusters that share operands";
     if (schedule.stages < 2 || schedule.stages > 8)
       return "the number of stages must be from 2 to 8";
-    if (workers.k != 1 || !llvm::isPowerOf2_64(tile.volume()) ||
+    if (workers.k != 1 || !llvm::isPowerOf2_64(tile.k) ||
         !llvm::isPowerOf2_64(workers.volume()) || tile.k > 128)
-      return "tile and workers must be powers of two, with a K of at most 128 "
-             "and of 1";
+      return "workers must be powers of two with a K of 1, and the tile's K one of at most 128";
     if (Objection objection = checkShape(schedule))
       return objection;
     TiledLayout layout(work.traits, schedule);
@@ -47,13 +46,13 @@ protected:
     // For each instruction of a warp.
     constexpr double kCopyClocks = 5.7, kTransposeClocks = 3.14,
                      kSkewClocks = 27.7, kRegisterClocks = 7.83,
-                     kGatherClocks = 30;
+                     kGatherClocks = 30, kPrologueClocks = 0.33;
     double clocks = 0;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
       double elements = double(tile.rows * tile.columns) / kWarpSize;
       if (factor.converted)
-        clocks += elements * double(work.prologueOps) / 3;
+        clocks += elements * double(work.prologueOps) * kPrologueClocks;
       clocks +=
           !factor.unit ? elements * kGatherClocks
           : tile.kMajor != work.traits.isKMajor(index)
@@ -73,7 +72,7 @@ protected:
     constexpr double kLaunch = 0.643, kRelay = 4.17, kLoadLatency = 1050,
                      kStepClocks = 33.8, kTileClocks = 384;
     constexpr double kFewWarpsCost = 0.569, kLoneLoadCost = 0.394,
-                     kStreamKCost = 1.08;
+                     kStreamKCost = 1.08, kConvertLead = 1.2;
     constexpr double kSumClocks = 27, kScalarClocks = 2.39,
                      kHiddenShare = 0.457, kBlockClocks = 425;
     const MNK &tile = schedule.tile;
@@ -106,8 +105,7 @@ protected:
                       finish * warps * (1 - kHiddenShare) + kBlockClocks);
       double alone =
           steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
-                           kLoadLatency /
-                               double(converts ? 1 : schedule.stages - 1)) +
+                           kLoadLatency / (converts ? kConvertLead : double(schedule.stages - 1))) +
           finish + kTileClocks;
       return overlap(busy, alone);
     };
@@ -152,8 +150,8 @@ class MmaModel : public TiledModel {
 
   Objection checkShape(const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (tile.m % (16 * workers.m) || tile.n % (16 * workers.n) || tile.k % 16)
-      return "an mma tile is a multiple of 16x16x16 for each warp";
+    if (!llvm::isPowerOf2_64(tile.volume()) || tile.m % (16 * workers.m) || tile.n % (16 * workers.n) || tile.k % 16)
+      return "an mma tile is a power of two, and at least 16x16x16 for each warp";
     return std::nullopt;
   }
 
@@ -171,10 +169,11 @@ class MmaModel : public TiledModel {
                   {kMma, {64, 32, 64}, {4, 1}, 4},
                   {kMma, {64, 64, 32}, {2, 2}, 3},
                   {kMma, {64, 64, 64}, {2, 2}, 3},
-
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
+{kMma, {128, 64, 32}, {4, 1}, 3},
+{kMma, {256, 64, 32}, {8, 1}, 3},
                   {kMma, {128, 128, 32}, {2, 4}, 4},
                   {kMma, {128, 256, 32}, {2, 4}, 3}},
                  yield);
@@ -205,9 +204,8 @@ class SimtModel : public TiledModel {
 
   Objection checkShape(const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (workers.m < 4 || workers.n < 8 || tile.m < 2 * workers.m ||
-        tile.n < 2 * workers.n || tile.k < 8)
-      return "simt needs at least 4x8 workers, 2x2 sums for each, and a K of 8";
+    if (workers.m < 4 || workers.n < 8 || tile.m % (2 * workers.m) || tile.n % (2 * workers.n) || tile.k < 8)
+      return "simt needs at least 4x8 workers, a multiple of 2x2 sums for each, and a K of 8";
     return std::nullopt;
   }
 
@@ -223,7 +221,11 @@ class SimtModel : public TiledModel {
                   {kSimt, {64, 64, 16}, {8, 16}, 3},
                   {kSimt, {64, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 64, 16}, {16, 8}, 3},
-
+                  {kSimt, {48, 64, 16}, {8, 16}, 3},
+                  {kSimt, {96, 64, 16}, {8, 16}, 3},
+                  {kSimt, {96, 96, 16}, {8, 16}, 3},
+                  {kSimt, {96, 128, 16}, {8, 16}, 3},
+                  {kSimt, {128, 96, 16}, {16, 8}, 3},
                   {kSimt, {128, 128, 32}, {16, 16}, 3},
                   {kSimt, {128, 128, 16}, {8, 16}, 3},
                   {kSimt, {128, 128, 16}, {16, 16}, 3},

@@ -25,6 +25,8 @@ SIMT = [
     "tile = 128x128x8, workers = 16x16x1, stages = 3",
     "tile = 16x32x16, workers = 8x16x1, stages = 2, split = 4",
     "tile = 64x64x16, workers = 8x16x1, stages = 3, swap = true, repack = both",
+    "tile = 48x96x16, workers = 8x16x1, stages = 3",
+    "tile = 96x64x8, workers = 8x16x1, stages = 2, repack = both",
     "tile = 64x128x16, workers = 8x16x1, stages = 3, stream_k = true",
 ]
 STREAM = [

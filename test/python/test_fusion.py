@@ -81,3 +81,12 @@ def test_row_ops_are_one_kernel(device, shape, dtype, counted):
     result = bmm_jit.compile(softmax(shape, NAMES[dtype]))(x)
     torch.testing.assert_close(result, x.double().softmax(-1).to(dtype), equal_nan=True)
     assert counted()["generated_calls"] == 2
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("length", [100, 5000, 20001])
+def test_a_cluster_shares_a_row(length):
+    x = torch.randn(301, length, device="cuda")
+    fields = "family = row, tile = 2x6144x1, workers = 2x128x1, cluster = 1x3x1"
+    result = bmm_jit.compile(softmax(x.shape, "f32"), schedule=f"#bmm.schedule<{fields}>")(x)
+    torch.testing.assert_close(result, x.double().softmax(-1).float())

@@ -48,6 +48,7 @@ PORTABLE = [
     pytest.param("mma", MMA[0], bf16, marks=pytest.mark.gpu),
     pytest.param("mma", MMA[0] + ", cluster = 1x1x2", bf16, marks=pytest.mark.hopper),
     pytest.param("simt", SIMT[2] + ", cluster = 1x1x4", f32, marks=pytest.mark.hopper),
+    pytest.param("simt", SIMT[3] + ", cluster = 1x1x3", f32, marks=pytest.mark.hopper),
     *(pytest.param("simt", SIMT[2], dtype, marks=pytest.mark.gpu) for dtype in (bf16, f64)),
     *(pytest.param("stream", STREAM[2], dtype, marks=pytest.mark.gpu) for dtype in (f16, f64)),
     *(("cpu", fields, f32) for fields in CPU),

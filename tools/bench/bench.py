@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import cases
+import fusion_cases
 import timing
 import torch
 from tqdm import tqdm
@@ -36,7 +37,7 @@ def build(contender: str, function: Callable[..., Any], matmul: str) -> Callable
 def measure(case: cases.Case, contenders: list[str], device: str, matmul: str) -> Row:
     torch.compiler.reset()
     sets = timing.draw_sets(lambda: case.draw(device))
-    exact = case.function(*(x.double() if x.is_floating_point() else x for x in sets[0]))
+    exact = case.expect(sets[0])
     row: Row = {
         "case": case.name,
         "dtype": str(case.dtype).removeprefix("torch."),
@@ -113,6 +114,7 @@ def main() -> None:
     default = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=("cuda", "cpu"), default=default)
     parser.add_argument("--only", default="", help="a regular expression on the cases' names")
+    parser.add_argument("--fusions", action="store_true", help="the cases of fusion_cases.py")
     parser.add_argument("--inductor", action="store_true", help="time Inductor too")
     parser.add_argument("--max-autotune", action="store_true", help="and Inductor when tuned")
     parser.add_argument("--matmul", choices=("generated", "auto", "cublas"), default="generated")
@@ -123,7 +125,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no CUDA GPU")
-    listed = cases.GPU if args.device == "cuda" else cases.CPU
+    listed = fusion_cases.CASES if args.fusions else cases.GPU if args.device == "cuda" else cases.CPU
     chosen = [case for case in listed if re.search(args.only, case.name)]
     if not chosen and not args.replot:
         parser.error(f"no case matches {args.only!r}")

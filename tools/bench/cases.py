@@ -1,7 +1,8 @@
 """The workloads, as plain PyTorch. Sizes are batch x M x N x K."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import torch
 import torch.nn.functional as F
@@ -18,12 +19,21 @@ class Case:
     dtype: torch.dtype
     flops: int
     depth: int  # The second operand is scaled by depth**-0.5, so that results stay near 1.
+    narrow: tuple[torch.dtype, ...] = ()  # The types of the first operands, where they differ.
+    formula: Callable[..., torch.Tensor] | None = None  # For f64, if `function` does not take it.
 
     def draw(self, device: str) -> list[torch.Tensor]:
         tensors = [torch.randn(shape, device=device) for shape in self.shapes]
         if len(tensors) > 1:
             tensors[1] *= self.depth**-0.5
-        return [tensor.to(self.dtype) for tensor in tensors]
+        dtypes = chain(self.narrow, repeat(self.dtype))
+        return [
+            (tensor if dtype.is_floating_point else (30 * tensor).clamp(-127, 127)).to(dtype)
+            for tensor, dtype in zip(tensors, dtypes, strict=False)
+        ]
+
+    def expect(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        return (self.formula or self.function)(*(x.double() for x in tensors))
 
 
 def nn(group: str, b: int, m: int, n: int, k: int, dtype: torch.dtype) -> Case:

@@ -3,16 +3,20 @@
 import argparse
 import multiprocessing
 import os
+import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import torch
 from sweep import DTYPES, Problem
 
 import bmm_jit
+from bmm_jit import _ir
 
 WIDTHS = (128, 256, 384, 512, 768, 1152, 1536, 2304, 3456, 4608, 6912, 13824)
 LONG_K = [Problem(1, m, n, 65536, "f16", "nn") for m in (128, 256) for n in WIDTHS]
@@ -41,6 +45,23 @@ def prepare(problems: list[Problem], device: str) -> tuple[list[float], int]:
     return seconds, bmm_jit.stats()["compiles"]
 
 
+def time_fusion(ops: int) -> float:
+    """The seconds that bmm-opt takes to read, fuse and print a chain of layers of `ops` ops."""
+    f = _ir.Function()
+    x, w, bias = (f.argument(shape, "f32") for shape in [(64, 64), (64, 64), (64,)])
+    for _ in range(ops // 5):
+        y = f.pointwise([f.matmul(x, w, "f32"), bias], x.shape, lambda _, v: v[0] + v[1])
+        gate = f.pointwise([y], x.shape, lambda _, v: v[0].apply("math.tanh"))
+        y = f.pointwise([y, gate], x.shape, lambda _, v: v[0] * v[1])
+        x = f.pointwise([x, y], x.shape, lambda _, v: v[0] + v[1])
+    text = f.finish([x])
+    path = os.pathsep.join([str(Path(__file__).parents[2] / "build/bin"), os.environ["PATH"]])
+    command = [shutil.which("bmm-opt", path=path) or "bmm-opt", "--bmm-fuse"]
+    start = time.perf_counter()
+    subprocess.run(command, input=text, text=True, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
 def in_new_process(
     function: Callable[..., tuple[list[float], int]], *arguments: object
 ) -> tuple[list[float], int]:
@@ -65,6 +86,8 @@ def main() -> None:
         print(
             f"{len(LONG_K)} shapes with K = 65536, cold: {sum(seconds):.2f} s; {compiles} compiles"
         )
+    for ops in (1000, 10_000, 100_000):
+        print(f"fusing {ops} ops: {time_fusion(ops):.2f} s")
 
 
 if __name__ == "__main__":

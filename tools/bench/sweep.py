@@ -132,13 +132,17 @@ class Race:
 
     def run(self) -> dict[str, Any]:
         programs, sets = list(self.programs), self.sets
-        expected = programs[0](*sets[0]).float()
+        expected, best = programs[0](*sets[0]).float(), math.inf
         for candidate, program in zip(self.candidates, programs, strict=True):
             if not (program(*sets[0]) - expected).norm() <= 1e-2 * expected.norm():
                 raise RuntimeError(f"{self.problem}: {candidate['schedule']} gives another result")
-            calls = timing.count_calls(candidate["estimate_us"], sets, budget_us=300)
-            timer = timing.make_timer(program, sets, calls)
-            candidate["us"] = min(timer(), timer())
+            # One call shows that a candidate has no chance.
+            candidate["us"] = min(timing.wall_us(program, sets, 1) for _ in range(2))
+            if candidate["us"] < 2 * best + 100:
+                calls = timing.count_calls(candidate["estimate_us"], sets, budget_us=300)
+                timer = timing.make_timer(program, sets, calls)
+                candidate["us"] = min(timer(), timer())
+            best = min(best, candidate["us"])
         torch.cuda.empty_cache()
         return {
             "problem": str(self.problem),

@@ -10,6 +10,8 @@
 #include "passes/lower/gpu/ClusterSum.h"
 #include "passes/lower/gpu/Pipeline.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -19,7 +21,7 @@ namespace {
 /// The `count` rows, or columns, of a tile that one thread owns.
 struct Share {
   Share(Val warp, Val lane, int64_t lanes, int64_t count, Type type)
-      : type(type), count(count), run(std::min(count, 16 / getByteWidth(type))),
+      : type(type), count(count), run(std::gcd(count, 16 / getByteWidth(type))),
         pitch(lanes * run), first(warp * (lanes * count) + lane * run) {}
 
   /// How far the `i`th lies from the first.

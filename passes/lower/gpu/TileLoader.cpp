@@ -33,11 +33,13 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
     width = 1;
 
   // Adjacent threads take adjacent vectors of a row in memory.
-  int64_t elements = tile.rows * tile.columns;
+  int64_t elements = tile.rows * tile.columns, count = elements / width;
   int64_t perRow = (alongK ? depth : elements / depth) / width;
   auto getPiece = [&](Val thread, int64_t first) {
-    Val row = thread / perRow + first / perRow;
-    Val column = (thread % perRow + first % perRow) * width;
+    // Where the threads cover whole rows, pieces lie at constant distances. Threads that are left over repeat the first pieces.
+    if (layout.threads % perRow || first + layout.threads > count)
+      thread = (thread + std::exchange(first, 0)) % count;
+    Val row = thread / perRow + first / perRow, column = thread % perRow * width;
     Piece piece{alongK ? row : column, alongK ? column : row};
     Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
     if (!tile.skewed)
@@ -56,8 +58,8 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
   int64_t down = perRow < 8 ? kWarpSize / perRow : 1;
   Val settler =
       gpu.warp * kWarpSize + gpu.lane % down * perRow + gpu.lane / down;
-  for (int64_t first = 0; first < elements / width; first += layout.threads) {
-    pieces.push_back(getPiece(gpu.thread % (elements / width), first));
+  for (int64_t first = 0; first < count; first += layout.threads) {
+    pieces.push_back(getPiece(gpu.thread, first));
     if (tile.skewed)
       settled.push_back(getPiece(settler, first));
   }
@@ -94,7 +96,12 @@ void TileLoader::fetchSkewed(const Piece &piece, Val from, Val left,
   });
 }
 
-void TileLoader::fetch(Val step, Val wanted, SharedTile to) {
+FactorReader TileLoader::getReader() const {
+  return {gpu.kernel, index, alongK ? Axis::K : getFreeAxis(index), width};
+}
+
+Vals TileLoader::fetch(Val step, Val wanted, SharedTile to) {
+  Vals fetched;
   Val k = step.to(remaining.getType()) * depth;
   Val left = select(wanted, remaining - k, 0);
   Val shift = k * along(factor.strides, Axis::K);
@@ -104,31 +111,33 @@ void TileLoader::fetch(Val step, Val wanted, SharedTile to) {
     Val from =
         advance(factor.base, piece.offset + shift, factor.getStoredType());
     int64_t bytes = width * tile.elementBytes;
-    if (tile.skewed)
+    if (tile.skewed) {
       fetchSkewed(piece, from, left, to);
-    else if (async)
-      copy(to.at(piece.free, piece.k), from, bytes,
-           select(inside, e.i32(bytes), 0));
-    else // A step that is not wanted reads the first again, from the cache.
-      fetched.emplace_back(
-          FactorRun(gpu.kernel, index,
-                    origin.moved(free, piece.free)
-                        .moved(Axis::K, select(wanted, k, 0) + piece.k),
-                    alongK ? Axis::K : free, width, /*insideK=*/false),
-          inside);
+    } else if (async) {
+      copy(to.at(piece.free, piece.k), from, bytes, select(inside, e.i32(bytes), 0));
+    } else {
+      // A step that is not wanted reads the first again, from the cache.
+      Coord at = origin.moved(free, piece.free).moved(Axis::K, select(wanted, k, 0) + piece.k);
+      fetched.push_back(inside);
+      fetched.append(getReader().load(at, /*insideK=*/false));
+    }
   }
+  return fetched;
 }
 
-void TileLoader::deliver(SharedTile to) {
+void TileLoader::deliver(ArrayRef<Val> fetched, SharedTile to) {
+  if (fetched.empty())
+    return;
   int64_t unit = std::min(width, 16 / tile.elementBytes);
-  for (auto [piece, loaded] : llvm::zip(pieces, fetched)) {
-    Val vector = loaded.first.get().to(element);
-    vector = select(loaded.second, vector, e.zero(vector.getType()));
+  size_t each = fetched.size() / pieces.size();
+  for (auto [number, piece] : llvm::enumerate(pieces)) {
+    ArrayRef<Val> own = fetched.slice(number * each, each);
+    Val vector = getReader().finish(own.drop_front()).to(element);
+    vector = select(own.front(), vector, e.zero(vector.getType()));
     for (int64_t i = 0; i < width; i += alongK == tile.kMajor ? unit : 1)
       store(to.moved(piece.free, piece.k).at(alongK ? 0 : i, alongK ? i : 0),
             alongK == tile.kMajor ? slice(vector, i, unit) : vector[i]);
   }
-  fetched.clear();
 }
 
 void TileLoader::settle(SharedTile landed) {

@@ -35,10 +35,9 @@ public:
 
   bool isAsync() const { return async; }
 
-  /// Starts to move the tile of `step`; `deliver` stores what went to
-  /// registers.
-  void fetch(Val step, Val wanted, SharedTile to);
-  void deliver(SharedTile to);
+  /// Starts to move the tile of `step`. What goes to registers is returned, for `deliver`.
+  Vals fetch(Val step, Val wanted, SharedTile to);
+  void deliver(ArrayRef<Val> fetched, SharedTile to);
   /// Finishes a tile whose copies by this thread have landed.
   void settle(SharedTile landed);
 
@@ -50,6 +49,7 @@ private:
     Val skew;
   };
 
+  FactorReader getReader() const;
   void copy(Val to, Val from, int64_t bytes, Val validBytes);
   /// Whether the row of a skewed piece lies inside M or N, if rows go by those.
   Val isInside(const Piece &piece);
@@ -68,9 +68,7 @@ private:
   Val remaining, remainingFree;
   /// Those that this thread loads, and those that it shifts into place.
   SmallVector<Piece> pieces, settled;
-  /// Between `fetch` and `deliver`: each piece, and whether it lies inside K.
-  SmallVector<std::pair<FactorRun, Val>, 0> fetched;
-};
+  };
 
 } // namespace mlir::bmm
 
