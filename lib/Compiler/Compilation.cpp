@@ -29,6 +29,8 @@ Error Options::set(StringRef name, StringRef value) {
       return fail(BMM_INVALID_PROGRAM, "{0}, not '{1}'", kMatmulHint, value);
   } else if (bool *flag = StringSwitch<bool *>(name)
                               .Case("autotune", &autotune)
+                              .Case("bucket_rows", &bucketRows)
+                              .Case("split_k", &splitK)
                               .Case("exact_rounding", &exactRounding)
                               .Case("split_precision", &splitPrecision)
                               .Default(nullptr)) {
@@ -38,9 +40,9 @@ Error Options::set(StringRef name, StringRef value) {
     *flag = value == "true";
   } else {
     return fail(BMM_INVALID_PROGRAM,
-                "unknown option '{0}'; the options are autotune, entry, "
-                "exact_rounding, "
-                "matmul, schedule, split_precision and target",
+                "unknown option '{0}'; the options are autotune, bucket_rows, "
+                "entry, exact_rounding, matmul, schedule, split_k, "
+                "split_precision and target",
                 name);
   }
   return Error::success();
@@ -201,6 +203,44 @@ LogicalResult Compilation::imposeSchedule() {
   return success();
 }
 
+/// Few rows cost little more than reading the other factor, so their buckets
+/// are wide. Those of many rows end at 2 and 3 times each power of two.
+static int64_t getBucket(int64_t rows) {
+  constexpr int64_t kFewRows[] = {1, 16, 64, 128, 256, 512};
+  const int64_t *few = llvm::lower_bound(kFewRows, rows);
+  if (few != std::end(kFewRows))
+    return *few;
+  return int64_t(llvm::alignTo(rows, llvm::PowerOf2Ceil(rows) / 4));
+}
+
+/// Chooses again for the ops that `bucketRows` or `splitK` bear on.
+void Compilation::narrowSchedules(ArrayRef<FusedOp> ops) {
+  const Options &options = source.options;
+  ShapeAnalysis shapes(function);
+  if ((!options.bucketRows && options.splitK) || failed(shapes.run()))
+    return;
+  Target target = Target::get(
+      unit->getModule()->getAttrOfType<TargetAttr>(BMMDialect::kTarget));
+  for (FusedOp op : ops) {
+    Problem problem = Problem::get(op, shapes), nominal = problem;
+    AffineExpr &rows = nominal.sizes[nominal.getBatchRank()];
+    if (auto count = getConstant(rows); count && options.bucketRows)
+      rows = getAffineConstantExpr(getBucket(*count), op.getContext());
+    bool maySplit = options.splitK || problem.factors.size() < 2;
+    Scheduler scheduler(problem, op.getBody(), target);
+    for (const Candidate &candidate :
+         Scheduler(nominal, op.getBody(), target).rank(matmul)) {
+      const Schedule &schedule = candidate.schedule;
+      bool splits = schedule.split > 1 || schedule.cluster.k > 1 ||
+                    schedule.streamK || schedule.family == Family::Cublas;
+      if ((maySplit || !splits) && !scheduler.check(schedule)) {
+        op.setScheduleAttr(ScheduleAttr::get(op.getContext(), schedule));
+        break;
+      }
+    }
+  }
+}
+
 void Compilation::dumpStage(StringRef stage) {
   if (getEnvironment("BMM_DUMP_DIR").empty())
     return;
@@ -236,11 +276,13 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
         pm.addPass(createSchedulePass({"", stringifyMatmul(matmul).str()}));
       }))
     return error;
-  if (source.options.autotune && device)
-    autotune(llvm::filter_to_vector(
-                 function.getOps<FusedOp>(),
-                 [&](FusedOp op) { return !llvm::is_contained(given, op); }),
-             matmul, *device);
+  auto open =
+      llvm::filter_to_vector(function.getOps<FusedOp>(), [&](FusedOp op) {
+        return !llvm::is_contained(given, op);
+      });
+  narrowSchedules(open);
+  if (source.options.autotune && source.options.splitK && device)
+    autotune(open, matmul, *device);
   if (!device && callsLibrary())
     return fail(BMM_INVALID_PROGRAM,
                 "a cublas schedule needs the JIT; code that is written "

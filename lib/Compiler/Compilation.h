@@ -24,6 +24,10 @@ struct Options {
   bool splitPrecision = false;
   /// Times the best few schedules on the GPU, and keeps the fastest.
   bool autotune = false;
+  /// Schedules for M rounded up, so that many sizes share few kernels.
+  bool bucketRows = false;
+  /// Allows several blocks to share the sum of a product.
+  bool splitK = true;
   /// By default BMM_MATMUL, or else auto. Ahead of time, kernels are generated.
   std::optional<mlir::bmm::Matmul> matmul;
 
@@ -67,6 +71,7 @@ private:
   mlir::LogicalResult selectFunction();
   mlir::LogicalResult checkSupported();
   mlir::LogicalResult imposeSchedule();
+  void narrowSchedules(llvm::ArrayRef<mlir::bmm::FusedOp> ops);
   void dumpStage(llvm::StringRef stage);
 
   std::unique_ptr<Unit> unit;
