@@ -142,7 +142,8 @@ BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
 BMM_API void bmmSystemDescribe(BmmStringCallback receive, void *context);
 
 /** Reports, as JSON, the disk cache's "folder", whether it is "usable", its
- * "entries", their "bytes", and their "limit". Needs the compiler. */
+ * "entries", their "bytes", their "limit", and the "build" of the compiler that
+ * is part of each key. Needs the compiler. */
 BMM_API void bmmCacheDescribe(BmmStringCallback receive, void *context);
 
 /** Removes the least recently used entries of the disk cache until the rest

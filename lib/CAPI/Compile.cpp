@@ -2,6 +2,7 @@
 
 #include "lib/CAPI/Handles.h"
 #include "lib/Cache/DiskCache.h"
+#include "lib/Cache/KernelCache.h"
 #include "lib/Compiler/Assembler.h"
 #include "lib/Compiler/Jit.h"
 #include "lib/Runtime/Artifact.h"
@@ -37,7 +38,8 @@ void bmmCacheDescribe(BmmStringCallback receive, void *context) {
                     {"usable", cache.isUsable()},
                     {"entries", usage.entries},
                     {"bytes", usage.bytes},
-                    {"limit", DiskCache::getDefaultLimit()}},
+                    {"limit", DiskCache::getDefaultLimit()},
+                    {"build", KernelCache::getKey({})}},
        receive, context);
 }
 
