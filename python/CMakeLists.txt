@@ -28,7 +28,8 @@ set(metadata ${CMAKE_CURRENT_BINARY_DIR}/bmm_jit.dist-info)
 file(WRITE ${metadata}/METADATA
   "Metadata-Version: 2.1\nName: bmm-jit\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE ${metadata}/entry_points.txt
-  "[torch_dynamo_backends]\nbmm = bmm_jit.torch:backend\n")
+  "[torch_dynamo_backends]\nbmm = bmm_jit.torch:backend\n"
+  "bmm_inductor = bmm_jit.torch:inductor_backend\n")
 
 # A wheel takes this component alone, and the Python files from the sources.
 set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)

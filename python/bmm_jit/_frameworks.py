@@ -55,8 +55,12 @@ class Framework:
 class Torch(Framework):
     module_name = "torch"
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._new_empty = self.module.Tensor.new_empty
+
     def empty(self, like: Any, shape: list[int], code: int, bits: int) -> Any:
-        return self.module.empty(shape, dtype=self.dtype(code, bits), device=like.device)
+        return self._new_empty(like, shape, dtype=self.dtype(code, bits))
 
 
 class CuPy(Framework):

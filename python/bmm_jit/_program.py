@@ -51,10 +51,12 @@ def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object
 
     Options:
         autotune: on a GPU, time the best few schedules, and keep the fastest.
+        bucket_rows: schedule for M rounded up, so that many sizes share few kernels.
         entry: the function to compile; by default the only public one, or `main`.
         exact_rounding: round after every 16-bit op, as eager PyTorch does.
         matmul: `auto`, `generated` or `cublas`: who runs products on a GPU.
         schedule: a `#bmm.schedule<...>` to use for every product.
+        split_k: False keeps each sum of a product within one block.
         split_precision: allow f32 factors to be rounded to the sum of two bf16 values.
         target: `cpu`, `sm_90a` or `sm_NN`; by default that of the arguments' device.
     """

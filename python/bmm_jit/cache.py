@@ -19,6 +19,8 @@ class Info:
     bytes: int
     limit: int
     """The most bytes that are kept: $BMM_CACHE_SIZE, or else 256 MiB."""
+    build: str
+    """A hash of the compiler. Other builds' entries are never read."""
 
 
 def info() -> Info:

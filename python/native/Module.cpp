@@ -118,9 +118,11 @@ static void *getStream(nb::handle tensor, DLDevice device,
   return stream;
 }
 
-/// Takes results and workspace from the framework's own allocator.
+/// Takes results and workspace from the framework's own allocator. If there are
+/// `makers`, each returns the tensor whose memory takes one result.
 static nb::list run(const Program &program, const nb::tuple &arguments,
-                    nb::handle framework) {
+                    nb::handle framework, const nb::tuple &makers) {
+  static const nb::handle empty = nb::str("empty").release();
   Views inputs(arguments, framework), outputs(framework);
   nb::handle first = arguments.empty() ? nb::none() : nb::handle(arguments[0]);
   void *stream = arguments.empty()
@@ -130,11 +132,16 @@ static nb::list run(const Program &program, const nb::tuple &arguments,
   nb::object workspace;
   auto allocate = [&](const bmm::Request &request) {
     nb::gil_scoped_acquire lock;
-    nb::list sizes;
-    for (int32_t dim = 0; dim < request.ndim; ++dim)
-      sizes.append(request.shape[dim]);
-    nb::object tensor = framework.attr("empty")(
-        first, sizes, request.dtype.code, request.dtype.bits);
+    nb::object tensor;
+    if (size_t(request.index) < makers.size()) {
+      tensor = makers[request.index]();
+    } else {
+      nb::list sizes;
+      for (int32_t dim = 0; dim < request.ndim; ++dim)
+        sizes.append(request.shape[dim]);
+      tensor = framework.attr(empty)(first, sizes, request.dtype.code,
+                                     request.dtype.bits);
+    }
     if (request.index == BMM_WORKSPACE)
       workspace = tensor;
     else
@@ -155,6 +162,32 @@ static auto inspect(const Program &program, const nb::tuple &arguments,
   Views inputs(arguments, framework);
   nb::gil_scoped_release unlock;
   return (program.*Member)(inputs.tensors);
+}
+
+/// A tensor with no data: its shape and strides, DLPack's type code and bits,
+/// and its distance in bytes from an aligned address.
+using TensorLayout = std::tuple<std::vector<int64_t>, std::vector<int64_t>,
+                                uint8_t, uint8_t, uint64_t>;
+
+/// Like `inspect`, before the tensors exist.
+template <auto Member>
+static auto inspectLayouts(const Program &program,
+                           std::vector<TensorLayout> layouts,
+                           std::optional<int> gpu) {
+  Program::Arguments arguments;
+  for (auto &[shape, strides, code, bits, offset] : layouts) {
+    if (shape.size() != strides.size())
+      throw nb::value_error("a layout has one stride for each size");
+    arguments.push_back({nullptr,
+                         {gpu ? kDLCUDA : kDLCPU, gpu.value_or(0)},
+                         int32_t(shape.size()),
+                         {code, bits, 1},
+                         shape.data(),
+                         strides.data(),
+                         offset});
+  }
+  nb::gil_scoped_release unlock;
+  return (program.*Member)(arguments);
 }
 
 /// The shape, and DLPack's type code and bits, of a dense tensor.
@@ -232,7 +265,11 @@ NB_MODULE(_native, module) {
           "load",
           [](const nb::bytes &bytes) { return Program::load(view(bytes)); },
           "artifact"_a)
-      .def("run", run, "arguments"_a, "framework"_a)
+      .def("run", run, "arguments"_a, "framework"_a, "makers"_a = nb::tuple())
+      .def("prepare_layouts", inspectLayouts<&Program::prepare>, "layouts"_a,
+           "gpu"_a.none())
+      .def("describe_layouts", inspectLayouts<&Program::describe>, "layouts"_a,
+           "gpu"_a.none())
       .def("prepare", inspect<&Program::prepare>, "arguments"_a, "framework"_a)
       .def("describe", inspect<&Program::describe>, "arguments"_a,
            "framework"_a);

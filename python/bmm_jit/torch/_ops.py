@@ -1,13 +1,16 @@
 """Which ATen nodes we take, and the IR for each."""
 
 import enum
-from collections.abc import Callable, Mapping
-from typing import Any
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from bmm_jit import _ir
+from bmm_jit.torch._composites import COMPOSITES, Algebra
 from bmm_jit.torch._pointwise import Rule, find_rule
 
 aten = torch.ops.aten
@@ -28,6 +31,7 @@ ELEMENTS = {
 class Kind(enum.Enum):
     PRODUCT = enum.auto()
     REDUCTION = enum.auto()
+    COMPOSITE = enum.auto()
     POINTWISE = enum.auto()
     COPY = enum.auto()
     VIEW = enum.auto()
@@ -40,10 +44,15 @@ _PRODUCTS = {
     *(aten.addmm.default, aten.baddbmm.default, aten.addmv.default),
 }
 
-_REDUCTIONS = {aten.sum.default: "add", aten.sum.dim_IntList: "add"}
+_REDUCTIONS = {
+    **dict.fromkeys([aten.sum.default, aten.sum.dim_IntList], "add"),
+    **dict.fromkeys([aten.mean.default, aten.mean.dim], "mean"),
+    **dict.fromkeys([aten.amax.default, aten.max.default, aten.max.dim], "max"),
+    **dict.fromkeys([aten.amin.default, aten.min.default, aten.min.dim], "min"),
+}
 
 _RESHAPES = {
-    *(aten.view.default, aten._unsafe_view.default, aten.unsqueeze.default),
+    *(aten.view.default, aten._unsafe_view.default, aten.reshape.default, aten.unsqueeze.default),
     *(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims),
     *(aten.alias.default, aten.detach.default),
 }
@@ -79,6 +88,19 @@ def value_of(node: fx.Node) -> Any:
     return node.meta.get("val")
 
 
+def get_results(node: fx.Node) -> list[Any]:
+    value = value_of(node)
+    return [x for x in (value if isinstance(value, tuple | list) else [value]) if x is not None]
+
+
+def get_arguments(node: fx.Node, convert: Callable[[fx.Node], Any]) -> list[Any]:
+    """The arguments that may be positional, with their defaults, and each node converted."""
+    given: Any = fx.node.map_arg((node.args, node.kwargs), convert)
+    args, kwargs = given
+    rest = cast(Any, node.target)._schema.arguments[len(args) :]
+    return [*args, *(kwargs.get(x.name, x.default_value) for x in rest if not x.kwarg_only)]
+
+
 def _is_plain(value: Any, device: torch.device) -> bool:
     """Whether DLPack describes all that the tensor means."""
     return (
@@ -111,61 +133,139 @@ def _is_epilogue_op(node: fx.Node) -> bool:
     return promoted.is_floating_point and (rule.has_f64 or promoted != torch.float64)
 
 
-def classify(node: fx.Node) -> Kind | None:
-    """What `node` is to us; None if it stays in PyTorch."""
-    result = value_of(node)
-    if node.op != "call_function" or not isinstance(result, torch.Tensor):
-        return None
+def is_part(node: fx.Node) -> bool:
+    """Whether `node` picks one of another node's results."""
+    return node.op == "call_function" and node.target is operator.getitem
+
+
+def _refuse_product(node: fx.Node, tensors: list[torch.Tensor]) -> str | None:
+    if not all(x.is_floating_point() for x in tensors):
+        return "an integer product"
+    # Whether NaN in a factor then shows depends on the BLAS library.
+    return "alpha is 0" if node.kwargs.get("alpha") == 0 else None
+
+
+def _refuse_reduction(node: fx.Node, tensors: list[torch.Tensor]) -> str | None:
+    source, result = tensors[0], get_results(node)[0]
+    if not source.is_floating_point() or not source.dim():
+        return "a reduction of integers or of a scalar"
+    if any(is_part(user) and user.args[1] and user.users for user in node.users):
+        return "its indices are used"
+    widens = ELEMENTS[result.dtype] == _ir.compute_type(ELEMENTS[source.dtype])
+    return None if widens or result.dtype == source.dtype else "it converts its input"
+
+
+def _refuse_composite(node: fx.Node, tensors: list[torch.Tensor]) -> str | None:
+    if not all(x.is_floating_point() for x in tensors):
+        return "integer operands"
+    if not tensors[0].dim() or statically_known_true(tensors[0].numel() == 0):
+        return "a scalar or empty input"
+    return COMPOSITES[node.target].refuse(*get_arguments(node, value_of))
+
+
+def examine(node: fx.Node) -> Kind | str:
+    """What `node` is to us, or else why it stays in PyTorch."""
+    target, results = node.target, get_results(node)
+    if node.op != "call_function" or not results or not isinstance(results[0], torch.Tensor):
+        return "no tensor op"
+    kind = _KINDS.get(target) or (Kind.POINTWISE if find_rule(target, results[0].dtype) else None)
+    if not kind:
+        library = any(word in str(target) for word in ("attention", "convolution"))
+        return "a library op" if library else "no rule for this op"
     operands = [value_of(operand) for operand in node.all_input_nodes]
     tensors = [value for value in operands if isinstance(value, torch.Tensor)]
-    if (
-        result.device.type not in ("cpu", "cuda")
-        or torch.version.hip
-        or not all(_is_plain(value, result.device) for value in (result, *tensors))
-    ):
-        return None
-    if node.target in _RESHAPES or node.target in _PERMUTES or node.target == aten.expand.default:
-        return Kind.VIEW
-    if node.target in _FILLS:
-        return Kind.FILL if isinstance(_FILLS[node.target](*node.args), int | float) else None
-    if len(tensors) != len(operands):  # A symbolic number would be compiled in.
-        return None
-    if node.target == aten.clone.default:
-        return Kind.COPY
-    if node.target in _PRODUCTS:
-        # With alpha = 0, whether NaN in a factor shows depends on the BLAS library.
-        usable = all(x.is_floating_point() for x in tensors) and node.kwargs.get("alpha") != 0
-        return Kind.PRODUCT if usable else None
-    if node.target in _REDUCTIONS:
-        usable = result.is_floating_point() and tensors[0].dtype == result.dtype
-        return Kind.REDUCTION if usable and tensors[0].dim() else None
-    return Kind.POINTWISE if _is_epilogue_op(node) else None
+    device = results[0].device
+    if device.type not in ("cpu", "cuda") or torch.version.hip:
+        return "an unsupported device"
+    if node.kwargs.get("pin_memory") or not all(_is_plain(x, device) for x in results + tensors):
+        return "an unsupported dtype or layout, or two devices"
+    if kind == Kind.VIEW:
+        return kind
+    if kind == Kind.FILL:
+        constant = isinstance(_FILLS[target](*node.args), int | float)
+        return kind if constant else "a symbolic number"
+    if len(tensors) != len(operands):  # It would be compiled in.
+        return "a symbolic number"
+    if kind == Kind.POINTWISE:
+        return kind if _is_epilogue_op(node) else "no rule for these dtypes"
+    return (kind in _REFUSALS and _REFUSALS[kind](node, tensors)) or kind
+
+
+_KINDS: dict[Any, Kind] = {
+    **dict.fromkeys(_PRODUCTS, Kind.PRODUCT),
+    **dict.fromkeys(_REDUCTIONS, Kind.REDUCTION),
+    **dict.fromkeys(COMPOSITES, Kind.COMPOSITE),
+    **dict.fromkeys([*_RESHAPES, *_PERMUTES, aten.expand.default], Kind.VIEW),
+    **dict.fromkeys(_FILLS, Kind.FILL),
+    aten.clone.default: Kind.COPY,
+}
+
+_REFUSALS = {
+    Kind.PRODUCT: _refuse_product,
+    Kind.REDUCTION: _refuse_reduction,
+    Kind.COMPOSITE: _refuse_composite,
+}
+
+
+def is_rearrangement(node: fx.Node) -> bool:
+    """Whether `node` is always a view that has each element of its input once."""
+    target = node.target
+    return target in _PERMUTES or (target in _RESHAPES and target != aten.reshape.default)
 
 
 class Translator:
-    """Builds the IR of classified nodes. `shapes` has each node's shape in one call."""
+    """Builds the IR of nodes that `examine` accepts, whose values have plain sizes."""
 
-    def __init__(self, shapes: Mapping[fx.Node, tuple[int, ...]], *, tf32: bool) -> None:
+    def __init__(self, *, tf32: bool) -> None:
         self.function = _ir.Function()
         self.tensors: dict[fx.Node, _ir.Tensor] = {}
-        self._shapes, self._tf32 = shapes, tf32
+        self._parts: dict[fx.Node, Sequence[_ir.Tensor | None]] = {}
+        self._tf32 = tf32
 
     def add(self, node: fx.Node) -> None:
-        shape, element = self._shapes[node], ELEMENTS[value_of(node).dtype]
+        first = get_results(node)[0]
+        shape, element = tuple(first.shape), ELEMENTS[first.dtype]
         if node.op == "placeholder":
             tensor = self.function.argument(shape, element)
+        elif is_part(node):
+            part = self._parts[node.all_input_nodes[0]][cast(int, node.args[1])]
+            assert part
+            tensor = self._fit(part, shape, element)
         elif node.target in _FILLS:
             value = _FILLS[node.target](*node.args)
             tensor = self.function.pointwise([], shape, lambda r, _: r.constant(value, element))
         elif node.target in _PRODUCTS:
             tensor = self._product(node, shape, element)
-        elif node.target in _REDUCTIONS:
-            tensor = self._reduction(node, shape, element)
-        elif rule := find_rule(node.target, value_of(node).dtype):
+        elif node.target in _REDUCTIONS or node.target in COMPOSITES:
+            self._parts[node] = parts = self._spell_out(node, element)
+            if not isinstance(value_of(node), torch.Tensor):
+                return
+            assert parts[0]
+            tensor = self._fit(parts[0], shape, element)
+        elif rule := find_rule(node.target, first.dtype):
             tensor = self._pointwise(node, rule, shape, element)
         else:
             tensor = self._view(node, shape)
         self.tensors[node] = tensor
+
+    def _fit(self, x: _ir.Tensor, shape: tuple[int, ...], element: str) -> _ir.Tensor:
+        """Rounds a result of `_spell_out` to its node's type, and gives it the node's shape."""
+        if x.element != element:
+            x = self.function.pointwise([x], x.shape, lambda _, v: v[0].to(element, optional=True))
+        return self.function.reshape(x, shape)
+
+    def _spell_out(self, node: fx.Node, element: str) -> Sequence[_ir.Tensor | None]:
+        arguments = get_arguments(node, self.tensors.__getitem__)
+        if node.target in COMPOSITES:
+            algebra = Algebra(self.function, _ir.compute_type(arguments[0].element))
+            return COMPOSITES[node.target].build(algebra, *arguments)
+        source, named = arguments[0], arguments[1] if len(arguments) > 1 else None
+        rank = len(source.shape)
+        dims = [dim % rank for dim in ([named] if isinstance(named, int) else named or range(rank))]
+        combiner = _REDUCTIONS[node.target]
+        if combiner == "mean":
+            return [Algebra(self.function, _ir.compute_type(element)).mean(source, dims)]
+        return [self.function.reduce(combiner, source, dims, element)]
 
     def _view(self, node: fx.Node, shape: tuple[int, ...]) -> _ir.Tensor:
         source = self.tensors[node.all_input_nodes[0]]
@@ -197,14 +297,6 @@ class Translator:
             return (total + values[1].to(wide) * beta if beta else total).to(element)
 
         return function.pointwise([product, *addends], shape, combine)
-
-    def _reduction(self, node: fx.Node, shape: tuple[int, ...], element: str) -> _ir.Tensor:
-        source = self.tensors[node.all_input_nodes[0]]
-        rank = len(source.shape)
-        named: Any = node.args[1] if len(node.args) > 1 else None
-        dims = [dim % rank for dim in named or range(rank)]
-        reduced = self.function.reduce(_REDUCTIONS[node.target], source, dims, element)
-        return self.function.reshape(reduced, shape)
 
     def _pointwise(
         self, node: fx.Node, rule: Rule, shape: tuple[int, ...], element: str

@@ -1,80 +1,101 @@
 """Finds the regions of an ATen graph that become one native call each.
 
-A region opens at a product, and takes further products and the pointwise ops that read
-its values. It closes when an op of PyTorch's needs one of them, and runs just before that
-op, so PyTorch's own ops keep their order. Views and fills cost a region nothing: it gets
-its own copy of them, and the originals stay for whoever else uses them.
+A region takes each op that we can compile. It closes when an op of PyTorch's needs one of
+its values, and runs just before that op, so PyTorch's own ops keep their order. Views and
+fills cost a region nothing: it gets its own copy of them, and the originals stay for
+whoever else uses them.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from bmm_jit.torch._ops import Kind, classify, value_of
-from bmm_jit.torch._region import Region
+from bmm_jit.torch import _recipe
+from bmm_jit.torch._ops import Kind, examine, get_results, is_part, is_rearrangement, value_of
+
+aten = torch.ops.aten
+
+# From a recipe and its inputs to a new node, which returns the list of its outputs.
+Emit = Callable[[str, list[fx.Node]], fx.Node]
+
+# These update running statistics, though their schemas do not say so.
+_SILENT_WRITERS = (aten.native_batch_norm.default, aten.cudnn_batch_norm.default)
 
 
-def _has_effects(node: fx.Node) -> bool:
-    """Whether `node` may write to a tensor that a region has yet to read."""
+def has_effects(node: fx.Node) -> bool:
+    """Whether `node` may write to a tensor."""
     if isinstance(node.target, torch._ops.OpOverload):
-        return bool(node.target._schema.is_mutable)
-    return node.op == "output" or isinstance(node.target, torch._ops.HigherOrderOperator)
+        return bool(node.target._schema.is_mutable) or node.target in _SILENT_WRITERS
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
-def _is_fallback(node: fx.Node) -> bool:
+def _does_work(node: fx.Node) -> bool:
     if isinstance(node.target, torch._ops.OpOverload):
-        free = node.target.is_view or classify(node) == Kind.VIEW
+        free = node.target.is_view or is_rearrangement(node)
         return not free and not isinstance(value_of(node), torch.SymInt)
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
-class _Partitioner:
-    def __init__(self, graph: fx.Graph, options: dict[str, object]) -> None:
-        self._graph, self._options = graph, options
-        self._kinds = {node: classify(node) for node in graph.nodes}
+class Partitioner:
+    def __init__(self, graph: fx.Graph, emit: Emit) -> None:
+        self._graph, self._emit = graph, emit
+        self._verdicts = {node: examine(node) for node in graph.nodes}
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
         # The open region's own nodes, and the views of them that must wait for it.
         self._members: dict[fx.Node, None] = {}
         self._waiting: dict[fx.Node, None] = {}
 
-    def run(self) -> None:
-        for node, kind in list(self._kinds.items()):
+    def run(self) -> dict[fx.Node, str]:
+        """Rewrites the graph. Returns the ops that are left to PyTorch, each with the reason."""
+        taken: set[fx.Node] = set()
+        for node, kind in list(self._verdicts.items()):
+            if node in taken:
+                continue
             read = [x for x in node.all_input_nodes if x in self._members or x in self._waiting]
-            if kind == Kind.PRODUCT or (kind == Kind.REDUCTION and self._feeds_products(node)):
-                if self._members and value_of(node).device != self._device():
-                    self._close(before=node)
-                self._members[node] = None
-            elif kind in (Kind.VIEW, Kind.FILL):
+            if kind in (Kind.VIEW, Kind.FILL):
                 if read:
                     self._waiting[node] = None
-            elif kind and any(self._fills_result(node, x) for x in read):
-                self._members[node] = None
-            elif self._members and (read or _has_effects(node)):
+            elif isinstance(kind, Kind) and self._takes(node, read):
+                if self._members and self._get_device(node) != self._get_device(*self._members):
+                    self._close(before=node)
+                parts = [user for user in node.users if is_part(user)]
+                self._members |= dict.fromkeys([node, *parts])
+                taken.update(parts)
+            elif self._members and (read or has_effects(node) or node.op == "output"):
                 self._close(before=node)
 
         for node in reversed(self._graph.nodes):
             if self._is_transparent(node) and not node.users:
                 self._graph.erase_node(node)
+        left = {x: self._verdicts.get(x) for x in self._graph.nodes if _does_work(x)}
+        return {x: y if isinstance(y, str) else "nothing to fuse it with" for x, y in left.items()}
 
-    def _feeds_products(self, node: fx.Node) -> bool:
-        return all(
-            self._kinds.get(user) == Kind.PRODUCT
-            or (self._kinds.get(user) == Kind.VIEW and self._feeds_products(user))
-            for user in node.users
-        )
+    def _takes(self, node: fx.Node, read: list[fx.Node]) -> bool:
+        """Whether an op that we can compile joins the region, of which it reads `read`."""
+        return bool(read) or self._verdicts[node] != Kind.COPY
 
-    def _device(self) -> Any:
-        return value_of(next(iter(self._members))).device
+    def _settle(self) -> None:
+        """Has the region return, in place of a value, the one view of it that is used."""
+        for node in self._waiting.copy():
+            source = node.all_input_nodes[0]
+            if is_rearrangement(node) and source in self._members and len(source.users) == 1:
+                self._members[node] = self._waiting.pop(node)
+
+    def _pays(self) -> bool:
+        """PyTorch's kernel for a lone pointwise op or sum is as good as ours."""
+        kinds = [self._verdicts[x] for x in self._members if not is_part(x)]
+        return len(kinds) > 1 or kinds[0] in (Kind.PRODUCT, Kind.COMPOSITE)
 
     @staticmethod
-    def _fills_result(node: fx.Node, operand: fx.Node) -> bool:
-        return statically_known_true(value_of(node).numel() == value_of(operand).numel())
+    def _get_device(node: fx.Node, *_: fx.Node) -> Any:
+        return get_results(node)[0].device
 
     def _is_transparent(self, node: fx.Node) -> bool:
-        return self._kinds.get(node) in (Kind.VIEW, Kind.FILL, Kind.COPY)
+        return self._verdicts.get(node) in (Kind.VIEW, Kind.FILL, Kind.COPY)
 
     def _collect(self) -> tuple[list[fx.Node], list[fx.Node]]:
         """The members with the views that lead to them, and what all of these read."""
@@ -92,37 +113,57 @@ class _Partitioner:
         return sorted(nodes, key=self._positions.__getitem__), list(inputs)
 
     def _close(self, before: fx.Node) -> None:
+        # With no tensor among the inputs, nothing would name the device.
+        if self._pays() and any(torch.is_tensor(value_of(x)) for x in self._collect()[1]):
+            self._settle()
+            self._replace(before)
+        self._members, self._waiting = {}, {}
+
+    def _replace(self, before: fx.Node) -> None:
         nodes, inputs = self._collect()
         # A value is needed if a node outside reads it, directly or through views.
         inside = {*self._members, *self._waiting}
+        backwards = sorted(inside, key=self._positions.__getitem__, reverse=True)
         needed: set[fx.Node] = set()
-        for node in sorted(inside, key=self._positions.__getitem__, reverse=True):
+        for node in backwards:
             if any(x not in inside or (x in needed and x in self._waiting) for x in node.users):
                 needed.add(node)
         outputs = [node for node in self._members if node in needed]
 
         if outputs:
-            region = Region(nodes, inputs, outputs, self._options)
-
-            def bmm_region(*arguments: Any) -> Any:  # FX calls functions, not methods.
-                return region.run(*arguments)
-
             with self._graph.inserting_before(before):
-                call = self._graph.call_function(bmm_region, tuple(inputs))
+                call = self._emit(_recipe.write(nodes, inputs, outputs), inputs)
+                call.meta["val"] = [value_of(output) for output in outputs]
                 for index, output in enumerate(outputs):
                     result = self._graph.call_function(operator.getitem, (call, index))
-                    result.meta = output.meta
+                    result.meta["val"] = value_of(output)
                     output.replace_all_uses_with(result)
-        for view in self._waiting:
-            before.prepend(view)
-        for node in sorted(inside, key=self._positions.__getitem__, reverse=True):
+        for node in reversed(backwards):
+            if node in self._waiting:
+                before.prepend(node)
+        for node in backwards:
             if not node.users:
                 self._graph.erase_node(node)
-        self._members, self._waiting = {}, {}
 
 
-def replace_regions(module: fx.GraphModule, options: dict[str, object]) -> int:
-    """Rewrites `module`, and returns the number of ops that are left to PyTorch."""
-    _Partitioner(module.graph, options).run()
-    module.recompile()
-    return sum(map(_is_fallback, module.graph.nodes))
+class ProductPartitioner(Partitioner):
+    """Takes only products and their epilogues, for a host that fuses the rest itself."""
+
+    def _takes(self, node: fx.Node, read: list[fx.Node]) -> bool:
+        kind = self._verdicts[node]
+        return kind == Kind.PRODUCT or (
+            kind in (Kind.POINTWISE, Kind.COPY)
+            and any(statically_known_true(value_of(node).numel() == value_of(x).numel()) for x in read)
+        )
+
+    def _settle(self) -> None:
+        """Leaves out the last ops if they widen, since the host could do that as it loads."""
+        products = [x for x in self._members if self._verdicts[x] == Kind.PRODUCT]
+        width = max(value_of(x).itemsize for x in products)
+        read: set[fx.Node] = set()
+        inside = sorted([*self._members, *self._waiting], key=self._positions.__getitem__)
+        for node in reversed(inside):
+            if node in self._members and node not in read and value_of(node).itemsize > width:
+                self._waiting[node] = self._members.pop(node)
+            if node in self._members or node in read:
+                read.update(node.all_input_nodes)

@@ -141,6 +141,7 @@ _RULES: dict[Any, Rule] = {
     aten.tanh_backward: Rule(lambda grad, y: grad * (1 - y * y)),
     aten.silu_backward: Rule(_silu_backward),
     aten.gelu_backward: Rule(_gelu_backward, has_f64=False),
+    aten.native_dropout_backward: Rule(lambda grad, kept, scale: grad * kept * scale),
     aten.eq: _comparison("oeq"),
     aten.ne: _comparison("une"),
     aten.lt: _comparison("olt"),
@@ -155,6 +156,7 @@ _RULES: dict[Any, Rule] = {
     aten.logical_xor: _logic("arith.xori"),
     aten.logical_not: _NOT,
     aten._to_copy: Rule(lambda x, element, **_: x.to(element), promotes=False),
+    torch.ops.prims.convert_element_type: Rule(lambda x, _, element: x.to(element), promotes=False),
 }
 
 # These count only when they work on booleans, and then are the logical ops.

@@ -6,133 +6,117 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import fx
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 import bmm_jit
-from bmm_jit import _frameworks, _stats
-from bmm_jit.torch._ops import Kind, Translator, classify, value_of
+from bmm_jit import _stats
+from bmm_jit.torch._ops import is_part
+from bmm_jit.torch._recipe import Recipe
+from bmm_jit.torch._settings import Settings
+from bmm_jit.torch._variant import Layout, Runner, Variant
 
-Runner = Callable[[tuple[Any, ...]], Sequence[torch.Tensor]]
+_MAX_VARIANTS = 4096
+
+# For each type of factor, the getter of the one flag that bears on its products on a GPU.
+# These are what `torch.backends.cuda.matmul` calls, after a microsecond of looking up.
+_C: Any = torch._C
+_FLAGS: dict[torch.dtype, Callable[[], Any]] = {
+    torch.float32: functools.partial(_C._get_fp32_precision_getter, "cuda", "matmul"),
+    torch.float16: _C._get_cublas_allow_fp16_reduced_precision_reduction,
+    torch.bfloat16: _C._get_cublas_allow_bf16_reduced_precision_reduction,
+}
 
 
-def _is_symbolic(value: Any) -> bool:
+def is_symbolic(value: Any) -> bool:
     if not isinstance(value, torch.Tensor):
         return True
     return not all(isinstance(extent, int) for extent in (*value.shape, *value.stride()))
 
 
-def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    strides = [1] * len(shape)
-    for dim in reversed(range(1, len(shape))):
-        strides[dim - 1] = strides[dim] * max(shape[dim], 1)
-    return tuple(strides)
+def _get_layout(x: Any) -> Any:
+    if not isinstance(x, torch.Tensor):
+        return x
+    offset = x.storage_offset()
+    return Layout(tuple(x.shape), x.stride(), offset if isinstance(offset, int) else 0)
 
 
 class Region:
-    """Has a program for each set of sizes that it meets, and each setting of TF32."""
+    """Has a variant for each set of sizes that it meets, and each setting of the flags.
 
-    def __init__(
-        self,
-        nodes: Sequence[fx.Node],
-        inputs: Sequence[fx.Node],
-        outputs: Sequence[fx.Node],
-        options: dict[str, object],
-    ) -> None:
-        graph, copies = fx.Graph(), dict[fx.Node, fx.Node]()
-        for node in inputs:
-            copies[node] = graph.placeholder(node.name)
-            copies[node].meta = node.meta
-        for node in nodes:
-            copies[node] = graph.node_copy(node, copies.__getitem__)
-        self._outputs = [copies[node] for node in outputs]
-        graph.output(self._outputs)
-        self._module = fx.GraphModule({}, graph)
-        self._options = options
-        self._symbolic = any(_is_symbolic(value_of(node)) for node in copies)
-        self._heeds_tf32 = any(
-            classify(node) == Kind.PRODUCT
-            and value_of(node).is_cuda
-            and value_of(node).dtype == torch.float32
-            for node in nodes
-        )
+    With `fixed`, all calls have the same sizes and strides, which are then not looked at.
+    With `dynamic`, many sizes are expected, and so they share kernels.
+    """
+
+    def __init__(self, recipe: str, settings: Settings, *, fixed: bool, dynamic: bool) -> None:
+        self.recipe, self._settings = Recipe(recipe), settings
+        self._fixed, self._dynamic = fixed, dynamic
+        on_gpu = self.recipe.device.type == "cuda"
+        self._getters = {x: _FLAGS[x] for x in self.recipe.factors if on_gpu and x in _FLAGS}
+        self.variants: dict[Any, Variant] = {}
         self._runners: dict[Any, Runner] = {}
 
-    def run(self, *inputs: Any) -> Sequence[torch.Tensor]:
-        tf32 = self._heeds_tf32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
-        key: Any = tf32
-        if self._symbolic:
-            key = (tf32, *((x.shape, x.stride()) if torch.is_tensor(x) else x for x in inputs))
-        runner = self._runners.get(key)
-        if not runner:
-            runner = self._runners[key] = self._compile(inputs, tf32)
-        return runner(inputs)
+        get_key, runners = self._make_key_getter(), self._runners
+        self._get_key = get_key
 
-    def _trace(self, inputs: Sequence[Any]) -> dict[fx.Node, Any]:
-        """The value of each node, with the sizes and strides that eager would give it."""
-        if not self._symbolic:
-            return {node: value_of(node) for node in self._module.graph.nodes}
-        interpreter = fx.Interpreter(self._module, garbage_collect_values=False)
-        with FakeTensorMode(), torch.no_grad(), torch._C._DisableAutocast():
-            interpreter.run(
-                *(
-                    torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device)
-                    if torch.is_tensor(x)
-                    else x
-                    for x in inputs
-                )
-            )
-        return dict(interpreter.env)
+        def bmm_region(*inputs: Any) -> Sequence[torch.Tensor]:
+            return (runners.get(get_key(inputs)) or self._find_runner(inputs))(inputs)
 
-    def _compile(self, inputs: Sequence[Any], tf32: bool) -> Runner:
-        values = self._trace(inputs)
-        shapes = {node: tuple(x.shape) for node, x in values.items() if torch.is_tensor(x)}
-        translator = Translator(shapes, tf32=tf32)
-        for node in shapes:
-            translator.add(node)
+        self.run = bmm_region  # FX calls functions, not methods.
 
-        # A program's results are row-major, so each is returned in eager's memory order.
-        results, layouts = [], []
-        for index, node in enumerate(self._outputs):
-            shape, strides = shapes[node], values[node].stride()
-            result = translator.tensors[node]
-            if strides != _dense_strides(shape):
-                order = sorted(range(len(shape)), key=strides.__getitem__, reverse=True)
-                result = translator.function.transpose(result, order)
-                layouts.append((index, shape, strides))
-            results.append(result)
+    def _make_key_getter(self) -> Callable[[Sequence[Any]], Any]:
+        getters, dtypes = list(self._getters.values()), self.recipe.inputs
+        if self._fixed and len(getters) < 2:
+            getter = getters[0] if getters else tuple
+            return lambda _: getter()
+        if self._fixed:
+            return lambda _: tuple([getter() for getter in getters])
+        return lambda inputs: (
+            *[getter() for getter in getters],
+            *[(x.shape, x.stride()) if t else x for x, t in zip(inputs, dtypes, strict=True)],
+        )
 
-        text = translator.function.finish(results)
-        native = bmm_jit.compile(text, name="<torch.compile>", **self._options)._native
-        positions = [position for position, x in enumerate(inputs) if torch.is_tensor(x)]
-        framework = _frameworks.get(_frameworks.Torch)
+    def start(self, inputs: Sequence[Any]) -> Variant:
+        """Begins to compile for such inputs, which may be fake."""
+        key = self._get_key(inputs)
+        if variant := self.variants.get(key):
+            return variant
+        flags = {dtype: getter() for dtype, getter in self._getters.items()}
+        tf32 = flags.pop(torch.float32, None) == "tf32"
+        options = dict(self._settings.compiler)
+        if not all(may_split for _, may_split in flags.values()):
+            options["split_k"] = "false"
+        if self._dynamic:
+            options["bucket_rows"] = "true"
+        if len(self.variants) >= _MAX_VARIANTS:
+            self.variants.clear()
+            self._runners.clear()
+        variant = Variant(self.recipe, [_get_layout(x) for x in inputs], options, tf32=tf32)
+        return self.variants.setdefault(key, variant)
 
-        def run(arguments: tuple[Any, ...]) -> Sequence[torch.Tensor]:
-            if len(positions) != len(arguments):
-                arguments = tuple(arguments[position] for position in positions)
-            outputs = native.run(arguments, framework)
-            for index, shape, strides in layouts:
-                outputs[index].as_strided_(shape, strides)
-            return outputs
-
-        if not positions:  # All factors are fills, and so nothing names the device.
+    def _find_runner(self, inputs: Sequence[Any]) -> Runner:
+        variant = self.start(inputs)
+        if self._settings.background and not variant.compiled.done() and not self._is_captured():
             return self._run_in_torch
         try:
-            native.prepare(tuple(inputs[position] for position in positions), framework)
+            runner = variant.get_runner()
         except bmm_jit.Error as error:
-            if isinstance(error, bmm_jit.CompileError) or self._options.keys() & {
-                "schedule",
-                "target",
-            }:
+            if self._settings.compiler.keys() & {"schedule", "target"}:
                 raise
             warnings.warn(f"bmm_jit leaves these ops to PyTorch: {error}", stacklevel=2)
-            return self._run_in_torch
-        return run
+            runner = self._run_in_torch
+        self._runners[self._get_key(inputs)] = runner
+        return runner
+
+    def _is_captured(self) -> bool:
+        return self.recipe.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
 
     @functools.cached_property
-    def _op_count(self) -> int:
-        return sum(classify(node) not in (None, Kind.VIEW) for node in self._module.graph.nodes)
+    def ops(self) -> list[str]:
+        """The names of the ops, other than views."""
+        nodes = self.recipe.module.graph.nodes
+        ops = [x.target for x in nodes if x.op == "call_function" and not is_part(x)]
+        names = [op.overloadpacket.__name__ for op in ops if not op.is_view]
+        return [name for name in names if name != "_unsafe_view"]
 
     def _run_in_torch(self, inputs: tuple[Any, ...]) -> Sequence[torch.Tensor]:
-        _stats.count_fallbacks(self._op_count)
-        return list(self._module.forward(*inputs))
+        _stats.count_fallbacks(len(self.ops))
+        return list(self.recipe.module.forward(*inputs))

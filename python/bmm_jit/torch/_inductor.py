@@ -1,0 +1,119 @@
+"""The "bmm_inductor" backend: our products and their epilogues as custom ops in Inductor."""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch._inductor import config
+from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
+
+import bmm_jit
+from bmm_jit.torch import _masks
+from bmm_jit.torch._ops import value_of
+from bmm_jit.torch._partition import ProductPartitioner
+from bmm_jit.torch._region import Region, is_symbolic
+from bmm_jit.torch._settings import OPTIONS, Settings
+
+# `spec` says all that the op does, since Inductor runs no pass for code that it has cached.
+_library = torch.library.Library("bmm_jit", "DEF")
+_library.define(
+    "region(str spec, Tensor[] tensors, SymInt[] sizes) -> Tensor[]",
+    tags=torch.Tag.needs_fixed_stride_order,
+)
+
+
+@functools.cache
+def _get_region(spec: str) -> Region:
+    recipe, compiler, background, dynamic = json.loads(spec)
+    return Region(json.dumps(recipe), Settings(compiler, background), fixed=False, dynamic=dynamic)
+
+
+def _merge(region: Region, tensors: list[Any], sizes: list[Any]) -> list[Any]:
+    if not sizes:
+        return tensors
+    sources = iter(sizes), iter(tensors)
+    return [next(sources[dtype is not None]) for dtype in region.recipe.inputs]
+
+
+def _run(spec: str, tensors: list[Any], sizes: list[int]) -> Any:
+    region = _get_region(spec)
+    return region.run(*_merge(region, tensors, sizes))
+
+
+def _run_fake(spec: str, tensors: list[Any], sizes: list[Any]) -> Any:
+    region = _get_region(spec)
+    with torch._C._DisableAutocast():
+        return list(region.recipe.module.forward(*_merge(region, tensors, sizes)))
+
+
+_library.impl("region", _run, "CompositeExplicitAutograd")
+torch.library.register_fake("bmm_jit::region", _run_fake, lib=_library)
+
+
+@functools.cache
+def _get_build() -> tuple[str, bytes]:
+    sources = sorted(map(str, Path(bmm_jit.__file__).parent.glob("torch/*.py")))
+    return bmm_jit.cache.info().build, get_hash_for_files(tuple(sources))
+
+
+class FusionPass(CustomGraphPass):
+    """Runs the user's own pass, and then replaces the products."""
+
+    def __init__(self, settings: Settings, previous: Any) -> None:
+        self._settings, self._previous = settings, previous
+
+    def __call__(self, graph: fx.Graph) -> None:
+        if self._previous:
+            self._previous(graph)
+        ProductPartitioner(graph, functools.partial(self._emit, graph)).run()
+
+    def _emit(self, graph: fx.Graph, recipe: str, inputs: list[fx.Node]) -> fx.Node:
+        settings, values = self._settings, [value_of(node) for node in inputs]
+        dynamic = any(map(is_symbolic, values))
+        fields = [json.loads(recipe), settings.compiler, settings.background, dynamic]
+        spec = json.dumps(fields, separators=(",", ":"))
+        if not dynamic and not settings.tunes:
+            _get_region(spec).start(values)
+        tensors = [node for node in inputs if torch.is_tensor(value_of(node))]
+        sizes = [node for node in inputs if node not in tensors]
+        return graph.call_function(torch.ops.bmm_jit.region.default, (spec, tensors, sizes))
+
+    def uuid(self) -> Any:
+        """None, which turns Inductor's cache off, if the user's pass has no identity."""
+        previous = self._previous.uuid() if isinstance(self._previous, CustomGraphPass) else None
+        if self._previous and previous is None:
+            return None
+        return _get_build(), repr(self._settings), previous
+
+
+def compile_graph(
+    graph: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    mode: str | None,
+    options: dict[str, object],
+) -> Callable[..., Any]:
+    ours = {name: value for name, value in options.items() if name in OPTIONS}
+    theirs: dict[str, Any] = {name: options[name] for name in options.keys() - ours.keys()}
+    known = config.get_config_copy()
+    for name in theirs:
+        if name.replace("-", "_") not in known:
+            raise ValueError(
+                f"unknown option {name!r}; the options are {', '.join(OPTIONS)}, "
+                "and those that torch._inductor.list_options() gives"
+            )
+    settings = Settings.parse(mode, ours)
+    hook = "post_grad_custom_pre_pass"
+    patches = {
+        "shape_padding": False,  # Our kernels take any sizes.
+        **({"triton.cudagraphs": True} if settings.cudagraphs else {}),
+        **theirs,
+        hook: FusionPass(settings, theirs.get(hook, getattr(config, hook))),
+    }
+    _masks.simplify(graph)
+    inductor = torch._TorchCompileInductorWrapper(mode, patches, None)
+    compiled: Callable[..., Any] = inductor(graph, example_inputs)
+    return compiled

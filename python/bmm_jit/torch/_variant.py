@@ -1,0 +1,155 @@
+"""A region's program for one set of sizes and precision flags."""
+
+import functools
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import _disable_current_modes
+
+import bmm_jit
+from bmm_jit import _frameworks
+from bmm_jit.torch._ops import ELEMENTS, Translator, get_results, is_rearrangement, value_of
+from bmm_jit.torch._recipe import Recipe
+
+Runner = Callable[[tuple[Any, ...]], Sequence[torch.Tensor]]
+
+_DLPACK_CODES = {torch.bool: 6, torch.bfloat16: 4}
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+
+class _Workers:
+    """The threads that compile. A fork waits for them, so that its child finds no lock held."""
+
+    def __init__(self) -> None:
+        self._pool: ThreadPoolExecutor | None = None
+        self._lock = threading.Lock()
+        unlock = self._lock.release
+        os.register_at_fork(before=self._stop, after_in_parent=unlock, after_in_child=unlock)
+
+    def _stop(self) -> None:
+        self._lock.acquire()
+        if self._pool:
+            self._pool.shutdown()
+        self._pool = None
+
+    def submit(self, job: Callable[[], None]) -> Future[None]:
+        with self._lock:
+            self._pool = self._pool or ThreadPoolExecutor(len(os.sched_getaffinity(0)), "bmm_jit")
+            return self._pool.submit(job)
+
+
+_workers = _Workers()
+_tuning = threading.Lock()
+
+
+def _trace(recipe: Recipe, signature: Sequence[Any]) -> fx.Graph:
+    """The recipe's graph, with the sizes and strides that eager would give each value."""
+    graph = recipe.build_graph()
+    with (
+        _disable_current_modes(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch._C._DisableAutocast(),
+        enable_python_dispatcher(),
+        FakeTensorMode(),
+    ):
+        for node, x, dtype in zip(graph.nodes, signature, recipe.inputs, strict=False):
+            if dtype:
+                x = torch.empty_strided(x.shape, x.strides, dtype=dtype, device=recipe.device)
+            node.meta["val"] = x
+        for node in graph.nodes:
+            if node.op == "call_function":
+                given: Any = fx.node.map_arg((node.args, node.kwargs), value_of)
+                node.meta["val"] = node.target(*given[0], **given[1])
+    return graph
+
+
+def _make_allocator(like: torch.Tensor) -> Callable[[], torch.Tensor]:
+    shape, strides, device = tuple(like.shape), like.stride(), like.device
+    if device.type == "cuda" and torch.cuda.device_count() > 1:
+        return functools.partial(
+            torch.empty_strided, shape, strides, dtype=like.dtype, device=device
+        )
+    # Inductor's allocators pass the dispatcher by, but know only the current device.
+    allocate = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
+    return functools.partial(allocate, shape, strides, like.dtype)
+
+
+class Variant:
+    """Is translated at once, and compiled by a worker.
+
+    `signature` has a `Layout` for each tensor, and the value of each number.
+    """
+
+    def __init__(
+        self, recipe: Recipe, signature: Sequence[Any], options: dict[str, str], *, tf32: bool
+    ) -> None:
+        self.graph = _trace(recipe, signature)
+        self.seconds = 0.0
+        translator = Translator(tf32=tf32)
+        for node in self.graph.nodes:
+            if any(isinstance(x, torch.Tensor) for x in get_results(node)):
+                translator.add(node)
+
+        # A program's results are row-major, so each is returned in eager's memory order,
+        # and views of it are left to the strides of the tensor that receives it.
+        outputs: Any = self.graph.output_node().args[0]
+        self._allocators = tuple(_make_allocator(value_of(node)) for node in outputs)
+        results = []
+        for node in outputs:
+            while is_rearrangement(node):
+                node = node.all_input_nodes[0]
+            value, result = value_of(node), translator.tensors[node]
+            if not value.is_contiguous():
+                order = sorted(range(value.dim()), key=value.stride, reverse=True)
+                result = translator.function.transpose(result, order)
+            results.append(result)
+        self._text, self._options = translator.function.finish(results), options
+
+        self._gpu = recipe.device.index if recipe.device.type == "cuda" else None
+        self._positions = [position for position, dtype in enumerate(recipe.inputs) if dtype]
+        self._takes_numbers = len(self._positions) != len(signature)
+        self._layouts = [
+            (x.shape, x.strides, self._code(dtype), dtype.itemsize * 8, x.offset * dtype.itemsize)
+            for x, dtype in zip(signature, recipe.inputs, strict=True)
+            if dtype in ELEMENTS
+        ]
+        self.compiled = _workers.submit(self._compile)
+
+    @staticmethod
+    def _code(dtype: torch.dtype) -> int:
+        return _DLPACK_CODES.get(dtype, 2 if dtype.is_floating_point else 0)
+
+    def _compile(self) -> None:
+        start = time.perf_counter()
+        self._native = bmm_jit.compile(self._text, name="<torch.compile>", **self._options)._native
+        tunes = self._options.get("autotune") == "true"
+        with _tuning if tunes else threading.Lock():  # Two tuners would time each other.
+            self._native.prepare_layouts(self._layouts, self._gpu)
+        self.seconds = time.perf_counter() - start
+
+    def describe(self) -> list[dict[str, Any]]:
+        return list(json.loads(self._native.describe_layouts(self._layouts, self._gpu)))
+
+    def get_runner(self) -> Runner:
+        """Waits for the compiler, and raises its error."""
+        self.compiled.result()
+        run, allocators, positions = self._native.run, self._allocators, self._positions
+        framework = _frameworks.get(_frameworks.Torch)
+        if self._takes_numbers:
+            return lambda inputs: run(tuple([inputs[i] for i in positions]), framework, allocators)
+        return lambda inputs: run(inputs, framework, allocators)
