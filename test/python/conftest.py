@@ -37,3 +37,8 @@ def counted():
     """A function that gives how far stats() has moved since the test began."""
     before = bmm_jit.stats()
     return lambda: {name: count - before[name] for name, count in bmm_jit.stats().items()}
+
+
+@pytest.fixture
+def fresh_dynamo():
+    torch.compiler.reset()

@@ -8,9 +8,7 @@ from programs import integers
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
-@pytest.fixture(autouse=True)
-def fresh_dynamo():
-    torch.compiler.reset()
+pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
 
 def draw(device, *shapes, dtype=f32):
@@ -107,7 +105,7 @@ def test_an_ignored_addend_is_not_read(device):
 
 def test_other_ops_run_in_pytorch(device, counted):
     def function(q, k, v):
-        return (((q @ k.mT) * 0.5).softmax(-1) @ v).sin()
+        return (((q @ k.mT) * 0.5).cumsum(-1) @ v).sin()
 
     check(function, *draw(device, *[(2, 5, 8)] * 3))
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (2, 2)

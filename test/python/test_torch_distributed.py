@@ -1,0 +1,79 @@
+"""Two ranks on the CPU, which share one cache folder. Run as a script, this is one rank."""
+
+import copy
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+import bmm_jit
+
+
+def build():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16))
+
+
+def check_data_parallel(rank):
+    model, x = build(), torch.randn(2, 6, 16)
+    twin = copy.deepcopy(model)
+    twin(x).square().mean().backward()
+    # Small buckets have Dynamo split the graph, so as to overlap the all-reduces.
+    parallel = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.001)
+    torch.compile(parallel, backend="bmm")(x[rank]).square().mean().backward()
+    torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (model, twin)))
+
+
+def check_tensor_parallel(_rank):
+    from torch.distributed.tensor.parallel import (
+        ColwiseParallel,
+        RowwiseParallel,
+        parallelize_module,
+    )
+
+    model, x = build(), torch.randn(6, 16)
+    twin, mesh = copy.deepcopy(model), dist.init_device_mesh("cpu", (2,))
+    parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
+    ours, eager = torch.compile(model, backend="bmm")(x), twin(x)
+    torch.testing.assert_close(ours + 0, eager)
+    for y in (ours, eager):
+        y.square().sum().backward()
+    gradients = [p.grad.full_tensor() for p in model.parameters()]
+    torch.testing.assert_close(gradients, [p.grad for p in twin.parameters()])
+
+
+def run_rank(rank, folder):
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    for check in (check_data_parallel, check_tensor_parallel):
+        before = bmm_jit.stats()["generated_calls"]
+        check(rank)
+        assert bmm_jit.stats()["generated_calls"] >= before + 5
+    dist.barrier()
+    counts = {**bmm_jit.stats(), "entries": bmm_jit.cache.info().entries}
+    Path(folder, f"{rank}.json").write_text(json.dumps(counts))
+    dist.destroy_process_group()
+
+
+def test_two_ranks_match_one_process_and_compile_each_kernel_once(tmp_path):
+    environment = {**os.environ, "BMM_CACHE_DIR": f"{tmp_path}/cache", "GLOO_SOCKET_IFNAME": "lo"}
+    ranks = [
+        subprocess.Popen([sys.executable, __file__, str(rank), tmp_path], env=environment)
+        for rank in range(2)
+    ]
+    try:
+        assert [rank.wait(300) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
+    assert first["compiles"] + second["compiles"] == first["entries"]
+    assert first["disk_hits"] + second["disk_hits"] == first["entries"] > 0
+
+
+if __name__ == "__main__":
+    run_rank(int(sys.argv[1]), sys.argv[2])

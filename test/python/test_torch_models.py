@@ -1,0 +1,149 @@
+"""Small models match eager, forward and backward, and leave no product to ATen."""
+
+import copy
+
+import pytest
+import torch
+import torchvision
+import transformers as hf
+
+from bmm_jit.torch._backend import Backend
+
+pytestmark = pytest.mark.usefixtures("fresh_dynamo")
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+TEXT = {**SIZES, "vocab_size": 96, "bos_token_id": 0, "eos_token_id": 0, "use_cache": False}
+
+
+def tokens():
+    return torch.randint(1, 96, (2, 12))
+
+
+def images():
+    return torch.randn(4, 3, 32, 32)
+
+
+MODELS = {
+    "bert": (lambda: hf.BertModel(hf.BertConfig(**TEXT, intermediate_size=64)), tokens),
+    "gpt2": (lambda: hf.GPT2LMHeadModel(hf.GPT2Config(**TEXT)), tokens),
+    "llama": (
+        lambda: hf.LlamaForCausalLM(
+            hf.LlamaConfig(**TEXT, intermediate_size=48, num_key_value_heads=2)
+        ),
+        tokens,
+    ),
+    "vit": (
+        lambda: hf.ViTModel(hf.ViTConfig(**SIZES, intermediate_size=64, image_size=32, patch_size=8)),
+        images,
+    ),
+    "resnet18": (lambda: torchvision.models.resnet18(num_classes=10), images),
+}
+
+
+def build(name, device):
+    make, draw = MODELS[name]
+    return make().to(device).eval(), draw().to(device)
+
+
+def first(output):
+    return output if torch.is_tensor(output) else output[0]
+
+
+class Watched:
+    """The backend, and the ops that it has left to PyTorch."""
+
+    def __init__(self):
+        self.graphs = []
+        self.backend = Backend(lambda phase, graph: self.graphs.append(graph))
+
+    @property
+    def left(self):
+        return {name.split(".")[1] for graph in self.graphs for name, _ in graph.left.values()}
+
+
+def differentiate(model, function, x):
+    y = first(function(x))
+    seed = torch.arange(y.numel()).sin().view(y.shape).to(y) / y.numel() ** 0.5
+    return y, torch.autograd.grad(y, list(model.parameters()), seed, allow_unused=True)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_forward_and_backward(name, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    (model, x), watched = build(name, device), Watched()
+    compiled = torch.compile(model, backend=watched.backend, fullgraph=True)
+    torch.testing.assert_close(differentiate(model, compiled, x), differentiate(model, model, x))
+    assert len(watched.graphs) == 2
+    assert not watched.left & {"mm", "addmm", "bmm", "native_layer_norm", "gelu", "gelu_backward"}
+
+
+def test_bert_under_autocast_is_as_near_to_f32_as_eager(device):
+    (model, x), watched = build("bert", device), Watched()
+    with torch.no_grad():
+        exact = first(model(x))
+        with torch.autocast(device, torch.bfloat16):
+            eager, ours = first(model(x)), first(torch.compile(model, backend=watched.backend)(x))
+    assert ours.dtype == eager.dtype
+    assert (ours - exact).norm() <= 1.1 * (eager - exact).norm()
+    assert not watched.left & {"addmm", "native_layer_norm"}
+
+
+def test_equal_layers_are_compiled_once():
+    def count_regions(layers):
+        config = hf.BertConfig(**{**TEXT, "num_hidden_layers": layers}, intermediate_size=64)
+        watched = Watched()
+        with torch.inference_mode():
+            torch.compile(hf.BertModel(config).eval(), backend=watched.backend)(tokens())
+        (graph,) = watched.graphs
+        return len(graph.regions), len(set(graph.regions.values()))
+
+    (calls, distinct), (more_calls, more_distinct) = count_regions(2), count_regions(4)
+    assert (more_calls, more_distinct) == (calls + 2, distinct)
+
+
+def test_training_with_dropout_batch_statistics_and_a_graph_break(device):
+    nn = torch.nn
+
+    class Break(nn.Module):
+        def forward(self, x):
+            return x * 2 if x.sum().item() > 0 else x
+
+    layers = [nn.Linear(8, 16), nn.BatchNorm1d(16), nn.ReLU(True), Break(), nn.Dropout()]
+    model = nn.Sequential(*layers, nn.Linear(16, 4)).to(device)
+    twin, x = copy.deepcopy(model), torch.randn(12, 8, device=device)
+    for module, function in [(model, torch.compile(model, backend="bmm")), (twin, twin)]:
+        torch.manual_seed(1)
+        optimizer = torch.optim.SGD(module.parameters(), lr=0.01)
+        for _ in range(3):
+            function(x).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+def written(size):
+    mask = torch.ones(size, size, dtype=torch.bool)
+    mask[0][1:] = False
+    return mask
+
+
+MASKS = {
+    "full": (lambda n: (torch.arange(n) >= 0).expand(2, 1, n, n), (False, False)),
+    "causal": (lambda n: torch.arange(n)[:, None] >= torch.arange(n), (False, True)),
+    "band": (lambda n: torch.arange(n)[:, None] + 1 >= torch.arange(n), (True, False)),
+    "broadcast": (lambda n: torch.ones(1, n, dtype=torch.bool).tril(), (True, False)),
+    "random": (lambda n: torch.randint(1, 2, (n, n)) > 0, (True, False)),
+    "written": (written, (True, False)),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_constant_mask_is_dropped_only_if_attention_can_do_without(name):
+    make, expected = MASKS[name]
+
+    def attend(q):
+        return torch.nn.functional.scaled_dot_product_attention(q, q, q, make(6))
+
+    q, watched = torch.randn(2, 3, 6, 8), Watched()
+    torch.testing.assert_close(torch.compile(attend, backend=watched.backend)(q), attend(q))
+    (node,) = (x for x, (op, _) in watched.graphs[0].left.items() if "attention" in op)
+    assert ("attn_mask" in node.kwargs, node.args[4:] == (True,)) == expected

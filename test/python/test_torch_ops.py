@@ -1,0 +1,140 @@
+"""Reductions, softmax, normalizations and ops with no product give eager's results."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import fx
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from bmm_jit.torch._graph import CompiledGraph
+from bmm_jit.torch._settings import Settings
+
+pytestmark = pytest.mark.usefixtures("fresh_dynamo")
+aten, f16, bf16, f32, f64 = torch.ops.aten, torch.half, torch.bfloat16, torch.float, torch.double
+
+
+def check(function, *inputs, **keywords):
+    results = torch.compile(function, backend="bmm", **keywords)(*inputs)
+    torch.testing.assert_close(results, function(*inputs), equal_nan=True, check_stride=True)
+
+
+def eighths(shape, device, dtype=f32):
+    return (torch.randint(-8, 9, shape) / 8).to(device, dtype)
+
+
+FORMS = {
+    "sums": lambda x, w: ((x * w).sum(), x.sum((0, 2), keepdim=True), x.sum(1, dtype=f32)),
+    "means": lambda x, w: (x.mean(-1), (x + w).mean((0, 1)), x.mean()),
+    "extrema": lambda x, w: (x.amax(1), x.amin((0, 2), True), x.max(), x.min(-1).values),
+    "softmax": lambda x, w: ((x + w).softmax(-1), x.log_softmax(2), x.mT.softmax(-1)),
+    "safe_softmax": lambda x, w: aten._safe_softmax(x, -1),
+    "layer_norm": lambda x, w: (F.layer_norm(x + 1, [16], w, w), F.layer_norm(x, [5, 16])),
+    "rms_norm": lambda x, w: (F.rms_norm(x, [16], w, 1e-5), F.rms_norm(x, [5, 16])),
+    "broadcast": lambda x, w: (x.transpose(0, 1) * (w * 2)[None]).relu(),
+    "prologue": lambda x, w: (x * w).flatten(0, 1) @ (x[0] > 0).to(x.dtype).T,
+}
+
+
+@pytest.mark.parametrize("dtype", [f16, f32], ids=str)
+@pytest.mark.parametrize("name", FORMS)
+def test_form(device, name, dtype, counted):
+    compiled = torch.compile(FORMS[name], backend="bmm")
+    x, w = eighths((4, 5, 16), device, dtype), eighths((16,), device, dtype)
+    for _ in range(2):
+        expected = FORMS[name](x, w)
+        torch.testing.assert_close(compiled(x, w), expected, equal_nan=True, check_stride=True)
+        x[0, 0, 0], x[1, 1, 1], x[2, 2, 2], x[3, 3] = torch.nan, torch.inf, -torch.inf, -torch.inf
+    assert counted()["fallback_ops"] == 0
+
+
+@pytest.mark.parametrize("name", ["softmax", "layer_norm", "rms_norm"])
+def test_gradient(device, name, counted):
+    inputs = [eighths(shape, device, f64).requires_grad_() for shape in [(4, 5, 16), (16,)]]
+
+    def gradients(function):
+        results = function(*inputs)
+        seeds = [torch.arange(y.numel()).sin().view(y.shape).to(y) for y in results]
+        return torch.autograd.grad(results, inputs, seeds)
+
+    compiled = torch.compile(FORMS[name], backend="bmm")
+    torch.testing.assert_close(gradients(compiled), gradients(FORMS[name]))
+    assert counted()["fallback_ops"] == 0
+
+
+def test_the_rms_norm_ops_of_a_gpu_on_the_cpu():
+    """Only tracing for a GPU gives these ops, so the graph is written out."""
+    x, w, grad = torch.randn(6, 16), torch.randn(16), torch.randn(6, 16)
+    module = make_fx(lambda x, w, grad: [], tracing_mode="fake")(x, w, grad)
+    graph = module.graph
+    a, b, c = graph.find_nodes(op="placeholder")
+
+    def call(op, arguments, *likes):
+        node = graph.call_function(op, arguments)
+        node.meta["val"] = values = [like.clone() for like in likes]
+        parts = [fx.Proxy(node)[index].node for index in range(len(likes))]
+        for part, value in zip(parts, values, strict=True):
+            part.meta["val"] = value
+        return parts
+
+    graph.erase_node(graph.output_node())
+    like, weight = a.meta["val"], b.meta["val"]
+    y, scale = call(aten._fused_rms_norm.default, (a, [16], b, None), like, like[:, :1])
+    backward = aten._fused_rms_norm_backward.default
+    graph.output([y, *call(backward, (c, a, [16], scale, b, [True, True]), like, weight)])
+    compiled = CompiledGraph(module, Settings({}))
+    results = compiled.make_function(boxed=False)(x, w, grad)
+
+    y = F.rms_norm(x.requires_grad_(), [16], w.requires_grad_())
+    torch.testing.assert_close(results, [y, *torch.autograd.grad(y, (x, w), grad)])
+    assert not compiled.left
+
+
+def test_softmax_of_large_16_bit_products_has_no_nan(device):
+    a, b = (torch.randn(16, 16).mul(300).to(device, bf16) for _ in range(2))
+    y = torch.compile(lambda a, b: (a @ b * 1.7).softmax(-1), backend="bmm")(a, b)
+    torch.testing.assert_close(y.sum(-1), torch.ones_like(y[:, 0]))
+
+
+def test_layer_norm_far_from_zero(device):
+    x = eighths((8, 64), device) + 4096
+    check(lambda x: F.layer_norm(x, [64]), x)
+
+
+def test_a_long_mean_is_accurate(device):
+    x = torch.rand(1 << 22, device=device)
+    check(lambda x: (x * x).mean(), x)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_batch_norm_joins_what_follows_it(device, layout, counted):
+    norm = torch.nn.BatchNorm2d(6).to(device).eval().requires_grad_(False)
+    for value in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        value.uniform_(0.5, 2)
+    x = torch.randn(2, 6, 4, 5, device=device).contiguous(memory_format=layout)
+    check(lambda x: (norm(x) + x).relu(), x)
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
+
+
+def test_int8_weights(device, counted):
+    x, scale = eighths((4, 32), device, bf16), eighths((8, 1), device, bf16)
+    w = torch.randint(-16, 16, (8, 32), dtype=torch.int8, device=device)
+    check(lambda x, w, scale: F.linear(x, w.to(bf16) * scale), x, w, scale)
+    assert counted()["fallback_ops"] == 0
+
+
+LEFT = {
+    "indices": lambda x: x.max(1),
+    "columns": lambda x: x.softmax(0),
+    "alone": lambda x: x.relu(),
+    "empty": lambda x: x[:0].softmax(-1),
+}
+
+
+@pytest.mark.parametrize("name", LEFT)
+def test_left_to_pytorch(name, counted):
+    check(LEFT[name], torch.randn(4, 6))
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (0, 1)
+
+
+def test_reductions_of_nothing(device):
+    check(lambda x: ((x + 1).sum(0), x.mean(0), x.mean(1)), torch.ones(0, 3, device=device))
