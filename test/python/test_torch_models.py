@@ -64,7 +64,7 @@ class Watched:
 def differentiate(model, function, x):
     y = first(function(x))
     seed = torch.arange(y.numel()).sin().view(y.shape).to(y) / y.numel() ** 0.5
-    return y, torch.autograd.grad(y, list(model.parameters()), seed, allow_unused=True)
+    return y, torch.autograd.grad(y, list(model.parameters()), seed, materialize_grads=True)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import threading
 
 import pytest
@@ -92,10 +93,12 @@ def test_a_region_that_cannot_be_compiled_runs_in_pytorch(monkeypatch, counted):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_compiles():
     inputs = draw("cpu")
-    bmm_jit.jit(layer)(*inputs)
+    expected = bmm_jit.jit(layer)(*inputs)
     if (child := os.fork()) == 0:
         try:
-            os._exit(int(not torch.equal(bmm_jit.jit(layer)(*inputs), layer(*inputs))))
+            signal.alarm(20)
+            torch.set_num_threads(1)  # As a DataLoader does: OpenMP's threads are gone.
+            os._exit(int(not torch.equal(bmm_jit.jit(layer)(*inputs), expected)))
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0

@@ -96,8 +96,9 @@ def test_softmax_of_large_16_bit_products_has_no_nan(device):
 
 
 def test_layer_norm_far_from_zero(device):
-    x = eighths((8, 64), device) + 4096
-    check(lambda x: F.layer_norm(x, [64]), x)
+    x = eighths((8, 64), device)
+    compiled = torch.compile(lambda x: F.layer_norm(x, [64]), backend="bmm")
+    torch.testing.assert_close(compiled(x + 4096), F.layer_norm(x, [64]))
 
 
 def test_a_long_mean_is_accurate(device):

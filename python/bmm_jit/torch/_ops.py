@@ -130,7 +130,7 @@ def _is_epilogue_op(node: fx.Node) -> bool:
         # A cast to an integer differs between devices once it overflows.
         return dtype.is_floating_point or dtype == torch.bool
     promoted = _promoted_dtype(node)
-    return promoted.is_floating_point and (rule.has_f64 or promoted != torch.float64)
+    return promoted.is_floating_point and (promoted != torch.float64 or rule.has_f64(*node.args))
 
 
 def is_part(node: fx.Node) -> bool:

@@ -25,7 +25,12 @@ class Rule:
     condition: int | None = None
     # Python numbers are rounded to the promoted type too.
     rounds_numbers: bool = False
-    has_f64: bool = True
+    # From the op's positional arguments, to whether the formula serves f64 too.
+    has_f64: Callable[..., bool] = lambda *_: True
+
+
+def _never(*_: Any) -> bool:
+    return False
 
 
 def _scaled(x: Any, factor: float) -> Any:
@@ -123,8 +128,8 @@ _RULES: dict[Any, Rule] = {
     aten.exp: Rule(_unary("math.exp")),
     aten.log: Rule(_unary("math.log")),
     aten.tanh: Rule(_unary("math.tanh")),
-    aten.erf: Rule(_unary("math.erf"), has_f64=False),
-    aten.pow: Rule(_pow, has_f64=False),
+    aten.erf: Rule(_unary("math.erf"), has_f64=_never),
+    aten.pow: Rule(_pow, has_f64=lambda _, y: y in _POWERS),
     aten.maximum: Rule(_binary("arith.maximumf")),
     aten.minimum: Rule(_binary("arith.minimumf")),
     aten.clamp: Rule(_clamp),
@@ -135,12 +140,12 @@ _RULES: dict[Any, Rule] = {
     aten.leaky_relu: Rule(lambda x, slope=0.01: x.compare("ogt", 0).select(x, x * slope)),
     aten.sigmoid: Rule(_sigmoid),
     aten.silu: Rule(lambda x: x / (1 + (-x).apply("math.exp"))),
-    aten.gelu: Rule(_gelu, has_f64=False),
+    aten.gelu: Rule(_gelu, has_f64=_never),
     aten.threshold_backward: Rule(lambda g, x, t: x.compare("ole", t).select(g.like(0), g)),
     aten.sigmoid_backward: Rule(lambda grad, y: grad * (1 - y) * y),
     aten.tanh_backward: Rule(lambda grad, y: grad * (1 - y * y)),
     aten.silu_backward: Rule(_silu_backward),
-    aten.gelu_backward: Rule(_gelu_backward, has_f64=False),
+    aten.gelu_backward: Rule(_gelu_backward, has_f64=_never),
     aten.native_dropout_backward: Rule(lambda grad, kept, scale: grad * kept * scale),
     aten.eq: _comparison("oeq"),
     aten.ne: _comparison("une"),
