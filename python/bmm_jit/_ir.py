@@ -190,6 +190,22 @@ class Function:
         self._lines += [f"  bmm.yield {value.name} : {value.element}", "}"]
         return result
 
+    def pointwise_in_order(
+        self,
+        order: Sequence[int],
+        inputs: Sequence[Tensor],
+        shape: Sequence[int],
+        compute: Callable[[Region, list[Scalar]], Scalar],
+    ) -> Tensor:
+        """Like `pointwise`, but loops over the dimensions in `order`, the outermost first."""
+        rank = len(shape)
+        if len(order) != rank or list(order) == sorted(order):
+            return self.pointwise(inputs, shape, compute)
+        padded = [self.reshape(x, (1,) * (rank - len(x.shape)) + x.shape) for x in inputs]
+        inputs = [self.transpose(x, order) for x in padded]
+        result = self.pointwise(inputs, [shape[dim] for dim in order], compute)
+        return self.transpose(result, [order.index(dim) for dim in range(rank)])
+
     def finish(self, results: Sequence[Tensor]) -> str:
         arguments = ", ".join(f"{x.name}: {x.type}" for x in self._arguments)
         names, types = ", ".join(x.name for x in results), ", ".join(x.type for x in results)

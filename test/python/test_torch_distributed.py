@@ -14,17 +14,17 @@ from torch import nn
 import bmm_jit
 
 
-def build():
+def build(width):
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16))
+    return nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
 
 
 def check_data_parallel(rank):
-    model, x = build(), torch.randn(2, 6, 16)
+    model, x = build(512), torch.randn(2, 6, 512)
     twin = copy.deepcopy(model)
     twin(x).square().mean().backward()
     # Small buckets have Dynamo split the graph, so as to overlap the all-reduces.
-    parallel = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.001)
+    parallel = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1)
     torch.compile(parallel, backend="bmm")(x[rank]).square().mean().backward()
     torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (model, twin)))
 
@@ -36,7 +36,7 @@ def check_tensor_parallel(_rank):
         parallelize_module,
     )
 
-    model, x = build(), torch.randn(6, 16)
+    model, x = build(16), torch.randn(6, 16)
     twin, mesh = copy.deepcopy(model), dist.init_device_mesh("cpu", (2,))
     parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
     ours, eager = torch.compile(model, backend="bmm")(x), twin(x)

@@ -118,7 +118,12 @@ def test_explain(device):
     assert (kernel.sizes, kernel.runner) == ((1, 6, 16, 24), "generated")
     assert report.compiles + report.disk_hits >= 1
     assert report.first_call_seconds > graph.steps[0].compile_seconds > 0
-    for text in ("native call: add, mm, clamp", kernel.schedule, "cumsum.default (no rule", "eager"):
+    for text in (
+        "native call: add, mm, clamp",
+        kernel.schedule,
+        "cumsum.default (no rule",
+        "eager",
+    ):
         assert text in str(report)
     drawn = "".join(ElementTree.fromstring(report.svg()).itertext())
     assert "add, mm, clamp" in drawn

@@ -33,7 +33,9 @@ MODELS = {
         tokens,
     ),
     "vit": (
-        lambda: hf.ViTModel(hf.ViTConfig(**SIZES, intermediate_size=64, image_size=32, patch_size=8)),
+        lambda: hf.ViTModel(
+            hf.ViTConfig(**SIZES, intermediate_size=64, image_size=32, patch_size=8)
+        ),
         images,
     ),
     "resnet18": (lambda: torchvision.models.resnet18(num_classes=10), images),

@@ -170,7 +170,9 @@ class Spy(CustomGraphPass):
         self.name, self.products = name, 0
 
     def __call__(self, graph):
-        self.products += len(graph.find_nodes(op="call_function", target=torch.ops.aten.addmm.default))
+        self.products += len(
+            graph.find_nodes(op="call_function", target=torch.ops.aten.addmm.default)
+        )
 
     def uuid(self):
         return self.name
@@ -183,7 +185,9 @@ def test_inductor_keeps_the_users_pass_and_caches_by_our_build(device, counted, 
         torch.compiler.reset()
         _inductor._get_region.cache_clear()
         with config.patch(post_grad_custom_pre_pass=spy):
-            assert torch.equal(torch.compile(layer, backend="bmm_inductor")(*inputs), layer(*inputs))
+            assert torch.equal(
+                torch.compile(layer, backend="bmm_inductor")(*inputs), layer(*inputs)
+            )
         return spy.products
 
     assert [count_runs_of_the_passes(), count_runs_of_the_passes()] == [1, 1]

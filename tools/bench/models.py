@@ -234,7 +234,9 @@ def run_apart(name: str, contender: str, device: str, folder: Path) -> Row:
             text=True,
             check=False,
         )
-    return {"failed": done.returncode} if done.returncode else json.loads(done.stdout.split("\n")[-2])
+    return (
+        {"failed": done.returncode} if done.returncode else json.loads(done.stdout.split("\n")[-2])
+    )
 
 
 def main() -> None:
@@ -268,7 +270,9 @@ def main() -> None:
                 start = time.perf_counter()
                 row = run_apart(name, contender, device, Path(folder))
                 failed |= "failed" in row
-                cells = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in row.items())
+                cells = (
+                    f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in row.items()
+                )
                 took = f"({time.perf_counter() - start:.0f} s)"
                 print(f"{name:<14}{contender:<30}", *cells, took, flush=True)
                 if arguments.out:

@@ -19,13 +19,16 @@ Results = Sequence[Tensor | None]
 class Algebra:
     """Ops on tensors whose results have the type `element`, and keep reduced dimensions."""
 
-    def __init__(self, function: Function, element: str) -> None:
-        self.function, self.element = function, element
+    def __init__(self, function: Function, element: str, order: Sequence[int] = ()) -> None:
+        self.function, self.element, self._order = function, element, order
 
     def map(self, formula: Callable[..., Scalar], *inputs: Tensor) -> Tensor:
         shape = torch.broadcast_shapes(*(x.shape for x in inputs))
-        return self.function.pointwise(
-            inputs, shape, lambda _, values: formula(*(x.to(self.element) for x in values))
+        return self.function.pointwise_in_order(
+            self._order,
+            inputs,
+            shape,
+            lambda _, values: formula(*(x.to(self.element) for x in values)),
         )
 
     def widen(self, x: Tensor) -> Tensor:
@@ -142,7 +145,9 @@ def _norm_backward(
     )
 
 
-def _rms_norm_backward(a: Algebra, grad: Tensor, x: Tensor, shape: list[int], *rest: Any) -> Results:
+def _rms_norm_backward(
+    a: Algebra, grad: Tensor, x: Tensor, shape: list[int], *rest: Any
+) -> Results:
     return _norm_backward(a, grad, x, shape, None, *rest)
 
 

@@ -163,7 +163,11 @@ def _copy(x: torch.Tensor) -> torch.Tensor:
 
 
 def explain(
-    fn: Callable[..., Any], /, *args: Any, options: Mapping[str, object] | None = None, **kwargs: Any
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    options: Mapping[str, object] | None = None,
+    **kwargs: Any,
 ) -> Explanation:
     """Compiles `fn(*args, **kwargs)` with the "bmm" backend, and times it beside eager.
 

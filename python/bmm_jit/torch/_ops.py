@@ -101,6 +101,12 @@ def get_arguments(node: fx.Node, convert: Callable[[fx.Node], Any]) -> list[Any]
     return [*args, *(kwargs.get(x.name, x.default_value) for x in rest if not x.kwarg_only)]
 
 
+def get_order(value: torch.Tensor) -> list[int]:
+    """The dimensions of a dense tensor as they lie in memory, the outermost first."""
+    dims = list(range(value.dim()))
+    return dims if value.is_contiguous() else sorted(dims, key=value.stride, reverse=True)
+
+
 def _is_plain(value: Any, device: torch.device) -> bool:
     """Whether DLPack describes all that the tensor means."""
     return (
@@ -230,7 +236,7 @@ class Translator:
         elif is_part(node):
             part = self._parts[node.all_input_nodes[0]][cast(int, node.args[1])]
             assert part
-            tensor = self._fit(part, shape, element)
+            tensor = self._fit(part, first)
         elif node.target in _FILLS:
             value = _FILLS[node.target](*node.args)
             tensor = self.function.pointwise([], shape, lambda r, _: r.constant(value, element))
@@ -241,23 +247,27 @@ class Translator:
             if not isinstance(value_of(node), torch.Tensor):
                 return
             assert parts[0]
-            tensor = self._fit(parts[0], shape, element)
+            tensor = self._fit(parts[0], first)
         elif rule := find_rule(node.target, first.dtype):
             tensor = self._pointwise(node, rule, shape, element)
         else:
             tensor = self._view(node, shape)
         self.tensors[node] = tensor
 
-    def _fit(self, x: _ir.Tensor, shape: tuple[int, ...], element: str) -> _ir.Tensor:
-        """Rounds a result of `_spell_out` to its node's type, and gives it the node's shape."""
+    def _fit(self, x: _ir.Tensor, like: torch.Tensor) -> _ir.Tensor:
+        """Gives a result of `_spell_out` the type and shape that its node has."""
+        element = ELEMENTS[like.dtype]
         if x.element != element:
-            x = self.function.pointwise([x], x.shape, lambda _, v: v[0].to(element, optional=True))
-        return self.function.reshape(x, shape)
+            x = self.function.pointwise_in_order(
+                get_order(like), [x], x.shape, lambda _, v: v[0].to(element, optional=True)
+            )
+        return self.function.reshape(x, like.shape)
 
     def _spell_out(self, node: fx.Node, element: str) -> Sequence[_ir.Tensor | None]:
         arguments = get_arguments(node, self.tensors.__getitem__)
         if node.target in COMPOSITES:
-            algebra = Algebra(self.function, _ir.compute_type(arguments[0].element))
+            wide, order = _ir.compute_type(arguments[0].element), get_order(get_results(node)[0])
+            algebra = Algebra(self.function, wide, order)
             return COMPOSITES[node.target].build(algebra, *arguments)
         source, named = arguments[0], arguments[1] if len(arguments) > 1 else None
         rank = len(source.shape)
@@ -322,4 +332,4 @@ class Translator:
             return result.to(element, optional=True)
 
         inputs = [self.tensors[operand] for operand in node.all_input_nodes]
-        return self.function.pointwise(inputs, shape, compute)
+        return self.function.pointwise_in_order(get_order(value_of(node)), inputs, shape, compute)

@@ -153,7 +153,9 @@ class ProductPartitioner(Partitioner):
         kind = self._verdicts[node]
         return kind == Kind.PRODUCT or (
             kind in (Kind.POINTWISE, Kind.COPY)
-            and any(statically_known_true(value_of(node).numel() == value_of(x).numel()) for x in read)
+            and any(
+                statically_known_true(value_of(node).numel() == value_of(x).numel()) for x in read
+            )
         )
 
     def _settle(self) -> None:

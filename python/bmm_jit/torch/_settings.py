@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import bmm_jit
 from bmm_jit._program import format_options
 
-_COMPILER_OPTIONS = ("autotune", "exact_rounding", "matmul", "schedule", "split_precision", "target")
+_COMPILER_OPTIONS = (
+    "autotune",
+    "exact_rounding",
+    "matmul",
+    "schedule",
+    "split_precision",
+    "target",
+)
 _FLAGS = ("background", "cudagraphs")
 OPTIONS = sorted(_COMPILER_OPTIONS + _FLAGS)
 

@@ -17,7 +17,14 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 import bmm_jit
 from bmm_jit import _frameworks
-from bmm_jit.torch._ops import ELEMENTS, Translator, get_results, is_rearrangement, value_of
+from bmm_jit.torch._ops import (
+    ELEMENTS,
+    Translator,
+    get_order,
+    get_results,
+    is_rearrangement,
+    value_of,
+)
 from bmm_jit.torch._recipe import Recipe
 
 Runner = Callable[[tuple[Any, ...]], Sequence[torch.Tensor]]
@@ -113,11 +120,8 @@ class Variant:
         for node in outputs:
             while is_rearrangement(node):
                 node = node.all_input_nodes[0]
-            value, result = value_of(node), translator.tensors[node]
-            if not value.is_contiguous():
-                order = sorted(range(value.dim()), key=value.stride, reverse=True)
-                result = translator.function.transpose(result, order)
-            results.append(result)
+            order = get_order(value_of(node))
+            results.append(translator.function.transpose(translator.tensors[node], order))
         self._text, self._options = translator.function.finish(results), options
 
         self._gpu = recipe.device.index if recipe.device.type == "cuda" else None
