@@ -14,13 +14,18 @@ from torch import nn
 import bmm_jit
 
 
-def build(width):
-    torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+class Block(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        torch.manual_seed(0)
+        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+
+    def forward(self, x):
+        return self.down(nn.functional.gelu(self.up(x)))
 
 
 def check_data_parallel(rank):
-    model, x = build(512), torch.randn(2, 6, 512)
+    model, x = Block(512), torch.randn(2, 6, 512)
     twin = copy.deepcopy(model)
     twin(x).square().mean().backward()
     # Small buckets have Dynamo split the graph, so as to overlap the all-reduces.
@@ -36,9 +41,9 @@ def check_tensor_parallel(_rank):
         parallelize_module,
     )
 
-    model, x = build(16), torch.randn(6, 16)
+    model, x = Block(16), torch.randn(6, 16)
     twin, mesh = copy.deepcopy(model), dist.init_device_mesh("cpu", (2,))
-    parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
+    parallelize_module(model, mesh, {"up": ColwiseParallel(), "down": RowwiseParallel()})
     ours, eager = torch.compile(model, backend="bmm")(x), twin(x)
     torch.testing.assert_close(ours + 0, eager)
     for y in (ours, eager):
@@ -52,7 +57,7 @@ def run_rank(rank, folder):
     for check in (check_data_parallel, check_tensor_parallel):
         before = bmm_jit.stats()["generated_calls"]
         check(rank)
-        assert bmm_jit.stats()["generated_calls"] >= before + 5
+        assert bmm_jit.stats()["generated_calls"] >= before + 5, check
     dist.barrier()
     counts = {**bmm_jit.stats(), "entries": bmm_jit.cache.info().entries}
     Path(folder, f"{rank}.json").write_text(json.dumps(counts))

@@ -66,6 +66,7 @@ class Problem:
         return ":".join(filter(None, [sizes, self.element, self.layout, self.epilogue]))
 
     def shapes(self) -> list[tuple[int, ...]]:
+        extra: dict[str, list[tuple[int, ...]]]
         extra = {"": [], "gelu": [(self.n,)], "add": [(self.batch, self.m, self.n)]}
         return [(self.batch, self.m, self.k), (self.batch, self.k, self.n), *extra[self.epilogue]]
 

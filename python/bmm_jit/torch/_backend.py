@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
@@ -48,7 +48,7 @@ class Backend:
             self._observe(phase, compiled)
         function: Any = functools.partial(wrap(compiled.make_function(boxed=True)))
         function._boxed_call = True
-        return function
+        return cast(Callable[..., Any], function)
 
     @staticmethod
     def reset() -> None:

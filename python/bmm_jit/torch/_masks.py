@@ -50,7 +50,7 @@ def _evaluate(module: fx.GraphModule, mask: fx.Node) -> torch.Tensor | None:
             sources.update(node.all_input_nodes)
     interpreter = fx.Interpreter(module)
     try:
-        with _disable_current_modes(), _ConstantsOnly():
+        with _disable_current_modes(), _ConstantsOnly():  # type: ignore[no-untyped-call]
             for node in filter(sources.__contains__, module.graph.nodes):
                 interpreter.env[node] = interpreter.run_node(node)
     except _VariesError:

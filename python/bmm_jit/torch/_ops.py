@@ -44,7 +44,7 @@ _PRODUCTS = {
     *(aten.addmm.default, aten.baddbmm.default, aten.addmv.default),
 }
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[Any, str] = {
     **dict.fromkeys([aten.sum.default, aten.sum.dim_IntList], "add"),
     **dict.fromkeys([aten.mean.default, aten.mean.dim], "mean"),
     **dict.fromkeys([aten.amax.default, aten.max.default, aten.max.dim], "max"),
@@ -303,7 +303,7 @@ class Translator:
 
         def combine(_: _ir.Region, values: list[_ir.Scalar]) -> _ir.Scalar:
             # Canonicalization drops a factor of 1, and an addend that is not read.
-            total = values[0] * alpha
+            total: _ir.Scalar = values[0] * alpha
             return (total + values[1].to(wide) * beta if beta else total).to(element)
 
         return function.pointwise([product, *addends], shape, combine)
