@@ -123,7 +123,31 @@ def test_int8_weights(device, counted):
     assert counted()["fallback_ops"] == 0
 
 
+def test_int_mm_with_its_scales(device, counted):
+    a, b = torch.randint(-128, 128, (2, 32, 64), dtype=torch.int8, device=device)
+    scale = eighths((32,), device)
+    check(lambda a, b, scale: (y := torch._int_mm(a, b.T), y * scale), a, b, scale)
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
+
+
+@pytest.mark.parametrize("scales", [((), (1,)), ((32, 1), (1, 48))], ids=["tensor", "rows"])
+def test_scaled_mm(device, scales, counted):
+    a, b = (eighths((rows, 64), device).to(torch.float8_e4m3fn) for rows in (32, 48))
+    (scale_a, scale_b), bias = (
+        (eighths(x, device) + 2 for x in scales),
+        eighths((48,), device, bf16),
+    )
+
+    def function(a, b):
+        return torch._scaled_mm(a, b.T, scale_a, scale_b, bias, out_dtype=bf16).relu()
+
+    expected = (a.float() @ b.float().T * scale_a * scale_b + bias).to(bf16).relu()
+    assert torch.equal(torch.compile(function, backend="bmm")(a, b), expected)
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
+
+
 LEFT = {
+    "fp8": lambda x: x.to(torch.float8_e5m2).view(torch.int8),
     "indices": lambda x: x.max(1),
     "columns": lambda x: x.softmax(0),
     "alone": lambda x: x.relu(),
@@ -139,3 +163,19 @@ def test_left_to_pytorch(name, counted):
 
 def test_reductions_of_nothing(device):
     check(lambda x: ((x + 1).sum(0), x.mean(0), x.mean(1)), torch.ones(0, 3, device=device))
+
+
+FUSED = {
+    "swiglu": lambda x, u, v: F.silu(F.linear(x, u)) * F.linear(x, v),
+    "heads": lambda x, u, v: [F.linear(x, w).view(2, 8, 4, 8).transpose(1, 2) for w in (u, v)],
+    "nearest": lambda x, u, v: (u[:, 0] - 2 * F.linear(x, u)).amin(-1),
+    "softmax": lambda x, u, v: (x * 0.5 + u[0]).softmax(-1),
+    "layer_norm": lambda x, u, v: F.layer_norm(x + u[0], [32], u[1], v[1]),
+    "rms_norm": lambda x, u, v: F.rms_norm(x + u[0], [32], v[0]),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_one_fused_op(device, name, counted):
+    check(FUSED[name], *(eighths(shape, device) for shape in [(2, 8, 32), (32, 32), (32, 32)]))
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)

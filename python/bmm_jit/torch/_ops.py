@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from bmm_jit import _ir
 from bmm_jit.torch._composites import COMPOSITES, Algebra
@@ -25,7 +25,12 @@ ELEMENTS = {
     torch.int16: "i16",
     torch.int32: "i32",
     torch.int64: "i64",
+    torch.float8_e4m3fn: "f8E4M3FN",
+    torch.float8_e5m2: "f8E5M2",
 }
+
+# These are only viewed and multiplied.
+_FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 class Kind(enum.Enum):
@@ -42,6 +47,7 @@ _PRODUCTS = {
     *(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default),
     *(aten.mm.dtype, aten.bmm.dtype),
     *(aten.addmm.default, aten.baddbmm.default, aten.addmv.default),
+    *(aten._int_mm.default, aten._scaled_mm.default),
 }
 
 _REDUCTIONS: dict[Any, str] = {
@@ -144,8 +150,24 @@ def is_part(node: fx.Node) -> bool:
     return node.op == "call_function" and node.target is operator.getitem
 
 
+def _refuse_scaled_product(node: fx.Node) -> str | None:
+    lhs, rhs, *scales, _bias, result_scale = get_arguments(node, value_of)[:6]
+    if lhs.dtype not in _FP8 or rhs.dtype not in _FP8:
+        return "no rule for these dtypes"
+    if result_scale is not None or value_of(node).dtype in _FP8:
+        return "an 8-bit result"
+    for scale, row in zip(scales, [(lhs.shape[0], 1), (1, rhs.shape[1])], strict=True):
+        whole = statically_known_true(scale.numel() == 1)
+        by_row = statically_known_true(sym_eq(tuple(scale.shape), row))
+        if scale.dtype != torch.float32 or not (whole or by_row):
+            return "scales by block"
+    return None
+
+
 def _refuse_product(node: fx.Node, tensors: list[torch.Tensor]) -> str | None:
-    if not all(x.is_floating_point() for x in tensors):
+    if node.target == aten._scaled_mm.default:
+        return _refuse_scaled_product(node)
+    if node.target != aten._int_mm.default and not all(x.is_floating_point() for x in tensors):
         return "an integer product"
     # Whether NaN in a factor then shows depends on the BLAS library.
     return "alpha is 0" if node.kwargs.get("alpha") == 0 else None
@@ -187,6 +209,8 @@ def examine(node: fx.Node) -> Kind | str:
         return "an unsupported dtype or layout, or two devices"
     if kind == Kind.VIEW:
         return kind
+    if target != aten._scaled_mm.default and any(x.dtype in _FP8 for x in results + tensors):
+        return "no rule for these dtypes"
     if kind == Kind.FILL:
         constant = isinstance(_FILLS[target](*node.args), int | float)
         return kind if constant else "a symbolic number"
@@ -240,6 +264,8 @@ class Translator:
         elif node.target in _FILLS:
             value = _FILLS[node.target](*node.args)
             tensor = self.function.pointwise([], shape, lambda r, _: r.constant(value, element))
+        elif node.target == aten._scaled_mm.default:
+            tensor = self._scaled_product(node, shape, element)
         elif node.target in _PRODUCTS:
             tensor = self._product(node, shape, element)
         elif node.target in _REDUCTIONS or node.target in COMPOSITES:
@@ -307,6 +333,14 @@ class Translator:
             return (total + values[1].to(wide) * beta if beta else total).to(element)
 
         return function.pointwise([product, *addends], shape, combine)
+
+    def _scaled_product(self, node: fx.Node, shape: tuple[int, ...], element: str) -> _ir.Tensor:
+        lhs, rhs, *scales, bias = get_arguments(node, self.tensors.__getitem__)[:5]
+        scales = [x if len(x.shape) == 2 else self.function.reshape(x, ()) for x in scales]
+        algebra = Algebra(self.function, "f32")
+        product = self.function.matmul(lhs, rhs, "f32")
+        total = algebra.affine(algebra.affine(product, scales[0]), scales[1], bias)
+        return self.function.pointwise([total], shape, lambda _, values: values[0].to(element))
 
     def _pointwise(
         self, node: fx.Node, rule: Rule, shape: tuple[int, ...], element: str

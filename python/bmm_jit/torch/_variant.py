@@ -29,7 +29,7 @@ from bmm_jit.torch._recipe import Recipe
 
 Runner = Callable[[tuple[Any, ...]], Sequence[torch.Tensor]]
 
-_DLPACK_CODES = {torch.bool: 6, torch.bfloat16: 4}
+_DLPACK_CODES = {torch.bool: 6, torch.bfloat16: 4, torch.float8_e4m3fn: 10, torch.float8_e5m2: 12}
 
 
 class Layout(NamedTuple):
