@@ -176,6 +176,9 @@ FUSED = {
 
 
 @pytest.mark.parametrize("name", FUSED)
-def test_one_fused_op(device, name, counted):
+def test_one_fused_op(device, name, counted, tmp_path, monkeypatch):
+    """The scheduler may take it apart again, where that is faster."""
+    monkeypatch.setenv("BMM_DUMP_DIR", str(tmp_path))
     check(FUSED[name], *(eighths(shape, device) for shape in [(2, 8, 32), (32, 32), (32, 32)]))
-    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
+    assert {path.read_text().count("bmm.fused") for path in tmp_path.glob("*.2-fused.mlir")} == {1}
+    assert counted()["fallback_ops"] == 0
