@@ -15,7 +15,7 @@ add_bmm_library(BMMPasses
     lower/cpu/BatchKernel.cpp lower/cpu/BlockedKernel.cpp lower/cpu/Cpu.cpp
     lower/cpu/CpuKernel.cpp lower/cpu/MapKernel.cpp lower/cpu/Pack.cpp
     lower/cpu/Prefetch.cpp lower/cpu/Tile.cpp lower/cpu/Vectors.cpp
-    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/Relay.cpp lower/gpu/RowKernel.cpp lower/gpu/MmaKernel.cpp
+    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/RegisterLhs.cpp lower/gpu/Relay.cpp lower/gpu/RowKernel.cpp lower/gpu/MmaKernel.cpp
     lower/gpu/Pipeline.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
     lower/gpu/TileLoader.cpp lower/gpu/TileOrder.cpp
     lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp

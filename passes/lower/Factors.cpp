@@ -27,15 +27,25 @@ Vals FactorReader::load(const Coord &at, bool insideK) const {
       source.base = advance(source.base, source.termStride, source.getStoredType());
     pieces.append(loadPieces(kernel, source, at, axis, width, insideK));
   }
+  pieces.append(loadModifiers(at, insideK));
+  return pieces;
+}
+
+Vals FactorReader::loadModifiers(const Coord &at, bool insideK) const {
+  Vals pieces;
   for (unsigned index : modifiers)
     pieces.append(loadPieces(kernel, kernel.modifiers[index], at, axis, width, insideK));
   return pieces;
 }
 
 Val FactorReader::finish(ArrayRef<Val> pieces) const {
+  Val run = takeRun(kernel, kernel.factors[factor], axis, width, pieces);
+  return convert(run, pieces);
+}
+
+Val FactorReader::convert(Val run, ArrayRef<Val> pieces) const {
   auto take = [&](const Operand &operand) { return takeRun(kernel, operand, axis, width, pieces); };
   const Operand &source = kernel.factors[factor];
-  Val run = take(source);
   if (kernel.traits.hasPrologue) {
     Vals arguments(kernel.factors.size() + kernel.modifiers.size(), run);
     for (unsigned index : modifiers)

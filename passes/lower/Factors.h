@@ -22,6 +22,10 @@ public:
   /// The run of those `pieces`, in the type that is multiplied.
   Val finish(ArrayRef<Val> pieces) const;
 
+  /// The same in two parts, for a run that the caller has loaded itself.
+  Vals loadModifiers(const Coord &at, bool insideK) const;
+  Val convert(Val run, ArrayRef<Val> pieces) const;
+
   Val read(const Coord &at, bool insideK) const { return finish(load(at, insideK)); }
 
 private:

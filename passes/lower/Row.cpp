@@ -8,6 +8,10 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+static int64_t getStepLength(const Kernel &kernel) {
+  return kernel.schedule.tile.n * kernel.schedule.cluster.n;
+}
+
 namespace {
 /// The region, on a thread's runs of one step.
 class Step {
@@ -18,7 +22,7 @@ public:
       : kernel(kernel) {
     for (int64_t run = 0; run < share.runs; ++run) {
       Coord at = share.origin.moved(
-          Axis::N, offset + run * (kernel.schedule.tile.n / share.runs));
+          Axis::N, offset + run * (getStepLength(kernel) / share.runs));
       Vals inputs =
           llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
             return loadRun(kernel, input, at, Axis::N, share.width);
@@ -73,7 +77,7 @@ private:
 
 void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   Emitter &e = kernel.e;
-  int64_t length = kernel.schedule.tile.n;
+  int64_t length = getStepLength(kernel);
   Val end = kernel.size(Axis::N);
   Step::Totals totals;
   Step first(kernel, share, kernel.index(0), totals);

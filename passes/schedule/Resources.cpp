@@ -22,6 +22,7 @@ OperandTraits::OperandTraits(AccessAttr access)
 
 KernelTraits::KernelTraits(const Problem &problem)
     : batchRank(problem.getBatchRank()), hasPrologue(problem.prologue),
+      modifiersFollowK(llvm::any_of(problem.modifiers, [](const Problem::Operand &modifier) { return along(modifier.strides, Axis::K) != 0; })),
       rowwise(problem.rowwise) {
   setFactors(
       llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
@@ -36,6 +37,7 @@ KernelTraits::KernelTraits(const Problem &problem)
 KernelTraits::KernelTraits(KernelOp kernel)
     : batchRank(kernel.getSizes().size() - 3),
       hasPrologue(!kernel.getPrologue().empty()),
+      modifiersFollowK(llvm::any_of(kernel.getModifiers().getAsRange<AccessAttr>(), [](AccessAttr modifier) { return along(modifier.getStrides(), Axis::K) != 0; })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()) {
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
   for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()),
@@ -103,11 +105,13 @@ ChunkLayout::ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
 WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     : consumers(schedule.pingpong ? 2 : schedule.workers.volume()),
       rowBlocks(schedule.tile.m / schedule.workers.m / kRows),
-      columns(schedule.tile.n / schedule.workers.n) {
+      columns(schedule.tile.n / schedule.workers.n),
+ convertsLhs(traits.factors[0].converted && traits.narrow == KernelTraits::Narrow::None) {
   accumulators = rowBlocks * columns / 2 * traits.countProducts();
   // fp8 instructions keep too few bits, so each step's sums are added up apart.
-  int64_t held =
-      accumulators * (traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
+  held = accumulators * (traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
+  if (convertsLhs)
+    held += 20 * rowBlocks * traits.factors[0].copies;
   // With two consumers a thread starts with 168 registers, and can get 232.
   movesRegisters = consumers == 2 && held > 64;
   threads = consumers * kWarpgroupSize +
@@ -118,7 +122,7 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     int64_t sharers = factor ? schedule.cluster.m : schedule.cluster.n;
     int64_t width = std::gcd(factor ? columns : kRows, kRowBytes / 2);
     slabs[factor] = traits.isKMajor(factor)
-                        ? Slabs{kRowBytes, extent, 1, sharers,
+                        ? Slabs{schedule.tile.k * traits.factors[factor].bytes, extent, 1, sharers,
                                 traits.factors[factor].copies}
                         : Slabs{width * 2, schedule.tile.k, extent / width,
                                 sharers, traits.factors[factor].copies};
@@ -205,7 +209,7 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
 }
 
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
-    : elements(schedule.tile.n / (schedule.workers.n * schedule.cluster.n)), run(1),
+    : elements(schedule.tile.n / schedule.workers.n), run(1),
       warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)) {
   threads = schedule.workers.volume();
   for (const OperandTraits &operand :

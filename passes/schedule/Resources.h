@@ -39,7 +39,7 @@ struct KernelTraits {
   SmallVector<OperandTraits, 2> factors, inputs, outputs;
   unsigned batchRank;
 
-  bool hasPrologue, rowwise;
+  bool hasPrologue, modifiersFollowK, rowwise;
   /// The type of both factors' elements, if they have 8 bits and are only
   /// widened.
   enum class Narrow { None, Float, Integer } narrow = Narrow::None;
@@ -118,6 +118,10 @@ struct WgmmaLayout : Footprint {
   /// Each of them has `rowBlocks` blocks of 64 x `columns` of each product.
   /// Those of the rhs's siblings lie side by side in one instruction.
   int64_t rowBlocks, columns;
+  /// Whether the lhs passes through registers, to be converted.
+  bool convertsLhs;
+  /// The registers of a thread's sums and of what is added to them.
+  int64_t held;
   /// Whether the producer hands its registers to the consumers.
   bool movesRegisters;
   std::array<Slabs, 2> slabs;

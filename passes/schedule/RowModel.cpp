@@ -24,10 +24,9 @@ class RowModel : public FamilyModel {
   Objection check(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers, &cluster = schedule.cluster;
-    int64_t across = workers.n * cluster.n;
     if (schedule.pingpong || schedule.swap ||
         schedule.stages * cluster.m * cluster.k * tile.k * workers.k != 1 ||
-        tile.m != workers.m || tile.n % across || tile.n > 64 * across)
+        tile.m != workers.m || tile.n % workers.n || tile.n > 64 * workers.n)
       return "a row tile has one row for each of workers' M, and up to 64 "
              "elements for each of their N";
     if (!target.isGpu())
@@ -58,8 +57,8 @@ class RowModel : public FamilyModel {
     for (int64_t threads = 1; threads <= 1024; threads *= 2)
       for (int64_t elements : {1, 4, 7, 8, 13, 16, 24, 32, 48})
         for (int64_t blocks : {1, 2, 4, 8}) {
-          int64_t rows = std::max<int64_t>(128 / threads, 1), length = blocks * threads * elements;
-          if (length < 2 * work.n && (blocks == 1 || (threads >= 128 && elements % 8 == 0)))
+          int64_t rows = std::max<int64_t>(128 / threads, 1), length = threads * elements;
+          if (blocks * length < 2 * work.n && (blocks == 1 || (threads >= 128 && elements % 8 == 0)))
             yield({.family = Family::Row, .tile = {rows, length, 1}, .workers = {rows, threads, 1}, .cluster = {1, blocks, 1}});
         }
   }
@@ -74,8 +73,9 @@ class RowModel : public FamilyModel {
     // What does not fit in one step is read and computed again for each pass.
     constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
                      kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60, kRereadShare = 0.4;
+    int64_t length = schedule.tile.n * schedule.cluster.n;
     double steps = 1 + (target.isGpu() ? kPasses : 1) *
-                           double(ceilDiv(work.n, schedule.tile.n) - 1);
+                           double(ceilDiv(work.n, length) - 1);
     RowLayout layout(work.traits, schedule);
     auto perElement = double(work.epilogueOps + 2 + 12 / layout.run),
          mhz = double(target.mhz);
@@ -91,7 +91,7 @@ class RowModel : public FamilyModel {
     double ops = kRowOps + steps * double(layout.elements) * perElement +
                  kShuffleOps * std::log2(double(schedule.workers.n)) +
                  (layout.warpsPerRow > 1 ? kBarrierOps : 0) + (schedule.cluster.n > 1 ? kClusterOps : 0);
-    double reread = kRereadShare * (kPasses - 1) * std::max(1 - double(schedule.tile.n) / double(work.n), 0.0);
+    double reread = kRereadShare * (kPasses - 1) * std::max(1 - double(length) / double(work.n), 0.0);
     // A row's threads should take whole lines at a time.
     double scatter = std::max(
         1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));

@@ -159,9 +159,9 @@ Objection Scheduler::check(const Schedule &schedule) {
 
 double Scheduler::estimateOthers(const Workload &work,
                                  const Schedule &schedule) const {
-  constexpr double kCopyLaunch = 1.67, kCopyCost = 1.11, kTransposeCost = 1.16;
-  constexpr double kSumLaunch = 1.15, kPartLatency = 0.000824,
-                   kWorkspaceCost = 1.33;
+  constexpr double kCopyLaunch = 1.33, kCopyCost = 1.1, kTransposeCost = 1.25;
+  constexpr double kSumLaunch = 0.997, kPartLatency = 0.00168,
+                   kWorkspaceCost = 1.27;
   double time = 0;
   for (unsigned factor : {0, 1}) {
     if (!schedule.repacks(factor))
@@ -320,7 +320,7 @@ SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
       // wgmma's rows come in 64s, and the others vectorize along N alone.
       variant.swap = true;
       if (family == Family::Wgmma
-              ? whole.m <= 256 || whole.m % 64
+              ? whole.m <= 256 || whole.m % 64 || (problem.factors.size() == 2 && problem.factors[1].as)
               : problem.factors.size() == 2 &&
                     (family == Family::Cpu ||
                      (family == Family::Stream &&

@@ -223,18 +223,18 @@ class StreamModel : public FamilyModel {
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     // Instructions of a warp.
-    constexpr double kCellOps = 13.2, kLoadOps = 4.25, kStepOps = 6.41,
-                     kShuffleOps = 6.4, kIssueCost = 1.12;
+    constexpr double kCellOps = 14.5, kLoadOps = 4.9, kStepOps = 12.4,
+                     kShuffleOps = 7.77, kIssueCost = 1.27;
     // Clocks of a multiprocessor's L1 and of its link to L2.
-    constexpr double kAccessClocks = 1.47, kLineClocks = 0.886,
-                     kSectorClocks = 0.0208, kFetchClocks = 0.484,
-                     kStoreClocks = 0.789;
-    constexpr double kPartialClocks = 0.5, kBurstBytes = 10;
-    constexpr double kSharedFetch = 0.495, kBlockClocks = 111;
+    constexpr double kAccessClocks = 1.39, kLineClocks = 0.75,
+                     kSectorClocks = 0.0164, kFetchClocks = 0.595,
+                     kStoreClocks = 1.25;
+    constexpr double kPartialClocks = 0.464, kBurstBytes = 17.8;
+    constexpr double kSharedFetch = 0.353, kBlockClocks = 70.4;
     // Clocks of one warp.
-    constexpr double kLaunch = 0.427, kLatency = 432, kFinishLatency = 116,
-                     kOpLatency = 3.85, kGroupLatency = 12.1;
-    constexpr double kWriteCost = 0.94, kTail = 0.374;
+    constexpr double kLaunch = 0.542, kLatency = 162, kFinishLatency = 71.7,
+                     kOpLatency = 3.94, kGroupLatency = 30.6;
+    constexpr double kWriteCost = 0.818, kTail = 0.335, kRegisterShare = 1.0, kOtherRegisters = 28;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
     auto steps = double(ceilDiv(work.k, tile.k) *
@@ -283,9 +283,8 @@ class StreamModel : public FamilyModel {
     auto blocks = double(countBlocks(work, schedule)),
          cells = double(schedule.stages);
     double perCore = std::ceil(blocks / double(target.cores));
-    int64_t room = std::min(65536 / (countRegisters(work, schedule) + 28),
-                            target.threads) /
-                   layout.threads;
+    double registers = kRegisterShare * double(countRegisters(work, schedule)) + kOtherRegisters;
+    int64_t room = std::min(int64_t(65536 / registers), target.threads) / layout.threads;
     double busy =
         perCore * (kBlockClocks + double(layout.threads / kWarpSize) * cells *
                                       overlap(ops * kIssueCost * kWarpSize /

@@ -44,9 +44,9 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 5.7, kTransposeClocks = 3.14,
-                     kSkewClocks = 27.7, kRegisterClocks = 7.83,
-                     kGatherClocks = 30, kPrologueClocks = 0.33;
+    constexpr double kCopyClocks = 1.89, kTransposeClocks = 1.98,
+                     kSkewClocks = 26.9, kRegisterClocks = 5.81,
+                     kGatherClocks = 30, kPrologueClocks = 0.193;
     double clocks = 0;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
@@ -69,12 +69,12 @@ protected:
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.643, kRelay = 4.17, kLoadLatency = 1050,
-                     kStepClocks = 33.8, kTileClocks = 384;
-    constexpr double kFewWarpsCost = 0.569, kLoneLoadCost = 0.394,
-                     kStreamKCost = 1.08, kConvertLead = 1.2;
-    constexpr double kSumClocks = 27, kScalarClocks = 2.39,
-                     kHiddenShare = 0.457, kBlockClocks = 425;
+    constexpr double kLaunch = 0.813, kRelay = 3.89, kLoadLatency = 1290,
+                     kStepClocks = 27.1, kTileClocks = 262;
+    constexpr double kFewWarpsCost = 0.481, kLoneLoadCost = 0.29,
+                     kStreamKCost = 1.1, kConvertLead = 0.894, kClusterCost = 1.03;
+    constexpr double kSumClocks = 86.5, kScalarClocks = 3.38,
+                     kHiddenShare = 0.568, kBlockClocks = 655;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -116,7 +116,7 @@ protected:
             ? perCore / double(room) * getWave(double(room)) * kStreamKCost
             : waves * getWave(double(room)) + (rest > 0 ? getWave(rest) : 0);
     return kLaunch + (schedule.streamK ? kRelay : 0) +
-           overlap(clocks / double(target.mhz),
+           overlap(clocks / double(target.mhz) * (schedule.cluster.k > 1 ? kClusterCost : 1),
                    getMemoryTime(work, schedule, target));
   }
 
@@ -183,7 +183,7 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    constexpr double kHopperShare = 0.671, kReadCost = 2.41;
+    constexpr double kHopperShare = 0.687, kReadCost = 2.71;
     double rate = double(target.tensorMacs) *
                   (target.capability == 90 ? kHopperShare : 1);
     double read =
@@ -242,8 +242,8 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 0.932, kCrowdedCost = 0.869, kReadIssue = 0.151,
-                     kReadCost = 2.65;
+    constexpr double kFmaCost = 1.03, kCrowdedCost = 1.02, kReadIssue = 0.147,
+                     kReadCost = 3;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

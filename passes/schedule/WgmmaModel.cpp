@@ -17,16 +17,14 @@ class WgmmaModel : public FamilyModel {
     if (work.traits.factors.size() != 2)
       return "wgmma needs a product";
     bool narrow = work.traits.narrow != KernelTraits::Narrow::None;
-    if (!narrow &&
-        (work.traits.factors[0].converted || work.traits.factors[1].converted))
-      return "wgmma reads its factors as they are, and so has no prologue";
-    bool half = work.traits.factors[0].bytes == 2;
-    if (!half && !narrow && work.precision != Precision::TF32)
+    const OperandTraits &lhs = work.traits.factors[0], &rhs = work.traits.factors[1];
+    if (!narrow && (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half || work.traits.modifiersFollowK))))
+      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads nothing else along K";
+    if (!rhs.half && !narrow && work.precision != Precision::TF32)
       return "wgmma takes 8-bit types, f16 or bf16, or f32 with "
              "precision<tf32>";
-    for (unsigned factor : {0, 1})
-      if (!work.tensorMappable[factor] ||
-          (!half && !work.traits.isKMajor(factor)))
+    for (auto [index, factor] : llvm::enumerate(work.traits.factors))
+      if (!work.tensorMappable[index] || (factor.bytes != 2 && !work.traits.isKMajor(index)))
         return "wgmma needs factors whose rows are contiguous (along K, for "
                "f32) and aligned to 16 bytes, or a repack";
     return std::nullopt;
@@ -35,7 +33,7 @@ class WgmmaModel : public FamilyModel {
   Objection check(const Workload &work, const Schedule &schedule,
                   const Target &) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[0].bytes;
+    int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[1].bytes;
     if (tile.k != depth)
       return llvm::formatv("a wgmma tile's K must be {0}", depth).str();
     if (workers.k != 1 || workers.volume() > (schedule.pingpong ? 1 : 2))
@@ -59,11 +57,9 @@ class WgmmaModel : public FamilyModel {
     if (work.traits.narrow == KernelTraits::Narrow::Integer &&
         layout.columns % 16 && layout.columns > 32)
       return "i8 needs a multiple of 16 columns";
-    int64_t held = layout.accumulators *
-                   (work.traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
-    if (held > WgmmaLayout::kMaxAccumulators)
+    if (layout.held > WgmmaLayout::kMaxAccumulators)
       return llvm::formatv("a thread would hold {0} sums, but has room for {1}",
-                           held, WgmmaLayout::kMaxAccumulators)
+                           layout.held, WgmmaLayout::kMaxAccumulators)
           .str();
     for (const WgmmaLayout::Slabs &slabs : layout.slabs) {
       if (slabs.rowBytes < 32)
@@ -85,7 +81,7 @@ class WgmmaModel : public FamilyModel {
                                  {128, 2, false},
                                  {128, 1, true},
                                  {256, 2, false}};
-    int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[0].bytes;
+    int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[1].bytes;
     for (Shape shape : kShapes) {
       if (shape.rows >= 2 * work.m && shape.rows > 64)
         continue;
@@ -130,16 +126,23 @@ class WgmmaModel : public FamilyModel {
     return getUsableCores(target, schedule.cluster.volume());
   }
 
+  /// A warpgroup converts its rows of a step, and then waits for their product.
+  static double getConvertClocks(const Workload &work, const Schedule &schedule, double multiply) {
+    constexpr double kRowOps = 1.8, kOpCost = 0.5, kWaitClocks = 200;
+    double convert = double(schedule.tile.m * work.traits.factors[0].copies) * (kRowOps + kOpCost * double(work.prologueOps - 2));
+    return overlap(convert, kWaitClocks + (convert + multiply) / double(schedule.workers.volume()));
+  }
+
   /// The clocks of one step along K, if DRAM and L2 keep up.
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 1.03, kReadPower = 0.0549,
-                     kFetchPower = 0.00143, kReadCost = 1.35;
-    constexpr double kBytesPerClock = 167, kRowClocks = 1.79,
-                     kMulticastCost = 2.14;
-    constexpr double kLoadLatency = 2250, kLeastClocks = 108,
-                     kAloneCost = 0.968;
+    constexpr double kMultiplyCost = 0.976, kReadPower = 0.0544,
+                     kFetchPower = 0.00126, kReadCost = 1.57;
+    constexpr double kBytesPerClock = 251, kRowClocks = 1.91,
+                     kMulticastCost = 3.25;
+    constexpr double kLoadLatency = 2130, kLeastClocks = 218,
+                     kAloneCost = 0.885;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
     // from shared memory, at 128 bytes a clock.
@@ -158,6 +161,8 @@ class WgmmaModel : public FamilyModel {
           bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
           double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
     }
+    if (layout.convertsLhs)
+      loading = overlap(loading, getConvertClocks(work, schedule, area * 64 / double(target.tensorMacs)));
     // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner.
     bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
     double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
@@ -172,10 +177,10 @@ class WgmmaModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.78, kMulticastLaunch = 1.47, kRelay = 8.68,
-                     kStageSetUp = 0.0107;
-    constexpr double kTileClocks = 109, kTwoWarpsCost = 1.52,
-                     kHiddenCost = 1.47, kExposedCost = 0.0714;
+    constexpr double kLaunch = 0.863, kMulticastLaunch = 1.59, kRelay = 8.83,
+                     kStageSetUp = 0.00975;
+    constexpr double kTileClocks = 172, kTwoWarpsCost = 1.54,
+                     kHiddenCost = 1.51, kExposedCost = 0.0521, kCrowdedCost = 1.2;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
@@ -192,10 +197,14 @@ class WgmmaModel : public FamilyModel {
                                    work.traits.countProducts()) *
                     (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
         mhz;
+    // Stores that TMA does not make hold up the other warpgroup's, too.
+    bool crowded = llvm::any_of(llvm::zip(layout.chunks.routes, work.traits.outputs), [](auto output) {
+      return std::get<0>(output) != ChunkLayout::Route::Tma && !std::get<1>(output).fold;
+    });
     double round = !schedule.pingpong
                        ? multiply + finish
                        : overlap(multiply + finish * kExposedCost,
-                                 (multiply + finish * kHiddenCost) / 2);
+                                 (multiply + finish * kHiddenCost * (crowded ? kCrowdedCost : 1)) / 2);
     // Rounds in which every multiprocessor has a tile, and then the last one.
     double full =
         schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;

@@ -57,6 +57,10 @@ def dequantized(f, x, w, scale):
     return [linear(f, x, pointwise(f, lambda w, s: w * s, w, scale, to=x.element))]
 
 
+def widened(f, x, w):
+    return [f.matmul(f.transpose(x, [1, 0]), f.transpose(pointwise(f, lambda w: w, w, to=x.element), [1, 0]), x.element)]
+
+
 def shifted(f, x, w, shift):
     # Neither prologue takes 0 to 0, so padding must be masked after them.
     lhs = pointwise(f, lambda x, s: x + s + 1, x, shift)
@@ -99,6 +103,9 @@ FUSIONS = {
         dequantized,
         lambda t, x, w, scale: [F.linear(x, w * scale)],
     ),
+    "widened": Fusion(
+        lambda t, m, n, k: [((k, 8 * m), t), ((n, k), e4m3)], widened, lambda t, x, w: [x.T @ w.T]
+    ),
     "shifted": Fusion(
         lambda t, m, n, k: [((m, k), t), ((k, n), t), ((k,), t)],
         shifted,
@@ -134,12 +141,18 @@ SPLIT, CLUSTER, SWAP = ", split = 3", ", cluster = 1x1x2", ", swap = true"
 
 _SIBLINGS = [WGMMA + ", cluster = 2x1x1", SWAPPED + CLUSTER, WGMMA + SPLIT, MMA, SIMT + CLUSTER]
 _PROLOGUES = [MMA, MMA + SWAP + SPLIT, SIMT, STREAM, CPU, CPU + SWAP]
+_CONVERTING = [
+    SWAPPED + CLUSTER,
+    WGMMA + SWAP + SPLIT + ", cluster = 1x2x1",
+    "family = wgmma, tile = 256x128x64, workers = 2x1x1, stages = 4, swap = true",
+]
 _ROWS = [WGMMA, SWAPPED + ", pingpong = true", MMA, SIMT, CPU]
 _NARROW = [WGMMA.replace("x64,", "x128,"), SWAPPED.replace("x64,", "x128,") + CLUSTER]
 SCHEDULES = {
     "gated": [*_SIBLINGS, STREAM, CPU, CPU + SWAP + SPLIT],
     "heads": [WGMMA, SWAPPED, MMA + SPLIT, CPU],
-    "dequantized": [*_PROLOGUES, "family = mma, tile = 16x64x128, workers = 1x4x1, stages = 2"],
+    "widened": [*_CONVERTING, MMA, CPU],
+    "dequantized": [*_PROLOGUES, *_CONVERTING, "family = mma, tile = 16x64x128, workers = 1x4x1, stages = 2"],
     "shifted": _PROLOGUES,
     "row_min": _ROWS,
     "column_max": [WGMMA, SWAPPED, MMA, SIMT + SWAP, CPU + SWAP],

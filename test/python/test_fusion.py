@@ -3,10 +3,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from fusions import FUSIONS, NAMES, SCHEDULES, bf16, e4m3, e5m2, f16, f32, layer_norm, softmax
+from fusions import SWAPPED, i8, linear, pointwise, FUSIONS, NAMES, SCHEDULES, bf16, e4m3, e5m2, f16, f32, layer_norm, softmax
 from programs import poison
 
 import bmm_jit
+from bmm_jit import _ir
 
 
 def check(name, device, problem, **options):
@@ -87,6 +88,16 @@ def test_row_ops_are_one_kernel(device, shape, dtype, counted):
 @pytest.mark.parametrize("length", [100, 5000, 20001])
 def test_a_cluster_shares_a_row(length):
     x = torch.randn(301, length, device="cuda")
-    fields = "family = row, tile = 2x6144x1, workers = 2x128x1, cluster = 1x3x1"
+    fields = "family = row, tile = 2x2048x1, workers = 2x128x1, cluster = 1x3x1"
     result = bmm_jit.compile(softmax(x.shape, "f32"), schedule=f"#bmm.schedule<{fields}>")(x)
     torch.testing.assert_close(result, x.double().softmax(-1).float())
+
+
+@pytest.mark.hopper
+def test_padding_stays_zero_after_a_prologue_in_registers():
+    f = _ir.Function()
+    x, w = f.argument((16, 80), "f16"), f.argument((64, 80), "i8")
+    text = f.finish([linear(f, x, pointwise(f, lambda w: 4 / w, w, to="f16"))])
+    program = bmm_jit.compile(text, schedule=f"#bmm.schedule<{SWAPPED}>")
+    result = program(torch.ones(16, 80).half().cuda(), torch.full((64, 80), 2, dtype=i8).cuda())
+    assert result.eq(160).all()

@@ -23,18 +23,19 @@ import bmm_jit
 
 Row = dict[str, Any]
 ROUNDS = 9
+SUITES = {"fusions": fusion_cases.CASES, "batch1": cases.BATCH_1}
 
 
-def build(contender: str, function: Callable[..., Any], matmul: str) -> Callable[..., Any]:
+def build(contender: str, function: Callable[..., Any], options: Row) -> Callable[..., Any]:
     if contender == "eager":
         return function
     if contender == "max-autotune":
         return torch.compile(function, mode="max-autotune-no-cudagraphs", dynamic=False)
-    options: dict[str, Any] | None = {"matmul": matmul} if contender == "bmm" else None
-    return torch.compile(function, backend=contender, options=options, dynamic=False)
+    own = options if contender == "bmm" else None
+    return torch.compile(function, backend=contender, options=own, dynamic=False)
 
 
-def measure(case: cases.Case, contenders: list[str], device: str, matmul: str) -> Row:
+def measure(case: cases.Case, contenders: list[str], device: str, options: Row) -> Row:
     torch.compiler.reset()
     sets = timing.draw_sets(lambda: case.draw(device))
     exact = case.expect(sets[0])
@@ -46,7 +47,7 @@ def measure(case: cases.Case, contenders: list[str], device: str, matmul: str) -
     }
     timers = {}
     for name in contenders:
-        function = build(name, case.function, matmul)
+        function = build(name, case.function, options)
         first_us = timing.wall_us(function, sets, 1)
         before = bmm_jit.stats()
         error = (function(*sets[0]).double() - exact).norm() / exact.norm()
@@ -68,7 +69,7 @@ def format_row(row: Row, contenders: list[str]) -> str:
     kinds = {"generated": "generated_calls", "cuBLAS": "cublas_calls", "PyTorch": "fallback_ops"}
     ran = ", ".join(f"{ours[count]} {kind}" for kind, count in kinds.items() if ours[count])
     times = "".join(f"{row[name]['us']:13.1f}" for name in contenders)
-    return f"{row['case']:40}{times}{row['speed_up']:9.2f}x{ours['error']:8.0e}  {ran}"
+    return f"{row['case']:40}{times}{row['speed_up']:9.2f}x{ours['error']:8.0e}{ours['first_call_s']:9.2f}  {ran}"
 
 
 def summarize(rows: list[Row]) -> None:
@@ -88,9 +89,10 @@ def run(args: argparse.Namespace, chosen: list[cases.Case]) -> dict[str, Any]:
         *(["max-autotune"] * args.max_autotune),
         "bmm",
     ]
+    options = {"matmul": args.matmul, **dict.fromkeys(args.enable, True)}
     torch.set_grad_enabled(False)
     for name in contenders:  # Keeps imports and start-up out of the first case.
-        build(name, lambda x: (x @ x).relu(), args.matmul)(torch.randn(48, 48, device=args.device))
+        build(name, lambda x: (x @ x).relu(), options)(torch.randn(48, 48, device=args.device))
     gpu = args.device == "cuda"
     results: dict[str, Any] = {
         "device": torch.cuda.get_device_name()
@@ -101,9 +103,9 @@ def run(args: argparse.Namespace, chosen: list[cases.Case]) -> dict[str, Any]:
         "rows": [],
     }
     heads = "".join(f"{name:>13}" for name in contenders)
-    print(f"{'time in us':40}{heads}{'speed-up':>10}{'error':>8}  ran as")
+    print(f"{'time in us':40}{heads}{'speed-up':>10}{'error':>8}{'first, s':>9}  ran as")
     for case in tqdm(chosen, disable=None, leave=False):
-        results["rows"].append(measure(case, contenders, args.device, args.matmul))
+        results["rows"].append(measure(case, contenders, args.device, options))
         tqdm.write(format_row(results["rows"][-1], contenders))
         (args.out / "results.json").write_text(json.dumps(results, indent=1))
     return results
@@ -114,7 +116,8 @@ def main() -> None:
     default = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=("cuda", "cpu"), default=default)
     parser.add_argument("--only", default="", help="a regular expression on the cases' names")
-    parser.add_argument("--fusions", action="store_true", help="the cases of fusion_cases.py")
+    parser.add_argument("--suite", choices=SUITES, help="other cases than the main ones")
+    parser.add_argument("--enable", action="append", default=[], metavar="OPTION", help="such as autotune")
     parser.add_argument("--inductor", action="store_true", help="time Inductor too")
     parser.add_argument("--max-autotune", action="store_true", help="and Inductor when tuned")
     parser.add_argument("--matmul", choices=("generated", "auto", "cublas"), default="generated")
@@ -125,7 +128,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no CUDA GPU")
-    listed = fusion_cases.CASES if args.fusions else cases.GPU if args.device == "cuda" else cases.CPU
+    listed = SUITES[args.suite] if args.suite else cases.GPU if args.device == "cuda" else cases.CPU
     chosen = [case for case in listed if re.search(args.only, case.name)]
     if not chosen and not args.replot:
         parser.error(f"no case matches {args.only!r}")

@@ -46,6 +46,11 @@ def nt(group: str, b: int, m: int, n: int, k: int, dtype: torch.dtype) -> Case:
     return Case(name, lambda x, y: torch.bmm(x, y.mT), shapes, dtype, 2 * b * m * n * k, k)
 
 
+def mm(m: int, n: int, k: int, dtype: torch.dtype) -> Case:
+    name, shapes = f"mm/{m}x{n}x{k}", ((m, k), (k, n))
+    return Case(name, lambda x, y: torch.mm(x, y), shapes, dtype, 2 * m * n * k, k)
+
+
 def bias_gelu(m: int, n: int, k: int, dtype: torch.dtype) -> Case:
     name, shapes = f"fused/bias_gelu_{m}x{n}x{k}", ((m, k), (n, k), (n,))
     return Case(name, lambda x, w, b: F.gelu(F.linear(x, w, b)), shapes, dtype, 2 * m * n * k, k)
@@ -119,6 +124,12 @@ GPU = [
     swiglu(16, 14336, 4096, bf16),
     scores(96, 512, 64, bf16),
     experts(16, 512, 2048, 1024, bf16),
+]
+
+BATCH_1 = [
+    case
+    for m, n, k, dtype in ((1, 1, 1024, f32), (1, 1, 131072, f32), (65537, 3, 65537, f16))
+    for case in (nn("bmm", 1, m, n, k, dtype), mm(m, n, k, dtype))
 ]
 
 CPU = [

@@ -10,6 +10,7 @@
 
 #include "passes/lower/Families.h"
 #include "passes/lower/gpu/ClusterSum.h"
+#include "passes/lower/gpu/RegisterLhs.h"
 #include "passes/lower/gpu/Relay.h"
 #include "passes/lower/gpu/WarpTile.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -72,6 +73,8 @@ public:
 private:
   /// The named barriers of ping-pong's two turns, and of all consumers.
   static constexpr int64_t kTurnBarrier = 1, kConsumerBarrier = 3;
+  /// The instructions of a step, for each block of rows.
+  static constexpr int64_t kInstructions = 4;
 
   //===--------------------------------------------------------------------===//
   // The ring
@@ -308,7 +311,7 @@ private:
       }
     Vals sums = kernel.traits.narrow == Narrow::Float
                     ? multiplyStepwise(job, start, row, column, initial, issued)
-                    : multiplyInPlace(job, start, row, column, initial, issued);
+                    : layout.convertsLhs ? multiplyConverted(job, start, row, column, initial, issued) : multiplyInPlace(job, start, row, column, initial, issued);
     // An instruction has the rhs's siblings side by side; a fragment has them
     // apart.
     Vals runs;
@@ -376,6 +379,30 @@ private:
     return done;
   }
 
+  /// The lhs's registers are in use until a step is done, so no step stays in flight. The other warpgroup fills the gap.
+  Vals multiplyConverted(const Job &job, Slot start, Val row, Val column, Vals blocks, function_ref<void()> issued) {
+    RegisterLhs lhs(gpu, layout, job.origin, row);
+    blocks.append({start.stage, start.phase});
+    Vals done = e.loop(0, job.steps, 1, blocks, [&](Val step, Vals sums) {
+      Val phase = sums.pop_back_val(), stage = sums.pop_back_val();
+      await(full(stage), phase);
+      lhs.load(getTile(stage, 0), step);
+      Val rhs = describe(1, stage, column);
+      NVVM::WgmmaFenceAlignedOp::create(e);
+      for (int64_t k = 0; k < kInstructions; ++k)
+        for (auto [block, sum] : llvm::enumerate(sums))
+          sum = lhs.multiply(int64_t(block), k, sum, complete(1, rhs, k, 0));
+      NVVM::WgmmaGroupSyncAlignedOp::create(e);
+      NVVM::WgmmaWaitGroupSyncOp::create(e, 0);
+      release(stage);
+      Slot next = Slot{stage, phase}.next(schedule.stages);
+      sums.append({next.stage, next.phase});
+      return sums;
+    });
+    issued();
+    return unpack(ArrayRef(done).drop_back(2));
+  }
+
   NVVM::WGMMATypes getInputType(unsigned factor) const {
     using enum NVVM::WGMMATypes;
     return TypeSwitch<Type, NVVM::WGMMATypes>(
@@ -391,7 +418,6 @@ private:
   void multiplyStage(Val stage, Val row, Val column, MutableArrayRef<Val> sums,
                      bool adds) {
     using namespace NVVM;
-    constexpr int64_t kInstructions = 4;
     auto shape = e.getAttr<MMAShapeAttr>(
         WgmmaLayout::kRows, layout.columns * layout.slabs[1].copies,
         schedule.tile.k / kInstructions);

@@ -152,14 +152,14 @@ def _rms_norm_backward(
 
 
 def _batch_norm(a: Algebra, x: Tensor, *arguments: Any) -> Results:
-    """With running statistics, and so pointwise. Its other two results are empty."""
+    """With running statistics, and so pointwise. On a CPU, its other two results are empty."""
     *channels, _momentum, eps = arguments
     shape = [x.shape[1]] + [1] * (len(x.shape) - 2)
     weight, bias, mean, variance = (v and a.function.reshape(v, shape) for v in channels)
     # All in one op, since a kernel for the channels alone would cost more than it saves.
     y = a.map(lambda x, m, v: (x - m) * (v + eps).apply("math.rsqrt"), x, mean, variance)
-    nothing = a.function.pointwise([], [0], lambda region, _: region.constant(0, a.element))
-    return a.affine(y, weight, bias), nothing, nothing
+    scale = a.map(lambda v: (v + eps).apply("math.rsqrt"), variance)
+    return a.affine(y, weight, bias), mean, scale
 
 
 def _refuse_softmax(x: torch.Tensor, dim: int, dtype: Any = None) -> str | None:

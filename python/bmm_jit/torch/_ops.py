@@ -283,6 +283,8 @@ class Translator:
     def _fit(self, x: _ir.Tensor, like: torch.Tensor) -> _ir.Tensor:
         """Gives a result of `_spell_out` the type and shape that its node has."""
         element = ELEMENTS[like.dtype]
+        if 0 in tuple(like.shape):
+            return self.function.pointwise([], like.shape, lambda r, _: r.constant(0, element))
         if x.element != element:
             x = self.function.pointwise_in_order(
                 get_order(like), [x], x.shape, lambda _, v: v[0].to(element, optional=True)
