@@ -223,18 +223,18 @@ class StreamModel : public FamilyModel {
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     // Instructions of a warp.
-    constexpr double kCellOps = 14.5, kLoadOps = 4.9, kStepOps = 12.4,
-                     kShuffleOps = 7.77, kIssueCost = 1.27;
+    constexpr double kCellOps = 6.86, kLoadOps = 3.81, kStepOps = 57.9,
+                     kShuffleOps = 7.25, kIssueCost = 1.02;
     // Clocks of a multiprocessor's L1 and of its link to L2.
-    constexpr double kAccessClocks = 1.39, kLineClocks = 0.75,
-                     kSectorClocks = 0.0164, kFetchClocks = 0.595,
-                     kStoreClocks = 1.25;
-    constexpr double kPartialClocks = 0.464, kBurstBytes = 17.8;
-    constexpr double kSharedFetch = 0.353, kBlockClocks = 70.4;
+    constexpr double kAccessClocks = 1.09, kLineClocks = 0.626,
+                     kSectorClocks = 0.0121, kFetchClocks = 0.715,
+                     kStoreClocks = 1.38;
+    constexpr double kPartialClocks = 0.347, kBurstBytes = 26.3;
+    constexpr double kSharedFetch = 0.182, kBlockClocks = 63.1;
     // Clocks of one warp.
-    constexpr double kLaunch = 0.542, kLatency = 162, kFinishLatency = 71.7,
-                     kOpLatency = 3.94, kGroupLatency = 30.6;
-    constexpr double kWriteCost = 0.818, kTail = 0.335, kRegisterShare = 1.0, kOtherRegisters = 28;
+    constexpr double kLaunch = 0.534, kLatency = 88.8, kFinishLatency = 29.3,
+                     kOpLatency = 3.85, kGroupLatency = 29.5;
+    constexpr double kWriteCost = 0.873, kTail = 0.349, kRegisterShare = 1.12, kOtherRegisters = 36.1;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
     auto steps = double(ceilDiv(work.k, tile.k) *

@@ -44,10 +44,11 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 1.89, kTransposeClocks = 1.98,
-                     kSkewClocks = 26.9, kRegisterClocks = 5.81,
-                     kGatherClocks = 30, kPrologueClocks = 0.193;
-    double clocks = 0;
+    constexpr double kCopyClocks = 1.43, kTransposeClocks = 2.74,
+                     kSkewClocks = 25.1, kRegisterClocks = 3.01,
+                     kGatherClocks = 30, kPrologueClocks = 0.0748;
+    // A transposing copy meets in a bank once for each 8 of K.
+    double clocks = 0, conflicts = double(schedule.tile.k) / 16;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
       double elements = double(tile.rows * tile.columns) / kWarpSize;
@@ -56,7 +57,7 @@ protected:
       clocks +=
           !factor.unit ? elements * kGatherClocks
           : tile.kMajor != work.traits.isKMajor(index)
-              ? elements * kTransposeClocks
+              ? elements * kTransposeClocks * conflicts
               : elements / double(tile.width) *
                     (tile.skewed ? kSkewClocks
                      : factor.converted || factor.bytes != tile.elementBytes ||
@@ -69,12 +70,12 @@ protected:
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.813, kRelay = 3.89, kLoadLatency = 1290,
-                     kStepClocks = 27.1, kTileClocks = 262;
-    constexpr double kFewWarpsCost = 0.481, kLoneLoadCost = 0.29,
-                     kStreamKCost = 1.1, kConvertLead = 0.894, kClusterCost = 1.03;
-    constexpr double kSumClocks = 86.5, kScalarClocks = 3.38,
-                     kHiddenShare = 0.568, kBlockClocks = 655;
+    constexpr double kLaunch = 0.618, kRelay = 2.99, kLoadLatency = 1150,
+                     kStepClocks = 15.4, kTileClocks = 121;
+    constexpr double kFewWarpsCost = 0.618, kLoneLoadCost = 0.14,
+                     kStreamKCost = 1.17, kConvertLead = 0.752;
+    constexpr double kSumClocks = 46.1, kScalarClocks = 30,
+                     kHiddenShare = 0.53, kBlockClocks = 670;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -116,7 +117,7 @@ protected:
             ? perCore / double(room) * getWave(double(room)) * kStreamKCost
             : waves * getWave(double(room)) + (rest > 0 ? getWave(rest) : 0);
     return kLaunch + (schedule.streamK ? kRelay : 0) +
-           overlap(clocks / double(target.mhz) * (schedule.cluster.k > 1 ? kClusterCost : 1),
+           overlap(clocks / double(target.mhz),
                    getMemoryTime(work, schedule, target));
   }
 
@@ -172,8 +173,8 @@ class MmaModel : public TiledModel {
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
-{kMma, {128, 64, 32}, {4, 1}, 3},
-{kMma, {256, 64, 32}, {8, 1}, 3},
+
+
                   {kMma, {128, 128, 32}, {2, 4}, 4},
                   {kMma, {128, 256, 32}, {2, 4}, 3}},
                  yield);
@@ -183,7 +184,7 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    constexpr double kHopperShare = 0.687, kReadCost = 2.71;
+    constexpr double kHopperShare = 0.761, kReadCost = 3.04;
     double rate = double(target.tensorMacs) *
                   (target.capability == 90 ? kHopperShare : 1);
     double read =
@@ -242,8 +243,8 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 1.03, kCrowdedCost = 1.02, kReadIssue = 0.147,
-                     kReadCost = 3;
+    constexpr double kFmaCost = 0.868, kCrowdedCost = 0.935, kReadIssue = 0.13,
+                     kReadCost = 2.74;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

@@ -137,11 +137,11 @@ class WgmmaModel : public FamilyModel {
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 0.976, kReadPower = 0.0544,
-                     kFetchPower = 0.00126, kReadCost = 1.57;
-    constexpr double kBytesPerClock = 251, kRowClocks = 1.91,
-                     kMulticastCost = 3.25;
-    constexpr double kLoadLatency = 2130, kLeastClocks = 218,
+    constexpr double kMultiplyCost = 0.965, kReadPower = 0.0419,
+                     kFetchPower = 0.000957, kReadCost = 1.57;
+    constexpr double kBytesPerClock = 688, kRowClocks = 2.3,
+                     kMulticastCost = 8.81;
+    constexpr double kLoadLatency = 2180, kLeastClocks = 191,
                      kAloneCost = 0.885;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
@@ -177,10 +177,10 @@ class WgmmaModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.863, kMulticastLaunch = 1.59, kRelay = 8.83,
-                     kStageSetUp = 0.00975;
-    constexpr double kTileClocks = 172, kTwoWarpsCost = 1.54,
-                     kHiddenCost = 1.51, kExposedCost = 0.0521, kCrowdedCost = 1.2;
+    constexpr double kLaunch = 0.733, kMulticastLaunch = 1.72, kRelay = 8.96,
+                     kStageSetUp = 0.00643, kBacklogCost = 0.0695;
+    constexpr double kTileClocks = 282, kTwoWarpsCost = 1.56,
+                     kHiddenCost = 1.61, kExposedCost = 0.0267;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
@@ -197,20 +197,18 @@ class WgmmaModel : public FamilyModel {
                                    work.traits.countProducts()) *
                     (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
         mhz;
-    // Stores that TMA does not make hold up the other warpgroup's, too.
-    bool crowded = llvm::any_of(llvm::zip(layout.chunks.routes, work.traits.outputs), [](auto output) {
-      return std::get<0>(output) != ChunkLayout::Route::Tma && !std::get<1>(output).fold;
-    });
     double round = !schedule.pingpong
                        ? multiply + finish
                        : overlap(multiply + finish * kExposedCost,
-                                 (multiply + finish * kHiddenCost * (crowded ? kCrowdedCost : 1)) / 2);
+                                 (multiply + finish * kHiddenCost) / 2);
     // Rounds in which every multiprocessor has a tile, and then the last one.
     double full =
         schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;
     double memory = getMemoryTime(work, schedule, target),
            share = full * cores / blocks;
-    return kLaunch + kStageSetUp * double(schedule.stages) +
+    // A block's first stage queues up behind the other blocks' later ones.
+    double backlog = std::min(blocks, cores) * double(layout.stageBytes * std::min(schedule.stages, ceilDiv(work.k, schedule.tile.k * cluster.k)));
+    return kLaunch + kStageSetUp * double(schedule.stages) + kBacklogCost * std::min(getDramTime(target, backlog), memory) +
            (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
            (schedule.streamK ? kRelay : 0) +
            overlap(full * round, memory * share) +

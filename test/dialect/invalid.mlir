@@ -300,3 +300,63 @@ func.func @f(%a: tensor<4x8xf32>) {
   %0 = bmm.reduce add %a [1] : tensor<4x8xf32> -> tensor<4xf16>
   return
 }
+
+// -----
+
+func.func @siblings(%x: tensor<4x8xf32>, %a: tensor<8x8xf32>, %b: tensor<8x8xf32>) {
+  // expected-error @+1 {{all factors but the first must have one type and map}}
+  %0 = bmm.fused product(%x, %a, %b)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+      : (tensor<4x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<4x8xf32> {
+  ^bb0(%s: f32, %t: f32):
+    bmm.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @prologue(%x: tensor<4x8xf32>, %w: tensor<8x8xf32>) {
+  // expected-error @+1 {{a factor's prologue may read that factor, and `with` operands that follow no other loops}}
+  %0 = bmm.fused product(%x, %w)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      : (tensor<4x8xf32>, tensor<8x8xf32>) -> tensor<4x8xf32> prologue {
+  ^bb0(%a: f32, %b: f32):
+    %both = arith.addf %a, %b : f32
+    bmm.yield %both, %b : f32, f32
+  } epilogue {
+  ^bb0(%s: f32):
+    bmm.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @across_feeds_an_epilogue(%x: tensor<8x8xf32>) {
+  %0 = bmm.fused product(%x, %x)
+      maps [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+      : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32> {
+  ^bb0(%s: f32):
+    // expected-error @+1 {{can only end the epilogue of a product of two factors}}
+    %peak = bmm.across max [1] %s : f32
+    %shifted = arith.subf %s, %peak : f32
+    bmm.yield %shifted : f32
+  }
+  return
+}
+
+// -----
+
+func.func @across_two_loops(%x: tensor<8x8xf32>) {
+  %0 = bmm.fused ins(%x) maps [affine_map<(m, n) -> (m, n)>, affine_map<(m, n) -> (m, n)>]
+      : (tensor<8x8xf32>) -> tensor<8x8xf32> {
+  ^bb0(%a: f32):
+    %row = bmm.across max [1] %a : f32
+    // expected-error @+1 {{must reduce the one loop that all others do}}
+    %column = bmm.across max [0] %a : f32
+    %sum = arith.addf %row, %column : f32
+    bmm.yield %sum : f32
+  }
+  return
+}

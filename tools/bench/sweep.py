@@ -1,4 +1,8 @@
-"""Checks the cost model: times the candidate schedules of random products on the GPU."""
+"""Checks the cost model: times the candidate schedules of random products on the GPU.
+
+The search overlaps timing with compiling, which now and then stalls a kernel. So the model's choice
+and the search's fastest few then run again, in turns, with the GPU to themselves.
+"""
 
 import argparse
 import json
@@ -22,6 +26,7 @@ from bmm_jit import _ir
 from bmm_jit.torch._pointwise import find_rule
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
+FINALISTS = 5
 
 
 @dataclass(frozen=True)
@@ -162,29 +167,55 @@ def sweep(problems: Sequence[Problem], limit: int) -> Iterator[dict[str, Any]]:
         yield from (race.run() for race in races)
 
 
+def run_final(problem: Problem, searched: list[dict[str, Any]]) -> tuple[float, float, str]:
+    """The times of the model's choice and of the best schedule, and that schedule."""
+    sets, text = timing.draw_sets(problem.inputs), problem.text()
+    chosen = bmm_jit.compile(text, matmul="generated").describe(*sets[0])[0]["schedule"]
+    fastest = sorted(searched, key=lambda candidate: candidate["us"])[:FINALISTS]
+    programs = {
+        schedule: bmm_jit.compile(text, schedule=schedule)
+        for schedule in [chosen, *(candidate["schedule"] for candidate in fastest)]
+    }
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda program: program.prepare(*sets[0]), programs.values()))
+    calls = timing.count_calls(fastest[0]["us"], sets, budget_us=500)
+    timers = {key: timing.make_timer(program, sets, calls) for key, program in programs.items()}
+    rounds = [{key: timer() for key, timer in timers.items()} for _ in range(5)]
+    times = {key: statistics.median(each[key] for each in rounds) for key in timers}
+    best = min(times, key=times.__getitem__)
+    return times[chosen], times[best], best
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", type=Problem.parse, help="BxMxNxK:f16:nt[:gelu|add]")
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int, default=1 << 30, help="candidates for each problem")
-    parser.add_argument("--out", type=Path, help="a JSON Lines file for every time")
+    parser.add_argument("--out", type=Path, help="a JSON Lines file of every time, to resume from")
     args = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("the sweep needs a CUDA GPU")
     source = random.Random(args.seed)
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
 
-    ratios = []
-    for row in tqdm(sweep(problems, args.limit), total=len(problems), disable=None):
-        chosen, best = row["candidates"][0], min(row["candidates"], key=lambda c: c["us"])
-        ratios.append(chosen["us"] / best["us"])
-        fields = best["schedule"].removeprefix("#bmm.schedule").replace(" = ", "=")
-        tqdm.write(f"{row['problem']:34} {chosen['us']:7.1f} us, best {best['us']:7.1f}: {fields}")
+    lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []
+    searched = {row["problem"]: row["candidates"] for row in map(json.loads, lines)}
+    missing = [problem for problem in problems if str(problem) not in searched]
+    for row in tqdm(sweep(missing, args.limit), total=len(missing), disable=None):
+        searched[row["problem"]] = row["candidates"]
         if args.out:
             with args.out.open("a") as out:
                 print(json.dumps(row), file=out)
-    print(f"chosen / best over {len(ratios)} problems: {statistics.geometric_mean(ratios):.3f}")
+
+    ratios = []
+    for problem in problems:
+        chosen, best, schedule = run_final(problem, searched[str(problem)])
+        ratios.append(chosen / best)
+        fields = schedule.removeprefix("#bmm.schedule").replace(" = ", "=")
+        print(f"{problem!s:34} {chosen:7.1f} us, best {best:7.1f}: {fields}")
+    count, mean = sum(map(len, searched.values())), statistics.geometric_mean(ratios)
+    print(f"chosen / best over {len(ratios)} problems and {count} candidates: {mean:.3f}")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ class Kernel:
         return "cuBLAS" if "family = cublas" in self.schedule else "generated"
 
     def __str__(self) -> str:
-        kind = "product" if self.product else "reduction" if self.sizes[3] > 1 else "pointwise"
+        reduces = self.sizes[3] > 1 or "family = row" in self.schedule
+        kind = "product" if self.product else "reduction" if reduces else "pointwise"
         return f"{kind} {'x'.join(map(str, self.sizes))}, {self.runner}: {self.schedule}"
 
 
