@@ -21,7 +21,7 @@ def compute_type(element: str) -> str:
 
 
 def _bits(element: str) -> int:
-    return int(element.lstrip("bfi"))
+    return int(element.lstrip("bfi").partition("E")[0])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 import torch
@@ -37,3 +38,12 @@ def counted():
     """A function that gives how far stats() has moved since the test began."""
     before = bmm_jit.stats()
     return lambda: {name: count - before[name] for name, count in bmm_jit.stats().items()}
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds up the counts that tests give to `record_property`."""
+    totals = Counter()
+    for report in terminalreporter.getreports("passed"):
+        totals.update(dict(report.user_properties))
+    for name, total in totals.items():
+        terminalreporter.write_line(f"{name}: {total}")

@@ -1,0 +1,115 @@
+"""Random graphs, layouts and schedules give eager's result exactly, and write nothing else.
+
+A *case* is one run of one graph with its own sizes and data. BMM_SEEDS=FIRST:END chooses the
+graphs; each gives about 30 cases.
+"""
+
+import functools
+import itertools
+import os
+import random
+import re
+
+import pytest
+import torch
+from arena import Call
+from graphs import Graph
+
+import bmm_jit
+
+SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:24").split(":")))
+SCHEDULES, VARIANTS, SHARES = 3, 10, 200
+CPU_TARGETS = ["cpu", "cpu", "cpu_avx2"] if torch.cpu._is_avx2_supported() else ["cpu"]
+
+# Fields that the cost model seldom offers, but a user may write.
+EDITS = [
+    "split = 2",
+    "split = 5",
+    "swap = true",
+    "repack = lhs",
+    "repack = both",
+    "stream_k = true",
+    "cluster = 1x1x2",
+    "cluster = 2x1x1",
+    "stages = 2",
+    "pack = both",
+    "block = 16x16x16",
+]
+
+
+@pytest.fixture(autouse=True)
+def one_thread_for_eager():
+    """Kernels still get several, whose shares of the work must meet."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    bmm_jit.set_num_threads(3)
+    yield
+    bmm_jit.set_num_threads(None)
+    torch.set_num_threads(before)
+
+
+def check(graph, device, **options):
+    """Whether the case ran: a schedule need not suit every op and variant of a graph."""
+    expected = [x.stored() for x in graph.results]
+    try:
+        results = Call(graph.text, graph.arguments, device, **options).run(expected)
+        torch.testing.assert_close(results, expected, rtol=0, atol=0, equal_nan=True)
+    except (AssertionError, RuntimeError) as error:
+        if "has an illegal schedule" in str(error) and "schedule" in options:
+            return False
+        layouts = [(x.offset, x.strides) for x in graph.arguments]
+        error.add_note(f"{options}\n{layouts}\n{graph.text}")
+        raise
+    return True
+
+
+def list_candidates(graph, device, **options):
+    ops = Call(graph.text, graph.arguments, device, matmul="auto", **options).describe()
+    products = [op for op in ops if op["product"]]
+    return [candidate["schedule"] for op in products or ops for candidate in op["candidates"]]
+
+
+def draw_schedule(candidates, draw):
+    """Each family is as likely as the others, however few candidates it has."""
+    families = [re.search(r"family = (\w+)", schedule)[1] for schedule in candidates]
+    weights = [(0.2 if name == "cublas" else 1) / families.count(name) for name in families]
+    return draw.choices(candidates, weights)[0]
+
+
+def edit(schedule, field):
+    name = field.partition(" ")[0]
+    return re.sub(rf", {name} = \w+", "", schedule).replace(">", f", {field}>")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_graph(device, seed, record_property):
+    draw, graphs = random.Random(seed), [Graph(seed, variant) for variant in range(VARIANTS)]
+    options = {"target": draw.choice(CPU_TARGETS)} if device == "cpu" else {}
+    assert check(graphs[0], device, **options)
+    candidates = list_candidates(graphs[0], device, **options)
+    drawn = [draw_schedule(candidates, draw) for _ in range(12 if candidates else 0)]
+    drawn = [edit(x, draw.choice(EDITS)) if draw.random() < 0.5 else x for x in drawn]
+    legal = (x for x in drawn if check(graphs[0], device, schedule=x, **options))
+    cases = 1
+    for schedule in itertools.islice(legal, SCHEDULES):
+        cases += 1 + sum(check(x, device, schedule=schedule, **options) for x in graphs[1:])
+    record_property("cases", cases)
+
+
+@functools.cache
+def find_lone_product(number, device):
+    """A graph that is one fused op, and all of that op's candidates."""
+    for seed in itertools.count(1000 * number):
+        graph = Graph(seed, steps=seed % 2)
+        ops = Call(graph.text, graph.arguments, device, matmul="auto").describe()
+        if len(ops) == 1 and ops[0]["product"] and min(ops[0][size] for size in "mnk") > 1:
+            return graph, [candidate["schedule"] for candidate in ops[0]["candidates"]]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_candidate(device, seed, record_property):
+    """Each run of SHARES seeds takes one product through all its candidates."""
+    graph, candidates = find_lone_product(seed // SHARES, device)
+    share = candidates[seed % SHARES :: SHARES]
+    assert [x for x in share if not check(graph, device, schedule=x)] == []
+    record_property("cases", len(share))
