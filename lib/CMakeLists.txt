@@ -1,6 +1,6 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
-    Runtime/Executable.cpp Runtime/Kernel.cpp Runtime/Program.cpp
+    Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp Runtime/Program.cpp
     Runtime/HostLaunch.cpp Runtime/Report.cpp Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 
@@ -17,7 +17,8 @@ add_bmm_library(BMMPipeline
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
     Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Jit.cpp
-    Compiler/PlanBuilder.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
+    Compiler/PlanBuilder.cpp Compiler/SourceText.cpp Compiler/Testbed.cpp
+    Compiler/Unit.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen
   LINKS BMMCache BMMPipeline MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser

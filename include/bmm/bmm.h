@@ -50,7 +50,7 @@ typedef enum {
   BMM_INVALID_PROGRAM = 1,
   /** The tensors of a call do not fit the program. */
   BMM_INVALID_ARGUMENT = 2,
-  /** The caller's allocator returned NULL. */
+  /** The caller's allocator returned NULL, or the system or GPU is full. */
   BMM_OUT_OF_MEMORY = 3,
   /** The driver, the assembler or the operating system refused. */
   BMM_SYSTEM_FAILURE = 4,

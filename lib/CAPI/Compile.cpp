@@ -4,6 +4,7 @@
 #include "lib/Cache/DiskCache.h"
 #include "lib/Compiler/Assembler.h"
 #include "lib/Compiler/Jit.h"
+#include "lib/Compiler/SourceText.h"
 #include "lib/Runtime/Artifact.h"
 #include "passes/schedule/Target.h"
 #include "llvm/Config/llvm-config.h"
@@ -17,7 +18,10 @@ void bmmAddAssembler(const char *path) { addAssembler(path); }
 BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
                             const BmmOption *options, size_t numOptions,
                             BmmProgram **program) {
-  Source source{std::string(text, size), name ? name : "<source>"};
+  Source source{.name = name ? name : "<source>"};
+  if (Error error =
+          decodeSource({text, size}, source.name).moveInto(source.text))
+    return report(std::move(error), program);
   for (const BmmOption &option : ArrayRef(options, numOptions))
     if (Error error = source.options.set(option.name, option.value))
       return report(std::move(error), program);
@@ -56,8 +60,7 @@ static void describeCuda(json::Object &system) {
     }
     const cuda::Driver &driver = (*gpu)->driver;
     driver.deviceGetCount(&count);
-    system["driver"] =
-        formatv("{0}.{1}", driver.version / 1000, driver.version % 1000 / 10);
+    system["driver"] = driver.getVersionName();
     gpus.push_back(json::Object{{"ordinal", ordinal},
                                 {"name", (*gpu)->name},
                                 {"target", (*gpu)->getArchitecture()},

@@ -3,6 +3,7 @@
 #include "lib/Cache/DiskCache.h"
 
 #include "lib/Runtime/Artifact.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Errno.h"
@@ -12,6 +13,8 @@
 #include "llvm/Support/xxhash.h"
 
 #include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -47,11 +50,23 @@ uint64_t DiskCache::getDefaultLimit() {
   return kDefault;
 }
 
-/// The user's own group counts as the user: a umask of 002 is common.
+/// Whether the group is named after the user, and has no other members.
+static bool isUsersOwn(gid_t id) {
+  std::array<char, 4096> userText, groupText;
+  passwd user, *foundUser = nullptr;
+  group owners, *foundGroup = nullptr;
+  getpwuid_r(geteuid(), &user, userText.data(), userText.size(), &foundUser);
+  getgrgid_r(id, &owners, groupText.data(), groupText.size(), &foundGroup);
+  return foundUser && foundGroup && StringRef(owners.gr_name) == user.pw_name &&
+         !owners.gr_mem[0];
+}
+
+/// A group of the user's own counts as the user: with one, a umask of 002 is
+/// common.
 static bool othersCanWrite(const fs::file_status &status) {
   return status.permissions() & fs::others_write ||
          (status.permissions() & fs::group_write &&
-          status.getGroup() != getegid()) ||
+          !isUsersOwn(status.getGroup())) ||
          (status.getUser() != geteuid() && status.getUser() != 0);
 }
 
@@ -61,7 +76,9 @@ DiskCache::DiskCache(std::string path) : folder(std::move(path)) {
       fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all);
   if (!error)
     error = fs::status(folder, status);
-  if (error)
+  if (folder.empty())
+    giveUp("the user has no home folder");
+  else if (error)
     giveUp(error.message());
   else if (!fs::is_directory(status))
     giveUp("it is not a folder");
@@ -84,15 +101,28 @@ std::string DiskCache::getPath(StringRef key) const {
   return (folder + "/" + key + ".bmm").str();
 }
 
-std::shared_ptr<Kernel> DiskCache::find(StringRef key) const {
-  if (!usable)
+/// Null unless `path` is a regular file that others cannot write to. The open
+/// file is asked, since whoever owns a folder above could exchange the cache.
+static std::unique_ptr<MemoryBuffer> readPrivateFile(const std::string &path) {
+  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0)
     return nullptr;
-  auto file = MemoryBuffer::getFile(getPath(key), /*IsText=*/false,
-                                    /*RequiresNullTerminator=*/false,
-                                    /*IsVolatile=*/true);
+  scope_exit cleanUp([&] { close(file); });
+  fs::file_status status;
+  if (fs::status(file, status) || !fs::is_regular_file(status) ||
+      othersCanWrite(status))
+    return nullptr;
+  auto buffer = MemoryBuffer::getOpenFile(file, path, status.getSize(),
+                                          /*RequiresNullTerminator=*/false,
+                                          /*IsVolatile=*/true);
+  return buffer ? std::move(*buffer) : nullptr;
+}
+
+std::shared_ptr<Kernel> DiskCache::find(StringRef key) const {
+  auto file = usable ? readPrivateFile(getPath(key)) : nullptr;
   if (!file)
     return nullptr;
-  Expected<std::vector<Plan>> plans = readArtifact((*file)->getBuffer());
+  Expected<std::vector<Plan>> plans = readArtifact(file->getBuffer());
   if (!plans) {
     log(getPath(key) + ": " + toString(plans.takeError()));
     return nullptr;
@@ -112,7 +142,8 @@ void DiskCache::store(const std::shared_ptr<Kernel> &kernel) const {
   plan.kernels = {kernel};
   std::string path = getPath(kernel->getBinary().key);
   SmallString<128> draft;
-  std::error_code error = fs::createUniqueFile(path + ".%%%%%%%%", draft);
+  std::error_code error = fs::createUniqueFile(path + ".%%%%%%%%", draft,
+                                               fs::all_read | fs::owner_write);
   if (!error)
     error = writeFile(draft, writeArtifact({plan}));
   if (!error)
@@ -171,22 +202,25 @@ Error DiskCache::prune(uint64_t maxBytes) const {
   return Error::success();
 }
 
-void DiskCache::withLock(StringRef key, function_ref<void()> work) const {
-  // Each key has a byte of one file. With no lock, work is only done twice.
-  int file = usable ? open((folder + "/lock").c_str(),
-                           O_CREAT | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR)
-                    : -1;
-  if (file < 0)
-    return work();
+DiskCache::Lock::Lock(const DiskCache &cache, StringRef key) {
+  if (cache.usable)
+    file = open((cache.folder + "/lock").c_str(),
+                O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+  // Each key has a byte of one file.
   struct flock range = {.l_type = F_WRLCK,
                         .l_whence = SEEK_SET,
                         .l_start = off_t(xxh3_64bits(key) >> 33),
                         .l_len = 1};
-  sys::RetryAfterSignal(-1, fcntl, file, F_OFD_SETLKW, &range);
-  work();
-  // A child that was forked meanwhile shares the lock, so closing is not
+  if (file >= 0)
+    sys::RetryAfterSignal(-1, fcntl, file, F_OFD_SETLKW, &range);
+}
+
+DiskCache::Lock::~Lock() {
+  if (file < 0)
+    return;
+  // A child that was started meanwhile may share the lock, so closing is not
   // enough.
-  range.l_type = F_UNLCK;
-  fcntl(file, F_OFD_SETLK, &range);
+  struct flock all = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
+  fcntl(file, F_OFD_SETLK, &all);
   close(file);
 }

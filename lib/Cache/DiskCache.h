@@ -32,9 +32,18 @@ public:
   std::shared_ptr<Kernel> find(llvm::StringRef key) const;
   void store(const std::shared_ptr<Kernel> &kernel) const;
 
-  /// Runs `work` while no other process does so for `key`. The lock dies with
-  /// its holder.
-  void withLock(llvm::StringRef key, llvm::function_ref<void()> work) const;
+  /// Makes other processes wait for `key`. It dies with its holder. Where there
+  /// can be none, work is only done twice.
+  class Lock {
+  public:
+    Lock(const DiskCache &cache, llvm::StringRef key);
+    ~Lock();
+    Lock(const Lock &) = delete;
+    Lock &operator=(const Lock &) = delete;
+
+  private:
+    int file = -1;
+  };
 
   struct Usage {
     uint64_t entries = 0, bytes = 0;

@@ -55,36 +55,58 @@ std::string KernelCache::getKey(ArrayRef<StringRef> parts) {
   return toHex(hash.final<16>(), /*LowerCase=*/true);
 }
 
+std::shared_ptr<KernelCache::Slot> KernelCache::use(StringRef key) {
+  std::lock_guard lock(mutex);
+  Entry &entry = entries[key];
+  entry.lastUse = ++uses;
+  return entry.slot;
+}
+
+void KernelCache::makeRoom(StringRef key, size_t bytes) {
+  std::lock_guard lock(mutex);
+  if (auto known = entries.find(key); known != entries.end())
+    known->second.bytes = bytes;
+  auto byAge = to_vector(make_pointer_range(entries));
+  sort(byAge, [](const auto *a, const auto *b) {
+    return a->second.lastUse > b->second.lastUse;
+  });
+  size_t total = 0;
+  for (StringMapEntry<Entry> *entry : byAge)
+    if ((total += entry->second.bytes) > maxBytes)
+      entries.erase(entry->first());
+}
+
+static Expected<std::shared_ptr<Kernel>>
+readOrCompile(StringRef key, function_ref<Expected<Binary>()> compile) {
+  DiskCache disk(DiskCache::getDefaultFolder());
+  DiskCache::Lock lock(disk, key);
+  if (std::shared_ptr<Kernel> kernel = disk.find(key)) {
+    log("read " + kernel->getBinary().name + " from " + disk.getPath(key));
+    count(BMM_DISK_HITS);
+    return kernel;
+  }
+  Expected<Binary> binary = compile();
+  if (!binary)
+    return binary.takeError();
+  count(BMM_COMPILES);
+  binary->key = key;
+  auto kernel = std::make_shared<Kernel>(std::move(*binary));
+  disk.store(kernel);
+  return kernel;
+}
+
 Expected<std::shared_ptr<Kernel>>
 KernelCache::getOrCompile(StringRef key,
                           function_ref<Expected<Binary>()> compile) {
-  std::unique_lock tableLock(mutex);
-  Entry &entry = entries[key];
-  tableLock.unlock();
-  std::lock_guard entryLock(entry.mutex);
-  if (entry.kernel) {
+  std::shared_ptr<Slot> slot = use(key);
+  std::lock_guard lock(slot->mutex);
+  if (slot->kernel) {
     count(BMM_MEMORY_HITS);
-    return entry.kernel;
+    return slot->kernel;
   }
-
-  DiskCache disk(DiskCache::getDefaultFolder());
-  Error error = Error::success();
-  disk.withLock(key, [&] {
-    if ((entry.kernel = disk.find(key))) {
-      log("read " + entry.kernel->getBinary().name + " from " +
-          disk.getPath(key));
-      return count(BMM_DISK_HITS);
-    }
-    Binary binary;
-    error = joinErrors(std::move(error), compile().moveInto(binary));
-    if (error)
-      return;
-    count(BMM_COMPILES);
-    binary.key = key;
-    entry.kernel = std::make_shared<Kernel>(std::move(binary));
-    disk.store(entry.kernel);
-  });
+  Error error = readOrCompile(key, compile).moveInto(slot->kernel);
+  makeRoom(key, sizeof(Slot) + (error ? 0 : slot->kernel->countBytes()));
   if (error)
     return error;
-  return entry.kernel;
+  return slot->kernel;
 }

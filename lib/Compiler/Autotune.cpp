@@ -151,17 +151,13 @@ remember(const std::string &key,
   if (!winner.empty())
     return winner;
   DiskCache disk(DiskCache::getDefaultFolder());
-  llvm::Error error = llvm::Error::success();
-  disk.withLock(key, [&] {
-    if (std::shared_ptr<Kernel> stored = disk.find(key))
-      winner = stored->getBinary().code;
-    else if (!(error =
-                   joinErrors(std::move(error), compete().moveInto(winner))))
-      disk.store(std::make_shared<Kernel>(
-          Binary{.name = "schedule", .key = key, .code = winner}));
-  });
-  if (error)
+  DiskCache::Lock diskLock(disk, key);
+  if (std::shared_ptr<Kernel> stored = disk.find(key))
+    return winner = stored->getBinary().code;
+  if (llvm::Error error = compete().moveInto(winner))
     return error;
+  disk.store(std::make_shared<Kernel>(
+      Binary{.name = "schedule", .key = key, .code = winner}));
   return winner;
 }
 

@@ -2,6 +2,8 @@
 
 #include "lib/Compiler/Jit.h"
 
+#include "lib/Runtime/Fork.h"
+
 using namespace bmmjit;
 using namespace llvm;
 using mlir::bmm::Matmul;
@@ -57,6 +59,7 @@ public:
         source(std::move(source)) {}
 
   Expected<std::string> describe(Arguments arguments) override {
+    DelayForks delay;
     Expected<DLDevice> device = locate(arguments);
     if (!device)
       return device.takeError();
@@ -126,6 +129,7 @@ private:
 } // namespace
 
 Expected<std::unique_ptr<Program>> bmmjit::createJitProgram(Source source) {
+  DelayForks delay;
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();

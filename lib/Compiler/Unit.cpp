@@ -5,6 +5,7 @@
 #include "lib/Compiler/Pipeline.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/VirtualFileSystem.h"
 
 using namespace bmmjit;
 using namespace llvm;
@@ -14,11 +15,12 @@ Unit::Unit() : context(mlir::MLIRContext::Threading::DISABLED) {
   registerDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
+  // To quote a line, a diagnostic would open any file that a `loc` names.
+  sources.setVirtualFileSystem(makeIntrusiveRefCnt<vfs::InMemoryFileSystem>());
 }
 
 Expected<std::unique_ptr<Unit>> Unit::parse(StringRef text, StringRef name) {
   std::unique_ptr<Unit> unit(new Unit);
-  text.consume_front("\xEF\xBB\xBF");
   unit->sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text, name),
                                    SMLoc());
   unit->module =

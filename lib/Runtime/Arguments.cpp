@@ -79,6 +79,17 @@ Expected<DLDevice> bmmjit::getDevice(Arguments arguments) {
   return first;
 }
 
+/// Whether no count of bytes and no offset can overflow.
+static bool isAddressable(const DLTensor &tensor) {
+  constexpr double kMaxElements = 0x1p48;
+  double elements = 1, span = 0;
+  for (auto [size, stride] : zip(getShape(tensor), getStrides(tensor))) {
+    elements *= double(std::max<int64_t>(size, 1));
+    span += std::abs(double(stride)) * double(std::max<int64_t>(size - 1, 0));
+  }
+  return std::max(elements, span) <= kMaxElements;
+}
+
 Error bmmjit::checkArgument(Arguments arguments, size_t index, DLDataType dtype,
                             ArrayRef<int64_t> shape) {
   const DLTensor &tensor = arguments[index];
@@ -92,6 +103,9 @@ Error bmmjit::checkArgument(Arguments arguments, size_t index, DLDataType dtype,
         "argument {0} has the wrong {1}: it is a {2}, but must be a {3}", index,
         rightType ? "shape" : "dtype", describe(tensor.dtype, getShape(tensor)),
         describe(dtype, shape));
+  if (!isAddressable(tensor))
+    return fail(BMM_INVALID_ARGUMENT,
+                "argument {0} has or spans more than 2^48 elements", index);
   if (!isEmpty(tensor) && getAlignment(tensor) < dtype.bits / 8)
     return fail(BMM_INVALID_ARGUMENT,
                 "argument {0} is not aligned to the size of its elements",

@@ -38,7 +38,7 @@ std::string getTypeName(DLDataType dtype);
 /// The one device that holds all `arguments`, if it is one that we run on.
 llvm::Expected<DLDevice> getDevice(Arguments arguments);
 
-/// Checks the type and the shape of argument `index`. A negative size in
+/// Checks the type, shape and extent of argument `index`. A negative size in
 /// `shape` matches any.
 llvm::Error checkArgument(Arguments arguments, size_t index, DLDataType dtype,
                           llvm::ArrayRef<int64_t> shape);

@@ -58,6 +58,7 @@ struct Library {
 
 /// Values of the library's enumerations.
 enum : int {
+  AllocationFailed = 3,
   TransposeA = 3,
   TransposeB = 4,
   EpilogueKind = 7,
@@ -110,6 +111,9 @@ Error bmmjit::openCublas() {
 }
 
 static Error check(int status, StringRef doing) {
+  if (status == AllocationFailed)
+    return fail(BMM_OUT_OF_MEMORY, "cuBLASLt is out of memory while {0}",
+                doing);
   if (status)
     return fail(BMM_SYSTEM_FAILURE, "cuBLASLt status {0} while {1}", status,
                 doing);

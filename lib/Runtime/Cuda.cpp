@@ -27,26 +27,39 @@ Error Driver::check(Result result, const Twine &doing) const {
     return Error::success();
   const char *text = nullptr;
   getErrorString(result, &text);
-  return fail(BMM_SYSTEM_FAILURE, "CUDA error {0} ({1}) while {2}", result,
-              text ? text : "unknown", doing.str());
+  return fail(result == kOutOfMemory ? BMM_OUT_OF_MEMORY : BMM_SYSTEM_FAILURE,
+              "CUDA error {0} ({1}) while {2}", result, text ? text : "unknown",
+              doing.str());
 }
 
-static Error openDriver(Driver &driver) {
+std::string Driver::getVersionName() const {
+  return formatv("{0}.{1}", version / 1000, version % 1000 / 10);
+}
+
+static Expected<Driver> openDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return fail(BMM_SYSTEM_FAILURE, "no CUDA driver: {0}", dlerror());
+  Driver driver{};
+  const char *missing = nullptr;
 #define BMM_RESOLVE(member, symbol, ...)                                       \
   driver.member =                                                              \
       reinterpret_cast<decltype(driver.member)>(dlsym(library, #symbol));      \
-  if (!driver.member)                                                          \
-    return fail(BMM_SYSTEM_FAILURE, "the CUDA driver lacks " #symbol           \
-                                    "; CUDA 12 or newer is needed");
+  missing = driver.member ? missing : #symbol;
   BMM_CUDA_FUNCTIONS(BMM_RESOLVE)
 #undef BMM_RESOLVE
+  if (driver.driverGetVersion)
+    driver.driverGetVersion(&driver.version);
+  if (driver.version < 12000)
+    return fail(BMM_SYSTEM_FAILURE,
+                "the driver is of CUDA {0}, but our PTX 8.0 needs one of CUDA "
+                "12.0 or newer",
+                driver.getVersionName());
+  if (missing)
+    return fail(BMM_SYSTEM_FAILURE, "the CUDA driver lacks {0}", missing);
   if (Error error = driver.check(driver.init(0), "starting the driver"))
     return error;
-  return driver.check(driver.driverGetVersion(&driver.version),
-                      "asking for the driver's version");
+  return driver;
 }
 
 Expected<const Device *> Device::find(DLDevice where) {
@@ -60,22 +73,24 @@ Expected<const Device *> Device::find(DLDevice where) {
   if (auto known = devices.find(ordinal); known != devices.end())
     return &known->second;
   if (!driver.version)
-    if (Error error = openDriver(driver))
+    if (Error error = openDriver().moveInto(driver))
       return error;
 
   Device device{driver, ordinal};
-  if (Error error =
-          driver.check(driver.primaryCtxRetain(&device.context, ordinal),
-                       "opening cuda:" + Twine(ordinal)))
+  int handle = 0;
+  Result result = driver.deviceGet(&handle, ordinal);
+  if (Error error = driver.check(
+          result ? result : driver.primaryCtxRetain(&device.context, handle),
+          "opening cuda:" + Twine(ordinal)))
     return error;
   // A figure that the driver does not give stays 0, which means "the usual".
   auto query = [&](DeviceAttribute attribute) {
     int value = 0;
-    driver.deviceGetAttribute(&value, attribute, ordinal);
+    driver.deviceGetAttribute(&value, attribute, handle);
     return value;
   };
   char name[256] = {};
-  driver.deviceGetName(name, sizeof name, ordinal);
+  driver.deviceGetName(name, sizeof name, handle);
   device.name = name;
   device.capability = query(CapabilityMajor) * 10 + query(CapabilityMinor);
   device.cores = query(Multiprocessors);

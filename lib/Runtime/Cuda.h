@@ -16,6 +16,9 @@ using Result = int;
 /// A context, module, function or stream.
 using Handle = void *;
 
+/// Values of CUresult.
+constexpr Result kOutOfMemory = 2, kNoBinaryForGpu = 209,
+                 kUnsupportedPtxVersion = 222;
 /// A value of CUstreamCaptureMode.
 constexpr int kRelaxedCapture = 2;
 
@@ -41,6 +44,7 @@ struct LaunchConfig {
   X(init, cuInit, unsigned)                                                    \
   X(getErrorString, cuGetErrorString, Result, const char **)                   \
   X(driverGetVersion, cuDriverGetVersion, int *)                               \
+  X(deviceGet, cuDeviceGet, int *, int)                                        \
   X(deviceGetCount, cuDeviceGetCount, int *)                                   \
   X(deviceGetName, cuDeviceGetName, char *, int, int)                          \
   X(deviceGetAttribute, cuDeviceGetAttribute, int *, int, int)                 \
@@ -50,6 +54,7 @@ struct LaunchConfig {
   X(ctxSynchronize, cuCtxSynchronize, void)                                    \
   X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int *)             \
   X(moduleLoadData, cuModuleLoadData, Handle *, const void *)                  \
+  X(moduleUnload, cuModuleUnload, Handle)                                      \
   X(moduleGetFunction, cuModuleGetFunction, Handle *, Handle, const char *)    \
   X(funcSetAttribute, cuFuncSetAttribute, Handle, int, int)                    \
   X(launchKernel, cuLaunchKernelEx, const LaunchConfig *, Handle, void **,     \
@@ -83,6 +88,8 @@ struct Driver {
 
   /// 13000 for CUDA 13.0.
   int version;
+  /// As in "13.0".
+  std::string getVersionName() const;
 
   /// An error that says what failed while `doing` what, unless `result` is 0.
   llvm::Error check(Result result, const llvm::Twine &doing) const;

@@ -22,6 +22,8 @@ Executable::bind(Plan plan, Arguments arguments, const cuda::Device *gpu) {
     return error;
   if (Error error = bound->checkArguments(arguments))
     return error;
+  if (Error error = bound->checkBuffers())
+    return error;
   if (Error error = bound->loadKernels())
     return error;
   bound->layOutWorkspace();
@@ -86,6 +88,20 @@ Error Executable::checkArguments(Arguments arguments) const {
                   "compiled for {2}",
                   index, getAlignment(tensor), spec.align);
   }
+  return Error::success();
+}
+
+Error Executable::checkBuffers() const {
+  for (auto [index, result] : enumerate(plan.results))
+    if (any_of(getValues(result.sizes), [](int64_t size) { return size < 0; }))
+      return fail(BMM_INVALID_ARGUMENT, "a size of result {0} is negative",
+                  index);
+  // A negative count is a huge one here.
+  uint64_t bytes = 0;
+  for (uint64_t size : getValues(plan.bufferBytes))
+    bytes = SaturatingAdd(bytes, size);
+  if (!isUInt<60>(bytes))
+    return fail(BMM_INVALID_ARGUMENT, "the sizes of the arguments overflow");
   for (const LaunchSpec &launch : plan.launches)
     if (gpu && !isUInt<31>(values[launch.blocks]))
       return fail(BMM_INVALID_ARGUMENT, "a kernel would need {0} blocks",
@@ -256,6 +272,9 @@ Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
     return launchOnHost(
         reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel]), spec,
         slots.data(), values[spec.blocks]);
+
+  if (values[spec.blocks] == 0)
+    return Error::success();
 
   std::vector<cuda::TensorMap> maps(spec.tensorMaps.size());
   SmallVector<void *, 32> parameters;

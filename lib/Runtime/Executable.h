@@ -35,6 +35,7 @@ private:
 
   llvm::Error evaluate(Arguments arguments);
   llvm::Error checkArguments(Arguments arguments) const;
+  llvm::Error checkBuffers() const;
   void layOutWorkspace();
   llvm::Error loadKernels();
 

@@ -5,6 +5,7 @@
 #include "lib/Runtime/Threads.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/Support/xxhash.h"
 #include "llvm/TargetParser/Host.h"
 
 using namespace bmmjit;
@@ -18,28 +19,46 @@ StringRef bmmjit::findMissingFeature(StringRef features) {
   return {};
 }
 
-Expected<cuda::Handle> Kernel::load(const cuda::Device &device) {
-  std::lock_guard lock(mutex);
-  if (cuda::Handle function = functions.lookup(device.ordinal))
-    return function;
+static Expected<cuda::Handle> loadFunction(const Binary &binary,
+                                           const cuda::Device &device) {
   const cuda::Driver &driver = device.driver;
   cuda::SetUpScope scope(device);
-
-  constexpr cuda::Result kNoBinary = 209;
   cuda::Handle module = nullptr, function = nullptr;
-  cuda::Result result = kNoBinary;
+  cuda::Result result = cuda::kNoBinaryForGpu;
   for (const std::string *image : {&binary.code, &binary.ptx})
     if (result && !image->empty())
       result = driver.moduleLoadData(&module, image->c_str());
-  if (!result)
-    result = driver.moduleGetFunction(&function, module, binary.name.c_str());
+  if (result == cuda::kUnsupportedPtxVersion)
+    return fail(BMM_SYSTEM_FAILURE,
+                "{0} is PTX {1}, which is too new for this driver of CUDA {2}",
+                binary.name,
+                getToken(StringRef(binary.ptx).split(".version").second).first,
+                driver.getVersionName());
+  if (Error error = driver.check(result, "loading " + binary.name))
+    return error;
+
   constexpr int kMaxDynamicSharedBytes = 8;
+  result = driver.moduleGetFunction(&function, module, binary.name.c_str());
   if (!result)
     result = driver.funcSetAttribute(function, kMaxDynamicSharedBytes,
                                      device.sharedBytes);
-  if (Error error = driver.check(result, "loading " + binary.name))
-    return error;
-  return functions[device.ordinal] = function;
+  if (!result)
+    return function;
+  driver.moduleUnload(module);
+  return driver.check(result, "loading " + binary.name);
+}
+
+Expected<cuda::Handle> Kernel::load(const cuda::Device &device) const {
+  std::tuple key(device.ordinal, xxh3_64bits(binary.code),
+                 xxh3_64bits(binary.ptx));
+  static std::mutex loading;
+  static auto &functions = *new DenseMap<decltype(key), cuda::Handle>;
+  std::lock_guard lock(loading);
+  cuda::Handle &function = functions[key];
+  if (!function)
+    if (Error error = loadFunction(binary, device).moveInto(function))
+      return error;
+  return function;
 }
 
 Expected<Kernel::HostFunction> Kernel::loadOnHost() {

@@ -12,7 +12,6 @@
 
 namespace bmmjit {
 
-/// GPU code is never unloaded, since a CUDA graph may still hold it.
 class Kernel {
 public:
   using HostFunction = void (*)(const int64_t *parameters, int64_t beginBlock,
@@ -22,14 +21,20 @@ public:
 
   const Binary &getBinary() const { return binary; }
 
-  /// The CUfunction on `device`.
-  llvm::Expected<cuda::Handle> load(const cuda::Device &device);
+  /// The host memory that it takes, once loaded.
+  size_t countBytes() const {
+    return sizeof *this + binary.ptx.size() +
+           binary.code.size() * (binary.ptx.empty() ? 2 : 1);
+  }
+
+  /// The CUfunction on `device`. It outlives the kernel, since a CUDA graph may
+  /// hold it, and is found again by any later kernel with the same code.
+  llvm::Expected<cuda::Handle> load(const cuda::Device &device) const;
   llvm::Expected<HostFunction> loadOnHost();
 
 private:
   Binary binary;
   std::mutex mutex;
-  llvm::SmallDenseMap<int, cuda::Handle> functions;
   llvm::sys::OwningMemoryBlock hostCode;
 };
 

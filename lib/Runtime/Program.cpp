@@ -3,6 +3,7 @@
 #include "lib/Runtime/Program.h"
 
 #include "lib/Runtime/Artifact.h"
+#include "lib/Runtime/Fork.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace bmmjit;
@@ -38,6 +39,7 @@ Expected<DLDevice> Program::locate(Arguments arguments) const {
 }
 
 Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments) {
+  DelayForks delay;
   Expected<DLDevice> device = locate(arguments);
   if (!device)
     return device.takeError();

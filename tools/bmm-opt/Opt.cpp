@@ -1,6 +1,7 @@
 //===- Opt.cpp - bmm-opt --------------------------------------------------===//
 
 #include "lib/Compiler/Pipeline.h"
+#include "lib/Compiler/SourceText.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "tools/Tools.h"
@@ -10,15 +11,6 @@
 #include "llvm/Support/ToolOutputFile.h"
 
 using namespace llvm;
-
-/// MLIR's lexer refuses the byte-order mark that some editors write.
-static std::unique_ptr<MemoryBuffer>
-dropByteOrderMark(std::unique_ptr<MemoryBuffer> file) {
-  StringRef text = file->getBuffer();
-  if (!text.consume_front("\xEF\xBB\xBF"))
-    return file;
-  return MemoryBuffer::getMemBufferCopy(text, file->getBufferIdentifier());
-}
 
 int bmmOptMain(int argc, char **argv) {
   mlir::DialectRegistry registry;
@@ -34,15 +26,17 @@ int bmmOptMain(int argc, char **argv) {
   InitLLVM llvm(argc, argv);
   if (inputPath == "-" && sys::Process::StandardInIsUserInput())
     errs() << "bmm-opt: reading standard input; end it with Ctrl-D\n";
-  std::string problem;
-  auto input = mlir::openInputFile(inputPath, &problem);
-  auto output = input ? mlir::openOutputFile(outputPath, &problem) : nullptr;
+  Expected<std::string> text = bmmjit::readSource(inputPath);
+  std::string problem = toString(text.takeError());
+  auto output = text ? mlir::openOutputFile(outputPath, &problem) : nullptr;
   if (!output) {
     errs() << problem << '\n';
     return EXIT_FAILURE;
   }
-  if (failed(mlir::MlirOptMain(
-          output->os(), dropByteOrderMark(std::move(input)), registry, config)))
+  auto input = MemoryBuffer::getMemBufferCopy(
+      *text, inputPath == "-" ? "<stdin>" : inputPath);
+  if (failed(
+          mlir::MlirOptMain(output->os(), std::move(input), registry, config)))
     return EXIT_FAILURE;
   output->keep();
   return EXIT_SUCCESS;

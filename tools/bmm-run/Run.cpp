@@ -1,6 +1,7 @@
 //===- Run.cpp - bmm-run --------------------------------------------------===//
 
 #include "lib/Compiler/Jit.h"
+#include "lib/Compiler/SourceText.h"
 #include "lib/Reference/Compare.h"
 #include "lib/Reference/Interpreter.h"
 #include "lib/Runtime/Artifact.h"
@@ -71,13 +72,6 @@ struct Flags {
 };
 
 } // namespace
-
-static Expected<std::string> readFile(StringRef path) {
-  auto file = MemoryBuffer::getFileOrSTDIN(path);
-  if (!file)
-    return createFileError(path, file.getError());
-  return (*file)->getBuffer().str();
-}
 
 /// Replaces the file only once all of `contents` is written.
 static Error publish(StringRef path, StringRef contents) {
@@ -169,10 +163,11 @@ static Expected<Tensor> makeArgument(mlir::RankedTensorType type,
           return size.getAsInteger(10, shape.emplace_back()) ||
                  shape.back() < 0;
         })) {
-      Expected<std::string> bytes = readFile(input);
-      if (!bytes)
-        return bytes.takeError();
-      Expected<Tensor> tensor = parseNpy(*bytes, type.getElementType());
+      auto file = MemoryBuffer::getFileOrSTDIN(input);
+      if (!file)
+        return createFileError(input, file.getError());
+      Expected<Tensor> tensor =
+          parseNpy((*file)->getBuffer(), type.getElementType());
       return tensor ? std::move(tensor)
                     : createFileError(input, tensor.takeError());
     }
@@ -302,7 +297,7 @@ static Error run(const Flags &flags) {
   if (!flags.matmul.empty())
     if (Error error = source.options.set("matmul", flags.matmul))
       return error;
-  if (Error error = readFile(flags.file).moveInto(source.text))
+  if (Error error = readSource(flags.file).moveInto(source.text))
     return error;
   std::vector<std::string> targets(flags.targets.begin(), flags.targets.end());
   if (targets.empty() && !getEnvironment("BMM_TARGET").empty())
@@ -331,6 +326,11 @@ static Error run(const Flags &flags) {
 
 int bmmRunMain(int argc, char **argv) {
   InitLLVM llvm(argc, argv);
+  // LLVM would abort, and ask for a bug report.
+  install_bad_alloc_error_handler([](void *, const char *, bool) {
+    std::fputs("bmm-run: error: out of memory\n", stderr);
+    std::_Exit(1);
+  });
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
   cl::SetVersionPrinter(
