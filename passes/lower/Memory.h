@@ -23,12 +23,11 @@ int64_t getPieceWidth(const Kernel &kernel, const Operand &operand, Axis axis,
 Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                 Axis axis, int64_t width, bool insideK = true);
 
-/// The pieces that `loadPieces` gives.
-int64_t countPieces(const Kernel &kernel, const Operand &operand, Axis axis,
-                    int64_t width);
-
 /// The run that `pieces` make up, in the operand's element type.
 Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
+
+/// Joins the first of `pieces`, as many as `loadPieces` gave for one run, and drops them.
+Val takeRun(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width, ArrayRef<Val> &pieces);
 
 inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
                    Axis axis, int64_t width, bool insideK = true) {
@@ -42,6 +41,9 @@ void storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
 
 /// The f32 values of the i8 `bits` of an 8-bit float `type`.
 Val widenFp8(Val bits, Type type);
+
+/// The f32 values of signed bytes.
+Val widenInt8(const Target &target, Val bytes);
 
 /// Converts between float types, rounding to nearest.
 Val convertFloat(const Target &target, Val value, Type element);

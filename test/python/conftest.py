@@ -47,3 +47,8 @@ def pytest_terminal_summary(terminalreporter):
         totals.update(dict(report.user_properties))
     for name, total in totals.items():
         terminalreporter.write_line(f"{name}: {total}")
+
+
+@pytest.fixture
+def fresh_dynamo():
+    torch.compiler.reset()
