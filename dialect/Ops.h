@@ -40,6 +40,8 @@ inline bool isView(Operation *op) {
 constexpr int64_t kMaxTerms = 8;
 /// The most products of one `bmm.fused`.
 constexpr int64_t kMaxProducts = 4;
+/// The most that a GPU kernel's parameters take, with any driver of CUDA 12.
+constexpr int64_t kMaxParameterBytes = 4096;
 
 /// One dimension of one operand of an op.
 struct OperandDim {

@@ -119,15 +119,6 @@ private:
     }
   }
 
-  static bool hasRoom(const Group &group, PointwiseOp op) {
-    size_t newInputs = llvm::count_if(op.getInputs(), [&](Value input) {
-      return !group.indexings.contains(input) && !group.inputs.contains(input);
-    });
-    return group.scalarOps + op.getBody()->getOperations().size() <=
-               Group::kMaxScalarOps &&
-           group.inputs.size() + newInputs <= Group::kMaxInputs;
-  }
-
   //===--------------------------------------------------------------------===//
   // Products and reductions
   //===--------------------------------------------------------------------===//
@@ -229,7 +220,7 @@ private:
       return "its result is broadcast, as in a row op";
     }
     if (llvm::is_contained(op.getInput().getType().getShape(), 0) ||
-        group.scalarOps >= Group::kMaxScalarOps)
+        !group.hasRoom(op))
       return "it is empty, or the epilogue is full";
     levelOf[op] = group.level;
     addViews(group, views);
@@ -317,7 +308,7 @@ private:
     }
     if (!fillIn(group, indexing, op.getType().getShape()))
       return "it broadcasts the product";
-    if (!hasRoom(group, op))
+    if (!group.hasRoom(op))
       return "the epilogue is full";
     addViews(group, views);
     add(group, op, indexing);
@@ -333,6 +324,7 @@ private:
       source = reshape.getInput();
     Views views;
     if (group && source.getDefiningOp<TransposeOp>() &&
+        group->hasRoom(source.getDefiningOp()) &&
         lookThroughViews(*group, source, views))
       addViews(*group, views);
   }
@@ -406,7 +398,7 @@ private:
               (last->group == demand->group && last->factor == demand->factor &&
                demand->group->space.isSame(last->indexing, demand->indexing)));
     });
-    if (!agree || !demand || !hasRoom(*demand->group, op) ||
+    if (!agree || !demand || !demand->group->hasRoom(op) ||
         (demand->factor &&
          !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
       Group &group = groups.emplace_back();

@@ -9,6 +9,34 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+bool Group::hasRoom(Operation *op) const {
+  size_t scalars = scalarOps, reads = inputs.size();
+  if (auto pointwise = dyn_cast<PointwiseOp>(op)) {
+    scalars += pointwise.getBody()->getOperations().size();
+    reads += llvm::count_if(pointwise.getInputs(), [&](Value input) {
+      return !indexings.contains(input) && !inputs.contains(input);
+    });
+  }
+  // What would be written if nothing joined after `op`.
+  auto escapes = [&](Operation *member) {
+    return llvm::any_of(member->getUsers(), [&](Operation *user) {
+      return user != op && (user->getNumResults() != 1 ||
+                            !indexings.contains(user->getResult(0)));
+    });
+  };
+  size_t writes = llvm::count_if(ops, escapes) + escapes(op);
+
+  // A tensor has an address, a stride for each loop, and maybe a tensor map.
+  // Scheduling may add loops for M, N and the parts of K.
+  constexpr size_t kWord = 8, kTensorMap = 128, kSpare = 256;
+  size_t mapped = writes + (products.empty() ? 0 : products.size() + 1),
+         loops = space.getLoops().size() + 3;
+  size_t bytes = (reads + mapped + 1) * (loops + 1) * kWord + kSpare +
+                 (products.empty() ? 0 : mapped * kTensorMap);
+  return scalars <= kMaxScalarOps && reads <= kMaxInputs &&
+         writes <= kMaxOutputs && bytes <= size_t(kMaxParameterBytes);
+}
+
 Indexing Group::getIndexing(OpOperand &use) const {
   auto user = cast<LoopNestOpInterface>(use.getOwner());
   Indexing loops = llvm::is_contained(products, user)

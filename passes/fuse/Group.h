@@ -10,9 +10,10 @@ namespace mlir::bmm {
 /// The members of a fused op, and how each is indexed. It grows from a product,
 /// a reduction, the reduction of a row op, or a pointwise op.
 struct Group {
-  /// The most ops of a fused region, and the most tensors that it reads. They
-  /// bound the time to compile a kernel, and the size of its parameters.
-  static constexpr size_t kMaxScalarOps = 512, kMaxInputs = 16;
+  /// The most ops of a fused region, and the most tensors that it reads and
+  /// writes. They bound a kernel's registers, and the time to compile it.
+  static constexpr size_t kMaxScalarOps = 512, kMaxInputs = 16,
+                          kMaxOutputs = 16;
 
   IterationSpace space;
   /// Products of one lhs, or one reduction; none in a pointwise or row op.
@@ -33,6 +34,9 @@ struct Group {
   /// The tensors that pointwise members read from outside.
   DenseSet<Value> inputs;
   size_t scalarOps = 0;
+
+  /// Whether the limits, and that of a kernel's parameters, hold if `op` joins.
+  bool hasRoom(Operation *op) const;
 
   /// The indexing with which a member that is no view reads an operand.
   Indexing getIndexing(OpOperand &use) const;

@@ -72,7 +72,11 @@ public:
         continue;
       }
       Location loc = op.getLoc();
-      for (const std::string &remark : settle(op).remarks)
+      Outcome outcome = settle(op);
+      if (!llvm::all_of(outcome.ops,
+                        [](FusedOp part) { return part.getSchedule(); }))
+        return emitError(loc, "no kernel of this target can hold this op");
+      for (const std::string &remark : outcome.remarks)
         if (remarks)
           emitRemark(loc) << remark;
     }
