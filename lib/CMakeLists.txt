@@ -17,8 +17,8 @@ add_bmm_library(BMMPipeline
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
     Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Jit.cpp
-    Compiler/PlanBuilder.cpp Compiler/SourceText.cpp Compiler/Testbed.cpp
-    Compiler/Unit.cpp
+    Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/SourceText.cpp
+    Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen
   LINKS BMMCache BMMPipeline MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser

@@ -4,6 +4,7 @@
 
 #include "lib/Cache/KernelCache.h"
 #include "lib/Compiler/Autotune.h"
+#include "lib/Compiler/Limits.h"
 #include "lib/Compiler/Pipeline.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "passes/Passes.h"
@@ -133,7 +134,8 @@ LogicalResult Compilation::checkSupported() {
           "cannot be compiled: it is no product, pointwise op "
           "or view that bmm-jit supports");
   }
-  return ShapeAnalysis(function).run();
+  return failure(failed(checkLimits(function)) ||
+                 failed(ShapeAnalysis(function).run()));
 }
 
 Error Compilation::specialize(Arguments arguments) {
@@ -185,8 +187,11 @@ Error Compilation::specialize(Arguments arguments) {
 LogicalResult Compilation::imposeSchedule() {
   if (source.options.schedule.empty())
     return success();
-  auto schedule = dyn_cast_or_null<ScheduleAttr>(
-      parseAttribute(source.options.schedule, unit->getContext()));
+  StringRef text = StringRef(source.options.schedule).ltrim();
+  ScheduleAttr schedule;
+  if (text.starts_with("#bmm"))
+    schedule = dyn_cast_or_null<ScheduleAttr>(
+        parseAttribute(text, unit->getContext()));
   if (!schedule)
     return emitError(UnknownLoc::get(unit->getContext()))
            << "the option 'schedule' is no #bmm.schedule<...>: "

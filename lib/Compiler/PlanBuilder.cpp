@@ -125,7 +125,7 @@ CublasSpec PlanBuilder::getCublasSpec(LaunchOp op, KernelOp kernel) {
   return spec;
 }
 
-void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
+LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
   Extents values = llvm::map_to_vector(
       op.getSymbols(), [&](Value symbol) { return shapes->getIndex(symbol); });
   auto apply = [&](AffineMap map) {
@@ -156,6 +156,15 @@ void PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
   if (library)
     launch.cublas = getCublasSpec(op, kernel);
   draft.plan.launches.push_back(launch);
+
+  size_t bytes = 8 * (launch.buffers.size() + launch.scalars.size()) +
+                 sizeof(cuda::TensorMap) * launch.tensorMaps.size();
+  if (!isCpuTarget(kernel.getTarget()) && bytes > size_t(kMaxParameterBytes))
+    return emitError(op.getLoc())
+           << "the addresses, sizes and strides of this op take " << bytes
+           << " bytes, but a GPU kernel's parameters may take "
+           << kMaxParameterBytes;
+  return success();
 }
 
 LogicalResult PlanBuilder::addBody(func::FuncOp function) {
@@ -165,14 +174,16 @@ LogicalResult PlanBuilder::addBody(func::FuncOp function) {
     addBuffer(argument);
   SymbolTable symbols(function->getParentOp());
   for (Operation &op : function.front().without_terminator()) {
-    if (auto launch = dyn_cast<LaunchOp>(op))
-      addLaunch(launch, symbols);
-    else if (auto empty = dyn_cast<tensor::EmptyOp>(op))
+    if (auto launch = dyn_cast<LaunchOp>(op)) {
+      if (failed(addLaunch(launch, symbols)))
+        return failure();
+    } else if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
       addBuffer(empty);
-    else if (!isView(&op) &&
-             llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
+    } else if (!isView(&op) &&
+               llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>)) {
       return op.emitOpError(
           "cannot be compiled; pass its value as an argument");
+    }
   }
   for (Value result : function.front().getTerminator()->getOperands())
     draft.plan.results.push_back(

@@ -33,7 +33,8 @@ private:
   void addBuffer(mlir::Value tensor);
   int64_t addKernel(mlir::bmm::KernelOp kernel);
   CublasSpec getCublasSpec(mlir::bmm::LaunchOp op, mlir::bmm::KernelOp kernel);
-  void addLaunch(mlir::bmm::LaunchOp op, mlir::SymbolTable &symbols);
+  mlir::LogicalResult addLaunch(mlir::bmm::LaunchOp op,
+                                mlir::SymbolTable &symbols);
 
   /// Analyses `function`, whose sizes must all follow from its arguments'.
   mlir::LogicalResult analyze(mlir::func::FuncOp function);

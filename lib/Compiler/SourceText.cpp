@@ -67,7 +67,8 @@ Expected<std::string> bmmjit::readSource(StringRef path) {
   Expected<fs::file_t> file =
       piped ? fs::getStdinHandle() : fs::openNativeFileForRead(path);
   if (!file)
-    return createFileError(path, file.takeError());
+    return fail(BMM_SYSTEM_FAILURE, "cannot open input file '{0}': {1}", path,
+                toString(file.takeError()));
   scope_exit close([&] {
     if (!piped)
       (void)fs::closeFile(*file);

@@ -80,7 +80,7 @@ def test_prepare_compiles_and_describe_does_not(counted):
     ("source", "options", "message"),
     [
         ("func.func @f(", {"name": "mine.mlir"}, r"mine\.mlir:1:\d+: error: expected"),
-        (b"\xff\xfe\x00", {}, "error: unexpected character"),
+        (b"\xff\x00", {}, "error: unexpected character"),
         ("", {}, "there is no function @main"),
         (PRODUCT.replace("?x?x?", "2x3x4"), {}, r":3:12: error: .* K mismatch"),
         (PRODUCT, {"entry": "other"}, "there is no function @other"),
@@ -190,6 +190,7 @@ def test_the_cache_is_shown_pruned_and_cleared(tmp_path, monkeypatch):
     (new,) = set(tmp_path.glob("*.bmm")) - {old}
     total = old.stat().st_size + new.stat().st_size
     expected = {"folder": tmp_path, "usable": True, "entries": 2, "bytes": total, "limit": 2 << 20}
+    expected["build"] = bmm_jit.cache.info().build
     assert bmm_jit.cache.info() == bmm_jit.cache.prune() == bmm_jit.cache.Info(**expected)
     assert "2, which take 0.0 of at most 2.0 MiB" in python("-m", "bmm_jit", "cache", "show")
 

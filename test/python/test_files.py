@@ -77,6 +77,7 @@ def test_a_bad_npy_is_named_and_no_output_is_lost(message, tmp_path):
 HABITS = {
     "crlf": lambda text: (f"// A comment\n{text}\n").replace("\n", "\r\n"),
     "byte_order_mark": lambda text: "\ufeff" + text,
+    "cr": lambda text: f"// A comment\n{text}".replace("\n", "\r"),
     "tabs": lambda text: text.replace("  ", "\t"),
     "comment_with_no_last_newline": lambda text: f"// größe 行列\n{text} // конец",
 }
@@ -92,3 +93,13 @@ def test_mlir_as_editors_save_it(habit, tmp_path):
     printed = run_tool("bmm-opt", tmp_path / name).stdout
     assert "bmm.batch_matmul" in printed
     assert printed == run_tool("bmm-opt", input=PRODUCT).stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_mlir_as_powershell_redirects_it(encoding, tmp_path):
+    source = f"\ufeff// größe\n{PRODUCT}\n".replace("\n", "\r\n").encode(encoding)
+    assert multiply(tmp_path, saved(A), source=source).returncode == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "c.npy"), A @ B)
+    np.testing.assert_array_equal(bmm_jit.compile(source)(A, B), A @ B)
+    with pytest.raises(bmm_jit.CompileError, match="begins as UTF-16 does, but is not that"):
+        bmm_jit.compile(source[:-1])

@@ -27,7 +27,7 @@ STEPS: dict[str, Step] = {
     "pointwise": add,
     "branches": lambda f, x, first: add(f, x, f.matmul(first, f.argument(SHAPE, "f32"), "f32")),
     "rows": lambda f, x, _: add(f, x, f.reshape(f.reduce("max", x, [1], "f32"), (32, 1))),
-    "views": lambda f, x, _: f.reshape(f.transpose(f.reshape(x, (2, 512)), [1, 0]), SHAPE),
+    "views": lambda f, x, first: add(f, f.transpose(x, [1, 0]), first),
 }
 
 
