@@ -78,6 +78,37 @@ TEST_F(Cache, AFailureIsNotKept) {
   EXPECT_EQ(get(cache, "a"), "code of a");
 }
 
+TEST_F(Cache, MemoryKeepsTheMostRecentlyUsedAndSparesWhatIsHeld) {
+  KernelCache cache(/*maxBytes=*/2'500'000);
+  auto fetch = [&](llvm::StringRef key) -> std::weak_ptr<Kernel> {
+    return llvm::cantFail(cache.getOrCompile(
+        key, [] { return Binary{.ptx = std::string(1'000'000, ' ')}; }));
+  };
+  std::weak_ptr first = fetch(a), second = fetch(b);
+  fetch(a);
+  std::shared_ptr held = fetch(c).lock();
+  EXPECT_FALSE(first.expired());
+  EXPECT_TRUE(second.expired());
+  fetch("d");
+  fetch("e");
+  EXPECT_TRUE(first.expired());
+  EXPECT_EQ(held.use_count(), 1);
+}
+
+TEST_F(Cache, ThreadsAreRightWhileMemoryEvicts) {
+  KernelCache cache(/*maxBytes=*/1000);
+  std::vector<std::jthread> threads(4);
+  for (auto [index, thread] : llvm::enumerate(threads))
+    thread = std::jthread([&, step = index + 1] {
+      for (size_t round = 0; round < 200; ++round) {
+        std::string key = std::to_string(round * step % 7);
+        ASSERT_EQ(get(cache, key), "code of " + key);
+      }
+    });
+  threads.clear();
+  EXPECT_EQ(compiles, 7);
+}
+
 TEST_F(Cache, AFolderThatAnyoneCanWriteToIsNotTrusted) {
   getAfresh("a");
   ASSERT_FALSE(llvm::sys::fs::setPermissions(folder, llvm::sys::fs::all_all));
