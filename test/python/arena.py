@@ -50,7 +50,7 @@ def describe_tensor(argument, device):
     dtype, rank = argument.storage.dtype, len(argument.shape)
     return Tensor(
         None,
-        Device(1 if device == "cpu" else 2, 0),
+        Device(1 if device.type == "cpu" else 2, device.index or 0),
         rank,
         DataType(DLPACK_CODES.get(dtype, 2), dtype.itemsize * 8, 1),
         (c.c_int64 * rank)(*argument.shape),
@@ -63,8 +63,8 @@ class Call:
     """A call through the C API, which unlike PyTorch takes negative strides and our allocator."""
 
     def __init__(self, text, arguments, device, **options):
-        self.arguments, self.device, self.program = arguments, device, c.c_void_p()
-        tensors = (Tensor * len(arguments))(*(describe_tensor(x, device) for x in arguments))
+        self.arguments, self.device, self.program = arguments, torch.device(device), c.c_void_p()
+        tensors = (Tensor * len(arguments))(*(describe_tensor(x, self.device) for x in arguments))
         self.tensors = tensors, c.c_size_t(len(tensors))
         words = [word.encode() for option in options.items() for word in option]
         source = text.encode(), c.c_size_t(len(text)), None
@@ -80,6 +80,12 @@ class Call:
         receive = callback(lambda _, text, size: texts.append(c.string_at(text, size)))
         call("bmmProgramDescribe", self.program, *self.tensors, receive, None)
         return json.loads(texts[0])
+
+    def launch(self, addresses, allocate):
+        for tensor, address in zip(self.tensors[0], addresses, strict=False):
+            tensor.data = address
+        allocator = Allocator(lambda _, index, *__: allocate(index))
+        call("bmmProgramRun", self.program, *self.tensors, None, allocator, None)
 
     def run(self, like):
         """The results, which are shaped `like` these. Nothing else may have been written."""
@@ -98,10 +104,8 @@ class Call:
         written = places[len(storages) :]  # BMM_WORKSPACE is -1, and so finds the last.
 
         memory = before.to(self.device, copy=True)
-        for tensor, place in zip(self.tensors[0], places, strict=False):
-            tensor.data = memory.data_ptr() + place.start
-        allocate = Allocator(lambda _, index, *__: memory.data_ptr() + written[index].start)
-        call("bmmProgramRun", self.program, *self.tensors, None, allocate, None)
+        base = memory.data_ptr()
+        self.launch([base + place.start for place in places], lambda i: base + written[i].start)
         after = memory.cpu()
 
         for place in written:

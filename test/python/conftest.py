@@ -50,5 +50,14 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture
+def allow_tf32():
+    """A function that sets PyTorch's flag until the test ends."""
+    flags = torch.backends.cuda.matmul
+    before = flags.fp32_precision
+    yield lambda: setattr(flags, "fp32_precision", "tf32")
+    flags.fp32_precision = before
+
+
+@pytest.fixture
 def fresh_dynamo():
     torch.compiler.reset()

@@ -67,6 +67,11 @@ class Argument(NamedTuple):
     shape: tuple
     strides: list
 
+    @staticmethod
+    def of(x):
+        """The argument for a dense tensor."""
+        return Argument(x.flatten(), 0, x.shape, x.stride())
+
 
 class Graph:
     """Each step makes a value from recent ones, so that most of them can be fused.

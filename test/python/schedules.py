@@ -1,5 +1,8 @@
 """Schedules that between them take every path through each kernel family."""
 
+import re
+from collections import Counter
+
 WGMMA = [
     "tile = 128x256x64, workers = 2x1x1, stages = 4",
     "tile = 256x128x64, workers = 2x1x1, stages = 3, cluster = 1x2x1",
@@ -42,7 +45,35 @@ CPU = [
     "tile = 2x3x16, block = 16x32x128, pack = both",
     "tile = 3x4x1, split = 3, swap = true, repack = both, pack = rhs",
 ]
+# Fields that the cost model seldom offers, but a user may write.
+EDITS = [
+    "split = 2",
+    "split = 5",
+    "swap = true",
+    "repack = lhs",
+    "repack = both",
+    "stream_k = true",
+    "cluster = 1x1x2",
+    "cluster = 2x1x1",
+    "stages = 2",
+    "pack = both",
+    "block = 16x16x16",
+]
 
 
 def schedule(family, fields):
     return f"#bmm.schedule<family = {family}, {fields}>"
+
+
+def draw_schedules(ops, draw, count):
+    """Candidates of the described `ops`. Half of them are edited, and so may be illegal."""
+    ops = [op for op in ops if op["product"]] or ops
+    candidates = [candidate["schedule"] for op in ops for candidate in op["candidates"]]
+    # Each of our families is as likely as the others, however few candidates it has.
+    families = [re.search(r"family = (\w+)", text)[1] for text in candidates]
+    sizes = Counter(families) + Counter(cublas=4 * families.count("cublas"))
+    for _ in range(count if candidates else 0):
+        (text,) = draw.choices(candidates, [1 / sizes[name] for name in families])
+        field = draw.choice(EDITS)
+        edited = re.sub(rf", {field.split()[0]} = \w+", "", text).replace(">", f", {field}>")
+        yield draw.choice([text, edited])

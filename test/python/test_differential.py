@@ -8,33 +8,18 @@ import functools
 import itertools
 import os
 import random
-import re
 
 import pytest
 import torch
 from arena import Call
 from graphs import Graph
+from schedules import draw_schedules
 
 import bmm_jit
 
 SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:24").split(":")))
 SCHEDULES, VARIANTS, SHARES = 3, 10, 200
 CPU_TARGETS = ["cpu", "cpu", "cpu_avx2"] if torch.cpu._is_avx2_supported() else ["cpu"]
-
-# Fields that the cost model seldom offers, but a user may write.
-EDITS = [
-    "split = 2",
-    "split = 5",
-    "swap = true",
-    "repack = lhs",
-    "repack = both",
-    "stream_k = true",
-    "cluster = 1x1x2",
-    "cluster = 2x1x1",
-    "stages = 2",
-    "pack = both",
-    "block = 16x16x16",
-]
 
 
 @pytest.fixture(autouse=True)
@@ -63,32 +48,13 @@ def check(graph, device, **options):
     return True
 
 
-def list_candidates(graph, device, **options):
-    ops = Call(graph.text, graph.arguments, device, matmul="auto", **options).describe()
-    products = [op for op in ops if op["product"]]
-    return [candidate["schedule"] for op in products or ops for candidate in op["candidates"]]
-
-
-def draw_schedule(candidates, draw):
-    """Each family is as likely as the others, however few candidates it has."""
-    families = [re.search(r"family = (\w+)", schedule)[1] for schedule in candidates]
-    weights = [(0.2 if name == "cublas" else 1) / families.count(name) for name in families]
-    return draw.choices(candidates, weights)[0]
-
-
-def edit(schedule, field):
-    name = field.partition(" ")[0]
-    return re.sub(rf", {name} = \w+", "", schedule).replace(">", f", {field}>")
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph(device, seed, record_property):
     draw, graphs = random.Random(seed), [Graph(seed, variant) for variant in range(VARIANTS)]
     options = {"target": draw.choice(CPU_TARGETS)} if device == "cpu" else {}
     assert check(graphs[0], device, **options)
-    candidates = list_candidates(graphs[0], device, **options)
-    drawn = [draw_schedule(candidates, draw) for _ in range(12 if candidates else 0)]
-    drawn = [edit(x, draw.choice(EDITS)) if draw.random() < 0.5 else x for x in drawn]
+    ops = Call(graphs[0].text, graphs[0].arguments, device, matmul="auto", **options).describe()
+    drawn = draw_schedules(ops, draw, 12)
     legal = (x for x in drawn if check(graphs[0], device, schedule=x, **options))
     cases = 1
     for schedule in itertools.islice(legal, SCHEDULES):

@@ -183,7 +183,7 @@ def test_an_unknown_option_lists_the_known_ones():
 
 
 @pytest.mark.hopper
-def test_tf32_follows_the_flag(monkeypatch):
+def test_tf32_follows_the_flag(allow_tf32):
     a, b = torch.randn(2, 1024, 1024, device="cuda")
     exact, compiled = a.double() @ b.double(), torch.compile(lambda a, b: a @ b, backend="bmm")
 
@@ -191,7 +191,7 @@ def test_tf32_follows_the_flag(monkeypatch):
         return ((compiled(a, b) - exact).norm() / exact.norm()).item()
 
     assert error() < 2e-6
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    allow_tf32()
     assert 1e-5 < error() < 4e-4
 
 
