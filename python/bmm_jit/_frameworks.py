@@ -62,6 +62,9 @@ class Torch(Framework):
     def empty(self, like: Any, shape: list[int], code: int, bits: int) -> Any:
         return self._new_empty(like, shape, dtype=self.dtype(code, bits))
 
+    def stream(self, like: Any) -> int:
+        return int(self.module.cuda.current_stream(like.__dlpack_device__()[1]).cuda_stream)
+
 
 class CuPy(Framework):
     module_name = "cupy"

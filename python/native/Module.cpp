@@ -45,6 +45,21 @@ static const DLPackExchangeAPI *findExchange(nb::handle tensor) {
              : nullptr;
 }
 
+static DLTensor unpack(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor"))
+    return static_cast<DLManagedTensor *>(
+               PyCapsule_GetPointer(capsule.ptr(), "dltensor"))
+        ->dl_tensor;
+  const auto *managed = static_cast<DLManagedTensorVersioned *>(
+      PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+  if (managed && managed->version.major == DLPACK_MAJOR_VERSION)
+    return managed->dl_tensor;
+  if (managed)
+    PyErr_Format(PyExc_BufferError, "it is of DLPack %u, and not of DLPack %d",
+                 managed->version.major, DLPACK_MAJOR_VERSION);
+  throw nb::python_error();
+}
+
 namespace {
 
 /// Python objects as DLTensors, which are valid while this lives.
@@ -76,23 +91,16 @@ public:
   }
 
   void *add(nb::handle object) {
+    const DLPackExchangeAPI *api = findExchange(object);
+    if (tensors.empty())
+      firstApi = api;
     DLTensor &tensor = tensors.emplace_back();
-    if (const DLPackExchangeAPI *api = findExchange(object)) {
-      if (api->dltensor_from_py_object_no_sync(object.ptr(), &tensor))
-        throw nb::python_error();
-    } else {
-      // A capsule that is never consumed frees its tensor when it dies.
-      PyObject *capsule =
-          capsules.emplace_back(framework.attr("export")(object)).ptr();
-      if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
-        tensor = static_cast<DLManagedTensorVersioned *>(
-                     PyCapsule_GetPointer(capsule, "dltensor_versioned"))
-                     ->dl_tensor;
-      else if (void *managed = PyCapsule_GetPointer(capsule, "dltensor"))
-        tensor = static_cast<DLManagedTensor *>(managed)->dl_tensor;
-      else
-        throw nb::python_error();
-    }
+    if (api && api->dltensor_from_py_object_no_sync(object.ptr(), &tensor))
+      throw nb::python_error();
+    // A call runs on the first tensor's stream. Only an export makes that wait
+    // for another library's.
+    if (!api || (api != firstApi && tensor.device.device_type != kDLCPU))
+      tensor = unpack(capsules.emplace_back(framework.attr("export")(object)));
     return static_cast<char *>(tensor.data) + tensor.byte_offset;
   }
 
@@ -100,6 +108,8 @@ public:
   std::vector<DLTensor> tensors;
 
 private:
+  const DLPackExchangeAPI *firstApi = nullptr;
+  /// A capsule that is never consumed frees its tensor when it dies.
   std::vector<nb::object> capsules;
 };
 

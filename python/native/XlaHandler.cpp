@@ -20,6 +20,10 @@ Program xla::getProgram(const Attributes &attributes) {
   std::lock_guard lock(mutex);
   if (auto known = programs.find(key); known != programs.end())
     return known->second;
+  // A program is quick to make again from cached kernels.
+  constexpr size_t kMaxPrograms = 4096;
+  if (programs.size() >= kMaxPrograms)
+    programs.clear();
   std::string_view source;
   Program::Options options;
   for (auto [name, value] : attributes) {
@@ -106,6 +110,15 @@ static bool answerMetadataQuery(const XLA_FFI_CallFrame &frame) {
   return true;
 }
 
+static XLA_FFI_Error_Code getErrorCode(const std::exception &exception) {
+  const auto *ours = dynamic_cast<const Error *>(&exception);
+  if (!ours || ours->getKind() == BMM_SYSTEM_FAILURE)
+    return XLA_FFI_Error_Code_INTERNAL;
+  return ours->getKind() == BMM_OUT_OF_MEMORY
+             ? XLA_FFI_Error_Code_RESOURCE_EXHAUSTED
+             : XLA_FFI_Error_Code_INVALID_ARGUMENT;
+}
+
 static XLA_FFI_Error *runOrReport(const XLA_FFI_CallFrame &frame,
                                   DLDevice device, void *stream) {
   try {
@@ -115,7 +128,7 @@ static XLA_FFI_Error *runOrReport(const XLA_FFI_CallFrame &frame,
     std::string message = std::string("bmm-jit: ") + exception.what();
     XLA_FFI_Error_Create_Args error{XLA_FFI_Error_Create_Args_STRUCT_SIZE,
                                     nullptr, message.c_str(),
-                                    XLA_FFI_Error_Code_INTERNAL};
+                                    getErrorCode(exception)};
     return frame.api->XLA_FFI_Error_Create(&error);
   }
 }

@@ -59,6 +59,8 @@ EDITS = [
     "pack = both",
     "block = 16x16x16",
 ]
+# Fewer problems suit the tensor cores, and the library is not ours to test.
+ODDS = {"wgmma": 8, "mma": 3, "cublas": 0.2}
 
 
 def schedule(family, fields):
@@ -69,11 +71,12 @@ def draw_schedules(ops, draw, count):
     """Candidates of the described `ops`. Half of them are edited, and so may be illegal."""
     ops = [op for op in ops if op["product"]] or ops
     candidates = [candidate["schedule"] for op in ops for candidate in op["candidates"]]
-    # Each of our families is as likely as the others, however few candidates it has.
+    # A family's odds do not depend on how many candidates it has.
     families = [re.search(r"family = (\w+)", text)[1] for text in candidates]
-    sizes = Counter(families) + Counter(cublas=4 * families.count("cublas"))
+    sizes = Counter(families)
+    weights = [ODDS.get(name, 1) / sizes[name] for name in families]
     for _ in range(count if candidates else 0):
-        (text,) = draw.choices(candidates, [1 / sizes[name] for name in families])
+        (text,) = draw.choices(candidates, weights)
         field = draw.choice(EDITS)
         edited = re.sub(rf", {field.split()[0]} = \w+", "", text).replace(">", f", {field}>")
         yield draw.choice([text, edited])

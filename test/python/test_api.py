@@ -1,5 +1,6 @@
 """bmm_jit.compile, as a user of NumPy, PyTorch or CuPy meets it."""
 
+import ctypes
 import importlib.util
 import json
 import subprocess
@@ -60,6 +61,33 @@ def test_cupy_on_its_current_stream():
         result = bmm_jit.compile(PRODUCT)(cupy.asarray(A), cupy.asarray(B))
         assert isinstance(result, cupy.ndarray)
         np.testing.assert_array_equal(result.get(), A @ B)
+
+
+@pytest.mark.gpu
+def test_a_call_waits_for_the_stream_of_a_second_library():
+    cupy = pytest.importorskip("cupy")
+    program, a, b = bmm_jit.compile(PRODUCT), cupy.asarray(A), torch.zeros(B.shape, device="cuda")
+    source = torch.from_numpy(B).cuda()
+    program(a, source)
+    torch.cuda.synchronize()
+    with cupy.cuda.Stream(non_blocking=True), torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        np.testing.assert_array_equal(program(a, b.copy_(source)).get(), A @ B)
+
+
+def test_a_later_major_version_of_dlpack_is_refused():
+    class Future:
+        __dlpack_device__ = A.__dlpack_device__
+
+        def __dlpack__(self, **request):
+            capsule = A.__dlpack__(**request)
+            prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            unwrap = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+            ctypes.c_uint32.from_address(unwrap(capsule, b"dltensor_versioned")).value = 2
+            return capsule
+
+    with pytest.raises(bmm_jit.ArgumentError, match=r"argument 0 .* it is of DLPack 2"):
+        bmm_jit.compile(PRODUCT)(Future(), B)
 
 
 def test_prepare_compiles_and_describe_does_not(counted):

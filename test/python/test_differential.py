@@ -18,7 +18,7 @@ from schedules import draw_schedules
 import bmm_jit
 
 SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:24").split(":")))
-SCHEDULES, VARIANTS, SHARES = 3, 10, 200
+SCHEDULES, VARIANTS = 3, 10
 CPU_TARGETS = ["cpu", "cpu", "cpu_avx2"] if torch.cpu._is_avx2_supported() else ["cpu"]
 
 
@@ -74,8 +74,9 @@ def find_lone_product(number, device):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_candidate(device, seed, record_property):
-    """Each run of SHARES seeds takes one product through all its candidates."""
-    graph, candidates = find_lone_product(seed // SHARES, device)
-    share = candidates[seed % SHARES :: SHARES]
+    """So many seeds in a row take one product through all its candidates."""
+    shares = 200 if device == "cpu" else 25
+    graph, candidates = find_lone_product(seed // shares, device)
+    share = candidates[seed % shares :: shares] or candidates[:1]
     assert [x for x in share if not check(graph, device, schedule=x)] == []
     record_property("cases", len(share))

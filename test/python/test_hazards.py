@@ -48,7 +48,7 @@ SPLITS = [
     on("mma", MMA[0] + ", cluster = 1x1x2", f16),
     on("simt", SIMT[1]),
     on("simt", SIMT[0] + ", cluster = 1x1x4"),
-    on("stream", STREAM[1]),
+    on("stream", STREAM[2] + ", split = 2"),
 ]
 STREAM_K = [on("wgmma", WGMMA[11], bf16), on("mma", MMA[3], f16), on("simt", SIMT[3])]
 
@@ -99,10 +99,10 @@ def test_output_offsets_past_2_to_the_31_on_the_cpu():
 @pytest.mark.parametrize(("device", "chosen", "dtype"), [*FAMILIES, *SPLITS])
 def test_batches_at_the_limit_of_a_grid_dimension(device, chosen, dtype):
     for batch in (65535, 65536):
-        k = 2056 if "stream" in chosen else 136  # Long enough for more than one part.
-        a, b = integers((batch, 2, 1), dtype, device), integers((2, 8, k), dtype, device)
-        a = (a * b[0, :2]).contiguous()
-        check_product(a, b[1:].mT.expand(batch, k, 8), schedule=chosen)
+        # The product of two small draws is quicker than one large draw.
+        signs = integers((batch, 1, 1), dtype, device)
+        a, b = (signs * integers((1, rows, 136), dtype, device) for rows in (2, 3))
+        check_product(a, b.mT, schedule=chosen)
 
 
 @pytest.mark.parametrize("dtype", [f32, bf16], ids=str)

@@ -60,15 +60,21 @@ def grow(steps: int) -> None:
             print(f"{kind:10} {count:6} {seconds:8.3f} {mib:6.1f}", flush=True)
 
 
-def soak(device: str, calls: int, shapes: int) -> None:
+def soak(front_end: str, device: str, calls: int, shapes: int) -> None:
     import torch
 
     t = "tensor<?x?xf32>"
-    program = bmm_jit.compile(f"""
+    text = f"""
     func.func @main(%a: {t}, %b: {t}) -> {t} {{
       %c = bmm.matmul %a, %b : {t}, {t} -> {t}
       return %c : {t}
-    }}""")
+    }}"""
+    front_ends: dict[str, Any] = {
+        "compile": bmm_jit.compile(text),
+        "jit": bmm_jit.jit(lambda a, b: a @ b),
+        "torch": torch.compile(lambda a, b: a @ b, backend="bmm", dynamic=True),
+    }
+    program = front_ends[front_end]
     a, b = torch.ones(2, 200, 200, device=device)
 
     def repeat(what: str, count: int, call: Callable[[int], Any]) -> None:
@@ -95,6 +101,7 @@ def main() -> None:
     graphs = commands.add_parser("graphs", help="plan graphs of STEPS steps, and ten times that")
     graphs.add_argument("--steps", type=int, default=500)
     use = commands.add_parser("use", help="watch memory over many calls and many shapes")
+    use.add_argument("--front-end", choices=["compile", "jit", "torch"], default="compile")
     use.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     use.add_argument("--calls", type=int, default=1_000_000)
     use.add_argument("--shapes", type=int, default=10_000)
@@ -102,7 +109,7 @@ def main() -> None:
     if flags.command == "graphs":
         grow(flags.steps)
     else:
-        soak(flags.device, flags.calls, flags.shapes)
+        soak(flags.front_end, flags.device, flags.calls, flags.shapes)
 
 
 if __name__ == "__main__":

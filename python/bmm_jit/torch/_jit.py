@@ -18,6 +18,7 @@ from bmm_jit.torch._settings import Settings
 
 _guards: Any = torch._C._dynamo.guards
 _backend = Backend()
+_MAX_SIGNATURES = 1024
 
 
 def _make_check(tensors: list[torch.Tensor]) -> Callable[..., bool]:
@@ -162,6 +163,8 @@ def jit(
             raise TypeError(f"arguments other than tensors must be hashable: {error}") from None
         trace = next(filter(_Trace.holds, known), None)
         if not trace:
+            if len(traces) > _MAX_SIGNATURES:
+                traces.clear()
             known.append(trace := _Trace(fn, leaves, spec, settings))
         if not trace.run:
             return get_general()(*args, **kwargs)

@@ -105,16 +105,16 @@ class Variant:
     def __init__(
         self, recipe: Recipe, signature: Sequence[Any], options: dict[str, str], *, tf32: bool
     ) -> None:
-        self.graph = _trace(recipe, signature)
+        graph = _trace(recipe, signature)
         self.seconds = 0.0
         translator = Translator(tf32=tf32)
-        for node in self.graph.nodes:
+        for node in graph.nodes:
             if any(isinstance(x, torch.Tensor) for x in get_results(node)):
                 translator.add(node)
 
         # A program's results are row-major, so each is returned in eager's memory order,
         # and views of it are left to the strides of the tensor that receives it.
-        outputs: Any = self.graph.output_node().args[0]
+        outputs: Any = graph.output_node().args[0]
         self._allocators = tuple(_make_allocator(value_of(node)) for node in outputs)
         results = []
         for node in outputs:
