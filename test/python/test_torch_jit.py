@@ -13,6 +13,7 @@ from programs import integers
 from torch._dynamo.utils import counters
 
 import bmm_jit
+from bmm_jit.torch import _jit
 
 pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
@@ -38,6 +39,15 @@ def test_one_trace_for_each_signature_and_no_dynamo(device, counted):
     assert len(traces) == 6
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (14, 0)
     assert not counters["frames"]
+
+
+def test_old_traces_are_dropped(monkeypatch):
+    monkeypatch.setattr(_jit, "_MAX_SIGNATURES", 3)
+    traced, x = [], torch.ones(2)
+    function = bmm_jit.jit(lambda x, scale: traced.append(scale) or x * scale)
+    for scale in (1, 2, 3, 1, 4, 1, 1):
+        assert function(x, scale).eq(scale).all()
+    assert traced == [1, 2, 3, 4, 1]
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
