@@ -1,5 +1,6 @@
 """bmm_jit.compile, as a user of NumPy, PyTorch or CuPy meets it."""
 
+import ctypes
 import importlib.util
 import json
 import subprocess
@@ -62,6 +63,33 @@ def test_cupy_on_its_current_stream():
         np.testing.assert_array_equal(result.get(), A @ B)
 
 
+@pytest.mark.gpu
+def test_a_call_waits_for_the_stream_of_a_second_library():
+    cupy = pytest.importorskip("cupy")
+    program, a, b = bmm_jit.compile(PRODUCT), cupy.asarray(A), torch.zeros(B.shape, device="cuda")
+    source = torch.from_numpy(B).cuda()
+    program(a, source)
+    torch.cuda.synchronize()
+    with cupy.cuda.Stream(non_blocking=True), torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        np.testing.assert_array_equal(program(a, b.copy_(source)).get(), A @ B)
+
+
+def test_a_later_major_version_of_dlpack_is_refused():
+    class Future:
+        __dlpack_device__ = A.__dlpack_device__
+
+        def __dlpack__(self, **request):
+            capsule = A.__dlpack__(**request)
+            prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            unwrap = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+            ctypes.c_uint32.from_address(unwrap(capsule, b"dltensor_versioned")).value = 2
+            return capsule
+
+    with pytest.raises(bmm_jit.ArgumentError, match=r"argument 0 .* it is of DLPack 2"):
+        bmm_jit.compile(PRODUCT)(Future(), B)
+
+
 def test_prepare_compiles_and_describe_does_not(counted):
     program = bmm_jit.compile(
         PRODUCT.replace("bmm.batch_matmul %a", "bmm.batch_matmul transposed %a")
@@ -80,7 +108,7 @@ def test_prepare_compiles_and_describe_does_not(counted):
     ("source", "options", "message"),
     [
         ("func.func @f(", {"name": "mine.mlir"}, r"mine\.mlir:1:\d+: error: expected"),
-        (b"\xff\xfe\x00", {}, "error: unexpected character"),
+        (b"\xff\x00", {}, "error: unexpected character"),
         ("", {}, "there is no function @main"),
         (PRODUCT.replace("?x?x?", "2x3x4"), {}, r":3:12: error: .* K mismatch"),
         (PRODUCT, {"entry": "other"}, "there is no function @other"),
@@ -190,6 +218,7 @@ def test_the_cache_is_shown_pruned_and_cleared(tmp_path, monkeypatch):
     (new,) = set(tmp_path.glob("*.bmm")) - {old}
     total = old.stat().st_size + new.stat().st_size
     expected = {"folder": tmp_path, "usable": True, "entries": 2, "bytes": total, "limit": 2 << 20}
+    expected["build"] = bmm_jit.cache.info().build
     assert bmm_jit.cache.info() == bmm_jit.cache.prune() == bmm_jit.cache.Info(**expected)
     assert "2, which take 0.0 of at most 2.0 MiB" in python("-m", "bmm_jit", "cache", "show")
 
