@@ -78,7 +78,8 @@ SmallVector<Vals> Epilogue::compute(ArrayRef<Val> sums, ArrayRef<Val> pieces) {
     for (size_t sum = run; sum < sums.size(); sum += layout.runs.size())
       arguments.push_back(sums[sum].to(kernel.getSumType()));
     for (const Operand &input : kernel.inputs)
-      arguments.push_back(takeRun(kernel, input, layout.axis, layout.width, pieces));
+      arguments.push_back(
+          takeRun(kernel, input, layout.axis, layout.width, pieces));
     Evaluator evaluator(kernel, *kernel.op.getBody(), arguments, layout.width);
     for (auto [index, runs] : llvm::enumerate(outputs))
       runs.push_back(evaluator.getYielded(index));

@@ -8,7 +8,8 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-FactorReader::FactorReader(Kernel &kernel, unsigned factor, Axis axis, int64_t width)
+FactorReader::FactorReader(Kernel &kernel, unsigned factor, Axis axis,
+                           int64_t width)
     : kernel(kernel), factor(factor), axis(axis), width(width) {
   if (!kernel.traits.hasPrologue)
     return;
@@ -24,7 +25,8 @@ Vals FactorReader::load(const Coord &at, bool insideK) const {
   Operand source = kernel.factors[factor];
   for (int64_t term = 0; term < source.access.getTerms(); ++term) {
     if (term)
-      source.base = advance(source.base, source.termStride, source.getStoredType());
+      source.base =
+          advance(source.base, source.termStride, source.getStoredType());
     pieces.append(loadPieces(kernel, source, at, axis, width, insideK));
   }
   pieces.append(loadModifiers(at, insideK));
@@ -34,7 +36,8 @@ Vals FactorReader::load(const Coord &at, bool insideK) const {
 Vals FactorReader::loadModifiers(const Coord &at, bool insideK) const {
   Vals pieces;
   for (unsigned index : modifiers)
-    pieces.append(loadPieces(kernel, kernel.modifiers[index], at, axis, width, insideK));
+    pieces.append(
+        loadPieces(kernel, kernel.modifiers[index], at, axis, width, insideK));
   return pieces;
 }
 
@@ -44,13 +47,16 @@ Val FactorReader::finish(ArrayRef<Val> pieces) const {
 }
 
 Val FactorReader::convert(Val run, ArrayRef<Val> pieces) const {
-  auto take = [&](const Operand &operand) { return takeRun(kernel, operand, axis, width, pieces); };
+  auto take = [&](const Operand &operand) {
+    return takeRun(kernel, operand, axis, width, pieces);
+  };
   const Operand &source = kernel.factors[factor];
   if (kernel.traits.hasPrologue) {
     Vals arguments(kernel.factors.size() + kernel.modifiers.size(), run);
     for (unsigned index : modifiers)
       arguments[kernel.factors.size() + index] = take(kernel.modifiers[index]);
-    return Evaluator(kernel, kernel.op.getPrologue().front(), arguments, width).getYielded(factor);
+    return Evaluator(kernel, kernel.op.getPrologue().front(), arguments, width)
+        .getYielded(factor);
   }
   Type element = source.access.getElement(), sum = kernel.getSumType();
   if (isFp8(element))

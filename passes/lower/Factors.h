@@ -17,7 +17,8 @@ class FactorReader {
 public:
   FactorReader(Kernel &kernel, unsigned factor, Axis axis, int64_t width);
 
-  /// Starts the loads of the run from `at`: the pieces of each term, and of each modifier.
+  /// Starts the loads of the run from `at`: the pieces of each term, and of
+  /// each modifier.
   Vals load(const Coord &at, bool insideK) const;
   /// The run of those `pieces`, in the type that is multiplied.
   Val finish(ArrayRef<Val> pieces) const;
@@ -26,7 +27,9 @@ public:
   Vals loadModifiers(const Coord &at, bool insideK) const;
   Val convert(Val run, ArrayRef<Val> pieces) const;
 
-  Val read(const Coord &at, bool insideK) const { return finish(load(at, insideK)); }
+  Val read(const Coord &at, bool insideK) const {
+    return finish(load(at, insideK));
+  }
 
 private:
   Kernel &kernel;

@@ -171,9 +171,12 @@ Val Kernel::maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run,
   Val inside = left > 0;
   // A GPU operand's vectors divide the size, and so do runs that are no longer.
   auto dividesRuns = [&](const Operand &operand) {
-    return target.isGpu() && operand.isUnit(axis) && !operand.access.getFold() && operand.access.getVector() % run.getWidth() == 0;
+    return target.isGpu() && operand.isUnit(axis) &&
+           !operand.access.getFold() &&
+           operand.access.getVector() % run.getWidth() == 0;
   };
-  if (axis == runAxis && llvm::none_of(llvm::concat<Operand>(inputs, outputs), dividesRuns))
+  if (axis == runAxis &&
+      llvm::none_of(llvm::concat<Operand>(inputs, outputs), dividesRuns))
     inside = e.constant(e.getI32VectorAttr(llvm::to_vector(llvm::seq(
                  int32_t(run.getWidth()))))) < splat(left, run.getWidth());
   return select(

@@ -54,8 +54,11 @@ Val bmm::joinPieces(const Operand &operand, ArrayRef<Val> pieces,
   return operand.access.getElement().isInteger(1) ? unequal(run, 0) : run;
 }
 
-Val bmm::takeRun(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width, ArrayRef<Val> &pieces) {
-  size_t count = operand.follows(axis) ? width / getPieceWidth(kernel, operand, axis, width) : 1;
+Val bmm::takeRun(const Kernel &kernel, const Operand &operand, Axis axis,
+                 int64_t width, ArrayRef<Val> &pieces) {
+  size_t count = operand.follows(axis)
+                     ? width / getPieceWidth(kernel, operand, axis, width)
+                     : 1;
   Val run = joinPieces(operand, pieces.take_front(count), width);
   pieces = pieces.drop_front(count);
   return run;
@@ -110,14 +113,18 @@ Val bmm::widenFp8(Val bits, Type type) {
 Val bmm::widenInt8(const Target &target, Val bytes) {
   Emitter &e = bytes.emitter();
   if (!target.isGpu() || bytes.getWidth() % 4)
-    return e.emit<arith::SIToFPOp>(VectorType::get(bytes.getWidth(), e.getF32Type()), bytes);
-  // The conversion runs at an eighth of an addition's rate. So each byte, plus 128, becomes the
-  // last one of 2^23 instead.
+    return e.emit<arith::SIToFPOp>(
+        VectorType::get(bytes.getWidth(), e.getF32Type()), bytes);
+  // The conversion runs at an eighth of an addition's rate. So each byte, plus
+  // 128, becomes the last one of 2^23 instead.
   Vals values;
   for (int64_t first = 0; first < bytes.getWidth(); first += 4) {
-    Val word = e.emit<LLVM::BitcastOp>(e.getI32Type(), slice(bytes, first, 4)) ^ e.i32(int32_t(0x80808080));
+    Val word = e.emit<LLVM::BitcastOp>(e.getI32Type(), slice(bytes, first, 4)) ^
+               e.i32(int32_t(0x80808080));
     for (int64_t i = 0; i < 4; ++i)
-      values.push_back(e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(), {word, e.i32(0x4b000000), e.i32(0x7440 + i)}));
+      values.push_back(
+          e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(),
+                          {word, e.i32(0x4b000000), e.i32(0x7440 + i)}));
   }
   return concat(values).bitcast(e.getF32Type()) - (0x1p23 + 128);
 }

@@ -26,8 +26,10 @@ Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
 /// The run that `pieces` make up, in the operand's element type.
 Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
 
-/// Joins the first of `pieces`, as many as `loadPieces` gave for one run, and drops them.
-Val takeRun(const Kernel &kernel, const Operand &operand, Axis axis, int64_t width, ArrayRef<Val> &pieces);
+/// Joins the first of `pieces`, as many as `loadPieces` gave for one run, and
+/// drops them.
+Val takeRun(const Kernel &kernel, const Operand &operand, Axis axis,
+            int64_t width, ArrayRef<Val> &pieces);
 
 inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
                    Axis axis, int64_t width, bool insideK = true) {

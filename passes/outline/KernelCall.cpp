@@ -71,7 +71,9 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
   if (schedule.family == Family::Cublas)
     return getAffineConstantExpr(1, problem.getContext());
   if (schedule.family == Family::Row)
-    return getVolume(ArrayRef(problem.sizes).drop_back(2), problem.getContext()).ceilDiv(tile.m) * cluster.n;
+    return getVolume(ArrayRef(problem.sizes).drop_back(2), problem.getContext())
+               .ceilDiv(tile.m) *
+           cluster.n;
   if (schedule.family == Family::Stream)
     return StreamLayout(KernelTraits(problem), schedule).patches
                ? countTiles(workers.m, workers.n * schedule.stages)

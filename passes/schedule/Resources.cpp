@@ -22,7 +22,11 @@ OperandTraits::OperandTraits(AccessAttr access)
 
 KernelTraits::KernelTraits(const Problem &problem)
     : batchRank(problem.getBatchRank()), hasPrologue(problem.prologue),
-      modifiersFollowK(llvm::any_of(problem.modifiers, [](const Problem::Operand &modifier) { return along(modifier.strides, Axis::K) != 0; })),
+      modifiersFollowK(llvm::any_of(problem.modifiers,
+                                    [](const Problem::Operand &modifier) {
+                                      return along(modifier.strides, Axis::K) !=
+                                             0;
+                                    })),
       rowwise(problem.rowwise) {
   setFactors(
       llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
@@ -37,7 +41,11 @@ KernelTraits::KernelTraits(const Problem &problem)
 KernelTraits::KernelTraits(KernelOp kernel)
     : batchRank(kernel.getSizes().size() - 3),
       hasPrologue(!kernel.getPrologue().empty()),
-      modifiersFollowK(llvm::any_of(kernel.getModifiers().getAsRange<AccessAttr>(), [](AccessAttr modifier) { return along(modifier.getStrides(), Axis::K) != 0; })),
+      modifiersFollowK(
+          llvm::any_of(kernel.getModifiers().getAsRange<AccessAttr>(),
+                       [](AccessAttr modifier) {
+                         return along(modifier.getStrides(), Axis::K) != 0;
+                       })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()) {
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
   for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()),
@@ -106,7 +114,8 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     : consumers(schedule.pingpong ? 2 : schedule.workers.volume()),
       rowBlocks(schedule.tile.m / schedule.workers.m / kRows),
       columns(schedule.tile.n / schedule.workers.n),
- convertsLhs(traits.factors[0].converted && traits.narrow == KernelTraits::Narrow::None) {
+      convertsLhs(traits.factors[0].converted &&
+                  traits.narrow == KernelTraits::Narrow::None) {
   accumulators = rowBlocks * columns / 2 * traits.countProducts();
   // fp8 instructions keep too few bits, so each step's sums are added up apart.
   held = accumulators * (traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
@@ -121,11 +130,12 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     int64_t extent = factor ? schedule.tile.n : schedule.tile.m;
     int64_t sharers = factor ? schedule.cluster.m : schedule.cluster.n;
     int64_t width = std::gcd(factor ? columns : kRows, kRowBytes / 2);
-    slabs[factor] = traits.isKMajor(factor)
-                        ? Slabs{schedule.tile.k * traits.factors[factor].bytes, extent, 1, sharers,
-                                traits.factors[factor].copies}
-                        : Slabs{width * 2, schedule.tile.k, extent / width,
-                                sharers, traits.factors[factor].copies};
+    slabs[factor] =
+        traits.isKMajor(factor)
+            ? Slabs{schedule.tile.k * traits.factors[factor].bytes, extent, 1,
+                    sharers, traits.factors[factor].copies}
+            : Slabs{width * 2, schedule.tile.k, extent / width, sharers,
+                    traits.factors[factor].copies};
   }
   stageBytes = slabs[0].getBytes() * slabs[0].copies +
                slabs[1].getBytes() * slabs[1].copies;
@@ -166,7 +176,9 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
         std::min(skewed ? 8 : source.vector,
                  16 / std::min(bytes, mma ? source.bytes : bytes)));
     bool early = source.converted && width * source.bytes >= 8;
-    tiles[factor] = {kMajor, skewed, early, rows, columns, bytes, columns * bytes + 16, width};
+    tiles[factor] = {
+        kMajor, skewed, early, rows, columns, bytes, columns * bytes + 16,
+        width};
   }
   stageBytes = tiles[0].getBytes() + tiles[1].getBytes();
 
@@ -176,8 +188,8 @@ TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
       accumulators * traits.countProducts() * traits.getSumBytes() / 4 + 64;
   for (unsigned factor : {0, 1})
     if (traits.factors[factor].converted)
-      registers +=
-          32 + tiles[factor].rows * tiles[factor].columns / threads * traits.factors[factor].bytes / 2;
+      registers += 32 + tiles[factor].rows * tiles[factor].columns / threads *
+                            traits.factors[factor].bytes / 2;
     else if (traits.factors[factor].half && !tiles[factor].skewed &&
              (!mma || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;

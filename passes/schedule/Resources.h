@@ -139,7 +139,8 @@ struct TiledLayout : Footprint {
     /// Whether rows that are not aligned are copied with their neighbourhood,
     /// and then shifted into place.
     bool skewed;
-    /// Whether loads to registers start a step early, and so overlap the work on the last ones.
+    /// Whether loads to registers start a step early, and so overlap the work
+    /// on the last ones.
     bool early;
     int64_t rows, columns, elementBytes, pitchBytes;
     /// The elements that a thread loads at once.

@@ -23,7 +23,8 @@ class RowModel : public FamilyModel {
 
   Objection check(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    const MNK &tile = schedule.tile, &workers = schedule.workers, &cluster = schedule.cluster;
+    const MNK &tile = schedule.tile, &workers = schedule.workers,
+              &cluster = schedule.cluster;
     if (schedule.pingpong || schedule.swap ||
         schedule.stages * cluster.m * cluster.k * tile.k * workers.k != 1 ||
         tile.m != workers.m || tile.n % workers.n || tile.n > 64 * workers.n)
@@ -35,7 +36,8 @@ class RowModel : public FamilyModel {
                  : "on the cpu, a row tile is a power of two, with no workers";
     RowLayout layout(work.traits, schedule);
     if (cluster.n > 1 && layout.warpsPerRow == 1)
-      return "a cluster shares a row only if each block has several warps on it";
+      return "a cluster shares a row only if each block has several warps on "
+             "it";
     if (!llvm::isPowerOf2_64(layout.threads) || layout.threads < kWarpSize ||
         layout.threads > 1024)
       return "row's workers must be a power of two from 32 to 1024";
@@ -57,9 +59,14 @@ class RowModel : public FamilyModel {
     for (int64_t threads = 1; threads <= 1024; threads *= 2)
       for (int64_t elements : {1, 4, 7, 8, 13, 16, 24, 32, 48})
         for (int64_t blocks : {1, 2, 4, 8}) {
-          int64_t rows = std::max<int64_t>(128 / threads, 1), length = threads * elements;
-          if (blocks * length < 2 * work.n && (blocks == 1 || (threads >= 128 && elements % 8 == 0)))
-            yield({.family = Family::Row, .tile = {rows, length, 1}, .workers = {rows, threads, 1}, .cluster = {1, blocks, 1}});
+          int64_t rows = std::max<int64_t>(128 / threads, 1),
+                  length = threads * elements;
+          if (blocks * length < 2 * work.n &&
+              (blocks == 1 || (threads >= 128 && elements % 8 == 0)))
+            yield({.family = Family::Row,
+                   .tile = {rows, length, 1},
+                   .workers = {rows, threads, 1},
+                   .cluster = {1, blocks, 1}});
         }
   }
 
@@ -72,7 +79,8 @@ class RowModel : public FamilyModel {
                   const Target &target) const override {
     // What does not fit in one step is read and computed again for each pass.
     constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
-                     kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60, kRereadShare = 0.4;
+                     kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60,
+                     kRereadShare = 0.4;
     int64_t length = schedule.tile.n * schedule.cluster.n;
     double steps = 1 + (target.isGpu() ? kPasses : 1) *
                            double(ceilDiv(work.n, length) - 1);
@@ -90,8 +98,10 @@ class RowModel : public FamilyModel {
 
     double ops = kRowOps + steps * double(layout.elements) * perElement +
                  kShuffleOps * std::log2(double(schedule.workers.n)) +
-                 (layout.warpsPerRow > 1 ? kBarrierOps : 0) + (schedule.cluster.n > 1 ? kClusterOps : 0);
-    double reread = kRereadShare * (kPasses - 1) * std::max(1 - double(length) / double(work.n), 0.0);
+                 (layout.warpsPerRow > 1 ? kBarrierOps : 0) +
+                 (schedule.cluster.n > 1 ? kClusterOps : 0);
+    double reread = kRereadShare * (kPasses - 1) *
+                    std::max(1 - double(length) / double(work.n), 0.0);
     // A row's threads should take whole lines at a time.
     double scatter = std::max(
         1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));
@@ -105,7 +115,8 @@ class RowModel : public FamilyModel {
         std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
     return kLaunch +
            overlap(overlap(busy, waiting) / mhz,
-                   getDramTime(target, work.inputBytes * (1 + reread) + work.outputBytes));
+                   getDramTime(target, work.inputBytes * (1 + reread) +
+                                           work.outputBytes));
   }
 };
 } // namespace

@@ -320,7 +320,8 @@ SmallVector<Candidate> Scheduler::rank(Matmul matmul) {
       // wgmma's rows come in 64s, and the others vectorize along N alone.
       variant.swap = true;
       if (family == Family::Wgmma
-              ? whole.m <= 256 || whole.m % 64 || (problem.factors.size() == 2 && problem.factors[1].as)
+              ? whole.m <= 256 || whole.m % 64 ||
+                    (problem.factors.size() == 2 && problem.factors[1].as)
               : problem.factors.size() == 2 &&
                     (family == Family::Cpu ||
                      (family == Family::Stream &&

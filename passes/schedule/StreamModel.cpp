@@ -234,7 +234,8 @@ class StreamModel : public FamilyModel {
     // Clocks of one warp.
     constexpr double kLaunch = 0.534, kLatency = 88.8, kFinishLatency = 29.3,
                      kOpLatency = 3.85, kGroupLatency = 29.5;
-    constexpr double kWriteCost = 0.873, kTail = 0.349, kRegisterShare = 1.12, kOtherRegisters = 36.1;
+    constexpr double kWriteCost = 0.873, kTail = 0.349, kRegisterShare = 1.12,
+                     kOtherRegisters = 36.1;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
     auto steps = double(ceilDiv(work.k, tile.k) *
@@ -283,8 +284,10 @@ class StreamModel : public FamilyModel {
     auto blocks = double(countBlocks(work, schedule)),
          cells = double(schedule.stages);
     double perCore = std::ceil(blocks / double(target.cores));
-    double registers = kRegisterShare * double(countRegisters(work, schedule)) + kOtherRegisters;
-    int64_t room = std::min(int64_t(65536 / registers), target.threads) / layout.threads;
+    double registers = kRegisterShare * double(countRegisters(work, schedule)) +
+                       kOtherRegisters;
+    int64_t room =
+        std::min(int64_t(65536 / registers), target.threads) / layout.threads;
     double busy =
         perCore * (kBlockClocks + double(layout.threads / kWarpSize) * cells *
                                       overlap(ops * kIssueCost * kWarpSize /

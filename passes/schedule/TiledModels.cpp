@@ -19,7 +19,8 @@ protected:
       return "the number of stages must be from 2 to 8";
     if (workers.k != 1 || !llvm::isPowerOf2_64(tile.k) ||
         !llvm::isPowerOf2_64(workers.volume()) || tile.k > 128)
-      return "workers must be powers of two with a K of 1, and the tile's K one of at most 128";
+      return "workers must be powers of two with a K of 1, and the tile's K "
+             "one of at most 128";
     if (Objection objection = checkShape(schedule))
       return objection;
     TiledLayout layout(work.traits, schedule);
@@ -74,8 +75,8 @@ protected:
                      kStepClocks = 15.4, kTileClocks = 121;
     constexpr double kFewWarpsCost = 0.618, kLoneLoadCost = 0.14,
                      kStreamKCost = 1.17, kConvertLead = 0.752;
-    constexpr double kSumClocks = 46.1, kScalarClocks = 30,
-                     kHiddenShare = 0.53, kBlockClocks = 670;
+    constexpr double kSumClocks = 46.1, kScalarClocks = 30, kHiddenShare = 0.53,
+                     kBlockClocks = 670;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -106,7 +107,9 @@ protected:
                       finish * warps * (1 - kHiddenShare) + kBlockClocks);
       double alone =
           steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
-                           kLoadLatency / (converts ? kConvertLead : double(schedule.stages - 1))) +
+                           kLoadLatency / (converts
+                                               ? kConvertLead
+                                               : double(schedule.stages - 1))) +
           finish + kTileClocks;
       return overlap(busy, alone);
     };
@@ -151,8 +154,10 @@ class MmaModel : public TiledModel {
 
   Objection checkShape(const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (!llvm::isPowerOf2_64(tile.volume()) || tile.m % (16 * workers.m) || tile.n % (16 * workers.n) || tile.k % 16)
-      return "an mma tile is a power of two, and at least 16x16x16 for each warp";
+    if (!llvm::isPowerOf2_64(tile.volume()) || tile.m % (16 * workers.m) ||
+        tile.n % (16 * workers.n) || tile.k % 16)
+      return "an mma tile is a power of two, and at least 16x16x16 for each "
+             "warp";
     return std::nullopt;
   }
 
@@ -173,7 +178,6 @@ class MmaModel : public TiledModel {
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
-
 
                   {kMma, {128, 128, 32}, {2, 4}, 4},
                   {kMma, {128, 256, 32}, {2, 4}, 3}},
@@ -205,8 +209,10 @@ class SimtModel : public TiledModel {
 
   Objection checkShape(const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (workers.m < 4 || workers.n < 8 || tile.m % (2 * workers.m) || tile.n % (2 * workers.n) || tile.k < 8)
-      return "simt needs at least 4x8 workers, a multiple of 2x2 sums for each, and a K of 8";
+    if (workers.m < 4 || workers.n < 8 || tile.m % (2 * workers.m) ||
+        tile.n % (2 * workers.n) || tile.k < 8)
+      return "simt needs at least 4x8 workers, a multiple of 2x2 sums for "
+             "each, and a K of 8";
     return std::nullopt;
   }
 

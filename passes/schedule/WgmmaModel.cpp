@@ -17,14 +17,19 @@ class WgmmaModel : public FamilyModel {
     if (work.traits.factors.size() != 2)
       return "wgmma needs a product";
     bool narrow = work.traits.narrow != KernelTraits::Narrow::None;
-    const OperandTraits &lhs = work.traits.factors[0], &rhs = work.traits.factors[1];
-    if (!narrow && (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half || work.traits.modifiersFollowK))))
-      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads nothing else along K";
+    const OperandTraits &lhs = work.traits.factors[0],
+                        &rhs = work.traits.factors[1];
+    if (!narrow &&
+        (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half ||
+                                             work.traits.modifiersFollowK))))
+      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads "
+             "nothing else along K";
     if (!rhs.half && !narrow && work.precision != Precision::TF32)
       return "wgmma takes 8-bit types, f16 or bf16, or f32 with "
              "precision<tf32>";
     for (auto [index, factor] : llvm::enumerate(work.traits.factors))
-      if (!work.tensorMappable[index] || (factor.bytes != 2 && !work.traits.isKMajor(index)))
+      if (!work.tensorMappable[index] ||
+          (factor.bytes != 2 && !work.traits.isKMajor(index)))
         return "wgmma needs factors whose rows are contiguous (along K, for "
                "f32) and aligned to 16 bytes, or a repack";
     return std::nullopt;
@@ -127,10 +132,14 @@ class WgmmaModel : public FamilyModel {
   }
 
   /// A warpgroup converts its rows of a step, and then waits for their product.
-  static double getConvertClocks(const Workload &work, const Schedule &schedule, double multiply) {
+  static double getConvertClocks(const Workload &work, const Schedule &schedule,
+                                 double multiply) {
     constexpr double kRowOps = 1.8, kOpCost = 0.5, kWaitClocks = 200;
-    double convert = double(schedule.tile.m * work.traits.factors[0].copies) * (kRowOps + kOpCost * double(work.prologueOps - 2));
-    return overlap(convert, kWaitClocks + (convert + multiply) / double(schedule.workers.volume()));
+    double convert = double(schedule.tile.m * work.traits.factors[0].copies) *
+                     (kRowOps + kOpCost * double(work.prologueOps - 2));
+    return overlap(convert,
+                   kWaitClocks + (convert + multiply) /
+                                     double(schedule.workers.volume()));
   }
 
   /// The clocks of one step along K, if DRAM and L2 keep up.
@@ -162,7 +171,9 @@ class WgmmaModel : public FamilyModel {
           double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
     }
     if (layout.convertsLhs)
-      loading = overlap(loading, getConvertClocks(work, schedule, area * 64 / double(target.tensorMacs)));
+      loading = overlap(
+          loading, getConvertClocks(work, schedule,
+                                    area * 64 / double(target.tensorMacs)));
     // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner.
     bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
     double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
@@ -207,8 +218,13 @@ class WgmmaModel : public FamilyModel {
     double memory = getMemoryTime(work, schedule, target),
            share = full * cores / blocks;
     // A block's first stage queues up behind the other blocks' later ones.
-    double backlog = std::min(blocks, cores) * double(layout.stageBytes * std::min(schedule.stages, ceilDiv(work.k, schedule.tile.k * cluster.k)));
-    return kLaunch + kStageSetUp * double(schedule.stages) + kBacklogCost * std::min(getDramTime(target, backlog), memory) +
+    double backlog =
+        std::min(blocks, cores) *
+        double(layout.stageBytes *
+               std::min(schedule.stages,
+                        ceilDiv(work.k, schedule.tile.k * cluster.k)));
+    return kLaunch + kStageSetUp * double(schedule.stages) +
+           kBacklogCost * std::min(getDramTime(target, backlog), memory) +
            (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
            (schedule.streamK ? kRelay : 0) +
            overlap(full * round, memory * share) +

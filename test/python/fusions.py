@@ -58,7 +58,13 @@ def dequantized(f, x, w, scale):
 
 
 def widened(f, x, w):
-    return [f.matmul(f.transpose(x, [1, 0]), f.transpose(pointwise(f, lambda w: w, w, to=x.element), [1, 0]), x.element)]
+    return [
+        f.matmul(
+            f.transpose(x, [1, 0]),
+            f.transpose(pointwise(f, lambda w: w, w, to=x.element), [1, 0]),
+            x.element,
+        )
+    ]
 
 
 def shifted(f, x, w, shift):
@@ -152,7 +158,11 @@ SCHEDULES = {
     "gated": [*_SIBLINGS, STREAM, CPU, CPU + SWAP + SPLIT],
     "heads": [WGMMA, SWAPPED, MMA + SPLIT, CPU],
     "widened": [*_CONVERTING, MMA, CPU],
-    "dequantized": [*_PROLOGUES, *_CONVERTING, "family = mma, tile = 16x64x128, workers = 1x4x1, stages = 2"],
+    "dequantized": [
+        *_PROLOGUES,
+        *_CONVERTING,
+        "family = mma, tile = 16x64x128, workers = 1x4x1, stages = 2",
+    ],
     "shifted": _PROLOGUES,
     "row_min": _ROWS,
     "column_max": [WGMMA, SWAPPED, MMA, SIMT + SWAP, CPU + SWAP],

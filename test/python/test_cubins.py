@@ -37,7 +37,12 @@ CASES = [
         if "cpu" not in fields
     ),
     ("sm_90a", "row", "tile = 4x768x1, workers = 4x32x1", layer_norm((64, 768), "f16")),
-    ("sm_90a", "row", "tile = 1x8192x1, workers = 1x256x1, cluster = 1x4x1", softmax((64, 32000), "f32")),
+    (
+        "sm_90a",
+        "row",
+        "tile = 1x8192x1, workers = 1x256x1, cluster = 1x4x1",
+        softmax((64, 32000), "f32"),
+    ),
     ("sm_75", "row", "tile = 1x8192x1, workers = 1x512x1", softmax((64, 50257), "f32")),
     ("sm_75", "simt", SIMT[0], GELU),
     ("sm_120", "simt", SIMT[2], layer(f64)),

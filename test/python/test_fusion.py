@@ -3,7 +3,22 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from fusions import SWAPPED, i8, linear, pointwise, FUSIONS, NAMES, SCHEDULES, bf16, e4m3, e5m2, f16, f32, layer_norm, softmax
+from fusions import (
+    FUSIONS,
+    NAMES,
+    SCHEDULES,
+    SWAPPED,
+    bf16,
+    e4m3,
+    e5m2,
+    f16,
+    f32,
+    i8,
+    layer_norm,
+    linear,
+    pointwise,
+    softmax,
+)
 from programs import poison
 
 import bmm_jit

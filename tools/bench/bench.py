@@ -117,7 +117,9 @@ def main() -> None:
     parser.add_argument("--device", choices=("cuda", "cpu"), default=default)
     parser.add_argument("--only", default="", help="a regular expression on the cases' names")
     parser.add_argument("--suite", choices=SUITES, help="other cases than the main ones")
-    parser.add_argument("--enable", action="append", default=[], metavar="OPTION", help="such as autotune")
+    parser.add_argument(
+        "--enable", action="append", default=[], metavar="OPTION", help="such as autotune"
+    )
     parser.add_argument("--inductor", action="store_true", help="time Inductor too")
     parser.add_argument("--max-autotune", action="store_true", help="and Inductor when tuned")
     parser.add_argument("--matmul", choices=("generated", "auto", "cublas"), default="generated")

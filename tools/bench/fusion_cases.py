@@ -64,7 +64,9 @@ def softmax(m: int, n: int, dtype: torch.dtype) -> Case:
 
 def norm(function: Callable[..., Tensor], m: int, n: int, dtype: torch.dtype) -> Case:
     name, shapes = f"rows/residual_{function.__name__}_{m}x{n}", ((m, n), (m, n), (n,))
-    return Case(name, lambda x, r, w: function(x + r, (n,), w, eps=1e-5), shapes, dtype, 8 * m * n, 1)
+    return Case(
+        name, lambda x, r, w: function(x + r, (n,), w, eps=1e-5), shapes, dtype, 8 * m * n, 1
+    )
 
 
 def gate(m: int, n: int) -> Case:

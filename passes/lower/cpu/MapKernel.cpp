@@ -32,7 +32,8 @@ static Val reduceColumns(const Share &share, const Coord &at) {
   Kernel &kernel = share.kernel;
   int64_t width = kernel.schedule.tile.n;
   return reduce(share, share.getDepth(at), 1, width, [&](Val k) {
-    return FactorReader(kernel, 0, Axis::N, width).read(at.moved(Axis::K, k), /*insideK=*/true)
+    return FactorReader(kernel, 0, Axis::N, width)
+        .read(at.moved(Axis::K, k), /*insideK=*/true)
         .to(kernel.getSumType());
   });
 }

@@ -18,7 +18,8 @@ static Val loadWords(const Share &share, unsigned factor, const Coord &at,
   Type word = kernel.getSumType(), half = kernel.e.getI16Type();
   int64_t lanes = share.layout.lanes;
   auto loadAt = [&](int64_t k, int64_t width) {
-    return FactorReader(kernel, factor, axis, width).read(at.moved(Axis::K, k), /*insideK=*/false);
+    return FactorReader(kernel, factor, axis, width)
+        .read(at.moved(Axis::K, k), /*insideK=*/false);
   };
   if (share.layout.pair == 1) {
     // A prologue need not take the zeros past K's end to zeros.

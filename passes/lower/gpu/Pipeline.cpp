@@ -23,17 +23,22 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
         advance(gpu.shared, stage * layout.stageBytes +
                                 (factor ? layout.tiles[0].getBytes() : 0))};
   };
-  // Loads the tiles of `step` into `stage`, with `meanwhile` in their shadow. It takes what was loaded early for this step, and returns that for the next.
-  auto fill = [&](Val step, Val stage, ArrayRef<Val> early, function_ref<void()> meanwhile) {
+  // Loads the tiles of `step` into `stage`, with `meanwhile` in their shadow.
+  // It takes what was loaded early for this step, and returns that for the
+  // next.
+  auto fill = [&](Val step, Val stage, ArrayRef<Val> early,
+                  function_ref<void()> meanwhile) {
     Vals fetched[2], next;
     auto fetch = [&] {
       for (unsigned factor : {0, 1}) {
         Val own = step + int64_t(layout.tiles[factor].early);
-        fetched[factor] = loaders[factor].fetch(own, own < steps, getTile(stage, factor));
+        fetched[factor] =
+            loaders[factor].fetch(own, own < steps, getTile(stage, factor));
       }
     };
     // Shared memory bounds mma, and a copy of nothing still writes its zeros.
-    if (gpu.kernel.schedule.family == Family::Mma && loaders[0].isAsync() && loaders[1].isAsync())
+    if (gpu.kernel.schedule.family == Family::Mma && loaders[0].isAsync() &&
+        loaders[1].isAsync())
       e.when(step < steps, fetch);
     else
       fetch();
@@ -60,9 +65,12 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
   Vals early;
   for (unsigned factor : {0, 1})
     if (layout.tiles[factor].early)
-      early.append(loaders[factor].fetch(e.i32(0), steps > 0, getTile(e.i32(0), factor)));
-  early = e.loop(0, e.i32(stages - 1), 1, early,
-                 [&](Val step, const Vals &loaded) { return fill(step, step, loaded, [] {}); });
+      early.append(loaders[factor].fetch(e.i32(0), steps > 0,
+                                         getTile(e.i32(0), factor)));
+  early =
+      e.loop(0, e.i32(stages - 1), 1, early, [&](Val step, const Vals &loaded) {
+        return fill(step, step, loaded, [] {});
+      });
   Vals initial = Relay(gpu, layout).begin(job);
   size_t count = initial.size();
   initial.append(early);
@@ -74,9 +82,11 @@ static Vals runPipeline(Gpu &gpu, const TiledLayout &layout, const Job &job,
     for (unsigned factor : {0, 1})
       loaders[factor].settle(getTile(stage, factor));
     gpu.syncBlock();
-    Vals next = fill(step + (stages - 1), vacated, ArrayRef(carried).drop_front(count), [&] {
-      sums = multiply(job.origin, getTile(stage, 0), getTile(stage, 1), sums);
-    });
+    Vals next = fill(
+        step + (stages - 1), vacated, ArrayRef(carried).drop_front(count), [&] {
+          sums =
+              multiply(job.origin, getTile(stage, 0), getTile(stage, 1), sums);
+        });
     sums.append(next);
     sums.append({stage, select(stage < stages - 1, stage + 1, 0)});
     return sums;

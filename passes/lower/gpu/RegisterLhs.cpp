@@ -9,13 +9,17 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-RegisterLhs::RegisterLhs(Gpu &gpu, const WgmmaLayout &layout, const Coord &origin, Val first)
-    : gpu(gpu), e(gpu.e), layout(layout), reader(gpu.kernel, 0, Axis::K, 2 * kPairs),
+RegisterLhs::RegisterLhs(Gpu &gpu, const WgmmaLayout &layout,
+                         const Coord &origin, Val first)
+    : gpu(gpu), e(gpu.e), layout(layout),
+      reader(gpu.kernel, 0, Axis::K, 2 * kPairs),
       depth(gpu.kernel.size(Axis::K) - along(origin, Axis::K)) {
   for (int64_t block = 0; block < layout.rowBlocks; ++block)
     for (int64_t half : {0, 8}) {
-      Val row = first + gpu.warp % 4 * 16 + gpu.lane / 4 + (block * WgmmaLayout::kRows + half);
-      rows.emplace_back(row, reader.loadModifiers(origin.moved(Axis::M, row), /*insideK=*/true));
+      Val row = first + gpu.warp % 4 * 16 + gpu.lane / 4 +
+                (block * WgmmaLayout::kRows + half);
+      rows.emplace_back(row, reader.loadModifiers(origin.moved(Axis::M, row),
+                                                  /*insideK=*/true));
     }
 }
 
@@ -24,8 +28,11 @@ Val RegisterLhs::loadRow(Val tile, Val row) const {
   Val start = advance(tile, row * layout.slabs[0].rowBytes + gpu.lane % 4 * 2);
   Vals loaded;
   for (int64_t pair = 0; pair < kPairs; ++pair)
-    loaded.push_back(bmm::load(advance(start, ((gpu.lane / 8) ^ (pair / 2)) * 16 + pair % 2 * 8), e.getI16Type()));
-  Val bytes = e.emit<LLVM::BitcastOp>(VectorType::get(2 * kPairs, e.getI8Type()), concat(loaded));
+    loaded.push_back(bmm::load(
+        advance(start, ((gpu.lane / 8) ^ (pair / 2)) * 16 + pair % 2 * 8),
+        e.getI16Type()));
+  Val bytes = e.emit<LLVM::BitcastOp>(
+      VectorType::get(2 * kPairs, e.getI8Type()), concat(loaded));
   return joinPieces(gpu.kernel.factors[0], bytes, 2 * kPairs);
 }
 
@@ -35,7 +42,8 @@ Vals RegisterLhs::maskTail(Val left) const {
   Vals masked;
   for (auto [index, pair] : llvm::enumerate(pairs)) {
     Val inside = own - int64_t(index) % kPairs * 8;
-    masked.push_back(pair & select(inside > 0, select(inside > 1, e.i32(-1), 0xffff), 0));
+    masked.push_back(
+        pair & select(inside > 0, select(inside > 1, e.i32(-1), 0xffff), 0));
   }
   return masked;
 }
@@ -44,23 +52,32 @@ void RegisterLhs::load(Val tile, Val step) {
   pairs.clear();
   for (int64_t copy = 0; copy < layout.slabs[0].copies; ++copy)
     for (const auto &[row, modifiers] : rows) {
-      Val run = reader.convert(loadRow(advance(tile, copy * layout.slabs[0].getBytes()), row), modifiers);
+      Val run = reader.convert(
+          loadRow(advance(tile, copy * layout.slabs[0].getBytes()), row),
+          modifiers);
       for (int64_t pair = 0; pair < kPairs; ++pair)
-        pairs.push_back(e.emit<LLVM::BitcastOp>(e.getI32Type(), slice(run, 2 * pair, 2)));
+        pairs.push_back(
+            e.emit<LLVM::BitcastOp>(e.getI32Type(), slice(run, 2 * pair, 2)));
     }
   // Pinned, so that they are complete before the fence.
-  auto pinAll = [](const Vals &values) { return llvm::map_to_vector(values, [](Val value) { return pin(value)[0]; }); };
+  auto pinAll = [](const Vals &values) {
+    return llvm::map_to_vector(values, [](Val value) { return pin(value)[0]; });
+  };
   pairs = pinAll(pairs);
   if (!gpu.kernel.traits.hasPrologue)
     return;
   int64_t length = gpu.kernel.schedule.tile.k;
   Val left = depth - step.to(depth.getType()) * length;
-  pairs = e.branch(left < length, [&] { return pinAll(maskTail(left)); }, [&] { return pairs; });
+  pairs = e.branch(
+      left < length, [&] { return pinAll(maskTail(left)); },
+      [&] { return pairs; });
 }
 
 // The nvvm dialect's wgmma takes both factors from shared memory.
-Val RegisterLhs::multiply(int64_t block, int64_t k, Val sums, Val rhsDescriptor) const {
-  auto count = int64_t(cast<LLVM::LLVMStructType>(sums.getType()).getBody().size());
+Val RegisterLhs::multiply(int64_t block, int64_t k, Val sums,
+                          Val rhsDescriptor) const {
+  auto count =
+      int64_t(cast<LLVM::LLVMStructType>(sums.getType()).getBody().size());
   SmallVector<Value> operands;
   std::string names, results, inputs;
   for (int64_t i = 0; i < count; ++i) {
@@ -75,11 +92,14 @@ Val RegisterLhs::multiply(int64_t block, int64_t k, Val sums, Val rhsDescriptor)
   operands.push_back(rhsDescriptor);
   int64_t next = 2 * count;
   std::string instruction = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {{${3}, ${4}, ${5}, ${6}}, ${7}, 1, 1, 1, {8};",
-      2 * count, gpu.kernel.getFactorType(), names, next, next + 1, next + 2, next + 3, next + 4,
-      int(!gpu.kernel.traits.isKMajor(1)));
-  return {e, LLVM::InlineAsmOp::create(e, sums.getType(), operands, instruction, results + inputs + "r,r,r,r,l",
-                                       /*has_side_effects=*/true, /*is_align_stack=*/false,
-                                       LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {{${3}, "
+      "${4}, ${5}, ${6}}, ${7}, 1, 1, 1, {8};",
+      2 * count, gpu.kernel.getFactorType(), names, next, next + 1, next + 2,
+      next + 3, next + 4, int(!gpu.kernel.traits.isKMajor(1)));
+  return {e, LLVM::InlineAsmOp::create(
+                 e, sums.getType(), operands, instruction,
+                 results + inputs + "r,r,r,r,l",
+                 /*has_side_effects=*/true, /*is_align_stack=*/false,
+                 LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
                  .getResult(0)};
 }

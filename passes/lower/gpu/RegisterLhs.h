@@ -14,10 +14,12 @@
 
 namespace mlir::bmm {
 
-/// The rows that one warpgroup multiplies, from `first` in the tile at `origin`.
+/// The rows that one warpgroup multiplies, from `first` in the tile at
+/// `origin`.
 class RegisterLhs {
 public:
-  RegisterLhs(Gpu &gpu, const WgmmaLayout &layout, const Coord &origin, Val first);
+  RegisterLhs(Gpu &gpu, const WgmmaLayout &layout, const Coord &origin,
+              Val first);
 
   /// Converts the stage's `tile`, which holds `step`.
   void load(Val tile, Val step);

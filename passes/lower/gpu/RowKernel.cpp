@@ -22,7 +22,8 @@ void bmm::emitRowKernel(Kernel &kernel) {
                                kernel.index(0) + place * layout.run);
 
   int64_t turn = 0, blocks = kernel.schedule.cluster.n;
-  auto reductions = int64_t(llvm::range_size(kernel.op.getBody()->getOps<AcrossOp>()));
+  auto reductions =
+      int64_t(llvm::range_size(kernel.op.getBody()->getOps<AcrossOp>()));
   auto combineThreads = [&](Combiner combiner, Val value) {
     value = combineLanes(combiner, value, std::min(workers.n, kWarpSize) - 1);
     if (layout.warpsPerRow == 1)
@@ -30,7 +31,8 @@ void bmm::emitRowKernel(Kernel &kernel) {
     // Two buffers take turns, so that one barrier for each reduction is enough.
     Type type = value.getType();
     Val buffer = advance(gpu.shared, turn++ % 2 * layout.sharedBytes / 2);
-    e.when(equal(gpu.lane, 0), [&] { store(advance(buffer, gpu.warp, type), value); });
+    e.when(equal(gpu.lane, 0),
+           [&] { store(advance(buffer, gpu.warp, type), value); });
     Val peer = (gpu.warp & -layout.warpsPerRow) + gpu.lane % layout.warpsPerRow;
     Val slot = advance(buffer, peer, type);
     if (blocks == 1) {
@@ -41,7 +43,8 @@ void bmm::emitRowKernel(Kernel &kernel) {
       gpu.awaitCluster();
       value = load(gpu.inBlock(e.i32(0), slot), type);
       for (int64_t block = 1; block < blocks; ++block)
-        value = combine(combiner, value, load(gpu.inBlock(e.i32(block), slot), type));
+        value = combine(combiner, value,
+                        load(gpu.inBlock(e.i32(block), slot), type));
     }
     value = combineLanes(combiner, value, layout.warpsPerRow - 1);
     // A block's shared memory must outlive its peers' last reads.

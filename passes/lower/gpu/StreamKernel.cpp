@@ -131,7 +131,8 @@ private:
       for (int64_t m = 0; m < block.rows; m += run.m)
         for (int64_t n = 0; n < block.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
-          Val values = FactorReader(kernel, index, axis, run.volume()).read(at, /*insideK=*/whole)
+          Val values = FactorReader(kernel, index, axis, run.volume())
+                           .read(at, /*insideK=*/whole)
                            .to(kernel.getSumType());
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
           if (!whole)

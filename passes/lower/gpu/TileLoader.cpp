@@ -36,10 +36,12 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
   int64_t elements = tile.rows * tile.columns, count = elements / width;
   int64_t perRow = (alongK ? depth : elements / depth) / width;
   auto getPiece = [&](Val thread, int64_t first) {
-    // Where the threads cover whole rows, pieces lie at constant distances. Threads that are left over repeat the first pieces.
+    // Where the threads cover whole rows, pieces lie at constant distances.
+    // Threads that are left over repeat the first pieces.
     if (layout.threads % perRow || first + layout.threads > count)
       thread = (thread + std::exchange(first, 0)) % count;
-    Val row = thread / perRow + first / perRow, column = thread % perRow * width;
+    Val row = thread / perRow + first / perRow,
+        column = thread % perRow * width;
     Piece piece{alongK ? row : column, alongK ? column : row};
     Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
     if (!tile.skewed)
@@ -114,10 +116,12 @@ Vals TileLoader::fetch(Val step, Val wanted, SharedTile to) {
     if (tile.skewed) {
       fetchSkewed(piece, from, left, to);
     } else if (async) {
-      copy(to.at(piece.free, piece.k), from, bytes, select(inside, e.i32(bytes), 0));
+      copy(to.at(piece.free, piece.k), from, bytes,
+           select(inside, e.i32(bytes), 0));
     } else {
       // A step that is not wanted reads the first again, from the cache.
-      Coord at = origin.moved(free, piece.free).moved(Axis::K, select(wanted, k, 0) + piece.k);
+      Coord at = origin.moved(free, piece.free)
+                     .moved(Axis::K, select(wanted, k, 0) + piece.k);
       fetched.push_back(inside);
       fetched.append(getReader().load(at, /*insideK=*/false));
     }

@@ -35,7 +35,8 @@ public:
 
   bool isAsync() const { return async; }
 
-  /// Starts to move the tile of `step`. What goes to registers is returned, for `deliver`.
+  /// Starts to move the tile of `step`. What goes to registers is returned, for
+  /// `deliver`.
   Vals fetch(Val step, Val wanted, SharedTile to);
   void deliver(ArrayRef<Val> fetched, SharedTile to);
   /// Finishes a tile whose copies by this thread have landed.
@@ -68,7 +69,7 @@ private:
   Val remaining, remainingFree;
   /// Those that this thread loads, and those that it shifts into place.
   SmallVector<Piece> pieces, settled;
-  };
+};
 
 } // namespace mlir::bmm
 

@@ -309,9 +309,12 @@ private:
         initial[block] =
             e.emit<LLVM::InsertValueOp>(initial[block], sum, place);
       }
-    Vals sums = kernel.traits.narrow == Narrow::Float
-                    ? multiplyStepwise(job, start, row, column, initial, issued)
-                    : layout.convertsLhs ? multiplyConverted(job, start, row, column, initial, issued) : multiplyInPlace(job, start, row, column, initial, issued);
+    Vals sums =
+        kernel.traits.narrow == Narrow::Float
+            ? multiplyStepwise(job, start, row, column, initial, issued)
+        : layout.convertsLhs
+            ? multiplyConverted(job, start, row, column, initial, issued)
+            : multiplyInPlace(job, start, row, column, initial, issued);
     // An instruction has the rhs's siblings side by side; a fragment has them
     // apart.
     Vals runs;
@@ -379,8 +382,10 @@ private:
     return done;
   }
 
-  /// The lhs's registers are in use until a step is done, so no step stays in flight. The other warpgroup fills the gap.
-  Vals multiplyConverted(const Job &job, Slot start, Val row, Val column, Vals blocks, function_ref<void()> issued) {
+  /// The lhs's registers are in use until a step is done, so no step stays in
+  /// flight. The other warpgroup fills the gap.
+  Vals multiplyConverted(const Job &job, Slot start, Val row, Val column,
+                         Vals blocks, function_ref<void()> issued) {
     RegisterLhs lhs(gpu, layout, job.origin, row);
     blocks.append({start.stage, start.phase});
     Vals done = e.loop(0, job.steps, 1, blocks, [&](Val step, Vals sums) {
