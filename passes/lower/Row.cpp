@@ -8,8 +8,9 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-static int64_t getStepLength(const Kernel &kernel) {
-  return kernel.schedule.tile.n * kernel.schedule.cluster.n;
+/// From one of a thread's runs to the next.
+static int64_t getPitch(const Kernel &kernel, const RowShare &share) {
+  return kernel.schedule.tile.n * kernel.schedule.cluster.n / share.runs;
 }
 
 namespace {
@@ -18,11 +19,11 @@ class Step {
 public:
   using Totals = SmallVector<std::pair<AcrossOp, Val>>;
 
-  Step(Kernel &kernel, const RowShare &share, Val offset, const Totals &totals)
+  Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count, const Totals &totals)
       : kernel(kernel) {
-    for (int64_t run = 0; run < share.runs; ++run) {
+    for (int64_t run = 0; run < count; ++run) {
       Coord at = share.origin.moved(
-          Axis::N, offset + run * (getStepLength(kernel) / share.runs));
+          Axis::N, offset + run * getPitch(kernel, share));
       Vals inputs =
           llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
             return loadRun(kernel, input, at, Axis::N, share.width);
@@ -77,16 +78,18 @@ private:
 
 void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   Emitter &e = kernel.e;
-  int64_t length = getStepLength(kernel);
+  // The first step stays in registers, and so leaves few for later ones.
+  int64_t few = std::min<int64_t>(share.runs, 2), pitch = getPitch(kernel, share);
+  int64_t kept = share.runs * pitch, length = few * pitch;
   Val end = kernel.size(Axis::N);
   Step::Totals totals;
-  Step first(kernel, share, kernel.index(0), totals);
+  Step first(kernel, share, kernel.index(0), share.runs, totals);
   for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {
     Val run = e.loop(
-        length, end, length, first.reduce(op),
+        kept, end, length, first.reduce(op),
         [&](Val offset, const Vals &total) -> Vals {
           return {combine(op.getCombiner(), total[0],
-                          Step(kernel, share, offset, totals).reduce(op))};
+                          Step(kernel, share, offset, few, totals).reduce(op))};
         })[0];
     totals.emplace_back(
         op, share.combineThreads(op.getCombiner(),
@@ -96,7 +99,6 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   e.when(share.stores, [&] {
     first.store();
     first.storeTotals();
-    e.loop(length, end, length,
-           [&](Val offset) { Step(kernel, share, offset, totals).store(); });
+    e.loop(kept, end, length, [&](Val offset) { Step(kernel, share, offset, few, totals).store(); });
   });
 }

@@ -71,7 +71,7 @@ func.func @dynamic(%a: tensor<?x?x?xf16>, %b: tensor<?x?x?xf16>) -> tensor<?x?x?
 
 // CHECK-LABEL: @ragged_last_wave
 // CHECK: stream_k = true
-func.func @ragged_last_wave(%a: tensor<2560x32768xbf16>, %b: tensor<32768x2048xbf16>) -> tensor<2560x2048xbf16> {
-  %0 = bmm.matmul %a, %b : tensor<2560x32768xbf16>, tensor<32768x2048xbf16> -> tensor<2560x2048xbf16>
-  return %0 : tensor<2560x2048xbf16>
+func.func @ragged_last_wave(%a: tensor<3584x32768xbf16>, %b: tensor<32768x2816xbf16>) -> tensor<3584x2816xbf16> {
+  %0 = bmm.matmul %a, %b : tensor<3584x32768xbf16>, tensor<32768x2816xbf16> -> tensor<3584x2816xbf16>
+  return %0 : tensor<3584x2816xbf16>
 }
