@@ -180,6 +180,8 @@ struct RowLayout : Footprint {
   RowLayout(const KernelTraits &traits, const Schedule &schedule);
 
   int64_t elements, run, warpsPerRow;
+  /// What a thread needs, and the blocks that a multiprocessor so holds.
+  int64_t registers, blocksPerCore;
 };
 
 /// The adjacent rows or columns that a kernel combines for a folded output; 0

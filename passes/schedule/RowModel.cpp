@@ -13,14 +13,6 @@ class RowModel : public FamilyModel {
     return std::nullopt;
   }
 
-  /// A thread keeps its first elements, of each input that follows the row.
-  static int64_t countRegisters(const Workload &work, const RowLayout &layout) {
-    int64_t bytes = 4;
-    for (const OperandTraits &input : work.traits.inputs)
-      bytes += input.followsN ? std::max(input.bytes, 4 / input.vector) : 0;
-    return layout.elements * bytes / 4 + 32;
-  }
-
   Objection check(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers,
@@ -42,7 +34,7 @@ class RowModel : public FamilyModel {
         layout.threads > 1024)
       return "row's workers must be a power of two from 32 to 1024";
     if (layout.elements > 1 &&
-        countRegisters(work, layout) >
+        layout.registers >
             std::min<int64_t>(65536 / layout.threads, 224))
       return "a thread would hold more of its row than it has registers for";
     return std::nullopt;
@@ -80,7 +72,7 @@ class RowModel : public FamilyModel {
     // What does not fit in one step is read and computed again for each pass.
     constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
                      kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60,
-                     kRereadShare = 0.4;
+                     kRereadShare = 0.4, kExposedShare = 0.25;
     int64_t length = schedule.tile.n * schedule.cluster.n;
     double steps = 1 + (target.isGpu() ? kPasses : 1) *
                            double(ceilDiv(work.n, length) - 1);
@@ -105,15 +97,13 @@ class RowModel : public FamilyModel {
     // A row's threads should take whole lines at a time.
     double scatter = std::max(
         1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));
-    double room = double(std::max<int64_t>(
-        std::min(65536 / countRegisters(work, layout), target.threads) /
-            layout.threads,
-        1));
+    auto room = double(std::min(layout.blocksPerCore, target.threads / layout.threads));
     double busy = perCore * double(layout.threads) * ops * scatter /
                   double(target.f32Macs);
     double waiting =
         std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
-    return kLaunch +
+    // The fewer blocks share a multiprocessor, the less one's work hides the others' loads.
+    return kLaunch + kExposedShare * busy / room / mhz +
            overlap(overlap(busy, waiting) / mhz,
                    getDramTime(target, work.inputBytes * (1 + reread) +
                                            work.outputBytes));

@@ -134,7 +134,7 @@ class WgmmaModel : public FamilyModel {
   /// A warpgroup converts its rows of a step, and then waits for their product.
   static double getConvertClocks(const Workload &work, const Schedule &schedule,
                                  double multiply) {
-    constexpr double kRowOps = 1.8, kOpCost = 0.5, kWaitClocks = 200;
+    constexpr double kRowOps = 3.9, kOpCost = 0.5, kWaitClocks = 170;
     double convert = double(schedule.tile.m * work.traits.factors[0].copies) *
                      (kRowOps + kOpCost * double(work.prologueOps - 2));
     return overlap(convert,

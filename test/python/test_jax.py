@@ -187,7 +187,9 @@ def test_control_flow():
     check(loop, *arguments)
 
 
-def test_effects_keep_their_order():
+def test_effects_keep_their_order(device):
+    if device == "cuda":
+        pytest.skip("XLA aborts on this program, also under plain jax.jit")
     seen = []
 
     def noisy(x, w):

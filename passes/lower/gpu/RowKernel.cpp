@@ -11,7 +11,7 @@ void bmm::emitRowKernel(Kernel &kernel) {
   Emitter &e = kernel.e;
   const MNK &workers = kernel.schedule.workers;
   RowLayout layout(kernel.traits, kernel.schedule);
-  Gpu gpu(kernel, layout, 1);
+  Gpu gpu(kernel, layout, layout.blocksPerCore);
 
   // Threads past the last row repeat it, so that they reach every barrier.
   Val m = kernel.size(Axis::M), count = kernel.countBatches() * m;
