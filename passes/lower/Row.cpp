@@ -19,11 +19,12 @@ class Step {
 public:
   using Totals = SmallVector<std::pair<AcrossOp, Val>>;
 
-  Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count, const Totals &totals)
+  Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count,
+       const Totals &totals)
       : kernel(kernel) {
     for (int64_t run = 0; run < count; ++run) {
-      Coord at = share.origin.moved(
-          Axis::N, offset + run * getPitch(kernel, share));
+      Coord at =
+          share.origin.moved(Axis::N, offset + run * getPitch(kernel, share));
       Vals inputs =
           llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
             return loadRun(kernel, input, at, Axis::N, share.width);
@@ -79,7 +80,8 @@ private:
 void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   Emitter &e = kernel.e;
   // The first step stays in registers, and so leaves few for later ones.
-  int64_t few = std::min<int64_t>(share.runs, 2), pitch = getPitch(kernel, share);
+  int64_t few = std::min<int64_t>(share.runs, 2),
+          pitch = getPitch(kernel, share);
   int64_t kept = share.runs * pitch, length = few * pitch;
   Val end = kernel.size(Axis::N);
   Step::Totals totals;
@@ -99,6 +101,8 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   e.when(share.stores, [&] {
     first.store();
     first.storeTotals();
-    e.loop(kept, end, length, [&](Val offset) { Step(kernel, share, offset, few, totals).store(); });
+    e.loop(kept, end, length, [&](Val offset) {
+      Step(kernel, share, offset, few, totals).store();
+    });
   });
 }

@@ -109,15 +109,15 @@ int64_t bmm::getUsableCores(const Target &target, int64_t size) {
 }
 
 double bmm::getDramTime(const Target &target, double bytes) {
-  constexpr double kEfficiency = 0.927;
+  constexpr double kEfficiency = 0.924;
   return bytes / (double(target.gbPerS) * 1e3 * kEfficiency);
 }
 
 double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
                           const Target &target) {
-  constexpr double kL2BytesPerClock = 129, kL2Room = 0.64, kWriteCost = 0.962,
-                   kSplitLineCost = 7.83;
-  constexpr double kStaggerCost = 0.243;
+  constexpr double kL2BytesPerClock = 126, kL2Room = 0.641, kWriteCost = 0.981,
+                   kSplitLineCost = 7.5;
+  constexpr double kStaggerCost = 0.245;
   const MNK &tile = schedule.tile, &cluster = schedule.cluster;
   auto [lhs, rhs] = work.factorBytes;
   // Tiles are taken in bands of rows. A band reads its part of the lhs once if
@@ -153,8 +153,8 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
 }
 
 double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
-  constexpr double kBarriers = 1950, kClocksPerBlock = 22.8,
-                   kClocksPerSum = 0.451, kInputClocks = 753;
+  constexpr double kBarriers = 2030, kClocksPerBlock = 16.6,
+                   kClocksPerSum = 0.452, kInputClocks = 642, kScalarStoreClocks = 0.269;
   if (schedule.cluster.k == 1)
     return 0;
   auto blocks = double(schedule.cluster.k),
@@ -162,16 +162,16 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
   return kBarriers + kClocksPerBlock * blocks +
          kClocksPerSum * area * double(work.traits.countProducts()) +
          (work.traits.inputs.empty() ? 0 : kInputClocks) +
-         area / blocks * double(work.epilogueOps) / 128;
+         area / blocks * (double(work.epilogueOps) / 128 + (work.traits.outputs[0].vector == 1 ? kScalarStoreClocks : 0));
 }
 
 double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
                            int64_t accumulators) {
   // For each chunk, and for each of a thread's sums.
-  constexpr double kChunkClocks = 394, kInputLatency = 179;
-  constexpr double kOpClocks = 1.14, kTmaClocks = 2.18, kStoreClocks = 19.4,
-                   kDirectClocks = 39.2;
-  constexpr double kScatterClocks = 50.7, kLoadClocks = 28.8;
+  constexpr double kChunkClocks = 403, kInputLatency = 169;
+  constexpr double kOpClocks = 1.17, kTmaClocks = 2.19, kStoreClocks = 21,
+                   kDirectClocks = 35;
+  constexpr double kScatterClocks = 52.6, kLoadClocks = 28.9;
   double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
   for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
     perSum += output.fold ? kTmaClocks * (output.fold.getRows() ? 4 : 2)

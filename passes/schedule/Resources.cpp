@@ -228,12 +228,14 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
     if (operand.unit == Axis::N)
       run = std::max(run, std::gcd(operand.vector, elements));
-  // A thread keeps its first elements of each input that follows the row, widened if they are the row's own. Scalar loads also need addresses.
+  // A thread keeps its first elements of each input that follows the row,
+  // widened if they are the row's own. Scalar loads also need addresses.
   int64_t bytes = 0, widest = 4;
   for (const OperandTraits &input : traits.inputs) {
     widest = std::max(widest, input.bytes);
     if (input.followsN)
-      bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) + (input.vector == 1 ? 4 : 0);
+      bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
+               (input.vector == 1 ? 4 : 0);
   }
   registers = elements * std::max(bytes, widest) / 4 + 24 + 4 * widest;
   blocksPerCore = std::clamp<int64_t>(65536 / (registers * threads), 1, 16);

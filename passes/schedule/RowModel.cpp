@@ -34,8 +34,7 @@ class RowModel : public FamilyModel {
         layout.threads > 1024)
       return "row's workers must be a power of two from 32 to 1024";
     if (layout.elements > 1 &&
-        layout.registers >
-            std::min<int64_t>(65536 / layout.threads, 224))
+        layout.registers > std::min<int64_t>(65536 / layout.threads, 224))
       return "a thread would hold more of its row than it has registers for";
     return std::nullopt;
   }
@@ -97,12 +96,14 @@ class RowModel : public FamilyModel {
     // A row's threads should take whole lines at a time.
     double scatter = std::max(
         1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));
-    auto room = double(std::min(layout.blocksPerCore, target.threads / layout.threads));
+    auto room =
+        double(std::min(layout.blocksPerCore, target.threads / layout.threads));
     double busy = perCore * double(layout.threads) * ops * scatter /
                   double(target.f32Macs);
     double waiting =
         std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
-    // The fewer blocks share a multiprocessor, the less one's work hides the others' loads.
+    // The fewer blocks share a multiprocessor, the less one's work hides the
+    // others' loads.
     return kLaunch + kExposedShare * busy / room / mhz +
            overlap(overlap(busy, waiting) / mhz,
                    getDramTime(target, work.inputBytes * (1 + reread) +

@@ -159,9 +159,9 @@ Objection Scheduler::check(const Schedule &schedule) {
 
 double Scheduler::estimateOthers(const Workload &work,
                                  const Schedule &schedule) const {
-  constexpr double kCopyLaunch = 1.25, kCopyCost = 1.2, kTransposeCost = 3.83;
-  constexpr double kSumLaunch = 1.12, kPartLatency = 0.00241,
-                   kWorkspaceCost = 1.02;
+  constexpr double kCopyLaunch = 1.04, kCopyCost = 1.17, kTransposeCost = 3.58;
+  constexpr double kSumLaunch = 1.09, kPartLatency = 0.00241,
+                   kWorkspaceCost = 1.03;
   double time = 0;
   for (unsigned factor : {0, 1}) {
     if (!schedule.repacks(factor))

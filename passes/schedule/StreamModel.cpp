@@ -223,18 +223,18 @@ class StreamModel : public FamilyModel {
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     // Instructions of a warp.
-    constexpr double kCellOps = 6.86, kLoadOps = 3.81, kStepOps = 57.9,
-                     kShuffleOps = 7.25, kIssueCost = 1.02;
+    constexpr double kCellOps = 5.4, kLoadOps = 3.66, kStepOps = 62.7,
+                     kShuffleOps = 7.32, kIssueCost = 1.05;
     // Clocks of a multiprocessor's L1 and of its link to L2.
-    constexpr double kAccessClocks = 1.09, kLineClocks = 0.626,
-                     kSectorClocks = 0.0121, kFetchClocks = 0.715,
-                     kStoreClocks = 1.38;
-    constexpr double kPartialClocks = 0.347, kBurstBytes = 26.3;
-    constexpr double kSharedFetch = 0.182, kBlockClocks = 63.1;
+    constexpr double kAccessClocks = 1.18, kLineClocks = 0.63,
+                     kSectorClocks = 0.0111, kFetchClocks = 0.762,
+                     kStoreClocks = 1.41;
+    constexpr double kPartialClocks = 0.329, kBurstBytes = 26.6;
+    constexpr double kSharedFetch = 0.169, kBlockClocks = 56.2;
     // Clocks of one warp.
-    constexpr double kLaunch = 0.534, kLatency = 88.8, kFinishLatency = 29.3,
-                     kOpLatency = 3.85, kGroupLatency = 29.5;
-    constexpr double kWriteCost = 0.873, kTail = 0.349, kRegisterShare = 1.12,
+    constexpr double kLaunch = 0.531, kLatency = 78, kFinishLatency = 25.5,
+                     kOpLatency = 3.88, kGroupLatency = 25.2;
+    constexpr double kWriteCost = 0.851, kTail = 0.346, kRegisterShare = 1.12,
                      kOtherRegisters = 36.1;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);

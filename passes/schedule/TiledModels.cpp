@@ -45,9 +45,9 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 1.43, kTransposeClocks = 2.74,
-                     kSkewClocks = 25.1, kRegisterClocks = 3.01,
-                     kGatherClocks = 30, kPrologueClocks = 0.0748;
+    constexpr double kCopyClocks = 3.9, kTransposeClocks = 3.09,
+                     kSkewClocks = 24, kRegisterClocks = 3.04,
+                     kGatherClocks = 30, kUnalignedClocks = 2.48, kPrologueClocks = 0.0732;
     // A transposing copy meets in a bank once for each 8 of K.
     double clocks = 0, conflicts = double(schedule.tile.k) / 16;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
@@ -64,19 +64,19 @@ protected:
                      : factor.converted || factor.bytes != tile.elementBytes ||
                              tile.width * factor.bytes < 4
                          ? kRegisterClocks
-                         : kCopyClocks);
+                         : factor.vector * factor.bytes < 16 ? kUnalignedClocks : kCopyClocks);
     }
     return clocks;
   }
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.618, kRelay = 2.99, kLoadLatency = 1150,
-                     kStepClocks = 15.4, kTileClocks = 121;
-    constexpr double kFewWarpsCost = 0.618, kLoneLoadCost = 0.14,
-                     kStreamKCost = 1.17, kConvertLead = 0.752;
-    constexpr double kSumClocks = 46.1, kScalarClocks = 30, kHiddenShare = 0.53,
-                     kBlockClocks = 670;
+    constexpr double kLaunch = 0.574, kRelay = 2.76, kLoadLatency = 1170,
+                     kStepClocks = 15.9, kTileClocks = 115;
+    constexpr double kFewWarpsCost = 0.667, kLoneLoadCost = 0.125,
+                     kStreamKCost = 1.19, kConvertLead = 0.7;
+    constexpr double kSumClocks = 42.2, kScalarClocks = 39.8, kHiddenShare = 0.541,
+                     kBlockClocks = 594;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -188,7 +188,7 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    constexpr double kHopperShare = 0.761, kReadCost = 3.04;
+    constexpr double kHopperShare = 0.782, kReadCost = 3.01;
     double rate = double(target.tensorMacs) *
                   (target.capability == 90 ? kHopperShare : 1);
     double read =
@@ -249,8 +249,8 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 0.868, kCrowdedCost = 0.935, kReadIssue = 0.13,
-                     kReadCost = 2.74;
+    constexpr double kFmaCost = 0.795, kCrowdedCost = 0.876, kReadIssue = 0.124,
+                     kReadCost = 2.56;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

@@ -134,7 +134,7 @@ class WgmmaModel : public FamilyModel {
   /// A warpgroup converts its rows of a step, and then waits for their product.
   static double getConvertClocks(const Workload &work, const Schedule &schedule,
                                  double multiply) {
-    constexpr double kRowOps = 3.9, kOpCost = 0.5, kWaitClocks = 170;
+    constexpr double kRowOps = 4.18, kOpCost = 0.389, kWaitClocks = 144;
     double convert = double(schedule.tile.m * work.traits.factors[0].copies) *
                      (kRowOps + kOpCost * double(work.prologueOps - 2));
     return overlap(convert,
@@ -146,11 +146,11 @@ class WgmmaModel : public FamilyModel {
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 0.965, kReadPower = 0.0419,
-                     kFetchPower = 0.000957, kReadCost = 1.57;
-    constexpr double kBytesPerClock = 688, kRowClocks = 2.3,
-                     kMulticastCost = 8.81;
-    constexpr double kLoadLatency = 2180, kLeastClocks = 191,
+    constexpr double kMultiplyCost = 0.96, kReadPower = 0.0415,
+                     kFetchPower = 0.000966, kReadCost = 1.56;
+    constexpr double kBytesPerClock = 894, kRowClocks = 2.33,
+                     kMulticastCost = 11.5;
+    constexpr double kLoadLatency = 2180, kLeastClocks = 206,
                      kAloneCost = 0.885;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
@@ -188,10 +188,10 @@ class WgmmaModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.733, kMulticastLaunch = 1.72, kRelay = 8.96,
-                     kStageSetUp = 0.00643, kBacklogCost = 0.0695;
-    constexpr double kTileClocks = 282, kTwoWarpsCost = 1.56,
-                     kHiddenCost = 1.61, kExposedCost = 0.0267;
+    constexpr double kLaunch = 0.717, kMulticastLaunch = 1.75, kRelay = 8.86,
+                     kStageSetUp = 0.0058, kBacklogCost = 0.0755;
+    constexpr double kTileClocks = 295, kTwoWarpsCost = 1.54,
+                     kHiddenCost = 1.58, kExposedCost = 0.0228;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));

@@ -69,7 +69,8 @@ def format_row(row: Row, contenders: list[str]) -> str:
     kinds = {"generated": "generated_calls", "cuBLAS": "cublas_calls", "PyTorch": "fallback_ops"}
     ran = ", ".join(f"{ours[count]} {kind}" for kind, count in kinds.items() if ours[count])
     times = "".join(f"{row[name]['us']:13.1f}" for name in contenders)
-    return f"{row['case']:40}{times}{row['speed_up']:9.2f}x{ours['error']:8.0e}{ours['first_call_s']:9.2f}  {ran}"
+    others = f"{row['speed_up']:9.2f}x{ours['error']:8.0e}{ours['first_call_s']:9.2f}"
+    return f"{row['case']:40}{times}{others}  {ran}"
 
 
 def summarize(rows: list[Row]) -> None:
