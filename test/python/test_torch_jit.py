@@ -41,6 +41,16 @@ def test_one_trace_for_each_signature_and_no_dynamo(device, counted):
     assert not counters["frames"]
 
 
+def test_a_maximum_whose_indices_are_unused(device):
+    (a,) = draw(device, (5, 5))
+    assert torch.equal(bmm_jit.jit(lambda a: (a @ a).max(0).values)(a), (a @ a).amax(0))
+
+
+def test_a_clamp_of_booleans_with_one_bound(device):
+    a, b = (x > 0 for x in draw(device, (5, 5), (5, 5)))
+    assert torch.equal(bmm_jit.jit(lambda a, b: a.clamp(max=b))(a, b), a & b)
+
+
 def test_old_traces_are_dropped(monkeypatch):
     monkeypatch.setattr(_jit, "_MAX_SIGNATURES", 3)
     traced, x = [], torch.ones(2)

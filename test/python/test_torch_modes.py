@@ -79,13 +79,14 @@ def test_regions_compile_side_by_side(monkeypatch):
     assert torch.equal(torch.compile(function, backend="bmm")(*inputs), function(*inputs))
 
 
-def test_a_region_that_cannot_be_compiled_runs_in_pytorch(monkeypatch, counted):
-    def refuse(_):
+@pytest.mark.parametrize("step", ["_translate", "_compile"])
+def test_a_region_that_cannot_be_compiled_runs_in_pytorch(step, monkeypatch, counted):
+    def refuse(*_, **__):
         raise bmm_jit.Error("no driver")
 
-    monkeypatch.setattr(_variant.Variant, "_compile", refuse)
+    monkeypatch.setattr(_variant.Variant, step, refuse)
     inputs = draw("cpu")
-    with pytest.warns(UserWarning, match="leaves these ops to PyTorch: no driver"):
+    with pytest.warns(UserWarning, match="leaves these ops to PyTorch: .*no driver"):
         assert torch.equal(torch.compile(layer, backend="bmm")(*inputs), layer(*inputs))
     assert counted()["fallback_ops"] == 2
 

@@ -129,7 +129,7 @@ def _promoted_dtype(node: fx.Node) -> torch.dtype:
     result: torch.dtype = value_of(node).dtype
     if result != torch.bool:
         return result
-    operands: Any = fx.node.map_arg(node.args, value_of)
+    operands: Any = [x for x in fx.node.map_arg(list(node.args), value_of) if x is not None]
     return torch.result_type(operands[-2 if len(operands) > 1 else 0], operands[-1])
 
 

@@ -43,6 +43,9 @@ def _does_work(node: fx.Node) -> bool:
 class Partitioner:
     def __init__(self, graph: fx.Graph, emit: Emit) -> None:
         self._graph, self._emit = graph, emit
+        for node in graph.find_nodes(op="call_function", target=operator.getitem):
+            if not node.users:  # We compute only some of an op's results.
+                graph.erase_node(node)
         self._verdicts = {node: examine(node) for node in graph.nodes}
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
         # The open region's own nodes, and the views of them that must wait for it.

@@ -105,8 +105,17 @@ class Variant:
     def __init__(
         self, recipe: Recipe, signature: Sequence[Any], options: dict[str, str], *, tf32: bool
     ) -> None:
+        self.seconds, self._options = 0.0, options
+        try:
+            self._translate(recipe, signature, tf32=tf32)
+        except Exception as error:  # PyTorch can still run the ops, or raise its own error.
+            self.compiled: Future[None] = Future()
+            self.compiled.set_exception(bmm_jit.CompileError(f"cannot translate them: {error!r}"))
+        else:
+            self.compiled = _workers.submit(self._compile)
+
+    def _translate(self, recipe: Recipe, signature: Sequence[Any], *, tf32: bool) -> None:
         graph = _trace(recipe, signature)
-        self.seconds = 0.0
         translator = Translator(tf32=tf32)
         for node in graph.nodes:
             if any(isinstance(x, torch.Tensor) for x in get_results(node)):
@@ -122,7 +131,7 @@ class Variant:
                 node = node.all_input_nodes[0]
             order = get_order(value_of(node))
             results.append(translator.function.transpose(translator.tensors[node], order))
-        self._text, self._options = translator.function.finish(results), options
+        self._text = translator.function.finish(results)
 
         self._gpu = recipe.device.index if recipe.device.type == "cuda" else None
         self._positions = [position for position, dtype in enumerate(recipe.inputs) if dtype]
@@ -132,7 +141,6 @@ class Variant:
             for x, dtype in zip(signature, recipe.inputs, strict=True)
             if dtype in ELEMENTS
         ]
-        self.compiled = _workers.submit(self._compile)
 
     @staticmethod
     def _code(dtype: torch.dtype) -> int:
