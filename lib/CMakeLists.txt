@@ -4,6 +4,10 @@ add_bmm_library(BMMRuntime NO_MLIR
     Runtime/HostLaunch.cpp Runtime/Report.cpp Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 
+# UBSan would look for a signature in front of generated code.
+set_source_files_properties(Runtime/HostLaunch.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+
 add_bmm_library(BMMCache NO_MLIR
   SOURCES Cache/DiskCache.cpp Cache/KernelCache.cpp
   LINKS BMMRuntime)

@@ -12,7 +12,8 @@ namespace bmmjit {
 using Arguments = llvm::ArrayRef<DLTensor>;
 
 inline char *getData(const DLTensor &tensor) {
-  return static_cast<char *>(tensor.data) + tensor.byte_offset;
+  return tensor.data ? static_cast<char *>(tensor.data) + tensor.byte_offset
+                     : nullptr;
 }
 
 inline llvm::ArrayRef<int64_t> getShape(const DLTensor &tensor) {
@@ -21,8 +22,8 @@ inline llvm::ArrayRef<int64_t> getShape(const DLTensor &tensor) {
 
 /// The bytes, at most 16, that the first element is aligned to.
 inline int64_t getAlignment(const DLTensor &tensor) {
-  return int64_t(
-      llvm::MinAlign(reinterpret_cast<uintptr_t>(getData(tensor)), 16));
+  return int64_t(llvm::MinAlign(
+      reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset, 16));
 }
 
 inline bool isEmpty(const DLTensor &tensor) {

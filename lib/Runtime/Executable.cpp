@@ -24,6 +24,8 @@ Executable::bind(Plan plan, Arguments arguments, const cuda::Device *gpu) {
     return error;
   if (Error error = bound->checkBuffers())
     return error;
+  if (Error error = bound->checkLaunches())
+    return error;
   if (Error error = bound->loadKernels())
     return error;
   bound->layOutWorkspace();
@@ -102,10 +104,35 @@ Error Executable::checkBuffers() const {
     bytes = SaturatingAdd(bytes, size);
   if (!isUInt<60>(bytes))
     return fail(BMM_INVALID_ARGUMENT, "the sizes of the arguments overflow");
+  return Error::success();
+}
+
+int64_t bmmjit::getSharedBytes(const Plan &plan) {
+  int64_t most = 0;
   for (const LaunchSpec &launch : plan.launches)
-    if (gpu && !isUInt<31>(values[launch.blocks]))
+    most = std::max(most, launch.sharedBytes);
+  return most;
+}
+
+Error Executable::checkLaunches() const {
+  if (!gpu)
+    return Error::success();
+  if (getSharedBytes(plan) > gpu->sharedBytes)
+    return fail(
+        BMM_INVALID_ARGUMENT,
+        "the code for {0} needs {1} bytes of shared memory, but {2} has {3}",
+        plan.target, getSharedBytes(plan), gpu->name, gpu->sharedBytes);
+  for (const LaunchSpec &launch : plan.launches) {
+    if (!isUInt<31>(values[launch.blocks]))
       return fail(BMM_INVALID_ARGUMENT, "a kernel would need {0} blocks",
                   values[launch.blocks]);
+    // A tensor map's coordinates are signed 32-bit numbers.
+    for (const TensorMapSpec &map : launch.tensorMaps)
+      for (int64_t size : getValues(map.sizes))
+        if (!isUInt<31>(size))
+          return fail(BMM_INVALID_ARGUMENT,
+                      "a size of {0} is too large for a tensor map", size);
+  }
   return Error::success();
 }
 

@@ -36,6 +36,7 @@ private:
   llvm::Error evaluate(Arguments arguments);
   llvm::Error checkArguments(Arguments arguments) const;
   llvm::Error checkBuffers() const;
+  llvm::Error checkLaunches() const;
   void layOutWorkspace();
   llvm::Error loadKernels();
 
@@ -61,6 +62,9 @@ private:
   std::vector<int64_t> offsets;
   int64_t workspaceBytes = 0;
 };
+
+/// The most shared memory that any launch of `plan` asks for.
+int64_t getSharedBytes(const Plan &plan);
 
 } // namespace bmmjit
 

@@ -117,13 +117,20 @@ private:
   /// The plan for the newest target that suits the device.
   Expected<Plan> getPlan(Arguments, const cuda::Device *gpu) override {
     SmallVector<StringRef> targets;
+    const Plan *chosen = nullptr;
     for (const Plan &plan : plans) {
-      if (plan.arguments.size() == numArguments &&
-          plan.results.size() == numResults &&
-          (gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
-        return plan;
       targets.push_back(plan.target);
+      if (plan.arguments.size() != numArguments ||
+          plan.results.size() != numResults ||
+          !(gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
+        continue;
+      chosen = &plan;
+      // A later GPU may have less shared memory than the target.
+      if (!gpu || getSharedBytes(plan) <= gpu->sharedBytes)
+        break;
     }
+    if (chosen)
+      return *chosen;
     return fail(BMM_INVALID_ARGUMENT,
                 "the arguments are on {0}, but the artifact has code for {1}",
                 gpu ? gpu->getArchitecture() : "cpu", join(targets, ", "));

@@ -8,7 +8,8 @@
 #include <string.h>
 
 // Tests set these, and read the counts.
-int fakeVersion = 13000, fakeCapability = 90, fakeLoadResult;
+int fakeVersion = 13000, fakeCapability = 90, fakeSharedBytes = 227 << 10;
+int fakeLoadResult;
 int fakeLoads, fakeLaunches, fakeLaunchDevice;
 
 #define REQUIRE(rule)                                                          \
@@ -20,7 +21,7 @@ int fakeLoads, fakeLaunches, fakeLaunchDevice;
   } while (0)
 
 // A CUdevice is a handle, which need not equal its ordinal.
-enum { kDevices = 2, kFirstHandle = 100, kSharedBytes = 227 << 10 };
+enum { kDevices = 2, kFirstHandle = 100 };
 
 struct CUctx_st {
   int ordinal;
@@ -72,7 +73,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
       [CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE] = 50 << 20,
       [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = fakeCapability / 10,
       [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = fakeCapability % 10,
-      [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = kSharedBytes};
+      [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] =
+          fakeSharedBytes};
   REQUIRE(device >= kFirstHandle && attribute < CU_DEVICE_ATTRIBUTE_MAX);
   REQUIRE(values[attribute] ||
           attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -126,7 +128,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
                             int value) {
   REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  REQUIRE(value <= kSharedBytes);
+  REQUIRE(value <= fakeSharedBytes);
   function->sharedBytes = value;
   return CUDA_SUCCESS;
 }

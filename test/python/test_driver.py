@@ -14,7 +14,7 @@ import torch
 from arena import Call
 from graphs import Argument, Graph
 from programs import product, run_tool
-from schedules import draw_schedules
+from schedules import draw_schedules, schedule
 
 import bmm_jit
 
@@ -87,11 +87,11 @@ def test_random_graphs_assemble_and_keep_the_drivers_rules(driver):
         graph = Graph(seed)
         launch(graph.text, graph.arguments)
         ops = Call(graph.text, graph.arguments, "cuda").describe()
-        for schedule in draw_schedules(ops, random.Random(seed), 3):
+        for chosen in draw_schedules(ops, random.Random(seed), 3):
             try:
-                launch(graph.text, graph.arguments, schedule=schedule)
+                launch(graph.text, graph.arguments, schedule=chosen)
             except RuntimeError as error:
-                assert "has an illegal schedule" in str(error), (seed, schedule)
+                assert "has an illegal schedule" in str(error), (seed, chosen)
     assert driver.Launches > 0
 
 
@@ -151,6 +151,14 @@ def test_another_gpu_misses_the_cache(driver):
         driver.Capability = capability
         multiply(device=f"cuda:{ordinal}", target="sm_80")
     assert (bmm_jit.stats()["compiles"], driver.Launches) == (2, 2)
+
+
+@with_fake_driver
+def test_a_later_gpu_with_less_shared_memory(driver):
+    driver.Capability, driver.SharedBytes = 86, 99 << 10
+    large = schedule("mma", "tile = 128x128x64, workers = 2x4x1, stages = 4")
+    with pytest.raises(RuntimeError, match=r"needs \d+ bytes of shared memory, but .* has 101376"):
+        multiply(target="sm_80", schedule=large)
 
 
 @with_fake_driver
