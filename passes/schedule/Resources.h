@@ -139,7 +139,8 @@ struct TiledLayout : Footprint {
     /// Whether rows that are not aligned are copied with their neighbourhood,
     /// and then shifted into place.
     bool skewed;
-    /// Whether loads to registers start a step early, and so overlap the work on the last ones.
+    /// Whether loads to registers start a step early, and so overlap the work
+    /// on the last ones.
     bool early;
     int64_t rows, columns, elementBytes, pitchBytes;
     /// The elements that a thread loads at once.
@@ -179,6 +180,8 @@ struct RowLayout : Footprint {
   RowLayout(const KernelTraits &traits, const Schedule &schedule);
 
   int64_t elements, run, warpsPerRow;
+  /// What a thread needs, and the blocks that a multiprocessor so holds.
+  int64_t registers, blocksPerCore;
 };
 
 /// The adjacent rows or columns that a kernel combines for a folded output; 0

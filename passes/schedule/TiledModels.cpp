@@ -19,7 +19,8 @@ protected:
       return "the number of stages must be from 2 to 8";
     if (workers.k != 1 || !llvm::isPowerOf2_64(tile.k) ||
         !llvm::isPowerOf2_64(workers.volume()) || tile.k > 128)
-      return "workers must be powers of two with a K of 1, and the tile's K one of at most 128";
+      return "workers must be powers of two with a K of 1, and the tile's K "
+             "one of at most 128";
     if (Objection objection = checkShape(schedule))
       return objection;
     TiledLayout layout(work.traits, schedule);
@@ -44,10 +45,11 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 1.89, kTransposeClocks = 1.98,
-                     kSkewClocks = 26.9, kRegisterClocks = 5.81,
-                     kGatherClocks = 30, kPrologueClocks = 0.193;
-    double clocks = 0;
+    constexpr double kCopyClocks = 1.43, kTransposeClocks = 2.74,
+                     kSkewClocks = 25.1, kRegisterClocks = 3.01,
+                     kGatherClocks = 30, kPrologueClocks = 0.0748;
+    // A transposing copy meets in a bank once for each 8 of K.
+    double clocks = 0, conflicts = double(schedule.tile.k) / 16;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
       const OperandTraits &factor = work.traits.factors[index];
       double elements = double(tile.rows * tile.columns) / kWarpSize;
@@ -56,7 +58,7 @@ protected:
       clocks +=
           !factor.unit ? elements * kGatherClocks
           : tile.kMajor != work.traits.isKMajor(index)
-              ? elements * kTransposeClocks
+              ? elements * kTransposeClocks * conflicts
               : elements / double(tile.width) *
                     (tile.skewed ? kSkewClocks
                      : factor.converted || factor.bytes != tile.elementBytes ||
@@ -69,12 +71,12 @@ protected:
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.813, kRelay = 3.89, kLoadLatency = 1290,
-                     kStepClocks = 27.1, kTileClocks = 262;
-    constexpr double kFewWarpsCost = 0.481, kLoneLoadCost = 0.29,
-                     kStreamKCost = 1.1, kConvertLead = 0.894, kClusterCost = 1.03;
-    constexpr double kSumClocks = 86.5, kScalarClocks = 3.38,
-                     kHiddenShare = 0.568, kBlockClocks = 655;
+    constexpr double kLaunch = 0.618, kRelay = 2.99, kLoadLatency = 1150,
+                     kStepClocks = 15.4, kTileClocks = 121;
+    constexpr double kFewWarpsCost = 0.618, kLoneLoadCost = 0.14,
+                     kStreamKCost = 1.17, kConvertLead = 0.752;
+    constexpr double kSumClocks = 46.1, kScalarClocks = 30, kHiddenShare = 0.53,
+                     kBlockClocks = 670;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -105,7 +107,9 @@ protected:
                       finish * warps * (1 - kHiddenShare) + kBlockClocks);
       double alone =
           steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
-                           kLoadLatency / (converts ? kConvertLead : double(schedule.stages - 1))) +
+                           kLoadLatency / (converts
+                                               ? kConvertLead
+                                               : double(schedule.stages - 1))) +
           finish + kTileClocks;
       return overlap(busy, alone);
     };
@@ -116,7 +120,7 @@ protected:
             ? perCore / double(room) * getWave(double(room)) * kStreamKCost
             : waves * getWave(double(room)) + (rest > 0 ? getWave(rest) : 0);
     return kLaunch + (schedule.streamK ? kRelay : 0) +
-           overlap(clocks / double(target.mhz) * (schedule.cluster.k > 1 ? kClusterCost : 1),
+           overlap(clocks / double(target.mhz),
                    getMemoryTime(work, schedule, target));
   }
 
@@ -150,8 +154,10 @@ class MmaModel : public TiledModel {
 
   Objection checkShape(const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (!llvm::isPowerOf2_64(tile.volume()) || tile.m % (16 * workers.m) || tile.n % (16 * workers.n) || tile.k % 16)
-      return "an mma tile is a power of two, and at least 16x16x16 for each warp";
+    if (!llvm::isPowerOf2_64(tile.volume()) || tile.m % (16 * workers.m) ||
+        tile.n % (16 * workers.n) || tile.k % 16)
+      return "an mma tile is a power of two, and at least 16x16x16 for each "
+             "warp";
     return std::nullopt;
   }
 
@@ -172,8 +178,7 @@ class MmaModel : public TiledModel {
                   {kMma, {64, 128, 32}, {2, 4}, 3},
                   {kMma, {128, 64, 64}, {4, 2}, 3},
                   {kMma, {128, 64, 32}, {4, 2}, 3},
-{kMma, {128, 64, 32}, {4, 1}, 3},
-{kMma, {256, 64, 32}, {8, 1}, 3},
+
                   {kMma, {128, 128, 32}, {2, 4}, 4},
                   {kMma, {128, 256, 32}, {2, 4}, 3}},
                  yield);
@@ -183,7 +188,7 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    constexpr double kHopperShare = 0.687, kReadCost = 2.71;
+    constexpr double kHopperShare = 0.761, kReadCost = 3.04;
     double rate = double(target.tensorMacs) *
                   (target.capability == 90 ? kHopperShare : 1);
     double read =
@@ -204,8 +209,10 @@ class SimtModel : public TiledModel {
 
   Objection checkShape(const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (workers.m < 4 || workers.n < 8 || tile.m % (2 * workers.m) || tile.n % (2 * workers.n) || tile.k < 8)
-      return "simt needs at least 4x8 workers, a multiple of 2x2 sums for each, and a K of 8";
+    if (workers.m < 4 || workers.n < 8 || tile.m % (2 * workers.m) ||
+        tile.n % (2 * workers.n) || tile.k < 8)
+      return "simt needs at least 4x8 workers, a multiple of 2x2 sums for "
+             "each, and a K of 8";
     return std::nullopt;
   }
 
@@ -242,8 +249,8 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 1.03, kCrowdedCost = 1.02, kReadIssue = 0.147,
-                     kReadCost = 3;
+    constexpr double kFmaCost = 0.868, kCrowdedCost = 0.935, kReadIssue = 0.13,
+                     kReadCost = 2.74;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

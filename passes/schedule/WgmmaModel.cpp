@@ -17,14 +17,19 @@ class WgmmaModel : public FamilyModel {
     if (work.traits.factors.size() != 2)
       return "wgmma needs a product";
     bool narrow = work.traits.narrow != KernelTraits::Narrow::None;
-    const OperandTraits &lhs = work.traits.factors[0], &rhs = work.traits.factors[1];
-    if (!narrow && (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half || work.traits.modifiersFollowK))))
-      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads nothing else along K";
+    const OperandTraits &lhs = work.traits.factors[0],
+                        &rhs = work.traits.factors[1];
+    if (!narrow &&
+        (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half ||
+                                             work.traits.modifiersFollowK))))
+      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads "
+             "nothing else along K";
     if (!rhs.half && !narrow && work.precision != Precision::TF32)
       return "wgmma takes 8-bit types, f16 or bf16, or f32 with "
              "precision<tf32>";
     for (auto [index, factor] : llvm::enumerate(work.traits.factors))
-      if (!work.tensorMappable[index] || (factor.bytes != 2 && !work.traits.isKMajor(index)))
+      if (!work.tensorMappable[index] ||
+          (factor.bytes != 2 && !work.traits.isKMajor(index)))
         return "wgmma needs factors whose rows are contiguous (along K, for "
                "f32) and aligned to 16 bytes, or a repack";
     return std::nullopt;
@@ -127,21 +132,25 @@ class WgmmaModel : public FamilyModel {
   }
 
   /// A warpgroup converts its rows of a step, and then waits for their product.
-  static double getConvertClocks(const Workload &work, const Schedule &schedule, double multiply) {
-    constexpr double kRowOps = 1.8, kOpCost = 0.5, kWaitClocks = 200;
-    double convert = double(schedule.tile.m * work.traits.factors[0].copies) * (kRowOps + kOpCost * double(work.prologueOps - 2));
-    return overlap(convert, kWaitClocks + (convert + multiply) / double(schedule.workers.volume()));
+  static double getConvertClocks(const Workload &work, const Schedule &schedule,
+                                 double multiply) {
+    constexpr double kRowOps = 3.9, kOpCost = 0.5, kWaitClocks = 170;
+    double convert = double(schedule.tile.m * work.traits.factors[0].copies) *
+                     (kRowOps + kOpCost * double(work.prologueOps - 2));
+    return overlap(convert,
+                   kWaitClocks + (convert + multiply) /
+                                     double(schedule.workers.volume()));
   }
 
   /// The clocks of one step along K, if DRAM and L2 keep up.
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 0.976, kReadPower = 0.0544,
-                     kFetchPower = 0.00126, kReadCost = 1.57;
-    constexpr double kBytesPerClock = 251, kRowClocks = 1.91,
-                     kMulticastCost = 3.25;
-    constexpr double kLoadLatency = 2130, kLeastClocks = 218,
+    constexpr double kMultiplyCost = 0.965, kReadPower = 0.0419,
+                     kFetchPower = 0.000957, kReadCost = 1.57;
+    constexpr double kBytesPerClock = 688, kRowClocks = 2.3,
+                     kMulticastCost = 8.81;
+    constexpr double kLoadLatency = 2180, kLeastClocks = 191,
                      kAloneCost = 0.885;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
@@ -162,7 +171,9 @@ class WgmmaModel : public FamilyModel {
           double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
     }
     if (layout.convertsLhs)
-      loading = overlap(loading, getConvertClocks(work, schedule, area * 64 / double(target.tensorMacs)));
+      loading = overlap(
+          loading, getConvertClocks(work, schedule,
+                                    area * 64 / double(target.tensorMacs)));
     // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner.
     bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
     double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
@@ -177,10 +188,10 @@ class WgmmaModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.863, kMulticastLaunch = 1.59, kRelay = 8.83,
-                     kStageSetUp = 0.00975;
-    constexpr double kTileClocks = 172, kTwoWarpsCost = 1.54,
-                     kHiddenCost = 1.51, kExposedCost = 0.0521, kCrowdedCost = 1.2;
+    constexpr double kLaunch = 0.733, kMulticastLaunch = 1.72, kRelay = 8.96,
+                     kStageSetUp = 0.00643, kBacklogCost = 0.0695;
+    constexpr double kTileClocks = 282, kTwoWarpsCost = 1.56,
+                     kHiddenCost = 1.61, kExposedCost = 0.0267;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
@@ -197,20 +208,23 @@ class WgmmaModel : public FamilyModel {
                                    work.traits.countProducts()) *
                     (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
         mhz;
-    // Stores that TMA does not make hold up the other warpgroup's, too.
-    bool crowded = llvm::any_of(llvm::zip(layout.chunks.routes, work.traits.outputs), [](auto output) {
-      return std::get<0>(output) != ChunkLayout::Route::Tma && !std::get<1>(output).fold;
-    });
     double round = !schedule.pingpong
                        ? multiply + finish
                        : overlap(multiply + finish * kExposedCost,
-                                 (multiply + finish * kHiddenCost * (crowded ? kCrowdedCost : 1)) / 2);
+                                 (multiply + finish * kHiddenCost) / 2);
     // Rounds in which every multiprocessor has a tile, and then the last one.
     double full =
         schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;
     double memory = getMemoryTime(work, schedule, target),
            share = full * cores / blocks;
+    // A block's first stage queues up behind the other blocks' later ones.
+    double backlog =
+        std::min(blocks, cores) *
+        double(layout.stageBytes *
+               std::min(schedule.stages,
+                        ceilDiv(work.k, schedule.tile.k * cluster.k)));
     return kLaunch + kStageSetUp * double(schedule.stages) +
+           kBacklogCost * std::min(getDramTime(target, backlog), memory) +
            (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
            (schedule.streamK ? kRelay : 0) +
            overlap(full * round, memory * share) +
