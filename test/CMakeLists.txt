@@ -5,6 +5,7 @@ function(add_bmm_fuzzer name fuzzer reader)
   target_compile_options(${name} PRIVATE ${flags})
   target_link_options(${name} PRIVATE ${flags})
   target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_bmm_fuzzer(fuzz-artifact fuzz/ArtifactFuzzer.cpp lib/Runtime/Artifact.cpp BMMRuntime)
@@ -41,6 +42,7 @@ add_executable(bmm-race-tests EXCLUDE_FROM_ALL ${threaded} unit/CacheTest.cpp un
 target_compile_options(bmm-race-tests PRIVATE -g -fsanitize=thread)
 target_link_options(bmm-race-tests PRIVATE -fsanitize=thread)
 target_link_libraries(bmm-race-tests PRIVATE LLVMSupport LLVMTargetParser GTest::gtest_main)
+set_target_properties(bmm-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_custom_target(check USES_TERMINAL
   COMMAND ${CMAKE_CTEST_COMMAND} --verbose

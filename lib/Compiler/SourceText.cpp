@@ -23,7 +23,7 @@ static std::optional<size_t> findDeepNesting(StringRef text) {
     if (rest.starts_with("//")) {
       at = std::min(text.find_first_of("\r\n", at), text.size());
     } else if (rest[0] == '"') {
-      while (++at < text.size() && text[at] != '"' && text[at] != '\n')
+      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
         at += text[at] == '\\';
     } else if (rest.starts_with("->") || rest.starts_with("<=")) {
       ++at;

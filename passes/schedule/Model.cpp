@@ -154,7 +154,8 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
 
 double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
   constexpr double kBarriers = 2030, kClocksPerBlock = 16.6,
-                   kClocksPerSum = 0.452, kInputClocks = 642, kScalarStoreClocks = 0.269;
+                   kClocksPerSum = 0.452, kInputClocks = 642,
+                   kScalarStoreClocks = 0.269;
   if (schedule.cluster.k == 1)
     return 0;
   auto blocks = double(schedule.cluster.k),
@@ -162,7 +163,9 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
   return kBarriers + kClocksPerBlock * blocks +
          kClocksPerSum * area * double(work.traits.countProducts()) +
          (work.traits.inputs.empty() ? 0 : kInputClocks) +
-         area / blocks * (double(work.epilogueOps) / 128 + (work.traits.outputs[0].vector == 1 ? kScalarStoreClocks : 0));
+         area / blocks *
+             (double(work.epilogueOps) / 128 +
+              (work.traits.outputs[0].vector == 1 ? kScalarStoreClocks : 0));
 }
 
 double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,

@@ -47,7 +47,8 @@ protected:
     // For each instruction of a warp.
     constexpr double kCopyClocks = 3.9, kTransposeClocks = 3.09,
                      kSkewClocks = 24, kRegisterClocks = 3.04,
-                     kGatherClocks = 30, kUnalignedClocks = 2.48, kPrologueClocks = 0.0732;
+                     kGatherClocks = 30, kUnalignedClocks = 2.48,
+                     kPrologueClocks = 0.0732;
     // A transposing copy meets in a bank once for each 8 of K.
     double clocks = 0, conflicts = double(schedule.tile.k) / 16;
     for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
@@ -64,7 +65,8 @@ protected:
                      : factor.converted || factor.bytes != tile.elementBytes ||
                              tile.width * factor.bytes < 4
                          ? kRegisterClocks
-                         : factor.vector * factor.bytes < 16 ? kUnalignedClocks : kCopyClocks);
+                     : factor.vector * factor.bytes < 16 ? kUnalignedClocks
+                                                         : kCopyClocks);
     }
     return clocks;
   }
@@ -75,8 +77,8 @@ protected:
                      kStepClocks = 15.9, kTileClocks = 115;
     constexpr double kFewWarpsCost = 0.667, kLoneLoadCost = 0.125,
                      kStreamKCost = 1.19, kConvertLead = 0.7;
-    constexpr double kSumClocks = 42.2, kScalarClocks = 39.8, kHiddenShare = 0.541,
-                     kBlockClocks = 594;
+    constexpr double kSumClocks = 42.2, kScalarClocks = 39.8,
+                     kHiddenShare = 0.541, kBlockClocks = 594;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
