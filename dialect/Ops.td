@@ -290,7 +290,8 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
 
     With two `factors` the region takes the sum of their products over K, with
     one the `combiner` of its elements, and with none no sum. In a `partial` kernel the
-    first batch loop counts parts of K.
+    first batch loop counts parts of K. In a `one_step` kernel no row is longer
+    than the tiles of one cluster, so it has no code to read a row again.
 
     The kernel's parameters are its tensor maps, a pointer for each factor,
     sibling, modifier, input and output, and then as `i64` each `?` of `sizes`, each `?` stride and
@@ -305,12 +306,13 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
                        BMM_Accesses:$outputs, BMM_Precision:$precision,
                        UnitAttr:$partial, UnitAttr:$exact_rounding,
                        BMM_Reduction:$combiner,
-                       DefaultValuedAttr<BMM_Accesses, "{}">:$modifiers);
+                       DefaultValuedAttr<BMM_Accesses, "{}">:$modifiers,
+                       UnitAttr:$one_step);
   let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
   let assemblyFormat = [{
     $sym_name `for` $target qualified($schedule)
-    (`by` $combiner^)? (`partial` $partial^)? (`exact_rounding` $exact_rounding^)?
-    (`precision` `` $precision^)? `\n`
+    (`by` $combiner^)? (`partial` $partial^)? (`one_step` $one_step^)?
+    (`exact_rounding` $exact_rounding^)? (`precision` `` $precision^)? `\n`
     ` ` ` ` `sizes` custom<Sizes>($sizes) `:` $index_type `\n`
     ` ` ` ` `factors` $factors (`with` $modifiers^)? `\n`
     ` ` ` ` `inputs` $inputs `\n`

@@ -141,6 +141,8 @@ LogicalResult Compilation::checkSupported() {
 Error Compilation::specialize(Arguments arguments) {
   ShapeAnalysis shapes(function);
   Builder b(unit->getContext());
+  // Setting one argument's attributes would copy the list of all.
+  SmallVector<DictionaryAttr> layouts;
   for (auto [index, argument, tensor] :
        llvm::enumerate(function.getArguments(), arguments)) {
     RankedTensorType type = getTensorType(argument);
@@ -149,12 +151,12 @@ Error Compilation::specialize(Arguments arguments) {
                           type.getShape()))
       return error;
     shapes.bind(argument, getShape(tensor));
-    function.setArgAttr(index, BMMDialect::kStrides,
-                        b.getDenseI64ArrayAttr(getStrides(tensor)));
-    function.setArgAttr(
-        index, BMMDialect::kAlign,
-        b.getI64IntegerAttr(isEmpty(tensor) ? 16 : getAlignment(tensor)));
+    int64_t align = isEmpty(tensor) ? 16 : getAlignment(tensor);
+    layouts.push_back(b.getDictionaryAttr(
+        {{BMMDialect::kStrides, b.getDenseI64ArrayAttr(getStrides(tensor))},
+         {BMMDialect::kAlign, b.getI64IntegerAttr(align)}}));
   }
+  function.setAllArgAttrs(layouts);
   if (failed(shapes.run()))
     return unit->takeError(BMM_INVALID_ARGUMENT);
   if (!shapes.getSymbols().empty()) {
@@ -275,16 +277,17 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
   dumpStage("2-fused");
   if (failed(imposeSchedule()))
     return unit->takeError();
-  auto given = llvm::filter_to_vector(
-      function.getOps<FusedOp>(), [](FusedOp op) { return op.getSchedule(); });
+  DenseSet<FusedOp> given;
+  for (FusedOp op : function.getOps<FusedOp>())
+    if (op.getSchedule())
+      given.insert(op);
   if (Error error = unit->run([&](OpPassManager &pm) {
         pm.addPass(createSchedulePass({"", stringifyMatmul(matmul).str()}));
       }))
     return error;
   auto open =
-      llvm::filter_to_vector(function.getOps<FusedOp>(), [&](FusedOp op) {
-        return !llvm::is_contained(given, op);
-      });
+      llvm::filter_to_vector(function.getOps<FusedOp>(),
+                             [&](FusedOp op) { return !given.contains(op); });
   narrowSchedules(open);
   if (source.options.autotune && source.options.splitK && device)
     autotune(open, matmul, *device);

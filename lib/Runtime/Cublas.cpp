@@ -142,7 +142,8 @@ static int getType(DLDataType dtype) {
 template <typename Value>
 static int set(int (*setter)(Handle, int, const void *, size_t),
                const Owned &object, int attribute, Value value) {
-  return setter(object.get(), attribute, static_cast<const void *>(&value), sizeof value);
+  return setter(object.get(), attribute, static_cast<const void *>(&value),
+                sizeof value);
 }
 
 namespace {

@@ -83,7 +83,8 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   int64_t few = std::min<int64_t>(share.runs, 2),
           pitch = getPitch(kernel, share);
   int64_t kept = share.runs * pitch, length = few * pitch;
-  Val end = kernel.size(Axis::N);
+  // In a kernel of one step, the loops below are empty and fold away.
+  Val end = kernel.op.getOneStep() ? kernel.index(kept) : kernel.size(Axis::N);
   Step::Totals totals;
   Step first(kernel, share, kernel.index(0), share.runs, totals);
   for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {

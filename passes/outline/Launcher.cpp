@@ -92,7 +92,9 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
           Target::get(target).isGpu() && problem.fitsIn32Bits() ? 32 : 64),
       b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs),
       b.getArrayAttr(call.outputs), problem.precision, bool(step.partLength),
-      exactRounding, problem.combiner, b.getArrayAttr(call.modifiers));
+      exactRounding, problem.combiner, b.getArrayAttr(call.modifiers),
+      problem.rowwise &&
+          RowLayout(KernelTraits(problem), step.schedule).oneStep);
   IRMapping mapping;
   step.epilogue.getParent()->cloneInto(&kernel.getRegion(), mapping);
   for (AcrossOp across : kernel.getBody()->getOps<AcrossOp>())

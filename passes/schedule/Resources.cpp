@@ -27,7 +27,8 @@ KernelTraits::KernelTraits(const Problem &problem)
                                       return along(modifier.strides, Axis::K) !=
                                              0;
                                     })),
-      rowwise(problem.rowwise) {
+      rowwise(problem.rowwise),
+      longestRow(getConstant(along(problem.sizes, Axis::N))) {
   setFactors(
       llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
         return problem.getAccess(factor);
@@ -47,6 +48,8 @@ KernelTraits::KernelTraits(KernelOp kernel)
                          return along(modifier.getStrides(), Axis::K) != 0;
                        })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()) {
+  if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
+    longestRow = schedule.tile.n * schedule.cluster.n;
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
   for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()),
                                 {&outputs, kernel.getOutputs()}})
@@ -222,7 +225,9 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
 
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     : elements(schedule.tile.n / schedule.workers.n), run(1),
-      warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)) {
+      warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)),
+      oneStep(traits.longestRow &&
+              *traits.longestRow <= schedule.tile.n * schedule.cluster.n) {
   threads = schedule.workers.volume();
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
@@ -237,7 +242,10 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
       bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
                (input.vector == 1 ? 4 : 0);
   }
-  registers = elements * std::max(bytes, widest) / 4 + 24 + 4 * widest;
+  // Each later step holds two more runs of them.
+  int64_t held = elements + (oneStep ? 0 : std::min(elements, 2 * run));
+  registers = llvm::alignTo(
+      held * std::max(bytes, widest) / 4 + 4 * widest + (oneStep ? 16 : 32), 8);
   blocksPerCore = std::clamp<int64_t>(65536 / (registers * threads), 1, 16);
   // Reductions take turns in two buffers, of a double for each warp.
   if (warpsPerRow > 1)

@@ -40,6 +40,8 @@ struct KernelTraits {
   unsigned batchRank;
 
   bool hasPrologue, modifiersFollowK, rowwise;
+  /// A bound on N, if one is known.
+  std::optional<int64_t> longestRow;
   /// The type of both factors' elements, if they have 8 bits and are only
   /// widened.
   enum class Narrow { None, Float, Integer } narrow = Narrow::None;
@@ -180,6 +182,8 @@ struct RowLayout : Footprint {
   RowLayout(const KernelTraits &traits, const Schedule &schedule);
 
   int64_t elements, run, warpsPerRow;
+  /// Whether they take the whole row at once.
+  bool oneStep;
   /// What a thread needs, and the blocks that a multiprocessor so holds.
   int64_t registers, blocksPerCore;
 };

@@ -60,3 +60,30 @@ func.func @nothing_to_launch(%a: tensor<0x8xf32>, %b: tensor<8x8xf32>) -> tensor
   %0 = bmm.matmul %a, %b : tensor<0x8xf32>, tensor<8x8xf32> -> tensor<0x8xf32>
   return %0 : tensor<0x8xf32>
 }
+
+// -----
+
+// Only a row that is known to fit its tile loses the loops over further steps.
+// CHECK-LABEL: @rows
+// CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> one_step
+// CHECK: bmm.kernel {{.*}}tile = 4x128x1
+// CHECK-NOT: one_step
+#row = affine_map<(m, n) -> (m, n)>
+#schedule = #bmm.schedule<family = row, tile = 4x128x1, workers = 4x32x1>
+!fits = tensor<8x128xf32>
+!longer = tensor<8x132xf32>
+func.func @rows(%x: !fits, %y: !longer) -> (!fits, !longer) {
+  %a = bmm.fused ins(%x) schedule #schedule maps [#row, #row] : (!fits) -> !fits {
+  ^bb0(%v: f32):
+    %peak = bmm.across max [1] %v : f32
+    %r = arith.subf %v, %peak : f32
+    bmm.yield %r : f32
+  }
+  %b = bmm.fused ins(%y) schedule #schedule maps [#row, #row] : (!longer) -> !longer {
+  ^bb0(%v: f32):
+    %peak = bmm.across max [1] %v : f32
+    %r = arith.subf %v, %peak : f32
+    bmm.yield %r : f32
+  }
+  return %a, %b : !fits, !longer
+}
