@@ -185,6 +185,14 @@ Val Kernel::maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run,
             run.getWidth()));
 }
 
+Val Kernel::isInside(const Coord &at) const {
+  auto check = [&](Axis axis) {
+    Val inside = along(at, axis) < size(axis);
+    return isWithinBounds(axis) ? inside.like(1) : inside;
+  };
+  return check(Axis::M) & check(Axis::N);
+}
+
 Val Kernel::countBatches() {
   Val count = index(1);
   for (Val size : ArrayRef(sizes).drop_back(3))

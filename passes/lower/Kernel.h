@@ -7,6 +7,7 @@
 #include "passes/lower/Emitter.h"
 #include "passes/schedule/Resources.h"
 #include "passes/schedule/Target.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::bmm {
 
@@ -102,10 +103,15 @@ public:
   Vals forEachProduct(function_ref<Vals(int64_t product)> multiply);
 
   /// Whether `at` lies inside M and N.
-  Val isInside(const Coord &at) const {
-    return (along(at, Axis::M) < size(Axis::M)) &
-           (along(at, Axis::N) < size(Axis::N));
+  Val isInside(const Coord &at) const;
+
+  /// Calls `body`, which promises to touch nothing past the end of `axis`. Its
+  /// loads and stores need no clamp or mask for that.
+  void withinBounds(Axis axis, function_ref<void()> body) {
+    llvm::SaveAndRestore promise(along(bounded, axis), true);
+    body();
   }
+  bool isWithinBounds(Axis axis) const { return along(bounded, axis); }
 
   /// The number of matrices in the batch.
   Val countBatches();
@@ -118,6 +124,7 @@ private:
   void unpack(ArrayRef<Val> parameters);
 
   Val partLength;
+  std::array<bool, 3> bounded = {};
 };
 
 } // namespace mlir::bmm

@@ -24,25 +24,31 @@ static Type getPieceType(const Operand &operand, int64_t width) {
   return width == 1 ? element : VectorType::get(width, element);
 }
 
+/// The elements from `at` to the end of `axis`; null if a whole run is there.
+static Val countLeft(const Kernel &kernel, const Coord &at, Axis axis) {
+  return kernel.isWithinBounds(axis) ? Val()
+                                     : kernel.size(axis) - along(at, axis);
+}
+
 Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                      Axis axis, int64_t width, bool insideK) {
   int64_t piece = getPieceWidth(kernel, operand, axis, width);
-  bool masked = piece > 1 && !kernel.target.isGpu();
+  bool onCpu = piece > 1 && !kernel.target.isGpu();
   Type type = getPieceType(operand, piece);
   Vals pieces;
   for (int64_t i = 0; i < (operand.follows(axis) ? width : 1); i += piece) {
     Coord from = at.moved(axis, i);
     for (Axis clamped : {Axis::M, Axis::N, Axis::K})
-      if (operand.follows(clamped) && !(clamped == Axis::K && insideK))
-        along(from, clamped) =
-            min(along(from, clamped),
-                (kernel.size(clamped) - 1) &
-                    -(clamped == axis && !masked ? piece : 1));
+      if (operand.follows(clamped) && !kernel.isWithinBounds(clamped) &&
+          !(clamped == Axis::K && insideK))
+        along(from, clamped) = min(
+            along(from, clamped), (kernel.size(clamped) - 1) &
+                                      -(clamped == axis && !onCpu ? piece : 1));
     Val address = operand.getAddress(from);
-    pieces.push_back(
-        masked ? cpu::loadFirst(kernel.target, address, operand.getStoredType(),
-                                piece, kernel.size(axis) - along(from, axis))
-               : load(address, type));
+    pieces.push_back(onCpu ? cpu::loadFirst(kernel.target, address,
+                                            operand.getStoredType(), piece,
+                                            countLeft(kernel, from, axis))
+                           : load(address, type));
   }
   return pieces;
 }
@@ -78,7 +84,7 @@ void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
       if (piece == 1 || kernel.target.isGpu())
         return store(address, value);
       cpu::storeFirst(kernel.target, address, value,
-                      kernel.size(axis) - along(to, axis));
+                      countLeft(kernel, to, axis));
     });
   }
 }

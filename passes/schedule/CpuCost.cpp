@@ -10,7 +10,8 @@ using namespace mlir::bmm;
 // What a core of the last few years does in a clock.
 constexpr double kFmas = 2, kLoads = 2, kShuffles = 1.5, kInstructions = 4.5;
 constexpr double kL2Bytes = 32, kMemoryBytes = 12, kScatteredBytes = 8;
-constexpr double kFmaLatency = 4, kPairLatency = 6;
+/// With a margin, since a chain that has no slack feels every stall.
+constexpr double kFmaLatency = 4.4, kPairLatency = 6;
 constexpr int64_t kL1Bytes = 32 << 10;
 
 /// A thread is woken only for this many clocks of work.
@@ -159,7 +160,7 @@ private:
   }
 
   double getTiles() const {
-    constexpr double kTileClocks = 12, kRowClocks = 25;
+    constexpr double kTileClocks = 12, kRowClocks = 8, kPrefetchClocks = 17;
     bool dot = layout.core == CpuCore::Dot;
     auto getTile = [&](int64_t vectors) {
       // Each pass stores its sums, after it has added up the lanes of a dot.
@@ -177,7 +178,8 @@ private:
     int64_t whole = dot ? ceilDiv(vectors, width) : vectors / width;
     return count(rows, whole) * getTile(width) +
            count(rows, dot ? 0 : vectors % width) * getTile(1) +
-           count(rows, panels * passes) * kRowClocks;
+           count(rows, panels * passes) *
+               (kRowClocks + (work.tinyBatch ? 0 : kPrefetchClocks));
   }
 
   double getEpilogue() const {

@@ -32,6 +32,8 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
   if (core != CpuCore::Batch)
     lanes = std::min(lanes, dot ? tile.k : tile.n);
   pair = dot ? 1 : tile.k;
+  // Beside a step on narrow vectors, counting and prefetching take too long.
+  unroll = target.isa->vectorBytes < kLineBytes ? 2 : 1;
 
   // Beside the sums: the vectors of one factor, and one of the other's.
   accumulators = tile.volume() / pair / lanes;

@@ -41,6 +41,8 @@ struct CpuLayout : Footprint {
   int64_t lanes;
   /// The elements in a word.
   int64_t pair;
+  /// The steps of an outer product in one turn of its loop.
+  int64_t unroll;
   /// The vector registers that the innermost loop needs.
   int64_t registers;
   /// The rows that are whole tiles and whole vectors. The lhs is packed, and a

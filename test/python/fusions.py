@@ -142,7 +142,7 @@ SWAPPED = "family = wgmma, tile = 64x32x64, stages = 3, swap = true"
 MMA = "family = mma, tile = 64x64x32, workers = 2x2x1, stages = 2"
 SIMT = "family = simt, tile = 32x64x16, workers = 8x16x1, stages = 2"
 STREAM = "family = stream, tile = 2x4x128, workers = 8x1x32"
-CPU = "family = cpu, tile = 3x16x1, block = 32x32x64, pack = both"
+CPU = "family = cpu, tile = 3x8x1, block = 32x32x64, pack = both"
 SPLIT, CLUSTER, SWAP = ", split = 3", ", cluster = 1x1x2", ", swap = true"
 
 _SIBLINGS = [WGMMA + ", cluster = 2x1x1", SWAPPED + CLUSTER, WGMMA + SPLIT, MMA, SIMT + CLUSTER]

@@ -41,7 +41,7 @@ STREAM = [
     "tile = 1x2x3, workers = 1x256x1, stages = 4, split = 5",
 ]
 CPU = [
-    "tile = 4x16x1, block = 48x48x64, pack = rhs",
+    "tile = 2x16x1, block = 48x48x64, pack = rhs",
     "tile = 2x3x16, block = 16x32x128, pack = both",
     "tile = 3x4x1, split = 3, swap = true, repack = both, pack = rhs",
 ]

@@ -122,7 +122,7 @@ static void finishFlat(const Share &share, const TinyRun &run,
                         strides, 1, 1, 0, Type(), FoldAttr());
   }
   share.finish(origin, kernel.index(1), length, sums, 0, Axis::N,
-               share.layout.lanes);
+               {share.layout.lanes, share.layout.lanes});
 }
 
 void cpu::emitBatchKernel(const Share &share) {
@@ -159,7 +159,7 @@ void cpu::emitBatchKernel(const Share &share) {
       at[run.loop] = at[run.loop] + matrix;
       share.finish(at, kernel.index(run.sizes[1]), kernel.index(n),
                    advance(sums, matrix * cells, type), n, Axis::N,
-                   std::min(int64_t(llvm::PowerOf2Ceil(n)), lanes));
+                   {std::min(int64_t(llvm::PowerOf2Ceil(n)), lanes)});
     });
   });
 }

@@ -65,7 +65,7 @@ public:
             });
             share.finish(panel.origin.moved(Axis::M, m), height, panel.columns,
                          partial = first, layout.sumPitch, layout.outputAxis,
-                         getRunWidth());
+                         getRunWidths());
           });
     if (share.getBound(Axis::K) <= layout.block.k)
       return emitBand(kernel.index(0), rows);
@@ -154,30 +154,30 @@ private:
     if (!siblings)
       e.when(pass.isLast, [&] {
         share.finish(origin, rows, panel.columns, sums, layout.sumPitch,
-                     layout.outputAxis, getRunWidth());
+                     layout.outputAxis, getRunWidths());
       });
   }
 
   /// Runs of several vectors hide the latency of a long epilogue. An operand
   /// that is moved element by element would make them too much code.
-  int64_t getRunWidth() const {
+  RunWidths getRunWidths() const {
     const InstructionSet &isa = *kernel.target.isa;
     int64_t lanes = isa.vectorBytes / kernel.traits.getSumBytes();
     for (const OperandTraits &output : kernel.traits.outputs)
       if (output.fold)
-        return getFoldSpan(kernel.traits, kernel.schedule, output.fold);
+        return {getFoldSpan(kernel.traits, kernel.schedule, output.fold)};
     if (layout.outputAxis == Axis::M)
-      return lanes;
+      return {lanes};
     if (layout.block.n < lanes)
-      return int64_t(llvm::PowerOf2Ceil(layout.block.n));
+      return {int64_t(llvm::PowerOf2Ceil(layout.block.n))};
     bool contiguous =
         llvm::all_of(llvm::concat<Operand>(kernel.inputs, kernel.outputs),
                      [](const Operand &x) {
                        return x.isUnit(Axis::N) || !x.follows(Axis::N);
                      });
-    return contiguous && isa.hasMasks && !dot
-               ? std::max(std::gcd(tile.n, 4 * lanes), lanes)
-               : lanes;
+    if (!contiguous || dot)
+      return {lanes};
+    return {lanes, std::max(std::gcd(tile.n, 4 * lanes), lanes)};
   }
 
   Val placeRow(Val base, Val row, Val k) const {

@@ -4,7 +4,6 @@
 
 #include "passes/lower/Epilogue.h"
 #include "passes/lower/cpu/Vectors.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -49,12 +48,25 @@ void Share::forEachPiece(Axis axis, Val extent, int64_t step,
                 [&](Val offset) { body(offset, min(extent - offset, step)); });
 }
 
+void Share::forEachRun(Axis axis, Val extent, RunWidths widths,
+                       function_ref<void(Val, int64_t)> body) const {
+  Val whole = kernel.index(0);
+  if (int64_t wide = widths.whole) {
+    whole = extent / wide * wide;
+    kernel.withinBounds(axis, [&] {
+      kernel.e.loop(0, whole, wide, [&](Val offset) { body(offset, wide); });
+    });
+  }
+  kernel.e.loop(whole, extent, widths.masked,
+                [&](Val offset) { body(offset, widths.masked); });
+}
+
 Val Share::getDepth(const Coord &origin) const {
   return min(kernel.getDepth(), kernel.size(Axis::K) - along(origin, Axis::K));
 }
 
 void Share::finish(const Coord &origin, Val rows, Val columns, Val sums,
-                   int64_t pitch, Axis axis, int64_t width) const {
+                   int64_t pitch, Axis axis, RunWidths widths) const {
   // What lies beyond these sums may be another thread's.
   llvm::SaveAndRestore sizes(kernel.sizes);
   along(kernel.sizes, Axis::M) = along(origin, Axis::M) + rows;
@@ -63,7 +75,7 @@ void Share::finish(const Coord &origin, Val rows, Val columns, Val sums,
   Type type = kernel.getSumType();
   Val zero = kernel.index(0);
   bool down = axis == Axis::M;
-  auto finishRun = [&](Val m, Val n) {
+  auto finishRun = [&](Val m, Val n, int64_t width) {
     Vals runs = kernel.forEachProduct([&](int64_t product) -> Vals {
       Val first =
           advance(sums, (m + product * layout.block.m) * pitch + n, type);
@@ -77,12 +89,11 @@ void Share::finish(const Coord &origin, Val rows, Val columns, Val sums,
         .run(runs);
   };
   // The inner loop keeps its mask.
-  if (down)
-    kernel.e.loop(0, rows, width, [&](Val m) {
-      kernel.e.loop(0, columns, 1, [&](Val n) { finishRun(m, n); });
+  forEachRun(axis, down ? rows : columns, widths, [&](Val x, int64_t width) {
+    kernel.withinBounds(down ? Axis::N : Axis::M, [&] {
+      kernel.e.loop(0, down ? columns : rows, 1, [&](Val y) {
+        finishRun(down ? x : y, down ? y : x, width);
+      });
     });
-  else
-    kernel.e.loop(0, columns, width, [&](Val n) {
-      kernel.e.loop(0, rows, 1, [&](Val m) { finishRun(m, n); });
-    });
+  });
 }

@@ -15,6 +15,12 @@ struct Panel {
   Val rows, columns;
 };
 
+/// A stretch is taken in runs of `whole` with no masks, if that is not zero,
+/// and what is left in runs of `masked`.
+struct RunWidths {
+  int64_t masked, whole = 0;
+};
+
 /// A kernel's share of the blocks, and its thread's scratch memory.
 struct Share {
   explicit Share(Kernel &kernel);
@@ -26,14 +32,18 @@ struct Share {
   void forEachPiece(Axis axis, Val extent, int64_t step,
                     function_ref<void(Val offset, Val length)> body) const;
 
+  /// Calls `body` for each run of `extent`, which must end within `axis`.
+  void forEachRun(Axis axis, Val extent, RunWidths widths,
+                  function_ref<void(Val offset, int64_t width)> body) const;
+
   /// The length of the part of K that starts at `origin`.
   Val getDepth(const Coord &origin) const;
 
-  /// Runs the epilogue on `rows` x `columns` sums in memory, in runs of `width`
+  /// Runs the epilogue on `rows` x `columns` sums in memory, in runs
   /// along `axis`. The last run may read past those sums. Each product's
   /// follow the last's by a block of rows.
   void finish(const Coord &origin, Val rows, Val columns, Val sums,
-              int64_t pitch, Axis axis, int64_t width) const;
+              int64_t pitch, Axis axis, RunWidths widths) const;
 
   /// The size of `axis` if it is compiled in, and else the largest integer.
   int64_t getBound(Axis axis) const;

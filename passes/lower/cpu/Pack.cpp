@@ -69,15 +69,19 @@ void cpu::pack(const Share &share, unsigned factor, const Coord &origin,
   };
 
   Val words = ceilDiv(depth, pair);
+  // Where a mask would take a branch, whole vectors get a loop of their own.
+  RunWidths widths{lanes,
+                   share.kernel.target.isa->hasMasks || pair > 1 ? 0 : lanes};
   e.loop(0, alongK ? extent : words, inner == axis ? 1 : lanes, [&](Val line) {
-    e.loop(0, alongK ? words : extent, lanes, [&](Val offset) {
-      if (inner == axis)
-        return write(line, offset, read(line, offset));
-      Vals square;
-      for (int64_t i = 0; i < lanes; ++i)
-        square.push_back(read(line + i, offset));
-      for (auto [i, column] : llvm::enumerate(transpose(square)))
-        write(line, offset + i, column);
-    });
+    share.forEachRun(
+        inner, alongK ? words : extent, widths, [&](Val offset, int64_t) {
+          if (inner == axis)
+            return write(line, offset, read(line, offset));
+          Vals square;
+          for (int64_t i = 0; i < lanes; ++i)
+            square.push_back(read(line + i, offset));
+          for (auto [i, column] : llvm::enumerate(transpose(square)))
+            write(line, offset + i, column);
+        });
   });
 }

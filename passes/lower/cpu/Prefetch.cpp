@@ -51,8 +51,9 @@ void Prefetcher::addQuota(unsigned factor, Val lines, Val length) {
   Val isDense = (pitch > 0) & (pitch < bytes + kLineBytes);
   Val steps = ceilDiv(panel.columns, kernel.schedule.tile.n) *
               ceilDiv(depth, share.layout.pair);
-  quotas.push_back({factor, lines, bytes, pitch, fits, isDense,
-                    min(ceilDiv(lines * pitch, steps), kLineBytes)});
+  quotas.push_back(
+      {factor, lines, bytes, pitch, fits, isDense,
+       min(ceilDiv(lines * pitch, steps), kLineBytes / share.layout.unroll)});
 }
 
 SmallVector<Lookahead, 2> Prefetcher::startRow(const Coord &at) const {
@@ -82,8 +83,8 @@ SmallVector<Lookahead, 2> Prefetcher::startRow(const Coord &at) const {
                   });
     // A stream that is not wanted stays on a line that is in cache.
     Val paced = wanted & quota.isDense;
-    streams.push_back(
-        {select(paced, address, share.scratch), select(paced, quota.rate, 0)});
+    streams.push_back({select(paced, address, share.scratch),
+                       select(paced, quota.rate, 0), share.layout.unroll});
   }
   return streams;
 }
@@ -116,7 +117,7 @@ SmallVector<Lookahead, 2> Prefetcher::startTile(const Coord &at, Val n,
   }
   Val before = n / tile.n * ceilDiv(depth, share.layout.pair);
   return llvm::map_to_vector<2>(row, [&](const Lookahead &stream) {
-    return Lookahead{advance(stream.address, before * stream.rate),
-                     stream.rate};
+    return Lookahead{advance(stream.address, before * stream.rate), stream.rate,
+                     stream.period};
   });
 }

@@ -13,8 +13,10 @@
 namespace mlir::bmm::cpu {
 
 /// Memory that a tile asks for, `rate` bytes further on in each of its steps.
+/// Once in `period` steps is often enough to miss no line.
 struct Lookahead {
   Val address, rate;
+  int64_t period = 1;
 };
 
 /// Gives each row of an outer product's tiles a quota of lines to ask for: of

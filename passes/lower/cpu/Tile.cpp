@@ -34,8 +34,7 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
   Type type = kernel.getSumType();
   int64_t lanes = share.layout.lanes;
   Vals rows = getRows(lhs, kernel.schedule.tile.m);
-  Vals zeros(rows.size() * vectors,
-             kernel.e.zero(VectorType::get(lanes, type)));
+  Vals sums(rows.size() * vectors, kernel.e.zero(VectorType::get(lanes, type)));
   // A pair that is read in place has no odd half at the end of K.
   bool inPairs = share.layout.pair == 2 && lhs.element != type;
   auto readLhs = [&](Val address, bool odd) {
@@ -47,19 +46,17 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
     return (half.to(kernel.e.getI32Type()) & 0xffff).bitcast(type);
   };
 
-  auto step = [&](Val k, Vals sums, bool odd) {
-    for (auto [address, rate] : streams)
-      prefetch(advance(address, k * rate));
+  auto step = [&](Val k, Vals next, Val extent, bool odd) {
     Vals columns;
     for (int64_t n = 0; n < vectors * lanes; n += lanes) {
       Val address = advance(rhs.base, k * rhs.kStride + n, rhs.element);
-      bool masked = rhs.extent && n + lanes == vectors * lanes;
-      columns.push_back((masked ? loadFirst(kernel.target, address, rhs.element,
-                                            lanes, rhs.extent - n)
-                                : loadVector(address, rhs.element, lanes))
+      columns.push_back((extent && n + lanes == vectors * lanes
+                             ? loadFirst(kernel.target, address, rhs.element,
+                                         lanes, extent - n)
+                             : loadVector(address, rhs.element, lanes))
                             .to(type));
     }
-    Val *sum = sums.begin();
+    Val *sum = next.begin();
     for (Val row : rows) {
       Val address =
           advance(row, k * lhs.kStride * (inPairs ? 2 : 1), lhs.element);
@@ -69,17 +66,38 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
         ++sum;
       }
     }
-    return sums;
+    return next;
   };
+  auto lookAhead = [&](Val k, int64_t turn) {
+    for (auto [address, rate, period] : streams)
+      if (turn % period == 0)
+        prefetch(advance(address, k * rate));
+  };
+
   Val words = inPairs ? depth / 2 : ceilDiv(depth, share.layout.pair);
-  Vals sums =
-      kernel.e.loop(0, words, 1, zeros, [&](Val k, const Vals &carried) {
-        return step(k, carried, /*odd=*/false);
-      });
+  Val unrolled = kernel.index(0);
+  // A tile that needs a mask, and the last steps of any, are not unrolled.
+  if (int64_t unroll = share.layout.unroll; unroll > 1) {
+    unrolled = words / unroll * unroll;
+    if (rhs.extent)
+      unrolled = select(rhs.extent > vectors * lanes - 1, unrolled, 0);
+    sums = kernel.e.loop(0, unrolled, unroll, sums, [&](Val k, Vals next) {
+      for (int64_t turn = 0; turn < unroll; ++turn) {
+        lookAhead(k + turn, turn);
+        next = step(k + turn, next, /*extent=*/{}, /*odd=*/false);
+      }
+      return next;
+    });
+  }
+  sums = kernel.e.loop(unrolled, words, 1, sums, [&](Val k, const Vals &next) {
+    lookAhead(k, 0);
+    return step(k, next, rhs.extent, /*odd=*/false);
+  });
   if (!inPairs)
     return sums;
   return kernel.e.branch(
-      words * 2 < depth, [&] { return step(words, sums, /*odd=*/true); },
+      words * 2 < depth,
+      [&] { return step(words, sums, rhs.extent, /*odd=*/true); },
       [&] { return sums; });
 }
 

@@ -39,8 +39,9 @@ Val cpu::loadFirst(const Target &target, Val address, Type element,
   auto whole = [&]() -> Vals {
     return {loadVector(address, type.getElementType(), width)};
   };
-  Vals loaded =
-      target.isa->hasMasks ? masked() : e.branch(count < width, masked, whole);
+  Vals loaded = !count                 ? whole()
+                : target.isa->hasMasks ? masked()
+                                       : e.branch(count < width, masked, whole);
   return loaded[0].bitcast(element);
 }
 
@@ -53,11 +54,13 @@ void cpu::storeFirst(const Target &target, Val address, Val vector, Val count) {
                                 /*alignment=*/1);
     return Vals();
   };
-  if (target.isa->hasMasks)
+  auto whole = [&] { return storeVector(address, vector), Vals(); };
+  if (!count)
+    whole();
+  else if (target.isa->hasMasks)
     masked();
   else
-    e.branch(count < width, masked,
-             [&] { return storeVector(address, vector), Vals(); });
+    e.branch(count < width, masked, whole);
 }
 
 void cpu::prefetch(Val address) {

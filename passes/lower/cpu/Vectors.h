@@ -14,8 +14,8 @@ void storeVector(Val address, Val vector);
 /// True in the first `count` lanes. `count` may lie outside 0 to `width`.
 Val getMask(Val count, int64_t width);
 
-/// Both touch only the first `count` elements, of which there is at least one.
-/// The other lanes are loaded as zero.
+/// Both touch only the first `count` elements, of which there is at least one,
+/// or all if it is null. The other lanes are loaded as zero.
 Val loadFirst(const Target &target, Val address, Type element, int64_t width,
               Val count);
 void storeFirst(const Target &target, Val address, Val vector, Val count);

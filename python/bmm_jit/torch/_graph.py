@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from bmm_jit import _stats
 from bmm_jit.torch._ops import value_of
@@ -64,6 +65,8 @@ class CompiledGraph:
         if boxed:
             self.module.graph.set_codegen(fx.graph._BoxedCodeGen())
         self.module.recompile()
+        # A lazy module's `forward` would go through `__call__` and its hooks each time.
+        _LazyGraphModule.force_recompile(self.module)
         forward, fallbacks = self.module.forward, len(self.left)
 
         def run(*arguments: Any) -> Any:
