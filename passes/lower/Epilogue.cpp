@@ -5,6 +5,8 @@
 #include "passes/lower/Memory.h"
 #include "passes/lower/gpu/Gpu.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -62,24 +64,52 @@ Epilogue::Epilogue(Kernel &kernel, FragmentLayout layout, Coord origin)
     : kernel(kernel), layout(std::move(layout)), origin(std::move(origin)),
       ahead(loadInputs(this->origin)) {}
 
+/// A load takes a clock of L1 for each row that it touches, however little it
+/// wants of them. So this many lanes each load all their runs of one
+/// repetition, and then exchange them.
+int64_t Epilogue::countSharers(const Operand &input) const {
+  if (!layout.runPitch || !input.isUnit(Axis::N) || !input.follows(Axis::M) ||
+      layout.width * getByteWidth(input.getStoredType()) % 4)
+    return 1;
+  int64_t width = std::gcd(input.access.getVector(), layout.runPitch);
+  return std::gcd(std::max<int64_t>(width / layout.width, 1),
+                  std::ssize(layout.runs) / layout.rows);
+}
+
 Vals Epilogue::loadInputs(const Coord &chunkOrigin) {
   Vals pieces;
-  for (auto [m, n] : layout.runs)
-    for (const Operand &input : kernel.inputs)
-      pieces.append(loadPieces(kernel, input, chunkOrigin.moved(m, n),
-                               layout.axis, layout.width));
+  for (auto [run, at] : llvm::enumerate(layout.runs))
+    for (const Operand &input : kernel.inputs) {
+      int64_t sharers = countSharers(input);
+      if (run / layout.rows % sharers)
+        continue;
+      Coord from = chunkOrigin.moved(at.first, at.second);
+      if (sharers > 1)
+        from = from.moved(Axis::N, getLane(kernel.e) % sharers *
+                                       (layout.runPitch - layout.width));
+      pieces.append(
+          loadPieces(kernel, input, from, layout.axis, sharers * layout.width));
+    }
   return pieces;
 }
 
 SmallVector<Vals> Epilogue::compute(ArrayRef<Val> sums, ArrayRef<Val> pieces) {
-  SmallVector<Vals> outputs(kernel.outputs.size());
+  SmallVector<Vals> outputs(kernel.outputs.size()),
+      inputs(kernel.inputs.size(), Vals(layout.runs.size()));
   for (size_t run = 0; run < layout.runs.size(); ++run) {
     Vals arguments;
     for (size_t sum = run; sum < sums.size(); sum += layout.runs.size())
       arguments.push_back(sums[sum].to(kernel.getSumType()));
-    for (const Operand &input : kernel.inputs)
-      arguments.push_back(
-          takeRun(kernel, input, layout.axis, layout.width, pieces));
+    for (auto [input, runs] : llvm::zip(kernel.inputs, inputs)) {
+      if (!runs[run]) {
+        int64_t sharers = countSharers(input);
+        Val loaded =
+            takeRun(kernel, input, layout.axis, sharers * layout.width, pieces);
+        for (auto [i, own] : llvm::enumerate(transposeLanes(loaded, sharers)))
+          runs[run + i * layout.rows] = own;
+      }
+      arguments.push_back(runs[run]);
+    }
     Evaluator evaluator(kernel, *kernel.op.getBody(), arguments, layout.width);
     for (auto [index, runs] : llvm::enumerate(outputs))
       runs.push_back(evaluator.getYielded(index));

@@ -25,6 +25,9 @@ struct FragmentLayout {
   /// For reductions: a chunk's runs lie in `rows` rows, taken in turn, and the
   /// lanes whose numbers differ in these bits share its rows, or its columns.
   int64_t rows = 1, rowLanes = 0, columnLanes = 0;
+  /// Not zero if adjacent lanes have adjacent runs of a row, and these repeat
+  /// at this distance.
+  int64_t runPitch = 0;
 };
 
 /// What every core hands to the epilogue. What lies outside M or N is ignored.
@@ -67,6 +70,7 @@ public:
   void run(ArrayRef<Val> sums);
 
 private:
+  int64_t countSharers(const Operand &input) const;
   Vals loadInputs(const Coord &chunkOrigin);
   SmallVector<Vals> compute(ArrayRef<Val> sums, ArrayRef<Val> pieces);
 

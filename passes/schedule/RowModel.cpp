@@ -71,7 +71,8 @@ class RowModel : public FamilyModel {
     // What does not fit in one step is read and computed again for each pass.
     constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
                      kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60,
-                     kRereadShare = 0.4, kExposedShare = 0.25;
+                     kRereadShare = 0.4, kExposedShare = 0.1,
+                     kClusterCost = 1.12;
     int64_t length = schedule.tile.n * schedule.cluster.n;
     double steps = 1 + (target.isGpu() ? kPasses : 1) *
                            double(ceilDiv(work.n, length) - 1);
@@ -103,11 +104,12 @@ class RowModel : public FamilyModel {
     double waiting =
         std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
     // The fewer blocks share a multiprocessor, the less one's work hides the
-    // others' loads.
+    // others' loads. A cluster starts only when all its blocks have room.
     return kLaunch + kExposedShare * busy / room / mhz +
-           overlap(overlap(busy, waiting) / mhz,
-                   getDramTime(target, work.inputBytes * (1 + reread) +
-                                           work.outputBytes));
+           (schedule.cluster.n > 1 ? kClusterCost : 1) *
+               overlap(overlap(busy, waiting) / mhz,
+                       getDramTime(target, work.inputBytes * (1 + reread) +
+                                               work.outputBytes));
   }
 };
 } // namespace

@@ -5,10 +5,11 @@ import random
 
 import pytest
 import torch
-from programs import check_layer, check_product, integers, product
+from programs import ELEMENTS, check_layer, check_product, integers, product
 from schedules import CPU, MMA, SIMT, STREAM, WGMMA, schedule
 
 import bmm_jit
+from bmm_jit import _ir
 
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 ORDERS = list(itertools.product(["", "transposed"], repeat=2))
@@ -17,6 +18,23 @@ ORDERS = list(itertools.product(["", "transposed"], repeat=2))
 def operands(sizes, dtype, device, lhs="", rhs=""):
     batch, m, n, k = sizes
     return integers((batch, m, k), dtype, device, lhs), integers((batch, k, n), dtype, device, rhs)
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("n", [264, 268])
+@pytest.mark.parametrize(
+    "chosen", [*(schedule("wgmma", x) for x in WGMMA), *(schedule("mma", x) for x in MMA)]
+)
+def test_lanes_share_the_loads_of_aligned_inputs(chosen, n):
+    a, b = operands((2, 131, n, 200), f16, "cuda", rhs="transposed")
+    half, wide = (torch.randint(-999, 999, (2, 131, n), device="cuda").to(x) for x in (f16, f32))
+    f = _ir.Function()
+    x, y, *inputs = (f.argument(x.shape, ELEMENTS[x.dtype]) for x in (a, b, half, wide))
+    total = f.pointwise(
+        [f.matmul(x, y, "f32"), *inputs], half.shape, lambda _, v: v[0] + v[1].to("f32") - v[2]
+    )
+    result = bmm_jit.compile(f.finish([total]), schedule=chosen)(a, b, half, wide)
+    assert torch.equal(result, (a.double() @ b.double() + half - wide).float())
 
 
 @pytest.mark.hopper

@@ -114,6 +114,39 @@ Val bmm::combineLanes(Combiner combiner, Val value, int64_t mask) {
   return value;
 }
 
+Vals bmm::transposeLanes(Val vector, int64_t count) {
+  if (count == 1)
+    return {vector};
+  Emitter &e = vector.emitter();
+  Type element = vector.getElementType();
+  int64_t width = vector.getWidth() / count,
+          perPart = width * getByteWidth(element) / 4;
+  Val all = e.emit<LLVM::BitcastOp>(
+      VectorType::get(count * perPart, e.getI32Type()), vector);
+  Vals words;
+  for (int64_t i = 0; i < all.getWidth(); ++i)
+    words.push_back(all[i]);
+
+  // Each round exchanges one bit of the lane's number with that of the part's.
+  for (int64_t bit = 1; bit < count; bit *= 2) {
+    Val upper = unequal(getLane(e) & bit, 0);
+    for (int64_t i = 0; i < std::ssize(words); ++i) {
+      if (i / perPart & bit)
+        continue;
+      Val &low = words[i], &high = words[i + bit * perPart];
+      Val received = shuffleXor(select(upper, low, high), bit);
+      low = select(upper, received, low);
+      high = select(upper, high, received);
+    }
+  }
+  Vals parts;
+  for (int64_t part = 0; part < count; ++part)
+    parts.push_back(e.emit<LLVM::BitcastOp>(
+        VectorType::get(width, element),
+        concat(ArrayRef(words).slice(part * perPart, perPart))));
+  return parts;
+}
+
 Val Gpu::inBlock(Val peer, Val local) {
   return e.emit<NVVM::MapaOp>(e.getType<LLVM::LLVMPointerType>(kClusterSpace),
                               local, peer);

@@ -14,6 +14,10 @@ Val getLane(Emitter &e);
 /// `mask`. All of them get the same result.
 Val combineLanes(Combiner combiner, Val value, int64_t mask);
 
+/// Cuts `vector` into `count` parts of whole words. In each group of `count`
+/// lanes, lane i gets part i of every lane.
+Vals transposeLanes(Val vector, int64_t count);
+
 /// A GPU kernel as one of its threads sees it.
 class Gpu {
 public:

@@ -14,6 +14,7 @@ WarpTile::WarpTile(Gpu &gpu, const ChunkLayout &chunks, Val row, Val column,
   layout.rows = 2;
   layout.rowLanes = 0b00011;
   layout.columnLanes = 0b11100;
+  layout.runPitch = 8;
   Val m = row + gpu.lane / 4, n = column + gpu.lane % 4 * 2;
   for (int64_t block = 0; block < chunks.columns; block += 8)
     layout.runs.append({{m, n + block}, {m + 8, n + block}});
