@@ -6,7 +6,7 @@ add_bmm_library(BMMPasses
   SOURCES
     analysis/LoopOrder.cpp analysis/Problem.cpp analysis/Shapes.cpp
     fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp fuse/NarrowProducts.cpp
-    fuse/Terms.cpp
+    fuse/RowAnalysis.cpp fuse/Terms.cpp
     import/Elementwise.cpp import/LinalgToBMM.cpp import/Operands.cpp
     import/Sums.cpp
     lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Factors.cpp

@@ -24,7 +24,9 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     A pointwise op joins the last product that it depends on, if it reads that
     product element by element, through any transposes and static reshapes.
     Values may be used more than once, and those that are also used outside
-    become further results. Time is linear in the number of ops.
+    become further results. An op that only feeds row ops joins those instead,
+    unless it makes what the product writes smaller. Time is linear in the number
+    of ops.
 
     | These | become |
     | --- | --- |
@@ -32,6 +34,7 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     | pointwise ops that only serve as a factor | its prologue |
     | a reduction of an epilogue's value | a `bmm.across` in that epilogue |
     | reductions of the last dimension that are broadcast back, with their pointwise neighbours | a row op, as in softmax and LayerNorm |
+    | such reductions of one static shape, one after the other | one row op |
     | any other reduction | an op of one factor, with a prologue and an epilogue |
     | a sum of up to 8 terms that only serves as a factor | a loop of that factor's own |
     | other pointwise ops | part of the one op that uses them, or else an op with no product |

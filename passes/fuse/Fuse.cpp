@@ -14,6 +14,7 @@
 #include "passes/Passes.h"
 #include "passes/fuse/Group.h"
 #include "passes/fuse/NarrowProducts.h"
+#include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/Terms.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -28,28 +29,13 @@ namespace mlir::bmm {
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Whether `op` reads `value`, or a part of it, more than once.
-static bool repeats(Operation *op, Value value) {
-  auto countLong = [](Value tensor) {
-    return llvm::count_if(getTensorType(tensor).getShape(),
-                          [](int64_t size) { return size != 1; });
-  };
-  return isa<PointwiseOp, BroadcastOp>(op) &&
-         countLong(op->getResult(0)) > countLong(value);
-}
-
 namespace {
 class BlockFuser {
 public:
-  BlockFuser(Block &block, bool remarks) : block(block), remarks(remarks) {}
+  BlockFuser(Block &block, bool remarks)
+      : block(block), remarks(remarks), rows(block) {}
 
   void run() {
-    for (Operation &op : llvm::reverse(block))
-      for (Value operand : op.getOperands())
-        if (isa<RankedTensorType>(operand.getType()) &&
-            (repeats(&op, operand) || ((isa<PointwiseOp>(op) || isView(&op)) &&
-                                       repeated.contains(op.getResult(0)))))
-          repeated.insert(operand);
     for (Operation &op : block)
       visit(&op);
     for (Operation &op : llvm::reverse(block))
@@ -176,12 +162,19 @@ private:
     Group *group = groupOfLevel[getLevel(op.getInput())];
     if (group && succeeds(op, join(*group, op)))
       return;
-    // A result that goes back into its row makes this a row op.
-    RankedTensorType type = op.getInput().getType();
-    if (!repeated.contains(op) ||
-        int64_t(op.getDimension()) + 1 != type.getRank() ||
-        type.getShape().back() < 2)
+    if (!rows.reducesRow(op))
       return (void)startProductGroup(op);
+    // Reductions of like rows, one after the other, share a pass over them.
+    RankedTensorType type = op.getInput().getType();
+    if (Group *last = groupOfLevel.back();
+        last && last != group && !last->row.empty() && last->hasRoom(op) &&
+        type.hasStaticShape() &&
+        getTensorType(last->ops[0]->getOperand(0)).getShape() ==
+            type.getShape()) {
+      levelOf[op] = last->level;
+      return addReduction(*last, op,
+                          last->getIndexing(last->ops[0]->getOpOperand(0)));
+    }
     group = &groups.emplace_back();
     Indexing indexing = addLoops(*group, type);
     group->space.keepWhole(group->row = indexing.back());
@@ -216,7 +209,7 @@ private:
     } else if (!isa<MatmulOpInterface>(*group.products[0]) ||
                !group.isWhole(*input)) {
       return "it reads a reduction";
-    } else if (repeated.contains(op)) {
+    } else if (rows.isRepeated(op)) {
       return "its result is broadcast, as in a row op";
     }
     if (llvm::is_contained(op.getInput().getType().getShape(), 0) ||
@@ -286,8 +279,23 @@ private:
         add(group, view, indexing);
   }
 
+  /// Whether a row op would do `op` for less. It reads its inputs at memory
+  /// speed, and the product's kernel then writes no more than one value, as
+  /// narrow as any.
+  bool suitsRowOp(const Group &group, PointwiseOp op) const {
+    if (group.products.size() != 1 || !rows.feedsOnlyRows(op))
+      return false;
+    return llvm::any_of(op.getInputs(), [&](Value input) {
+      return getLevel(input) == group.level &&
+             (isHalf(getTensorType(input).getElementType()) ||
+              !input.hasOneUse());
+    });
+  }
+
   /// Adds `op` to the group of its level, or says why that cannot be.
   StringRef join(Group &group, PointwiseOp op) {
+    if (suitsRowOp(group, op))
+      return "the row op that follows takes it, and so less is written";
     Views views;
     Indexing indexing(op.getType().getRank());
     for (Value input : op.getInputs()) {
@@ -341,14 +349,26 @@ private:
     Indexing indexing;
   };
 
-  /// What `use` asks for, through views that serve it alone. They are appended
-  /// to `views`.
+  /// What all uses of `op` ask for, if they agree. The views between are
+  /// appended to `views`.
+  std::optional<Demand> getCommonDemand(Operation *op, Views &views) {
+    std::optional<Demand> common;
+    for (OpOperand &use : op->getUses()) {
+      std::optional<Demand> demand = getDemand(use, views);
+      if (!demand || (common && (common->group != demand->group ||
+                                 common->factor != demand->factor ||
+                                 !common->group->space.isSame(
+                                     common->indexing, demand->indexing))))
+        return std::nullopt;
+      common = demand;
+    }
+    return common;
+  }
+
   std::optional<Demand> getDemand(OpOperand &use, Views &views) {
     Operation *user = use.getOwner();
     if (isa<TransposeOp, ReshapeOp>(user)) {
-      std::optional<Demand> demand = user->hasOneUse()
-                                         ? getDemand(*user->use_begin(), views)
-                                         : std::nullopt;
+      std::optional<Demand> demand = getCommonDemand(user, views);
       if (!demand)
         return std::nullopt;
       views.emplace_back(user, demand->indexing);
@@ -389,16 +409,9 @@ private:
   /// Moves an op that joined no product into the one group that uses it, or
   /// makes it the root of a new group. Its users have been placed.
   void placeRemaining(PointwiseOp op) {
-    std::optional<Demand> demand;
     Views views;
-    bool agree = llvm::all_of(op->getUses(), [&](OpOperand &use) {
-      std::optional<Demand> last = std::exchange(demand, getDemand(use, views));
-      return demand &&
-             (!last ||
-              (last->group == demand->group && last->factor == demand->factor &&
-               demand->group->space.isSame(last->indexing, demand->indexing)));
-    });
-    if (!agree || !demand || !demand->group->hasRoom(op) ||
+    std::optional<Demand> demand = getCommonDemand(op, views);
+    if (!demand || !demand->group->hasRoom(op) ||
         (demand->factor &&
          !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
       Group &group = groups.emplace_back();
@@ -436,13 +449,12 @@ private:
 
   Block &block;
   bool remarks;
+  RowAnalysis rows;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
   DenseMap<Operation *, unsigned> levelOf;
   SmallVector<Group *> groupOfLevel = {nullptr};
   DenseMap<Value, Group *> lastProductOf;
-  /// The values that are broadcast, at once or after pointwise ops.
-  DenseSet<Value> repeated;
 };
 
 struct FusePass : bmm::impl::FusePassBase<FusePass> {

@@ -214,22 +214,29 @@ class Graph:
         self.values += products[:-1]
         return self.apply(TIMES, *products[-2:]) if products[1:] else products[0]
 
-    def reduction(self, x):
-        rank = len(x.shape)
-        if not rank:
-            return self.pointwise(x)
-        dims = self.draw.choice([[rank - 1], [rank - 1], [self.draw.randrange(rank)], range(rank)])
+    def reduce(self, x, dims):
         combiner = self.draw.choice(list(COMBINERS))
         function, identity = COMBINERS[combiner]
         length = math.prod(x.shape[dim] for dim in dims)
         x = self.shrink(x) if combiner == "add" else x
         ir = self.f.reduce(combiner, x.ir, dims, self.element)
         data = function(x.data, list(dims)) if length else torch.full(ir.shape, identity)
-        total = self.rounded(ir, data, x.bound * (length if combiner == "add" else 1))
+        return self.rounded(ir, data, x.bound * (length if combiner == "add" else 1))
+
+    def reduction(self, x):
+        rank = len(x.shape)
+        if not rank:
+            return self.pointwise(x)
+        dims = self.draw.choice([[rank - 1], [rank - 1], [self.draw.randrange(rank)], range(rank)])
+        totals = [self.reduce(x, dims)]
         if self.draw.random() < 0.5:
-            return total
+            return totals[0]
+        if self.draw.random() < 0.4:
+            totals.append(self.reduce(self.pointwise(x), dims))
         kept = [1 if dim in dims else size for dim, size in enumerate(x.shape)]
-        return self.apply(FORMULAS[1], x, self.reshape(total, kept))
+        for total in totals:
+            x = self.apply(FORMULAS[1], x, self.reshape(total, kept))
+        return x
 
     def reshape(self, x, shape):
         return Value(self.f.reshape(x.ir, shape), x.data.reshape(shape), x.bound)

@@ -78,6 +78,30 @@ func.func @row_op(%x: tensor<16x64xf32>) -> tensor<16x64xf32> {
   return %y : tensor<16x64xf32>
 }
 
+// A producer joins through a view whose users are all in one group.
+// CHECK-LABEL: @cast_before_a_row_op
+// CHECK: bmm.fused ins(%arg0)
+// CHECK: arith.extf
+// CHECK: bmm.across max
+// CHECK-NOT: bmm.fused
+// CHECK: return
+func.func @cast_before_a_row_op(%half: tensor<2x8x64xbf16>) -> tensor<16x64xf32> {
+  %wide = bmm.pointwise(%half) : (tensor<2x8x64xbf16>) -> tensor<2x8x64xf32> {
+  ^bb0(%a: bf16):
+    %r = arith.extf %a : bf16 to f32
+    bmm.yield %r : f32
+  }
+  %x = bmm.reshape %wide : tensor<2x8x64xf32> -> tensor<16x64xf32>
+  %peak = bmm.reduce max %x [1] : tensor<16x64xf32> -> tensor<16xf32>
+  %column = bmm.reshape %peak : tensor<16xf32> -> tensor<16x1xf32>
+  %y = bmm.pointwise(%x, %column) : (tensor<16x64xf32>, tensor<16x1xf32>) -> tensor<16x64xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %r = arith.subf %a, %b : f32
+    bmm.yield %r : f32
+  }
+  return %y : tensor<16x64xf32>
+}
+
 // CHECK-LABEL: @terms
 // CHECK: bmm.fused product(%arg0, %arg1)
 func.func @terms(%x: tensor<2x16x64xbf16>, %w: !w) -> !y {

@@ -59,3 +59,38 @@ func.func @unknown_op(%a: !m) -> !m {
   }
   return %s : !m
 }
+
+!wide = tensor<16x16xf32>
+!half = tensor<16x16xf16>
+
+// The product is written once, in 16 bits. Both reductions share the row op.
+// CHECK-LABEL: @before_a_row_op
+// CHECK: bmm.fused product{{.*}} -> tensor<16x16xf16> {
+// CHECK: bmm.fused ins
+// CHECK: arith.extf
+// CHECK: bmm.across max
+// CHECK: bmm.across min
+// CHECK-NOT: bmm.fused
+// CHECK: return
+func.func @before_a_row_op(%a: !half) -> !wide {
+  %mm = bmm.matmul %a, %a : !half, !half -> !half
+  // expected-remark @+1 {{not fused with its product: the row op that follows takes it, and so less is written}}
+  %x = bmm.pointwise(%mm) : (!half) -> !wide {
+  ^bb0(%v: f16):
+    %r = arith.extf %v : f16 to f32
+    bmm.yield %r : f32
+  }
+  // expected-remark @+1 {{not fused with its product: an op between them cannot be fused}}
+  %max = bmm.reduce max %x [1] : !wide -> tensor<16xf32>
+  // expected-remark @+1 {{not fused with its product: an op between them cannot be fused}}
+  %min = bmm.reduce min %x [1] : !wide -> tensor<16xf32>
+  %high = bmm.reshape %max : tensor<16xf32> -> tensor<16x1xf32>
+  %low = bmm.reshape %min : tensor<16xf32> -> tensor<16x1xf32>
+  %y = bmm.pointwise(%x, %high, %low) : (!wide, tensor<16x1xf32>, tensor<16x1xf32>) -> !wide {
+  ^bb0(%v: f32, %h: f32, %l: f32):
+    %range = arith.subf %h, %l : f32
+    %r = arith.divf %v, %range : f32
+    bmm.yield %r : f32
+  }
+  return %y : !wide
+}
