@@ -182,3 +182,67 @@ def test_one_fused_op(device, name, counted, tmp_path, monkeypatch):
     check(FUSED[name], *(eighths(shape, device) for shape in [(2, 8, 32), (32, 32), (32, 32)]))
     assert {path.read_text().count("bmm.fused") for path in tmp_path.glob("*.2-fused.mlir")} == {1}
     assert counted()["fallback_ops"] == 0
+
+
+def rotate(x, w, cos, sin):
+    q = (x @ w).view(1, -1, 4, 8).transpose(1, 2)
+    return q * cos + torch.cat([-q[..., 4:], q[..., :4]], -1) * sin
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_rotary_embedding_is_one_kernel(device, dynamic, counted):
+    for length in (5, 7):
+        x, w = eighths((length, 16), device), eighths((16, 32), device)
+        cos, sin = eighths((2, length, 8), device)
+        if dynamic:
+            for varying in (x, cos, sin):
+                torch._dynamo.mark_dynamic(varying, 0)
+        check(rotate, x, w, cos, sin, dynamic=None if dynamic else False)
+    assert counted()["generated_calls"] == 2 * 2
+
+
+JOINS = {
+    "rows": lambda x, y: torch.cat([x, y * 2]) + 1,
+    "transposed": lambda x, y: torch.cat([x.mT, y.mT], 1).relu(),
+    "channels_last": lambda x, y: torch.cat([t[None].permute(0, 3, 1, 2) for t in (x, y)], 1) * 2,
+    "unequal": lambda x, y: torch.cat([x, y[1:]]) + 1,
+    "two_types": lambda x, y: torch.cat([x, y.half()], -1) + 1,
+    "empty": lambda x, y: torch.cat([x[:0], y[:0]], 1) + 1,
+    "returned": lambda x, y: (z := torch.cat([x, y], -2), z + 1),
+}
+
+
+@pytest.mark.parametrize("name", JOINS)
+def test_cat(device, name):
+    x, y = eighths((2, 3, 4, 5), device)
+    x[0, 0, 0], y[1, 1, 1] = torch.nan, -torch.inf
+    check(JOINS[name], x, y)
+
+
+def count_saved_bytes(function, *inputs):
+    saved = {}
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: saved.setdefault(x.data_ptr(), x.nbytes) and x, lambda x: x
+    ):
+        function(*inputs)
+    return sum(size for at, size in saved.items() if at not in [x.data_ptr() for x in inputs])
+
+
+def test_a_pointwise_chain_is_computed_again_and_not_saved(device):
+    def layer(x, w):
+        y = x @ w
+        return 0.5 * y * (1 + torch.tanh(0.8 * (y + 0.04 * y**3)))
+
+    x, w = (eighths((32, 32), device).requires_grad_() for _ in range(2))
+    compiled = torch.compile(layer, backend="bmm")
+    gradients = [torch.autograd.grad(f(x, w).sum(), (x, w)) for f in (compiled, layer)]
+    torch.testing.assert_close(*gradients)
+    assert count_saved_bytes(compiled, x, w) == x.nbytes
+
+
+def test_the_gradient_of_a_maximum_finds_its_element(device):
+    x, y = torch.randn(2, 64, 256, device=device, dtype=bf16)
+    x.requires_grad_()
+    peaks = torch.compile(lambda x: (((x + y).exp() * 1.7).tanh() * 0.3 + x).amax(1), backend="bmm")
+    (gradient,) = torch.autograd.grad(peaks(x).sum(), x)
+    assert gradient.isfinite().all() and gradient.any(1).all()

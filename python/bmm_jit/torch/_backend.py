@@ -8,7 +8,7 @@ from typing import Any, cast
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
-from bmm_jit.torch import _masks
+from bmm_jit.torch import _masks, _saving
 from bmm_jit.torch._graph import CompiledGraph
 from bmm_jit.torch._replay import Phase, Recorder
 from bmm_jit.torch._settings import Settings
@@ -37,6 +37,8 @@ class Backend:
             inference_compiler=functools.partial(compile_phase, "inference"),
             fw_compiler=functools.partial(compile_phase, "forward"),
             bw_compiler=functools.partial(compile_phase, "backward"),
+            partition_fn=_saving.partition,
+            decompositions=_saving.DECOMPOSITIONS,
         )(graph, example_inputs)
 
     def _compile(

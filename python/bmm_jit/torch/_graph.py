@@ -8,6 +8,7 @@ from torch import fx
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from bmm_jit import _stats
+from bmm_jit.torch import _rewrites
 from bmm_jit.torch._ops import value_of
 from bmm_jit.torch._partition import Partitioner
 from bmm_jit.torch._region import Region, is_symbolic
@@ -38,6 +39,7 @@ class CompiledGraph:
         self.module, self._settings = module, settings
         self.regions: dict[fx.Node, Region] = {}
         self._distinct: dict[Any, Region] = {}
+        _rewrites.apply(module.graph)
         reasons = Partitioner(module.graph, self._emit).run()
         # The name of each op that is left to PyTorch, and the reason.
         self.left = {node: (str(node.target), reason) for node, reason in reasons.items()}

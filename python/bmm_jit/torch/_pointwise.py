@@ -71,11 +71,6 @@ def _gelu_backward(grad: Scalar, x: Scalar, *, approximate: str = "none") -> Sca
     return grad * ((1 + inner) * 0.5 + x * slope)
 
 
-def _silu_backward(grad: Scalar, x: Scalar) -> Scalar:
-    sigmoid = _sigmoid(x)
-    return grad * sigmoid * (1 + x * (1 - sigmoid))
-
-
 def _clamp(x: Scalar, min: Operand | None = None, max: Operand | None = None) -> Scalar:
     x = x if min is None else x.apply("arith.maximumf", min)
     return x if max is None else x.apply("arith.minimumf", max)
@@ -142,9 +137,6 @@ _RULES: dict[Any, Rule] = {
     aten.silu: Rule(lambda x: x / (1 + (-x).apply("math.exp"))),
     aten.gelu: Rule(_gelu, has_f64=_never),
     aten.threshold_backward: Rule(lambda g, x, t: x.compare("ole", t).select(g.like(0), g)),
-    aten.sigmoid_backward: Rule(lambda grad, y: grad * (1 - y) * y),
-    aten.tanh_backward: Rule(lambda grad, y: grad * (1 - y * y)),
-    aten.silu_backward: Rule(_silu_backward),
     aten.gelu_backward: Rule(_gelu_backward, has_f64=_never),
     aten.native_dropout_backward: Rule(lambda grad, kept, scale: grad * kept * scale),
     aten.eq: _comparison("oeq"),
