@@ -210,7 +210,8 @@ class CpuModel : public FamilyModel {
     return estimateOnCpu(work, schedule, target) *
                double(std::max<int64_t>(work.traits.countProducts(), 1)) +
            packed * double(work.prologueOps) /
-               double(target.isa->vectorBytes / 4 * target.mhz * target.cores);
+               (double(target.isa->vectorBytes * target.mhz * target.cores) /
+                4);
   }
 };
 

@@ -77,8 +77,8 @@ class RowModel : public FamilyModel {
     double steps = 1 + (target.isGpu() ? kPasses : 1) *
                            double(ceilDiv(work.n, length) - 1);
     RowLayout layout(work.traits, schedule);
-    auto perElement = double(work.epilogueOps + 2 + 12 / layout.run),
-         mhz = double(target.mhz);
+    int64_t perElement = work.epilogueOps + 2 + 12 / layout.run;
+    auto mhz = double(target.mhz);
     double perCore = double(ceilDiv(countBlocks(work, schedule), target.cores));
     if (!target.isGpu())
       return perCore *
@@ -88,7 +88,7 @@ class RowModel : public FamilyModel {
                            double(target.isa->vectorBytes))) /
              mhz;
 
-    double ops = kRowOps + steps * double(layout.elements) * perElement +
+    double ops = kRowOps + steps * double(layout.elements * perElement) +
                  kShuffleOps * std::log2(double(schedule.workers.n)) +
                  (layout.warpsPerRow > 1 ? kBarrierOps : 0) +
                  (schedule.cluster.n > 1 ? kClusterOps : 0);

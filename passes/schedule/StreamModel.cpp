@@ -183,7 +183,7 @@ class StreamModel : public FamilyModel {
 
     // A warp has lanes along K, and cells along N, then M, then the batch.
     int64_t lanes = std::clamp<int64_t>(kWarpSize / workers.n, 1, workers.k);
-    double cells = double(kWarpSize / lanes);
+    double cells = double(kWarpSize) / double(lanes);
     double acrossN = std::min(cells, double(workers.m > 1 && workers.n > 1
                                                 ? workers.n
                                                 : ceilDiv(work.n, tile.n)));
@@ -241,7 +241,7 @@ class StreamModel : public FamilyModel {
     auto steps = double(ceilDiv(work.k, tile.k) *
                         std::max<int64_t>(work.traits.countProducts(), 1)),
          area = double(tile.m * tile.n);
-    double depth = double(tile.k / workers.k);
+    double depth = double(tile.k) / double(workers.k);
     double rate = work.traits.getSumBytes() == 8
                       ? double(target.f32Macs) / double(target.f64Macs)
                       : 1;
@@ -289,7 +289,7 @@ class StreamModel : public FamilyModel {
     int64_t room =
         std::min(int64_t(65536 / registers), target.threads) / layout.threads;
     double busy =
-        perCore * (kBlockClocks + double(layout.threads / kWarpSize) * cells *
+        perCore * (kBlockClocks + double(layout.threads) / kWarpSize * cells *
                                       overlap(ops * kIssueCost * kWarpSize /
                                                   double(target.f32Macs),
                                               overlap(l1, link)));
