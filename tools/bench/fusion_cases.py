@@ -90,4 +90,7 @@ CASES = [
     norm(F.layer_norm, 65536, 768, f16),
     norm(F.rms_norm, 16384, 4096, bf16),
     gate(8192, 14336),
+    softmax(151296, 197, f16),
+    softmax(2048, 50257, f32),
+    softmax(4096, 50257, bf16),
 ]
