@@ -83,6 +83,14 @@ def test_families_for_any_strides(family, fields, dtype, lhs, rhs):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("lhs", "rhs"), ORDERS)
+def test_unaligned_factors_that_end_near_a_step(lhs, rhs):
+    for k in (3, 33, 39, 41, 63, 71, 73):
+        a, b = operands((2, 131, 77, k), f16, "cuda", lhs, rhs)
+        check_product(a, b, schedule=schedule("mma", MMA[0]))
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("target", ["sm_70", "sm_80"])
 @pytest.mark.parametrize("dtype", [f16, bf16, f32], ids=str)
 def test_code_for_older_gpus(target, dtype):

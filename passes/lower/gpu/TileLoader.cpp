@@ -12,6 +12,20 @@ Val SharedTile::at(Term free, Term k) const {
   return advance(base, row * layout.pitchBytes + column * layout.elementBytes);
 }
 
+static Val getLowBits(Val address) {
+  Emitter &e = address.emitter();
+  return e.emit<LLVM::PtrToIntOp>(e.getI32Type(), address);
+}
+
+/// The address just past the highest of `operand`'s elements.
+static Val getEnd(const Kernel &kernel, const Operand &operand) {
+  Val end = advance(operand.base, 1, operand.getStoredType());
+  for (auto [size, stride] : llvm::zip(kernel.sizes, operand.strides))
+    end = advance(end, select(stride > 0, (size - 1) * stride, 0),
+                  operand.getStoredType());
+  return end;
+}
+
 TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
                        const Coord &origin)
     : gpu(gpu), e(gpu.e), index(index), origin(origin),
@@ -31,18 +45,23 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
           width * tile.elementBytes >= 4;
   if (async && alongK != tile.kMajor)
     width = 1;
+  if (tile.skewed)
+    lastUnit = getLowBits(getEnd(kernel, factor)) & -16;
 
   // Adjacent threads take adjacent vectors of a row in memory.
   int64_t elements = tile.rows * tile.columns, count = elements / width;
   int64_t perRow = (alongK ? depth : elements / depth) / width;
   auto getPiece = [&](Val thread, int64_t first) {
     // Where the threads cover whole rows, pieces lie at constant distances.
-    // Threads that are left over repeat the first pieces.
+    // Threads that are left over read the first pieces, and write nothing.
+    Val owned = first + layout.threads > count ? thread < count - first : Val();
     if (layout.threads % perRow || first + layout.threads > count)
       thread = (thread + std::exchange(first, 0)) % count;
     Val row = thread / perRow + first / perRow,
         column = thread % perRow * width;
-    Piece piece{alongK ? row : column, alongK ? column : row};
+    Piece piece{.free = alongK ? row : column,
+                .k = alongK ? column : row,
+                .owned = owned};
     Coord from = origin.moved(free, piece.free).moved(Axis::K, piece.k);
     if (!tile.skewed)
       along(from, free) = min(along(from, free),
@@ -50,9 +69,7 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
     piece.offset = factor.getOffset(from);
     // A step is a multiple of 16 elements, and so leaves the skew as it is.
     if (tile.skewed)
-      piece.skew =
-          e.emit<LLVM::PtrToIntOp>(e.getI32Type(), factor.getAddress(from)) &
-          15;
+      piece.skew = getLowBits(factor.getAddress(from)) & 15;
     return piece;
   };
   // Eight lanes use shared memory at once. In short rows they would meet in a
@@ -67,6 +84,10 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
   }
 }
 
+void TileLoader::ifOwned(const Piece &piece, function_ref<void()> write) {
+  piece.owned ? e.when(piece.owned, write) : write();
+}
+
 void TileLoader::copy(Val to, Val from, int64_t bytes, Val validBytes) {
   NVVM::CpAsyncOp::create(e, to, from, bytes,
                           bytes == 16 && !tile.skewed
@@ -75,22 +96,46 @@ void TileLoader::copy(Val to, Val from, int64_t bytes, Val validBytes) {
                           validBytes);
 }
 
+/// compute-sanitizer takes a cp.async of any valid bytes for a read of all 16.
+/// So the unit that may reach past an allocation goes element by element, which
+/// is also right for others that have its low bits.
+void TileLoader::copyNearEnd(Val to, Val from, Val validBytes) {
+  Val isLast = equal(getLowBits(from), lastUnit);
+  e.when(isLast ^ 1, [&] { copy(to, from, 16, validBytes); });
+  e.when(isLast, [&] {
+    store(to, e.zero(VectorType::get(4, e.getI32Type())));
+    e.loop(0, validBytes, 2, [&](Val offset) {
+      store(advance(to, offset), load(advance(from, offset), element));
+    });
+  });
+}
+
 Val TileLoader::isInside(const Piece &piece) {
   return (alongK ? piece.free : e.i32(0)) < remainingFree;
 }
 
-void TileLoader::fetchSkewed(const Piece &piece, Val from, Val left,
+Val TileLoader::getSource(const Piece &piece, Val k) const {
+  return advance(factor.base, piece.offset + k * along(factor.strides, Axis::K),
+                 factor.getStoredType());
+}
+
+void TileLoader::fetchSkewed(const Piece &piece, Val k, Val left, bool nearEnd,
                              SharedTile to) {
   // The copy stops at the row's end, and fills the rest with zeros.
   Val column = alongK ? piece.k : piece.free;
   Val length =
       min(alongK ? left : remainingFree, 2 * tile.columns).to(e.getI32Type());
-  Val valid = select((alongK ? e.i32(0) : piece.k) < left,
-                     (length - column) * 2 + piece.skew, 0);
+  Val valid = (length - column) * 2 + piece.skew;
+  if (nearEnd)
+    valid = select((alongK ? e.i32(0) : piece.k) < left, valid, 0);
   auto copyUnit = [&](int64_t offset) {
+    Val unit = advance(to.at(piece.free, piece.k), offset);
+    Val from = advance(getSource(piece, k), e.i32(offset) - piece.skew);
     Val bytes = min(e.emit<arith::MaxSIOp>(valid - offset, e.i32(0)), 16);
-    copy(advance(to.at(piece.free, piece.k), offset),
-         advance(from, e.i32(offset) - piece.skew), 16, bytes);
+    if (nearEnd)
+      copyNearEnd(unit, from, bytes);
+    else
+      copy(unit, from, 16, alongK ? e.i32(16) : bytes);
   };
   e.when(isInside(piece), [&] {
     copyUnit(0);
@@ -106,18 +151,25 @@ Vals TileLoader::fetch(Val step, Val wanted, SharedTile to) {
   Vals fetched;
   Val k = step.to(remaining.getType()) * depth;
   Val left = select(wanted, remaining - k, 0);
-  Val shift = k * along(factor.strides, Axis::K);
+  if (tile.skewed) {
+    // No unit of the other steps holds the end of K, or that of the factor.
+    Val last = (left < depth + 8) | (along(factor.strides, Axis::K) < 1);
+    for (bool nearEnd : {false, true})
+      e.when(equal(last, int64_t(nearEnd)), [&] {
+        for (const Piece &piece : pieces)
+          fetchSkewed(piece, k, left, nearEnd, to);
+      });
+    return fetched;
+  }
   Axis free = getFreeAxis(index);
   for (const Piece &piece : pieces) {
     Val inside = piece.k < left;
-    Val from =
-        advance(factor.base, piece.offset + shift, factor.getStoredType());
     int64_t bytes = width * tile.elementBytes;
-    if (tile.skewed) {
-      fetchSkewed(piece, from, left, to);
-    } else if (async) {
-      copy(to.at(piece.free, piece.k), from, bytes,
-           select(inside, e.i32(bytes), 0));
+    if (async) {
+      ifOwned(piece, [&] {
+        copy(to.at(piece.free, piece.k), getSource(piece, k), bytes,
+             select(inside, e.i32(bytes), 0));
+      });
     } else {
       // A step that is not wanted reads the first again, from the cache.
       Coord at = origin.moved(free, piece.free)
@@ -138,9 +190,11 @@ void TileLoader::deliver(ArrayRef<Val> fetched, SharedTile to) {
     ArrayRef<Val> own = fetched.slice(number * each, each);
     Val vector = getReader().finish(own.drop_front()).to(element);
     vector = select(own.front(), vector, e.zero(vector.getType()));
-    for (int64_t i = 0; i < width; i += alongK == tile.kMajor ? unit : 1)
-      store(to.moved(piece.free, piece.k).at(alongK ? 0 : i, alongK ? i : 0),
-            alongK == tile.kMajor ? slice(vector, i, unit) : vector[i]);
+    ifOwned(piece, [&] {
+      for (int64_t i = 0; i < width; i += alongK == tile.kMajor ? unit : 1)
+        store(to.moved(piece.free, piece.k).at(alongK ? 0 : i, alongK ? i : 0),
+              alongK == tile.kMajor ? slice(vector, i, unit) : vector[i]);
+    });
   }
 }
 

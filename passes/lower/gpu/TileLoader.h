@@ -48,13 +48,20 @@ private:
     Val free, k, offset;
     /// Of a skewed piece: the bytes from the aligned address below it.
     Val skew;
+    /// Whether it is this thread's to write; null if that is so in all threads.
+    Val owned;
   };
 
   FactorReader getReader() const;
+  void ifOwned(const Piece &piece, function_ref<void()> write);
   void copy(Val to, Val from, int64_t bytes, Val validBytes);
+  void copyNearEnd(Val to, Val from, Val validBytes);
   /// Whether the row of a skewed piece lies inside M or N, if rows go by those.
   Val isInside(const Piece &piece);
-  void fetchSkewed(const Piece &piece, Val from, Val left, SharedTile to);
+  /// Where a piece lies, in the tile that starts `k` further on.
+  Val getSource(const Piece &piece, Val k) const;
+  void fetchSkewed(const Piece &piece, Val k, Val left, bool nearEnd,
+                   SharedTile to);
 
   Gpu &gpu;
   Emitter &e;
@@ -67,6 +74,9 @@ private:
   bool alongK, async;
   /// From the tile's origin to the ends of K, and of M or N.
   Val remaining, remainingFree;
+  /// Of a skewed factor: the low bits of the address of the unit that it ends
+  /// in.
+  Val lastUnit;
   /// Those that this thread loads, and those that it shifts into place.
   SmallVector<Piece> pieces, settled;
 };
