@@ -33,6 +33,13 @@ LogicalResult KernelOp::verify() {
     return emitOpError("takes at most two factors, of one float type");
   if (factors.size() != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
+  if (Schedule schedule = getSchedule().getValue();
+      getSkew() != 1 &&
+      (!llvm::is_contained({4, 8}, getSkew()) ||
+       schedule.family != Family::Row || schedule.workers.n < 32 ||
+       schedule.tile.n % (schedule.workers.n * getSkew())))
+    return emitOpError("a skew is 4 or 8, and needs a row schedule that gives "
+                       "whole vectors to a warp or more");
   if (getOutputs().empty())
     return emitOpError("needs an output");
   for (ArrayAttr accesses :
@@ -50,6 +57,12 @@ LogicalResult KernelOp::verify() {
                 access.getElement() != getSumType(factors[0])))
         return emitOpError(
             "only a product's output, of the sum's type, can be folded");
+      else if (int64_t stride = access.getStrides()[loops - 2];
+               getSkew() != 1 && stride != 0 &&
+               (stride != 1 ||
+                getSkew() * getByteWidth(access.getElement()) > 16))
+        return emitOpError("with a skew, operands must be contiguous along N, "
+                           "in vectors of up to 16 bytes");
   return success();
 }
 

@@ -291,7 +291,10 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
     With two `factors` the region takes the sum of their products over K, with
     one the `combiner` of its elements, and with none no sum. In a `partial` kernel the
     first batch loop counts parts of K. In a `one_step` kernel no row is longer
-    than the tiles of one cluster, so it has no code to read a row again.
+    than the tiles of one cluster, so it has no code to read a row again. With a
+    `skew`, the operands that follow N start aligned to that many elements, and
+    their strides are equal modulo that many; so a `row` kernel moves such
+    vectors in rows of any length from two vectors up.
 
     The kernel's parameters are its tensor maps, a pointer for each factor,
     sibling, modifier, input and output, and then as `i64` each `?` of `sizes`, each `?` stride and
@@ -307,11 +310,13 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
                        UnitAttr:$partial, UnitAttr:$exact_rounding,
                        BMM_Reduction:$combiner,
                        DefaultValuedAttr<BMM_Accesses, "{}">:$modifiers,
-                       UnitAttr:$one_step);
+                       UnitAttr:$one_step,
+                       DefaultValuedAttr<I64Attr, "1">:$skew);
   let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
   let assemblyFormat = [{
     $sym_name `for` $target qualified($schedule)
     (`by` $combiner^)? (`partial` $partial^)? (`one_step` $one_step^)?
+    (`skew` $skew^)?
     (`exact_rounding` $exact_rounding^)? (`precision` `` $precision^)? `\n`
     ` ` ` ` `sizes` custom<Sizes>($sizes) `:` $index_type `\n`
     ` ` ` ` `factors` $factors (`with` $modifiers^)? `\n`

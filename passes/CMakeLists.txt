@@ -10,13 +10,14 @@ add_bmm_library(BMMPasses
     import/Elementwise.cpp import/LinalgToBMM.cpp import/Operands.cpp
     import/Sums.cpp
     lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Factors.cpp
-    lower/Kernel.cpp
-    lower/Lower.cpp lower/Memory.cpp lower/Row.cpp lower/Transcendentals.cpp
+    lower/Kernel.cpp lower/Lower.cpp lower/Memory.cpp lower/Row.cpp
+    lower/SkewedRow.cpp lower/Transcendentals.cpp
     lower/cpu/BatchKernel.cpp lower/cpu/BlockedKernel.cpp lower/cpu/Cpu.cpp
     lower/cpu/CpuKernel.cpp lower/cpu/MapKernel.cpp lower/cpu/Pack.cpp
     lower/cpu/Prefetch.cpp lower/cpu/Tile.cpp lower/cpu/Vectors.cpp
-    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/RegisterLhs.cpp lower/gpu/Relay.cpp lower/gpu/RowKernel.cpp lower/gpu/MmaKernel.cpp
-    lower/gpu/Pipeline.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
+    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/MmaKernel.cpp
+    lower/gpu/Pipeline.cpp lower/gpu/RegisterLhs.cpp lower/gpu/Relay.cpp
+    lower/gpu/RowKernel.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
     lower/gpu/TileLoader.cpp lower/gpu/TileOrder.cpp
     lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
     outline/KernelCall.cpp outline/Launcher.cpp outline/Outline.cpp outline/SplitPrecision.cpp

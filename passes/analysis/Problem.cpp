@@ -51,6 +51,32 @@ int64_t Problem::getRowAlignment(const Operand &operand) const {
   return align;
 }
 
+int64_t Problem::getSkew() const {
+  // In shorter rows, most warps would have a ragged end to store.
+  constexpr int64_t kLongRow = 2048;
+  if (!rowwise || getConstant(along(sizes, Axis::N)).value_or(0) < kLongRow)
+    return 1;
+  SmallVector<Operand, 4> rows;
+  llvm::copy_if(getOperands(), std::back_inserter(rows),
+                [](const Operand &operand) {
+                  return along(operand.strides, Axis::N) != 0;
+                });
+  int64_t skew = 8, vector = 1;
+  for (const Operand &row : rows) {
+    skew = std::min(skew, 16 / getByteWidth(row.element));
+    vector = std::max(vector, getAccess(row).getVector());
+  }
+  auto isAlike = [&](const Operand &row) {
+    return along(row.strides, Axis::N) == 1 &&
+           row.align % (skew * getByteWidth(row.element)) == 0 &&
+           llvm::equal(row.strides, rows[0].strides,
+                       [&](AffineExpr own, AffineExpr first) {
+                         return (own - first).isMultipleOf(skew);
+                       });
+  };
+  return skew >= 4 * vector && llvm::all_of(rows, isAlike) ? skew : 1;
+}
+
 AccessAttr Problem::getAccess(const Operand &operand) const {
   int64_t vector = 1;
   if (std::optional<Axis> unit = getUnitAxis(operand)) {

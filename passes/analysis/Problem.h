@@ -81,6 +81,10 @@ struct Problem {
   /// The bytes, at most 16, that divide the address of every row of `operand`.
   int64_t getRowAlignment(const Operand &operand) const;
 
+  /// If long rows are not aligned, but lie alike in all operands that follow N:
+  /// the elements of a vector that suits them all. Else 1.
+  int64_t getSkew() const;
+
   /// `operand` with its strides erased, but for 0 and 1.
   AccessAttr getAccess(const Operand &operand) const;
 

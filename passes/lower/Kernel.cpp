@@ -193,6 +193,13 @@ Val Kernel::isInside(const Coord &at) const {
   return check(Axis::M) & check(Axis::N);
 }
 
+Val Kernel::getLastOffset(const Operand &operand) const {
+  Vals last;
+  for (auto [size, stride] : llvm::zip(sizes, operand.strides))
+    last.push_back(select(stride > 0, size - 1, 0));
+  return operand.getOffset(last);
+}
+
 Val Kernel::countBatches() {
   Val count = index(1);
   for (Val size : ArrayRef(sizes).drop_back(3))

@@ -113,6 +113,9 @@ public:
   }
   bool isWithinBounds(Axis axis) const { return along(bounded, axis); }
 
+  /// The highest offset of any of `operand`'s elements.
+  Val getLastOffset(const Operand &operand) const;
+
   /// The number of matrices in the batch.
   Val countBatches();
 

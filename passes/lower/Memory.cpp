@@ -70,11 +70,16 @@ Val bmm::takeRun(const Kernel &kernel, const Operand &operand, Axis axis,
   return run;
 }
 
+Val bmm::toStored(Val run) {
+  return run.getElementType().isInteger(1)
+             ? run.to(run.emitter().getI8Type()) & 1
+             : run;
+}
+
 void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
                    Axis axis, Val run) {
   Emitter &e = kernel.e;
-  if (run.getElementType().isInteger(1))
-    run = run.to(e.getI8Type()) & 1;
+  run = toStored(run);
   int64_t piece = getPieceWidth(kernel, operand, axis, run.getWidth());
   for (int64_t i = 0; i < run.getWidth(); i += piece) {
     Coord to = at.moved(axis, i);

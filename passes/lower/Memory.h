@@ -37,6 +37,9 @@ inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
       operand, loadPieces(kernel, operand, at, axis, width, insideK), width);
 }
 
+/// `run` as it lies in memory, where an i1 is a byte.
+Val toStored(Val run);
+
 /// Stores the elements of `run` that lie inside M and N.
 void storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
               Axis axis, Val run);

@@ -4,6 +4,7 @@
 
 #include "passes/lower/Evaluator.h"
 #include "passes/lower/Memory.h"
+#include "passes/lower/SkewedRow.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -21,17 +22,25 @@ public:
 
   Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count,
        const Totals &totals)
-      : kernel(kernel) {
-    for (int64_t run = 0; run < count; ++run) {
-      Coord at =
-          share.origin.moved(Axis::N, offset + run * getPitch(kernel, share));
-      Vals inputs =
-          llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
-            return loadRun(kernel, input, at, Axis::N, share.width);
-          });
-      runs.emplace_back(
-          at, Evaluator(kernel, *kernel.op.getBody(), inputs, share.width));
+      : kernel(kernel), skewed(kernel.traits.skew > 1) {
+    SmallVector<Coord, 0> places;
+    for (int64_t run = 0; run < count; ++run)
+      places.push_back(
+          share.origin.moved(Axis::N, offset + run * getPitch(kernel, share)));
+    SmallVector<Vals> inputs(count);
+    for (const Operand &input : kernel.inputs) {
+      Vals loaded =
+          skewed && input.follows(Axis::N)
+              ? loadSkewedRuns(kernel, input, places)
+              : llvm::map_to_vector(places, [&](const Coord &at) {
+                  return loadRun(kernel, input, at, Axis::N, share.width);
+                });
+      for (auto [own, run] : llvm::zip(inputs, loaded))
+        own.push_back(run);
     }
+    for (auto [at, own] : llvm::zip(places, inputs))
+      runs.emplace_back(
+          at, Evaluator(kernel, *kernel.op.getBody(), own, share.width));
     for (auto [op, total] : totals)
       set(op, total);
   }
@@ -45,8 +54,11 @@ public:
   Val reduce(AcrossOp op) {
     Val total;
     for (auto &[at, evaluator] : runs) {
-      Val run = kernel.maskOutside(
-          at, Axis::N, Axis::N, evaluator.get(op.getValue()), op.getCombiner());
+      Val run = evaluator.get(op.getValue());
+      run =
+          skewed
+              ? splat(reduceSkewedRun(kernel, at, run, op.getCombiner()), 1)
+              : kernel.maskOutside(at, Axis::N, Axis::N, run, op.getCombiner());
       total = total ? combine(op.getCombiner(), total, run) : run;
     }
     return total;
@@ -56,7 +68,9 @@ public:
   void store() {
     for (auto &[at, evaluator] : runs)
       for (auto [index, output] : llvm::enumerate(kernel.outputs))
-        if (output.follows(Axis::N))
+        if (output.follows(Axis::N) && skewed)
+          storeSkewedRun(kernel, output, at, evaluator.getYielded(index));
+        else if (output.follows(Axis::N))
           storeRun(kernel, output, at, Axis::N, evaluator.getYielded(index));
   }
 
@@ -66,13 +80,14 @@ public:
     for (auto [index, output] : llvm::enumerate(kernel.outputs))
       if (!output.follows(Axis::N)) {
         Val value = slice(evaluator.getYielded(index), 0, 1);
-        kernel.e.when(equal(along(at, Axis::N), 0),
+        kernel.e.when(along(at, Axis::N) < 1,
                       [&] { storeRun(kernel, output, at, Axis::N, value); });
       }
   }
 
 private:
   Kernel &kernel;
+  bool skewed;
   SmallVector<std::pair<Coord, Evaluator>, 0> runs;
 };
 } // namespace
@@ -84,7 +99,9 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
           pitch = getPitch(kernel, share);
   int64_t kept = share.runs * pitch, length = few * pitch;
   // In a kernel of one step, the loops below are empty and fold away.
-  Val end = kernel.op.getOneStep() ? kernel.index(kept) : kernel.size(Axis::N);
+  Val end = kernel.op.getOneStep()
+                ? kernel.index(kept)
+                : kernel.size(Axis::N) + (kernel.traits.skew - 1);
   Step::Totals totals;
   Step first(kernel, share, kernel.index(0), share.runs, totals);
   for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {

@@ -92,9 +92,12 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
           Target::get(target).isGpu() && problem.fitsIn32Bits() ? 32 : 64),
       b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs),
       b.getArrayAttr(call.outputs), problem.precision, bool(step.partLength),
-      exactRounding, problem.combiner, b.getArrayAttr(call.modifiers),
-      problem.rowwise &&
-          RowLayout(KernelTraits(problem), step.schedule).oneStep);
+      exactRounding, problem.combiner, b.getArrayAttr(call.modifiers));
+  if (problem.rowwise) {
+    RowLayout layout(KernelTraits(problem), step.schedule);
+    kernel.setOneStep(layout.oneStep);
+    kernel.setSkew(layout.skewed ? layout.run : 1);
+  }
   IRMapping mapping;
   step.epilogue.getParent()->cloneInto(&kernel.getRegion(), mapping);
   for (AcrossOp across : kernel.getBody()->getOps<AcrossOp>())

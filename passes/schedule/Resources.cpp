@@ -28,7 +28,8 @@ KernelTraits::KernelTraits(const Problem &problem)
                                              0;
                                     })),
       rowwise(problem.rowwise),
-      longestRow(getConstant(along(problem.sizes, Axis::N))) {
+      longestRow(getConstant(along(problem.sizes, Axis::N))),
+      skew(problem.getSkew()) {
   setFactors(
       llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
         return problem.getAccess(factor);
@@ -47,9 +48,10 @@ KernelTraits::KernelTraits(KernelOp kernel)
                        [](AccessAttr modifier) {
                          return along(modifier.getStrides(), Axis::K) != 0;
                        })),
-      rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()) {
+      rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()),
+      skew(kernel.getSkew()) {
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
-    longestRow = schedule.tile.n * schedule.cluster.n;
+    longestRow = schedule.tile.n * schedule.cluster.n - (skew - 1);
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
   for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()),
                                 {&outputs, kernel.getOutputs()}})
@@ -226,13 +228,18 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     : elements(schedule.tile.n / schedule.workers.n), run(1),
       warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)),
+      skewed(traits.skew > 1 && schedule.workers.n >= kWarpSize &&
+             elements % traits.skew == 0),
       oneStep(traits.longestRow &&
-              *traits.longestRow <= schedule.tile.n * schedule.cluster.n) {
+              *traits.longestRow + (skewed ? traits.skew - 1 : 0) <=
+                  schedule.tile.n * schedule.cluster.n) {
   threads = schedule.workers.volume();
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
     if (operand.unit == Axis::N)
       run = std::max(run, std::gcd(operand.vector, elements));
+  if (skewed)
+    run = traits.skew;
   // A thread keeps its first elements of each input that follows the row,
   // widened if they are the row's own. Scalar loads also need addresses.
   int64_t bytes = 0, widest = 4;
@@ -240,10 +247,12 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     widest = std::max(widest, input.bytes);
     if (input.followsN)
       bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
-               (input.vector == 1 ? 4 : 0);
+               (input.vector == 1 && !skewed ? 4 : 0);
   }
-  // Each later step holds two more runs of them.
-  int64_t held = elements + (oneStep ? 0 : std::min(elements, 2 * run));
+  // Each later step holds two more runs of them, and many skewed runs their
+  // places.
+  int64_t held = elements + (oneStep ? 0 : std::min(elements, 2 * run)) +
+                 (skewed && elements > 32 ? 8 : 0);
   registers = llvm::alignTo(
       held * std::max(bytes, widest) / 4 + 4 * widest + (oneStep ? 16 : 32), 8);
   blocksPerCore = std::clamp<int64_t>(65536 / (registers * threads), 1, 16);

@@ -42,6 +42,8 @@ struct KernelTraits {
   bool hasPrologue, modifiersFollowK, rowwise;
   /// A bound on N, if one is known.
   std::optional<int64_t> longestRow;
+  /// See Problem::getSkew.
+  int64_t skew;
   /// The type of both factors' elements, if they have 8 bits and are only
   /// widened.
   enum class Narrow { None, Float, Integer } narrow = Narrow::None;
@@ -182,6 +184,8 @@ struct RowLayout : Footprint {
   RowLayout(const KernelTraits &traits, const Schedule &schedule);
 
   int64_t elements, run, warpsPerRow;
+  /// Whether runs are aligned in memory, and not to the row's start.
+  bool skewed;
   /// Whether they take the whole row at once.
   bool oneStep;
   /// What a thread needs, and the blocks that a multiprocessor so holds.

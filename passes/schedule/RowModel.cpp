@@ -74,10 +74,12 @@ class RowModel : public FamilyModel {
                      kRereadShare = 0.4, kExposedShare = 0.1,
                      kClusterCost = 1.12;
     int64_t length = schedule.tile.n * schedule.cluster.n;
-    double steps = 1 + (target.isGpu() ? kPasses : 1) *
-                           double(ceilDiv(work.n, length) - 1);
     RowLayout layout(work.traits, schedule);
-    int64_t perElement = work.epilogueOps + 2 + 12 / layout.run;
+    int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);
+    double steps =
+        1 + (target.isGpu() ? kPasses : 1) * double(ceilDiv(span, length) - 1);
+    int64_t perElement =
+        work.epilogueOps + (layout.skewed ? 4 : 2) + 12 / layout.run;
     auto mhz = double(target.mhz);
     double perCore = double(ceilDiv(countBlocks(work, schedule), target.cores));
     if (!target.isGpu())

@@ -270,6 +270,24 @@ bmm.kernel @k for "cpu" #bmm.schedule<family = cpu, tile = 1x1x1> sizes [?, ?, ?
 
 // -----
 
+// expected-error @+1 {{a skew is 4 or 8, and needs a row schedule}}
+bmm.kernel @k for "cpu" #bmm.schedule<family = cpu, tile = 1x1x1> skew 4 sizes [?, ?, ?] : i64
+    factors [] inputs [] outputs [#bmm.access<f32, [?, 1, 0], vector = 1>] {
+  %0 = arith.constant 0.0 : f32
+  bmm.yield %0 : f32
+}
+
+// -----
+
+// expected-error @+1 {{with a skew, operands must be contiguous along N}}
+bmm.kernel @k for "sm_90a" #bmm.schedule<family = row, tile = 1x128x1, workers = 1x32x1> skew 4
+    sizes [?, ?, ?] : i64 factors [] inputs [] outputs [#bmm.access<f32, [1, ?, 0], vector = 1>] {
+  %0 = arith.constant 0.0 : f32
+  bmm.yield %0 : f32
+}
+
+// -----
+
 func.func @f() {
   // expected-error @+1 {{@missing is not a kernel}}
   bmm.launch @missing() {blocks = affine_map<() -> (1)>, scalars = affine_map<() -> ()>, result_sizes = affine_map<() -> ()>,

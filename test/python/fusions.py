@@ -186,6 +186,15 @@ def softmax(shape, element):
     )
 
 
+def less_the_peak(shape, element):
+    """x - max(x * y), where y is f32; and the sum of that over each row."""
+    f = _ir.Function()
+    x, y = f.argument(shape, element), f.argument(shape, "f32")
+    peak = row_reduce(f, "max", pointwise(f, lambda x, y: x * y, x, y, to="f32"))
+    rest = pointwise(f, lambda x, peak: x - peak, x, peak, to="f32")
+    return f.finish([pointwise(f, lambda x: x, rest, to=element), row_reduce(f, "add", rest)])
+
+
 def layer_norm(shape, element):
     """Of a sum, with a weight; it also gives the mean."""
     f, n = _ir.Function(), shape[-1]

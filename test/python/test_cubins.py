@@ -44,6 +44,8 @@ CASES = [
         softmax((64, 32000), "f32"),
     ),
     ("sm_75", "row", "tile = 1x8192x1, workers = 1x512x1", softmax((64, 50257), "f32")),
+    ("sm_90a", "row", "tile = 1x32768x1, workers = 1x1024x1", softmax((64, 30522), "f16")),
+    ("sm_90a", "row", "tile = 1x6144x1, workers = 1x128x1", softmax((64, 4099), "f16")),
     ("sm_75", "simt", SIMT[0], GELU),
     ("sm_120", "simt", SIMT[2], layer(f64)),
 ]

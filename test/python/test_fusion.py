@@ -15,6 +15,7 @@ from fusions import (
     f32,
     i8,
     layer_norm,
+    less_the_peak,
     linear,
     pointwise,
     softmax,
@@ -106,6 +107,24 @@ def test_a_cluster_shares_a_row(length):
     fields = "family = row, tile = 2x2048x1, workers = 2x128x1, cluster = 1x3x1"
     result = bmm_jit.compile(softmax(x.shape, "f32"), schedule=f"#bmm.schedule<{fields}>")(x)
     torch.testing.assert_close(result, x.double().softmax(-1).float())
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("blocks", [1, 2])
+@pytest.mark.parametrize("length", [2049, 4093, 4095, 9001])
+def test_long_rows_that_are_not_aligned(length, blocks):
+    # Each row's values are above those of the row before, which its first vector takes in.
+    x = (
+        torch.randint(0, 3, (9, length), device="cuda")
+        + 4 * torch.arange(9, device="cuda")[:, None]
+    )
+    fields = f"family = row, tile = 1x2048x1, workers = 1x128x1, cluster = 1x{blocks}x1"
+    program = bmm_jit.compile(less_the_peak(x.shape, "f16"), schedule=f"#bmm.schedule<{fields}>")
+    for y in (1, -1):
+        rest, total = program(x.half(), torch.full(x.shape, float(y), device="cuda"))
+        expected = x - (x * y).amax(-1, keepdim=True)
+        assert torch.equal(rest, expected.half())
+        assert torch.equal(total, expected.sum(-1, keepdim=True).float())
 
 
 @pytest.mark.hopper

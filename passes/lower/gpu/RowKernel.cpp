@@ -2,6 +2,7 @@
 
 #include "passes/lower/Families.h"
 #include "passes/lower/Row.h"
+#include "passes/lower/SkewedRow.h"
 #include "passes/lower/gpu/Gpu.h"
 
 using namespace mlir;
@@ -20,6 +21,8 @@ void bmm::emitRowKernel(Kernel &kernel) {
   Val place = gpu.rank * workers.n + gpu.thread % workers.n;
   Coord origin = kernel.locate(row / m, kernel.traits.batchRank ? row % m : row,
                                kernel.index(0) + place * layout.run);
+  if (layout.skewed)
+    origin = alignRun(kernel, origin);
 
   int64_t turn = 0, blocks = kernel.schedule.cluster.n;
   auto reductions =

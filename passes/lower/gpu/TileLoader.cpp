@@ -17,15 +17,6 @@ static Val getLowBits(Val address) {
   return e.emit<LLVM::PtrToIntOp>(e.getI32Type(), address);
 }
 
-/// The address just past the highest of `operand`'s elements.
-static Val getEnd(const Kernel &kernel, const Operand &operand) {
-  Val end = advance(operand.base, 1, operand.getStoredType());
-  for (auto [size, stride] : llvm::zip(kernel.sizes, operand.strides))
-    end = advance(end, select(stride > 0, (size - 1) * stride, 0),
-                  operand.getStoredType());
-  return end;
-}
-
 TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
                        const Coord &origin)
     : gpu(gpu), e(gpu.e), index(index), origin(origin),
@@ -46,7 +37,9 @@ TileLoader::TileLoader(Gpu &gpu, const TiledLayout &layout, unsigned index,
   if (async && alongK != tile.kMajor)
     width = 1;
   if (tile.skewed)
-    lastUnit = getLowBits(getEnd(kernel, factor)) & -16;
+    lastUnit = getLowBits(advance(factor.base, kernel.getLastOffset(factor) + 1,
+                                  element)) &
+               -16;
 
   // Adjacent threads take adjacent vectors of a row in memory.
   int64_t elements = tile.rows * tile.columns, count = elements / width;

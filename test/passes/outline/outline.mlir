@@ -87,3 +87,40 @@ func.func @rows(%x: !fits, %y: !longer) -> (!fits, !longer) {
   }
   return %a, %b : !fits, !longer
 }
+
+// -----
+
+// Long rows that are not aligned move in vectors if they lie alike. A row's
+// first vector may start before it, so 4095 elements do not fit 4096.
+// CHECK-LABEL: @skewed
+// CHECK: bmm.kernel {{.*}}> one_step skew 4
+// CHECK: bmm.kernel {{.*}}> skew 4
+// CHECK: bmm.kernel
+// CHECK-NOT: skew
+#row = affine_map<(m, n) -> (m, n)>
+#column = affine_map<(m, n) -> (n)>
+#schedule = #bmm.schedule<family = row, tile = 1x4096x1, workers = 1x256x1>
+!fits = tensor<8x4093xf32>
+!longer = tensor<8x4095xf32>
+func.func @skewed(%x: !fits, %y: !longer, %w: tensor<4093xf32>) -> (!fits, !longer, !fits) {
+  %a = bmm.fused ins(%x) schedule #schedule maps [#row, #row] : (!fits) -> !fits {
+  ^bb0(%v: f32):
+    %peak = bmm.across max [1] %v : f32
+    %r = arith.subf %v, %peak : f32
+    bmm.yield %r : f32
+  }
+  %b = bmm.fused ins(%y) schedule #schedule maps [#row, #row] : (!longer) -> !longer {
+  ^bb0(%v: f32):
+    %peak = bmm.across max [1] %v : f32
+    %r = arith.subf %v, %peak : f32
+    bmm.yield %r : f32
+  }
+  %c = bmm.fused ins(%x, %w) schedule #schedule maps [#row, #column, #row]
+      : (!fits, tensor<4093xf32>) -> !fits {
+  ^bb0(%v: f32, %weight: f32):
+    %peak = bmm.across max [1] %v : f32
+    %r = arith.subf %weight, %peak : f32
+    bmm.yield %r : f32
+  }
+  return %a, %b, %c : !fits, !longer, !fits
+}

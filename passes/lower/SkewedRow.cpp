@@ -1,0 +1,83 @@
+//===- SkewedRow.cpp - Vectors in a row that is not aligned ---------------===//
+
+#include "passes/lower/SkewedRow.h"
+
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/Memory.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+Coord bmm::alignRun(Kernel &kernel, const Coord &at) {
+  // All that follow the row are skewed alike.
+  for (const Operand &operand :
+       llvm::concat<const Operand>(kernel.inputs, kernel.outputs))
+    if (operand.follows(Axis::N))
+      return at.moved(Axis::N, kernel.index(0) - (operand.getOffset(at) &
+                                                  (kernel.traits.skew - 1)));
+  return at;
+}
+
+Vals bmm::loadSkewedRuns(Kernel &kernel, const Operand &input,
+                         ArrayRef<Coord> places) {
+  int64_t width = kernel.traits.skew;
+  Val end = kernel.size(Axis::N) - 1;
+  Coord last = places.front();
+  along(last, Axis::N) = end - ((end - along(last, Axis::N)) & (width - 1));
+  auto loadUpTo = [&](Val limit) {
+    Type stored = VectorType::get(width, input.getStoredType());
+    return llvm::map_to_vector(places, [&](Coord at) {
+      along(at, Axis::N) = min(along(at, Axis::N), limit);
+      return joinPieces(input, load(input.getAddress(at), stored), width);
+    });
+  };
+  // A row's last run takes a few elements of the next, if there is one.
+  Val n = along(last, Axis::N);
+  return kernel.e.branch(
+      input.getOffset(last) + (width - 1) > kernel.getLastOffset(input),
+      [&] {
+        Val tail = loadRun(kernel, input, last, Axis::N, width);
+        Vals runs = loadUpTo(n - width);
+        for (auto [at, run] : llvm::zip(places, runs))
+          run = select(along(at, Axis::N) < n, run, tail);
+        return runs;
+      },
+      [&] { return loadUpTo(n); });
+}
+
+/// Whether all `width` elements from `at` lie inside the row.
+static Val isInRow(const Kernel &kernel, const Coord &at, int64_t width) {
+  Val n = along(at, Axis::N);
+  return (n > -1) & (n + (width - 1) < kernel.size(Axis::N));
+}
+
+Val bmm::reduceSkewedRun(Kernel &kernel, const Coord &at, Val run,
+                         Combiner combiner) {
+  Emitter &e = kernel.e;
+  // A branch, since every thread would else keep a predicate for each element.
+  return e.branch(
+      isInRow(kernel, at, run.getWidth()),
+      [&] { return Vals{combineElements(combiner, run)}; },
+      [&] {
+        Val identity = e.constant(getIdentity(combiner, run.getElementType()));
+        Vals inside;
+        for (int64_t i = 0; i < run.getWidth(); ++i)
+          inside.push_back(select(isInRow(kernel, at.moved(Axis::N, i), 1),
+                                  run[i], identity));
+        return Vals{pin(combineElements(combiner, concat(inside)))[0]};
+      })[0];
+}
+
+void bmm::storeSkewedRun(Kernel &kernel, const Operand &output, const Coord &at,
+                         Val run) {
+  Emitter &e = kernel.e;
+  Val address = output.getAddress(at), stored = toStored(run);
+  Val whole = isInRow(kernel, at, run.getWidth());
+  e.when(whole, [&] { store(address, stored); });
+  e.when((whole ^ 1) & kernel.isInside(at), [&] {
+    for (int64_t i = 0; i < run.getWidth(); ++i)
+      e.when(isInRow(kernel, at.moved(Axis::N, i), 1), [&] {
+        store(advance(address, i, output.getStoredType()), stored[i]);
+      });
+  });
+}
