@@ -15,10 +15,11 @@ add_bmm_library(BMMPasses
     lower/cpu/BatchKernel.cpp lower/cpu/BlockedKernel.cpp lower/cpu/Cpu.cpp
     lower/cpu/CpuKernel.cpp lower/cpu/MapKernel.cpp lower/cpu/Pack.cpp
     lower/cpu/Prefetch.cpp lower/cpu/Tile.cpp lower/cpu/Vectors.cpp
-    lower/gpu/ClusterSum.cpp lower/gpu/Gpu.cpp lower/gpu/MmaKernel.cpp
+    lower/gpu/Backlog.cpp lower/gpu/Barrier.cpp lower/gpu/ClusterSum.cpp
+    lower/gpu/Gpu.cpp lower/gpu/MainLoop.cpp lower/gpu/MmaKernel.cpp
     lower/gpu/Pipeline.cpp lower/gpu/RegisterLhs.cpp lower/gpu/Relay.cpp
-    lower/gpu/RowKernel.cpp lower/gpu/SimtKernel.cpp lower/gpu/StreamKernel.cpp
-    lower/gpu/TileLoader.cpp lower/gpu/TileOrder.cpp
+    lower/gpu/Ring.cpp lower/gpu/RowKernel.cpp lower/gpu/SimtKernel.cpp
+    lower/gpu/StreamKernel.cpp lower/gpu/TileLoader.cpp lower/gpu/TileOrder.cpp
     lower/gpu/WarpTile.cpp lower/gpu/WgmmaKernel.cpp
     outline/KernelCall.cpp outline/Launcher.cpp outline/Outline.cpp outline/SplitPrecision.cpp
     schedule/CpuCost.cpp schedule/CpuLayout.cpp

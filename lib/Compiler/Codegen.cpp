@@ -57,6 +57,11 @@ static StringRef getPtxArchitecture(StringRef target) {
   });
 }
 
+/// Hopper's rows need 8.1, for st.async.
+static StringRef getPtxVersion(StringRef target) {
+  return mlir::bmm::parseTargetName(target) == 90 ? "+ptx81" : "+ptx80";
+}
+
 static Triple getTriple(StringRef target) {
   if (!isCpuTarget(target))
     return Triple("nvptx64-nvidia-cuda");
@@ -80,8 +85,8 @@ static std::unique_ptr<TargetMachine> createMachine(StringRef target) {
   StringRef baseline = triple.isX86() ? "x86-64" : "generic";
   return std::unique_ptr<TargetMachine>(generator->createTargetMachine(
       triple, cpu ? baseline : getPtxArchitecture(target),
-      cpu ? InstructionSet::get(target).features : "+ptx80", TargetOptions(),
-      Reloc::PIC_));
+      cpu ? InstructionSet::get(target).features : getPtxVersion(target),
+      TargetOptions(), Reloc::PIC_));
 }
 
 /// The lowerings unroll and vectorize, so LLVM only has to tidy up.

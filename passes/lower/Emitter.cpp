@@ -209,6 +209,16 @@ Val Emitter::constant(TypedAttr value) {
   return {*this, known};
 }
 
+Val Emitter::assemble(const Twine &text, const Twine &constraints,
+                      ArrayRef<Val> operands, Type type) {
+  return {*this, LLVM::InlineAsmOp::create(
+                     *this, type, unwrap(operands), text.str(),
+                     constraints.str(), /*has_side_effects=*/true,
+                     /*is_align_stack=*/false, LLVM::TailCallKind::None,
+                     LLVM::AsmDialectAttr(), ArrayAttr())
+                     .getRes()};
+}
+
 Val Emitter::callIntrinsic(const Twine &name, Type type,
                            ArrayRef<Val> operands) {
   return {*this, LLVM::CallIntrinsicOp::create(*this, type, getStringAttr(name),

@@ -110,6 +110,10 @@ public:
   Val zero(Type type) { return constant(getZeroAttr(type)); }
 
   Val callIntrinsic(const Twine &name, Type type, ArrayRef<Val> operands);
+  /// Inline assembly, which LLVM keeps in its place. With no `type`, it has no
+  /// result.
+  Val assemble(const Twine &text, const Twine &constraints,
+               ArrayRef<Val> operands, Type type = {});
 
   void when(Val condition, function_ref<void()> body);
   Vals branch(Val condition, function_ref<Vals()> ifTrue,

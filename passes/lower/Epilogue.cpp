@@ -117,6 +117,30 @@ SmallVector<Vals> Epilogue::compute(ArrayRef<Val> sums, ArrayRef<Val> pieces) {
   return outputs;
 }
 
+/// Of all products' `sums`, those of one chunk.
+Vals Epilogue::getSums(ArrayRef<Val> sums, int64_t chunk) const {
+  size_t runs = layout.runs.size();
+  Vals own;
+  for (size_t first = chunk * runs; first < sums.size();
+       first += layout.chunks.size() * runs)
+    llvm::append_range(own, sums.slice(first, runs));
+  return own;
+}
+
+Vals Epilogue::computeAll(ArrayRef<Val> sums) {
+  Vals all, pieces = ahead;
+  for (int64_t chunk = 0; chunk < std::ssize(layout.chunks); ++chunk) {
+    Vals next;
+    if (chunk + 1 < std::ssize(layout.chunks))
+      next = loadInputs(origin.moved(layout.chunks[chunk + 1].first,
+                                     layout.chunks[chunk + 1].second));
+    for (const Vals &runs : compute(getSums(sums, chunk), pieces))
+      all.append(runs);
+    pieces = next;
+  }
+  return all;
+}
+
 void Epilogue::run(ArrayRef<Val> sums) {
   Sink sink(kernel, layout);
   run(sums, sink);
@@ -129,16 +153,13 @@ void Epilogue::run(ArrayRef<Val> sums, Sink &sink) {
     return sink.store(origin, e.i32(0), compute(sums, ahead));
 
   // Registers cannot be indexed, so each turn copies its chunk's sums out.
-  size_t runs = layout.runs.size();
   auto pick = [&](int64_t chunk) {
     Vals picked;
     for (int64_t which : {chunk, std::min(chunk + 1, count - 1)})
       picked.append({e.i32(layout.chunks[which].first),
                      e.i32(layout.chunks[which].second)});
-    for (size_t first = chunk * runs; first < sums.size();
-         first += count * runs)
-      for (Val sum : sums.slice(first, runs))
-        picked.push_back(kernel.target.isGpu() ? pin(sum) : sum);
+    for (Val sum : getSums(sums, chunk))
+      picked.push_back(kernel.target.isGpu() ? pin(sum) : sum);
     return picked;
   };
   e.loop(0, e.i32(count), 1, ahead, [&](Val chunk, const Vals &pieces) {
@@ -155,14 +176,10 @@ Val bmm::pin(Val value) {
   Type type = value.getElementType();
   Vals elements;
   for (int64_t i = 0; i < value.getWidth(); ++i)
-    elements.emplace_back(
-        e, LLVM::InlineAsmOp::create(
-               e, type, ValueRange{value[i]}, "",
-               type.isF64()   ? "=d,0"
-               : type.isF32() ? "=f,0"
-                              : "=r,0",
-               /*has_side_effects=*/true, /*is_align_stack=*/false,
-               LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-               .getResult(0));
+    elements.push_back(e.assemble("",
+                                  type.isF64()   ? "=d,0"
+                                  : type.isF32() ? "=f,0"
+                                                 : "=r,0",
+                                  value[i], type));
   return concat(elements);
 }

@@ -69,7 +69,11 @@ public:
   void run(ArrayRef<Val> sums, Sink &sink);
   void run(ArrayRef<Val> sums);
 
+  /// The runs of each output of each chunk, with no loop and no store.
+  Vals computeAll(ArrayRef<Val> sums);
+
 private:
+  Vals getSums(ArrayRef<Val> sums, int64_t chunk) const;
   int64_t countSharers(const Operand &input) const;
   Vals loadInputs(const Coord &chunkOrigin);
   SmallVector<Vals> compute(ArrayRef<Val> sums, ArrayRef<Val> pieces);

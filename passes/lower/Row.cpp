@@ -5,6 +5,7 @@
 #include "passes/lower/Evaluator.h"
 #include "passes/lower/Memory.h"
 #include "passes/lower/SkewedRow.h"
+#include "passes/lower/gpu/Gpu.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -64,6 +65,12 @@ public:
     return total;
   }
 
+  /// Works out the runs' places anew from the first one's `column`.
+  void moveTo(Val column, int64_t pitch) {
+    for (auto [index, run] : llvm::enumerate(runs))
+      along(run.first, Axis::N) = column + index * pitch;
+  }
+
   /// Stores the outputs that follow the row.
   void store() {
     for (auto &[at, evaluator] : runs)
@@ -116,6 +123,10 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
                                  combineElements(op.getCombiner(), run)));
     first.set(op, totals.back().second);
   }
+  // ptxas would rather spill each run's place than compute it twice.
+  if (kernel.schedule.cluster.n > 1 && kernel.traits.skew == 1 &&
+      share.runs > 4)
+    first.moveTo(disguise(along(share.origin, Axis::N)), pitch);
   e.when(share.stores, [&] {
     first.store();
     first.storeTotals();

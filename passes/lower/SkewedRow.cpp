@@ -45,25 +45,41 @@ Vals bmm::loadSkewedRuns(Kernel &kernel, const Operand &input,
       [&] { return loadUpTo(n); });
 }
 
-/// Whether all `width` elements from `at` lie inside the row.
-static Val isInRow(const Kernel &kernel, const Coord &at, int64_t width) {
-  Val n = along(at, Axis::N);
-  return (n > -1) & (n + (width - 1) < kernel.size(Axis::N));
-}
+namespace {
+/// Which elements of a run lie inside the row, as the bits of one register.
+/// Comparisons would take a predicate each, and keep it for every later use.
+class Mask {
+public:
+  Mask(const Kernel &kernel, const Coord &at, int64_t width) : width(width) {
+    Emitter &e = at[0].emitter();
+    auto below = [&](Val end) {
+      Val count = e.emit<arith::MaxSIOp>(min(end, width), end.like(0));
+      return (e.i32(1) << count.to(e.getI32Type())) - 1;
+    };
+    Val n = along(at, Axis::N);
+    bits = below(kernel.size(Axis::N) - n) & (below(n.like(0) - n) ^ -1);
+  }
+
+  Val hasAll() const { return equal(bits, (1 << width) - 1); }
+  Val has(int64_t i) const { return unequal(bits & (1 << i), 0); }
+
+private:
+  int64_t width;
+  Val bits;
+};
+} // namespace
 
 Val bmm::reduceSkewedRun(Kernel &kernel, const Coord &at, Val run,
                          Combiner combiner) {
   Emitter &e = kernel.e;
-  // A branch, since every thread would else keep a predicate for each element.
+  Mask mask(kernel, at, run.getWidth());
   return e.branch(
-      isInRow(kernel, at, run.getWidth()),
-      [&] { return Vals{combineElements(combiner, run)}; },
+      mask.hasAll(), [&] { return Vals{combineElements(combiner, run)}; },
       [&] {
         Val identity = e.constant(getIdentity(combiner, run.getElementType()));
         Vals inside;
         for (int64_t i = 0; i < run.getWidth(); ++i)
-          inside.push_back(select(isInRow(kernel, at.moved(Axis::N, i), 1),
-                                  run[i], identity));
+          inside.push_back(select(mask.has(i), run[i], identity));
         return Vals{pin(combineElements(combiner, concat(inside)))[0]};
       })[0];
 }
@@ -72,11 +88,11 @@ void bmm::storeSkewedRun(Kernel &kernel, const Operand &output, const Coord &at,
                          Val run) {
   Emitter &e = kernel.e;
   Val address = output.getAddress(at), stored = toStored(run);
-  Val whole = isInRow(kernel, at, run.getWidth());
-  e.when(whole, [&] { store(address, stored); });
-  e.when((whole ^ 1) & kernel.isInside(at), [&] {
+  Mask mask(kernel, at, run.getWidth());
+  e.when(mask.hasAll(), [&] { store(address, stored); });
+  e.when((mask.hasAll() ^ 1) & kernel.isInside(at), [&] {
     for (int64_t i = 0; i < run.getWidth(); ++i)
-      e.when(isInRow(kernel, at.moved(Axis::N, i), 1), [&] {
+      e.when(mask.has(i), [&] {
         store(advance(address, i, output.getStoredType()), stored[i]);
       });
   });

@@ -95,12 +95,15 @@ static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
 /// that no multiprocessor takes more than its share.
 static int64_t getSpreadingBytes(AffineExpr k, const Schedule &schedule,
                                  AffineExpr blocks, const Target &target) {
-  constexpr int64_t kLongSteps = 16;
+  constexpr int64_t kLongSteps = 16, kLongClocks = 4096;
   bool tiled = llvm::is_contained({Family::Wgmma, Family::Mma, Family::Simt},
                                   schedule.family);
   int64_t depth = getNominal(k) / schedule.cluster.k;
-  if (!tiled || !getConstant(blocks) ||
-      (!schedule.streamK && depth < kLongSteps * schedule.tile.k))
+  bool isLong = schedule.streamK || depth >= kLongSteps * schedule.tile.k ||
+                (schedule.family == Family::Simt &&
+                 schedule.tile.m * schedule.tile.n * depth >=
+                     kLongClocks * target.f32Macs);
+  if (!tiled || !getConstant(blocks) || !isLong)
     return 0;
   int64_t share = ceilDiv(*getConstant(blocks),
                           getUsableCores(target, schedule.cluster.volume()));

@@ -137,7 +137,8 @@ class CublasModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &,
                   const Target &target) const override {
-    constexpr double kLaunch = 4.5, kEfficiency = 0.7, kDramMargin = 1.2;
+    // On the high side: its times scatter far more than those of our kernels.
+    constexpr double kLaunch = 4.5, kEfficiency = 0.6, kDramMargin = 1.2;
     constexpr int64_t kTile = 128, kStep = 32;
     double macs = double(work.countTiles(kTile, kTile)) *
                   double(kTile * kTile * ceilDiv(work.k, kStep) * kStep);

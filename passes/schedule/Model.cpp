@@ -113,11 +113,18 @@ double bmm::getDramTime(const Target &target, double bytes) {
   return bytes / (double(target.gbPerS) * 1e3 * kEfficiency);
 }
 
+double bmm::getSlowdown(const Target &target, double busyCores) {
+  constexpr double kIdleCost = 1.02;
+  double idle = std::max(1 - busyCores / double(target.cores), 0.0);
+  return 1 + kIdleCost * idle * idle;
+}
+
 double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
                           const Target &target) {
-  constexpr double kL2BytesPerClock = 126, kL2Room = 0.641, kWriteCost = 0.981,
-                   kSplitLineCost = 7.5;
-  constexpr double kStaggerCost = 0.245;
+  constexpr double kL2BytesPerClock = 267, kL2Room = 0.641, kWriteCost = 1,
+                   kSplitLineCost = 12.5;
+  constexpr double kScatterCost = 0.0754, kStaggerCost = 0.149,
+                   kCrowdingCost = 0.0379;
   const MNK &tile = schedule.tile, &cluster = schedule.cluster;
   auto [lhs, rhs] = work.factorBytes;
   // Tiles are taken in bands of rows. A band reads its part of the lhs once if
@@ -137,25 +144,29 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
   // Each tile reads its own factors from L2, in whole sectors.
   double fetched = 0;
   for (auto [index, factor] : llvm::enumerate(work.traits.factors)) {
-    double pitch =
-        work.pitches[index][work.traits.isKMajor(index) ? 1 + index : 3];
+    int64_t pitch = work.getRowPitch(index);
     fetched += batch * double(work.k * factor.bytes * factor.copies) *
                (index ? double(work.n) * rows : double(work.m) * columns) *
-               (int64_t(pitch) % 32 ? kSplitLineCost : 1);
+               (pitch % 32 ? kSplitLineCost : 1);
   }
+  // Sums that are stored across rows fill no sector.
+  if (work.traits.outputs[0].unit == Axis::M && cluster.k == 1)
+    dram += kScatterCost * work.outputBytes;
   // Under stream-K, blocks are out of step, and share less of what they read.
   if (schedule.streamK && lhs + rhs > room)
     dram += kStaggerCost * fetched *
             std::min(1.0, 2 * double(target.cores) / (batch * rows * columns));
-  return overlap(getDramTime(target, dram),
+  // A large cluster's blocks crowd into the same GPCs, and share their links.
+  return (1 + kCrowdingCost * double(cluster.k - 1)) *
+         overlap(getDramTime(target, dram),
                  (fetched + work.inputBytes + work.outputBytes) /
                      (kL2BytesPerClock * double(target.cores * target.mhz)));
 }
 
 double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
-  constexpr double kBarriers = 2030, kClocksPerBlock = 16.6,
-                   kClocksPerSum = 0.452, kInputClocks = 642,
-                   kScalarStoreClocks = 0.269;
+  constexpr double kBarriers = 857, kClocksPerBlock = 20.2,
+                   kClocksPerSum = 0.426, kInputClocks = 250,
+                   kScalarStoreClocks = 0.168;
   if (schedule.cluster.k == 1)
     return 0;
   auto blocks = double(schedule.cluster.k),
@@ -171,10 +182,10 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
 double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
                            int64_t accumulators) {
   // For each chunk, and for each of a thread's sums.
-  constexpr double kChunkClocks = 403, kInputLatency = 169;
-  constexpr double kOpClocks = 1.17, kTmaClocks = 2.19, kStoreClocks = 21,
-                   kDirectClocks = 35;
-  constexpr double kScatterClocks = 52.6, kLoadClocks = 28.9;
+  constexpr double kChunkClocks = 329, kInputLatency = 210;
+  constexpr double kOpClocks = 1.1, kTmaClocks = 6.78, kStoreClocks = 16.5,
+                   kDirectClocks = 39.5;
+  constexpr double kScatterClocks = 43.2, kLoadClocks = 20.6;
   double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
   for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
     perSum += output.fold ? kTmaClocks * (output.fold.getRows() ? 4 : 2)

@@ -38,6 +38,10 @@ struct Workload {
   /// For the CPU: whether the factors are bf16, and `isTinyBatch`.
   bool bf16 = false, tinyBatch = false;
 
+  /// The bytes from one of a factor's contiguous rows to the next.
+  int64_t getRowPitch(size_t factor) const {
+    return int64_t(pitches[factor][traits.isKMajor(factor) ? 1 + factor : 3]);
+  }
   int64_t countTiles(int64_t tileM, int64_t tileN) const {
     return batch * ceilDiv(m, tileM) * ceilDiv(n, tileN);
   }
@@ -101,6 +105,9 @@ int64_t getUsableCores(const Target &target, int64_t size);
 
 /// The time to move `bytes` to or from DRAM, in microseconds.
 double getDramTime(const Target &target, double bytes);
+
+/// How much longer that takes if only `busyCores` multiprocessors ask for them.
+double getSlowdown(const Target &target, double busyCores);
 
 /// The time that a tiled kernel's traffic takes in DRAM and L2.
 double getMemoryTime(const Workload &work, const Schedule &schedule,

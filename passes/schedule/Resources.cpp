@@ -81,9 +81,9 @@ ExchangeLayout::ExchangeLayout(const KernelTraits &traits,
       rows(axis == Axis::N ? schedule.tile.m : schedule.tile.n),
       columns(axis == Axis::N ? schedule.tile.n : schedule.tile.m),
       pitch(columns + (axis == Axis::N ? 2 : 1) * kRun),
-      bytes(schedule.cluster.k > 1
-                ? rows * pitch * traits.getSumBytes() * traits.countProducts()
-                : 0) {}
+      slotOffset(rows * pitch * traits.getSumBytes() * traits.countProducts()),
+      bytes(schedule.cluster.k > 1 ? slotOffset + 256 * traits.getSumBytes()
+                                   : 0) {}
 
 ChunkLayout::ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
                          int64_t spareRegisters, bool hasTma) {
@@ -122,8 +122,11 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
       convertsLhs(traits.factors[0].converted &&
                   traits.narrow == KernelTraits::Narrow::None) {
   accumulators = rowBlocks * columns / 2 * traits.countProducts();
-  // fp8 instructions keep too few bits, so each step's sums are added up apart.
-  held = accumulators * (traits.narrow == KernelTraits::Narrow::Float ? 2 : 1);
+  held = accumulators;
+  // fp8 instructions keep too few bits, so each block of each step is summed
+  // apart.
+  if (traits.narrow == KernelTraits::Narrow::Float)
+    held += accumulators / (rowBlocks * traits.factors[0].copies);
   if (convertsLhs)
     held += 20 * rowBlocks * traits.factors[0].copies;
   // With two consumers a thread starts with 168 registers, and can get 232.
@@ -152,12 +155,18 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     chunks.routes.assign(chunks.routes.size(), ChunkLayout::Route::Direct);
     chunks.bytesPerWarp = 0;
   }
+  backlogFits = movesRegisters && held == accumulators && !schedule.pingpong &&
+                !schedule.streamK &&
+                llvm::count(chunks.routes, ChunkLayout::Route::Tma) ==
+                    std::ssize(traits.outputs) &&
+                held + rowBlocks * columns / 4 * std::ssize(traits.outputs) <=
+                    kMaxAccumulators;
   stagingOffset =
       llvm::alignTo(std::max(schedule.stages * stageBytes,
                              ExchangeLayout(traits, schedule).bytes),
                     1024);
   barrierOffset = stagingOffset + consumers * 4 * chunks.bytesPerWarp;
-  sharedBytes = barrierOffset + 2 * schedule.stages * 8;
+  sharedBytes = barrierOffset + 2 * schedule.stages * kBarrierBytes;
 }
 
 TiledLayout::TiledLayout(const KernelTraits &traits, const Schedule &schedule) {
@@ -249,16 +258,18 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
       bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
                (input.vector == 1 && !skewed ? 4 : 0);
   }
-  // Each later step holds two more runs of them, and many skewed runs their
-  // places.
+  // Each later step holds two more runs of them. The places of many runs leave
+  // no room for a skew's or a cluster's values.
+  bool crowded =
+      run > 1 && elements > 4 * run && (skewed || schedule.cluster.n > 1);
   int64_t held = elements + (oneStep ? 0 : std::min(elements, 2 * run)) +
-                 (skewed && elements > 32 ? 8 : 0);
+                 (crowded ? elements / run : 0);
   registers = llvm::alignTo(
       held * std::max(bytes, widest) / 4 + 4 * widest + (oneStep ? 16 : 32), 8);
   blocksPerCore = std::clamp<int64_t>(65536 / (registers * threads), 1, 16);
-  // Reductions take turns in two buffers, of a double for each warp.
+  bufferBytes = schedule.cluster.n * threads / kWarpSize * 8;
   if (warpsPerRow > 1)
-    sharedBytes = 2 * threads / kWarpSize * 8;
+    sharedBytes = 2 * (bufferBytes + kBarrierBytes);
 }
 
 int64_t bmm::getFoldSpan(const KernelTraits &traits, const Schedule &schedule,

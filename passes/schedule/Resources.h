@@ -12,7 +12,9 @@
 
 namespace mlir::bmm {
 
-constexpr int64_t kWarpSize = 32, kWarpgroupSize = 128;
+constexpr int64_t kWarpSize = 32, kWarpgroupSize = 128, kBarrierBytes = 8;
+
+constexpr int64_t kMaxCluster = 8;
 
 /// Tiles are taken in bands of this many rows of the output.
 constexpr int64_t kBandRows = 2048;
@@ -83,7 +85,9 @@ struct ExchangeLayout {
 
   static constexpr int64_t kRun = 4;
   Axis axis;
-  int64_t rows, columns, pitch, bytes;
+  int64_t rows, columns, pitch;
+  /// The sums are followed by a slot for each of up to 256 threads.
+  int64_t slotOffset, bytes;
 };
 
 /// How a warp on tensor cores finishes its sums: in chunks of 16 rows. A 16-bit
@@ -131,6 +135,15 @@ struct WgmmaLayout : Footprint {
   std::array<Slabs, 2> slabs;
   ChunkLayout chunks;
   int64_t stageBytes, stagingOffset, barrierOffset;
+
+  /// Whether a tile's outputs wait in registers, and leave during the next
+  /// tile. That unrolls the epilogue, which takes too long if it is heavy.
+  bool hasBacklog(int64_t epilogueOps) const {
+    return backlogFits && epilogueOps <= 12;
+  }
+
+private:
+  bool backlogFits;
 };
 
 /// The mma and simt families: a ring of stages that all threads fill.
@@ -190,6 +203,9 @@ struct RowLayout : Footprint {
   bool oneStep;
   /// What a thread needs, and the blocks that a multiprocessor so holds.
   int64_t registers, blocksPerCore;
+  /// Shared memory has two buffers, with a double for each warp of the cluster,
+  /// and then their barriers.
+  int64_t bufferBytes;
 };
 
 /// The adjacent rows or columns that a kernel combines for a folded output; 0

@@ -48,17 +48,18 @@ class RowModel : public FamilyModel {
       return;
     }
     for (int64_t threads = 1; threads <= 1024; threads *= 2)
-      for (int64_t elements : {1, 4, 7, 8, 13, 16, 24, 32, 48})
-        for (int64_t blocks : {1, 2, 4, 8}) {
-          int64_t rows = std::max<int64_t>(128 / threads, 1),
-                  length = threads * elements;
-          if (blocks * length < 2 * work.n &&
-              (blocks == 1 || (threads >= 128 && elements % 8 == 0)))
-            yield({.family = Family::Row,
-                   .tile = {rows, length, 1},
-                   .workers = {rows, threads, 1},
-                   .cluster = {1, blocks, 1}});
-        }
+      for (int64_t elements : {1, 4, 7, 8, 13, 16, 24, 32, 40, 48}) {
+        int64_t rows = std::max<int64_t>(128 / threads, 1),
+                length = threads * elements;
+        Schedule schedule{Family::Row, {rows, length, 1}, {rows, threads, 1}};
+        if (length < 2 * work.n)
+          yield(schedule);
+        // As many blocks as take the row in one step.
+        schedule.cluster.n = std::min(
+            ceilDiv(work.n + work.traits.skew - 1, length), kMaxCluster);
+        if (schedule.cluster.n > 1 && threads >= 128 && elements % 8 == 0)
+          yield(schedule);
+      }
   }
 
   int64_t countBlocks(const Workload &work,
@@ -72,7 +73,7 @@ class RowModel : public FamilyModel {
     constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
                      kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60,
                      kRereadShare = 0.4, kExposedShare = 0.1,
-                     kClusterCost = 1.12;
+                     kClusterCost = 1.02;
     int64_t length = schedule.tile.n * schedule.cluster.n;
     RowLayout layout(work.traits, schedule);
     int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);

@@ -9,7 +9,6 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-constexpr int64_t kMaxCluster = 8;
 constexpr double kMaxWorkspaceBytes = 64 << 20;
 
 StringRef bmm::stringifyMatmul(Matmul matmul) {
@@ -159,9 +158,10 @@ Objection Scheduler::check(const Schedule &schedule) {
 
 double Scheduler::estimateOthers(const Workload &work,
                                  const Schedule &schedule) const {
-  constexpr double kCopyLaunch = 1.04, kCopyCost = 1.17, kTransposeCost = 3.58;
-  constexpr double kSumLaunch = 1.09, kPartLatency = 0.00241,
-                   kWorkspaceCost = 1.03;
+  constexpr double kCopyLaunch = 1.24, kCopyCost = 1.08, kTransposeCost = 1.32;
+  constexpr double kWorkspaceRoom = 0.39, kEvictedCost = 0.564,
+                   kSumLaunch = 1.27, kPartLatency = 0.000611,
+                   kWorkspaceCost = 0.696;
   double time = 0;
   for (unsigned factor : {0, 1}) {
     if (!schedule.repacks(factor))
@@ -177,9 +177,13 @@ double Scheduler::estimateOthers(const Workload &work,
     double sums = double(work.batch) *
                   double(work.m * work.n * work.traits.countProducts()) *
                   double(work.traits.getSumBytes());
-    time += kSumLaunch + kPartLatency * double(schedule.split) +
-            getDramTime(target, sums * kWorkspaceCost + whole.inputBytes +
-                                    whole.outputBytes);
+    // The more there are, the more of them leave L2 before they are read.
+    double evicted =
+        std::min(sums / (kWorkspaceRoom * double(target.l2Bytes)), 1.0);
+    time +=
+        kSumLaunch + kPartLatency * double(schedule.split) +
+        getDramTime(target, sums * (kWorkspaceCost + kEvictedCost * evicted) +
+                                whole.inputBytes + whole.outputBytes);
   }
   for (const OperandTraits &output : work.traits.outputs)
     if (output.fold)

@@ -144,8 +144,6 @@ class StreamModel : public FamilyModel {
     double lines, sectors;
     /// The sectors that all of them touch, each counted once.
     double footprint;
-    /// The share of one instruction's sectors that it does not fill.
-    double waste;
   };
 
   /// `count` places, `pitch` bytes apart.
@@ -198,11 +196,9 @@ class StreamModel : public FamilyModel {
                     {acrossN * double(n), pitchN},
                     {summed ? double(lanes * depth) : 1, pitchK}};
     auto bytes = double(vector * operand.bytes), terms = double(operand.terms);
-    double sectors = cover(32, bytes, repeats);
     return {double(m * n * depth) / double(vector) * terms,
-            cover(128, bytes, repeats), sectors,
-            cover(32, double(operand.bytes), all) * terms,
-            std::max(1 - cells * bytes / (32 * sectors), 0.0)};
+            cover(128, bytes, repeats), cover(32, bytes, repeats),
+            cover(32, double(operand.bytes), all) * terms};
   }
 
   /// The adjacent bytes of a factor that a block reads at once. DRAM is slower
@@ -223,19 +219,20 @@ class StreamModel : public FamilyModel {
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
     // Instructions of a warp.
-    constexpr double kCellOps = 5.4, kLoadOps = 3.66, kStepOps = 62.7,
-                     kShuffleOps = 7.32, kIssueCost = 1.05;
+    constexpr double kCellOps = 6.12, kLoadOps = 5.54, kStepOps = 24,
+                     kEpilogueCost = 0.392, kOneStepShare = 0.608,
+                     kShuffleOps = 5.29, kIssueCost = 1.39;
     // Clocks of a multiprocessor's L1 and of its link to L2.
-    constexpr double kAccessClocks = 1.18, kLineClocks = 0.63,
-                     kSectorClocks = 0.0111, kFetchClocks = 0.762,
-                     kStoreClocks = 1.41;
-    constexpr double kPartialClocks = 0.329, kBurstBytes = 26.6;
-    constexpr double kSharedFetch = 0.169, kBlockClocks = 56.2;
+    constexpr double kAccessClocks = 0.522, kLineClocks = 0.539,
+                     kFetchClocks = 0.471, kStoreClocks = 0.0798;
+    constexpr double kRequestClocks = 4.4, kBurstBytes = 19.9;
+    constexpr double kSharedFetch = 0.0267, kBlockClocks = 109;
     // Clocks of one warp.
-    constexpr double kLaunch = 0.531, kLatency = 78, kFinishLatency = 25.5,
-                     kOpLatency = 3.88, kGroupLatency = 25.2;
-    constexpr double kWriteCost = 0.851, kTail = 0.346, kRegisterShare = 1.12,
-                     kOtherRegisters = 36.1;
+    constexpr double kLaunch = 0.822, kLatency = 299, kFinishLatency = 12.2,
+                     kMemoryLatency = 4.51, kOpLatency = 2.78,
+                     kGroupLatency = 22.3;
+    constexpr double kWriteCost = 0.85, kTail = 0.103, kRegisterShare = 1.12,
+                     kOtherRegisters = 36.2;
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(work.traits, schedule);
     auto steps = double(ceilDiv(work.k, tile.k) *
@@ -251,7 +248,7 @@ class StreamModel : public FamilyModel {
     double finishing = 1 / double(layout.laneGroups);
     double ops = kCellOps + steps * (kStepOps + area * depth * rate) +
                  area * (kShuffleOps * std::log2(double(layout.lanesPerWarp)) +
-                         double(work.epilogueOps) * finishing);
+                         double(work.epilogueOps) * kEpilogueCost * finishing);
     double l1 = 0, link = 0;
     size_t factors = work.traits.factors.size(),
            read = factors + work.traits.inputs.size();
@@ -263,22 +260,24 @@ class StreamModel : public FamilyModel {
       double elements = double((operand.followsM ? tile.m : 1) *
                                (operand.followsN ? tile.n : 1)) *
                         (index < factors ? depth : 1);
-      ops += times * (traffic.instructions * kLoadOps +
-                      elements * (operand.converted ? double(work.prologueOps)
-                                                    : operand.half));
+      ops += times *
+             (traffic.instructions * kLoadOps *
+                  (work.k <= tile.k && workers.k == 1 ? kOneStepShare : 1) +
+              elements * (operand.converted ? double(work.prologueOps)
+                                            : operand.half));
       l1 += times * traffic.instructions *
-            std::max(kAccessClocks, traffic.lines * kLineClocks +
-                                        traffic.sectors * kSectorClocks);
+            std::max(kAccessClocks, traffic.lines * kLineClocks);
       // A block's warps find in L1 what they share. Stores go through to L2.
       bool shared = workers.k <= kWarpSize && workers.n == 1 &&
                     (!operand.followsM || !operand.followsN);
       bool largest = index < factors &&
                      work.factorBytes[index] >= work.factorBytes[1 - index];
-      link += times * (index >= read
-                           ? traffic.instructions * traffic.sectors *
-                                 (kStoreClocks + kPartialClocks * traffic.waste)
-                           : traffic.footprint * kFetchClocks *
-                                 (shared && !largest ? kSharedFetch : 1));
+      link += times *
+              (index >= read
+                   ? traffic.instructions * (traffic.lines * kRequestClocks +
+                                             traffic.sectors * kStoreClocks)
+                   : traffic.footprint * kFetchClocks *
+                         (shared && !largest ? kSharedFetch : 1));
     }
 
     auto blocks = double(countBlocks(work, schedule)),
@@ -293,12 +292,13 @@ class StreamModel : public FamilyModel {
                                       overlap(ops * kIssueCost * kWarpSize /
                                                   double(target.f32Macs),
                                               overlap(l1, link)));
-    double life = steps * kLatency + kFinishLatency + ops * cells * kOpLatency +
+    double life = steps * kLatency + (l1 + link) * cells * kMemoryLatency +
+                  kFinishLatency + ops * cells * kOpLatency +
                   (layout.laneGroups > 1
                        ? kGroupLatency * area * double(layout.laneGroups)
                        : 0);
     double waiting =
-        std::max(perCore / double(std::max<int64_t>(room, 1)), 1.0) * life;
+        std::ceil(perCore / double(std::max<int64_t>(room, 1))) * life;
     double bytes = work.inputBytes - work.cachedBytes +
                    (work.partial ? 0 : work.outputBytes * kWriteCost);
     for (auto [index, factor] : llvm::enumerate(work.traits.factors))
@@ -306,7 +306,10 @@ class StreamModel : public FamilyModel {
                (1 + kBurstBytes / getBurst(work, schedule, factor));
     auto mhz = double(target.mhz);
     return kLaunch + kTail * life / mhz +
-           overlap(overlap(busy, waiting) / mhz, getDramTime(target, bytes));
+           overlap(
+               overlap(busy, waiting) / mhz,
+               getDramTime(target, bytes) *
+                   getSlowdown(target, std::min(blocks, double(target.cores))));
   }
 };
 

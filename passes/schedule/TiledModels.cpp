@@ -45,9 +45,9 @@ protected:
   static double getLoadClocks(const Workload &work, const Schedule &schedule,
                               const TiledLayout &layout) {
     // For each instruction of a warp.
-    constexpr double kCopyClocks = 3.9, kTransposeClocks = 3.09,
-                     kSkewClocks = 24, kRegisterClocks = 3.04,
-                     kGatherClocks = 30, kUnalignedClocks = 2.48,
+    constexpr double kCopyClocks = 2.63, kTransposeClocks = 4.26,
+                     kSkewClocks = 24.8, kRegisterClocks = 4,
+                     kGatherClocks = 30, kUnalignedClocks = 3.37,
                      kPrologueClocks = 0.0732;
     // A transposing copy meets in a bank once for each 8 of K.
     double clocks = 0, conflicts = double(schedule.tile.k) / 16;
@@ -71,14 +71,26 @@ protected:
     return clocks;
   }
 
+  /// The clocks that a simt warp takes to finish each of a thread's sums.
+  static double getSumClocks(const Workload &work) {
+    constexpr double kSumClocks = 24.7, kOpClocks = 6.74, kScalarClocks = 28.2,
+                     kInputClocks = 152;
+    double clocks = kSumClocks + kOpClocks * double(work.epilogueOps) +
+                    kScalarClocks * 4 / double(work.traits.outputs[0].vector);
+    for (const OperandTraits &input : work.traits.inputs)
+      clocks += input.followsM && input.followsN ? kInputClocks : 0;
+    return clocks;
+  }
+
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.574, kRelay = 2.76, kLoadLatency = 1170,
-                     kStepClocks = 15.9, kTileClocks = 115;
-    constexpr double kFewWarpsCost = 0.667, kLoneLoadCost = 0.125,
-                     kStreamKCost = 1.19, kConvertLead = 0.7;
-    constexpr double kSumClocks = 42.2, kScalarClocks = 39.8,
-                     kHiddenShare = 0.541, kBlockClocks = 594;
+    constexpr double kLaunch = 0.701, kRelay = 2.27, kMemoryCost = 1.2,
+                     kMmaBlockClocks = 248, kMmaFewWarpsCost = 0.809,
+                     kLoneCost = 0.866, kLoadLatency = 1270, kStepClocks = 19.9,
+                     kTileClocks = 57.7;
+    constexpr double kFewWarpsCost = 0.0913, kLoneLoadCost = 0.254,
+                     kStreamKCost = 1.14, kConvertLead = 0.7;
+    constexpr double kHiddenShare = 0.429, kBlockClocks = 252;
     const MNK &tile = schedule.tile;
     TiledLayout layout(work.traits, schedule);
     int64_t blocks = countBlocks(work, schedule),
@@ -90,29 +102,29 @@ protected:
                         work.traits.countProducts());
     double multiply = getMultiplyClocks(work, schedule, target),
            load = getLoadClocks(work, schedule, layout);
+    bool mma = schedule.family == Family::Mma;
     bool converts =
         work.traits.factors[0].converted || work.traits.factors[1].converted;
     double warps = double(layout.threads) / kWarpgroupSize;
     double finish =
         schedule.cluster.k > 1 ? getExchangeClocks(work, schedule)
-        : schedule.family == Family::Mma
-            ? getChunkClocks(work, layout.chunks, layout.accumulators)
-            : double(layout.accumulators) *
-                  (double(work.epilogueOps) + kSumClocks +
-                   kScalarClocks * 4 / double(work.traits.outputs[0].vector));
+        : mma ? getChunkClocks(work, layout.chunks, layout.accumulators)
+              : double(layout.accumulators) * getSumClocks(work);
 
     // The blocks on one multiprocessor hide each other's waits.
     auto getWave = [&](double resident) {
       double busy =
           resident * (steps * (multiply + load) *
-                          (1 + kFewWarpsCost / (resident * warps)) +
-                      finish * warps * (1 - kHiddenShare) + kBlockClocks);
+                          (1 + (mma ? kMmaFewWarpsCost : kFewWarpsCost) /
+                                   (resident * warps)) +
+                      finish * warps * (1 - kHiddenShare) +
+                      (mma ? kMmaBlockClocks : kBlockClocks));
       double alone =
-          steps * std::max(multiply + load * kLoneLoadCost + kStepClocks,
-                           kLoadLatency / (converts
-                                               ? kConvertLead
+          steps * std::max(
+                      multiply * kLoneCost + load * kLoneLoadCost + kStepClocks,
+                      kLoadLatency / (converts ? kConvertLead
                                                : double(schedule.stages - 1))) +
-          finish + kTileClocks;
+          finish + kTileClocks + load / warps;
       return overlap(busy, alone);
     };
     double waves = std::floor(perCore / double(room)),
@@ -123,7 +135,8 @@ protected:
             : waves * getWave(double(room)) + (rest > 0 ? getWave(rest) : 0);
     return kLaunch + (schedule.streamK ? kRelay : 0) +
            overlap(clocks / double(target.mhz),
-                   getMemoryTime(work, schedule, target));
+                   getMemoryTime(work, schedule, target) * kMemoryCost *
+                       getSlowdown(target, double(std::min(blocks, cores))));
   }
 
   /// Yields those of `schedules` whose tile is not mostly padding. The first is
@@ -190,7 +203,7 @@ class MmaModel : public TiledModel {
                            const Target &target) const override {
     // mma.sync reaches about two thirds of what wgmma does on Hopper.
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    constexpr double kHopperShare = 0.782, kReadCost = 3.01;
+    constexpr double kHopperShare = 0.8, kReadCost = 1.8;
     double rate = double(target.tensorMacs) *
                   (target.capability == 90 ? kHopperShare : 1);
     double read =
@@ -251,8 +264,8 @@ class SimtModel : public TiledModel {
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
         512;
     // A thread's larger tiles leave ptxas less room to avoid register banks.
-    constexpr double kFmaCost = 0.795, kCrowdedCost = 0.876, kReadIssue = 0.124,
-                     kReadCost = 2.56;
+    constexpr double kFmaCost = 1.07, kCrowdedCost = 1.32, kReadIssue = 0.0636,
+                     kReadCost = 2.93;
     bool crowded = tile.m * tile.n > 64 * workers.volume();
     return overlap(double(tile.volume()) / rate *
                            (crowded ? kCrowdedCost : kFmaCost) +

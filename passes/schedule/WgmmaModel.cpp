@@ -146,12 +146,13 @@ class WgmmaModel : public FamilyModel {
   static double getStepClocks(const Workload &work, const Schedule &schedule,
                               const WgmmaLayout &layout, const Target &target) {
     // The clock falls as the tensor cores, shared memory and L2 draw power.
-    constexpr double kMultiplyCost = 0.96, kReadPower = 0.0415,
-                     kFetchPower = 0.000966, kReadCost = 1.56;
-    constexpr double kBytesPerClock = 894, kRowClocks = 2.33,
-                     kMulticastCost = 11.5;
-    constexpr double kLoadLatency = 2180, kLeastClocks = 206,
-                     kAloneCost = 0.885;
+    constexpr double kMultiplyCost = 0.778, kReadPower = 0.226,
+                     kFetchPower = 0.0053, kReadCost = 1.34;
+    constexpr double kBytesPerClock = 428, kRowClocks = 0.599,
+                     kSplitRowClocks = 3.3, kStraddlingRowClocks = 2.59,
+                     kShortRowClocks = 5.75, kEmptyRowClocks = 1.91,
+                     kMulticastCost = 7.22;
+    constexpr double kLoadLatency = 2020, kLeastClocks = 264, kAloneCost = 0.96;
     const MNK &tile = schedule.tile;
     // A step is four instructions for each 64 rows. Each reads its operands
     // from shared memory, at 128 bytes a clock.
@@ -159,16 +160,24 @@ class WgmmaModel : public FamilyModel {
     auto columns = double(layout.columns * layout.slabs[1].copies);
     double read = area / columns / 64 * (64 + columns);
     double fetched = 0, loading = 0;
-    for (auto [slabs, inside] :
-         llvm::zip(layout.slabs, std::array{double(work.m) / double(tile.m),
-                                            double(work.n) / double(tile.n)})) {
-      double bytes = double(slabs.getBytes() * slabs.copies) *
-                     std::min(inside, 1.0),
+    for (auto [index, slabs] : llvm::enumerate(layout.slabs)) {
+      double inside = std::min(index ? double(work.n) / double(tile.n)
+                                     : double(work.m) / double(tile.m),
+                               1.0);
+      double bytes = double(slabs.getBytes() * slabs.copies) * inside,
              own = 1 / double(slabs.sharers);
       fetched += bytes * own;
-      loading +=
-          bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
-          double(slabs.rows * slabs.count * slabs.copies) * own * kRowClocks;
+      // TMA is slower on a row that lies across lines, or is cut short.
+      int64_t pitch = work.getRowPitch(index);
+      bool kMajor = work.traits.isKMajor(index);
+      double row = pitch % 32               ? kSplitRowClocks
+                   : pitch % slabs.rowBytes ? kStraddlingRowClocks
+                                            : kRowClocks;
+      if (kMajor && work.k % tile.k)
+        row += kShortRowClocks / double(ceilDiv(work.k, tile.k));
+      loading += bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
+                 double(slabs.rows * slabs.count * slabs.copies) * own *
+                     overlap(row * inside, kEmptyRowClocks);
     }
     if (layout.convertsLhs)
       loading = overlap(
@@ -186,19 +195,32 @@ class WgmmaModel : public FamilyModel {
         std::max(loading, kLoadLatency / double(schedule.stages - 1)));
   }
 
+  /// What a launch costs before its first step, in microseconds.
+  static double getStartTime(const Schedule &schedule, double busyShare) {
+    constexpr double kLaunch = 0.213, kBlockLaunch = 0.44, kPairLaunch = 0.191,
+                     kStageSetUp = 0.00323, kMulticastLaunch = 0.219,
+                     kRelay = 8.44;
+    return kLaunch + kBlockLaunch * busyShare +
+           (schedule.workers.volume() == 2 ? kPairLaunch : 0) +
+           kStageSetUp * double(schedule.stages) +
+           (schedule.cluster.m * schedule.cluster.n > 1 ? kMulticastLaunch
+                                                        : 0) +
+           (schedule.streamK ? kRelay : 0);
+  }
+
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    constexpr double kLaunch = 0.717, kMulticastLaunch = 1.75, kRelay = 8.86,
-                     kStageSetUp = 0.0058, kBacklogCost = 0.0755;
-    constexpr double kTileClocks = 295, kTwoWarpsCost = 1.54,
-                     kHiddenCost = 1.58, kExposedCost = 0.0228;
+    constexpr double kTileClocks = 75, kTwoWarpsCost = 1.52, kHiddenCost = 1.65,
+                     kBacklogShare = 0.628;
+    constexpr double kIdleGain = 0.11, kMemoryCost = 0.798;
     const MNK &cluster = schedule.cluster;
     WgmmaLayout layout(work.traits, schedule);
     auto mhz = double(target.mhz), blocks = double(countBlocks(work, schedule));
     auto cores = double(getUsableCores(target, cluster.volume()));
 
-    double multiply = double(ceilDiv(work.k, schedule.tile.k * cluster.k)) *
-                      getStepClocks(work, schedule, layout, target) / mhz;
+    int64_t steps = ceilDiv(work.k, schedule.tile.k * cluster.k);
+    double multiply =
+        double(steps) * getStepClocks(work, schedule, layout, target) / mhz;
     double finish =
         (kTileClocks +
          (cluster.k > 1
@@ -208,27 +230,22 @@ class WgmmaModel : public FamilyModel {
                                    work.traits.countProducts()) *
                     (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
         mhz;
-    double round = !schedule.pingpong
-                       ? multiply + finish
-                       : overlap(multiply + finish * kExposedCost,
-                                 (multiply + finish * kHiddenCost) / 2);
-    // Rounds in which every multiprocessor has a tile, and then the last one.
+    double exposed = layout.hasBacklog(work.epilogueOps) ? kBacklogShare : 1;
+    double round =
+        schedule.pingpong
+            ? overlap(multiply, (multiply + finish * kHiddenCost) / 2)
+            : multiply + finish * exposed;
+
+    // The rounds before the last. One that leaves multiprocessors idle is
+    // shorter, as the others get their power and bandwidth.
+    double rounds = std::max(blocks / cores, 1.0);
     double full =
-        schedule.streamK ? blocks / cores - 1 : std::ceil(blocks / cores) - 1;
-    double memory = getMemoryTime(work, schedule, target),
-           share = full * cores / blocks;
-    // A block's first stage queues up behind the other blocks' later ones.
-    double backlog =
-        std::min(blocks, cores) *
-        double(layout.stageBytes *
-               std::min(schedule.stages,
-                        ceilDiv(work.k, schedule.tile.k * cluster.k)));
-    return kLaunch + kStageSetUp * double(schedule.stages) +
-           kBacklogCost * std::min(getDramTime(target, backlog), memory) +
-           (cluster.m * cluster.n > 1 ? kMulticastLaunch : 0) +
-           (schedule.streamK ? kRelay : 0) +
-           overlap(full * round, memory * share) +
-           overlap(multiply, memory * (1 - share)) + finish;
+        std::lerp(std::ceil(rounds), rounds, schedule.streamK ? 1 : kIdleGain) -
+        1;
+    double memory = kMemoryCost * getMemoryTime(work, schedule, target) *
+                    getSlowdown(target, blocks);
+    return getStartTime(schedule, std::min(blocks / cores, 1.0)) +
+           std::hypot(full * round + multiply, memory) + finish;
   }
 };
 

@@ -155,7 +155,7 @@ _CONVERTING = [
 _ROWS = [WGMMA, SWAPPED + ", pingpong = true", MMA, SIMT, CPU]
 _NARROW = [WGMMA.replace("x64,", "x128,"), SWAPPED.replace("x64,", "x128,") + CLUSTER]
 SCHEDULES = {
-    "gated": [*_SIBLINGS, STREAM, CPU, CPU + SWAP + SPLIT],
+    "gated": [*_SIBLINGS, WGMMA.replace("x64x", "x96x"), STREAM, CPU, CPU + SWAP + SPLIT],
     "heads": [WGMMA, SWAPPED, MMA + SPLIT, CPU],
     "widened": [*_CONVERTING, MMA, CPU],
     "dequantized": [
@@ -168,7 +168,13 @@ SCHEDULES = {
     "column_max": [WGMMA, SWAPPED, MMA, SIMT + SWAP, CPU + SWAP],
     "whole_max": [WGMMA + ", stream_k = true", SWAPPED, CPU],
     "with_sums": _ROWS,
-    "fp8": [*_NARROW, _NARROW[0] + SPLIT, MMA, CPU],
+    "fp8": [
+        *_NARROW,
+        _NARROW[0] + SPLIT,
+        "family = wgmma, tile = 256x128x128, workers = 2x1x1, stages = 4",
+        MMA,
+        CPU,
+    ],
     "int8": [*(fields + ", repack = rhs" for fields in _NARROW), SIMT, CPU],
 }
 

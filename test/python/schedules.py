@@ -10,6 +10,7 @@ WGMMA = [
     "tile = 128x192x64, stages = 4, pingpong = true, cluster = 2x1x1",
     "tile = 128x208x64, workers = 2x1x1, stages = 4",
     "tile = 64x128x64, workers = 1x2x1, stages = 2",
+    "tile = 192x160x64, workers = 1x2x1, stages = 4",
     "tile = 64x96x64, stages = 5, pingpong = true",
     "tile = 64x16x64, stages = 8, swap = true",
     "tile = 128x128x64, workers = 2x1x1, stages = 4, split = 3",

@@ -2,11 +2,12 @@
 
 import os
 import re
+import subprocess
 
 import pytest
 import torch
 from fusions import FUSIONS, SCHEDULES, layer_norm, softmax
-from programs import ROOT, layer, run_tool
+from programs import ROOT, layer, product, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
 
 from bmm_jit import _assemblers
@@ -43,6 +44,13 @@ CASES = [
         "tile = 1x8192x1, workers = 1x256x1, cluster = 1x4x1",
         softmax((64, 32000), "f32"),
     ),
+    (
+        "sm_90a",
+        "row",
+        "tile = 1x8192x1, workers = 1x256x1, cluster = 1x7x1",
+        softmax((64, 50257), "bf16"),
+    ),
+    ("sm_90a", "wgmma", WGMMA[0], product(bf16).replace("?", "512")),
     ("sm_75", "row", "tile = 1x8192x1, workers = 1x512x1", softmax((64, 50257), "f32")),
     ("sm_90a", "row", "tile = 1x32768x1, workers = 1x1024x1", softmax((64, 30522), "f16")),
     ("sm_90a", "row", "tile = 1x6144x1, workers = 1x128x1", softmax((64, 4099), "f16")),
@@ -66,3 +74,23 @@ def test_no_spills_and_no_warnings(target, family, fields, text, tmp_path):
     assert (tmp_path / "out").read_bytes().startswith(b"\x7fELF")
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", done.stderr)) == {"0"}, done.stderr
     assert not re.search("serialized|ignored|warning", done.stderr, re.IGNORECASE), done.stderr
+
+
+def test_the_fence_before_a_cluster_sum_is_the_one_that_ptx_prescribes(tmp_path):
+    """ClusterSum.cpp relies on this, so as not to need PTX 8.6."""
+    ptxas = next(iter(_assemblers.find()), "ptxas")
+
+    def assemble(fence):
+        (tmp_path / "in").write_text(f"""
+            .version 8.6 .target sm_90a .address_size 64
+            .visible .entry fence() {{ {fence}; barrier.cluster.arrive.relaxed; ret; }}""")
+        command = [ptxas, "-arch=sm_90a", tmp_path / "in", "-o", tmp_path / "out"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if "Unsupported .version" in done.stderr:
+            pytest.skip("ptxas is older than PTX 8.6")
+        assert done.returncode == 0, done.stderr
+        return (tmp_path / "out").read_bytes()
+
+    prescribed = assemble("fence.release.sync_restrict::shared::cta.cluster")
+    assert assemble("fence.proxy.async.shared::cta") == prescribed
+    assert assemble("fence.acq_rel.cta") != prescribed

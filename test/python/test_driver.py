@@ -166,9 +166,9 @@ def test_an_old_driver_is_named_with_both_versions(driver):
     driver.Version = 11080
     with pytest.raises(RuntimeError, match=r"of CUDA 11\.8, but .* needs one of CUDA 12\.0"):
         multiply()
-    driver.Version, driver.LoadResult = 12010, UNSUPPORTED_PTX_VERSION
+    driver.Version, driver.LoadResult = 12000, UNSUPPORTED_PTX_VERSION
     with pytest.raises(
-        RuntimeError, match=r"is PTX 8\.0, .* too new for this driver of CUDA 12\.1"
+        RuntimeError, match=r"is PTX 8\.1, .* too new for this driver of CUDA 12\.0"
     ):
         multiply()
 

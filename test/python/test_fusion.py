@@ -110,6 +110,21 @@ def test_a_cluster_shares_a_row(length):
 
 
 @pytest.mark.hopper
+@pytest.mark.parametrize("dtype", [f32, torch.float64], ids=str)
+def test_a_cluster_takes_many_reductions_of_a_row(dtype):
+    x, element = torch.randint(-99, 99, (999, 30000), device="cuda").to(dtype), NAMES[dtype]
+    f = _ir.Function()
+    rest, expected = f.argument(x.shape, element), x
+    for _ in range(5):
+        peak = f.reshape(f.reduce("max", rest, [1], element), (999, 1))
+        rest = f.pointwise([rest, peak], x.shape, lambda _, v: v[1] - v[0] - v[0])
+        expected = expected.amax(1, keepdim=True) - 2 * expected
+    fields = "family = row, tile = 1x6144x1, workers = 1x256x1, cluster = 1x5x1"
+    result = bmm_jit.compile(f.finish([rest]), schedule=f"#bmm.schedule<{fields}>")(x)
+    assert torch.equal(result, expected)
+
+
+@pytest.mark.hopper
 @pytest.mark.parametrize("blocks", [1, 2])
 @pytest.mark.parametrize("length", [2049, 4093, 4095, 9001])
 def test_long_rows_that_are_not_aligned(length, blocks):

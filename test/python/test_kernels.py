@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from programs import ELEMENTS, check_layer, check_product, integers, product
+from programs import ELEMENTS, check_layer, check_product, integers, poison, product
 from schedules import CPU, MMA, SIMT, STREAM, WGMMA, schedule
 
 import bmm_jit
@@ -46,6 +46,32 @@ def test_wgmma(fields, lhs, rhs):
     check_product(*operands((5, 1160, 1288, 328), bf16, "cuda", lhs, rhs), schedule=chosen)
     a, b = operands((2, 131, 277, 203), f16, "cuda", f"{lhs} padded", f"{rhs} padded")
     check_layer(a, b, schedule=chosen)
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("k", [8, 136, 256, 520])
+@pytest.mark.parametrize(
+    ("fields", "outputs"),
+    [
+        ("tile = 128x256x64, workers = 2x1x1, stages = 4, cluster = 2x1x1", 1),
+        ("tile = 256x80x64, workers = 2x1x1, stages = 3", 2),
+    ],
+)
+def test_outputs_that_leave_during_the_next_tile(fields, outputs, k):
+    # A tile has fewer steps than chunks, as many, or more. Blocks have up to four tiles.
+    a, b = operands((7, 1160, 1288, k), f16, "cuda", rhs="transposed")
+    residual = integers((7, 1160, 1288), f16, "cuda")
+    f = _ir.Function()
+    x, y, z = (f.argument(x.shape, "f16") for x in (a, b, residual))
+    plain = f.matmul(x, y, "f16")
+    total = f.pointwise([plain, z], residual.shape, lambda _, v: v[0] + v[1])
+    program = bmm_jit.compile(
+        f.finish([total, plain][:outputs]), schedule=schedule("wgmma", fields)
+    )
+    poison("cuda")
+    results, exact = program(a, b, residual), (a.double() @ b.double()).half()
+    expected = exact + residual if outputs == 1 else (exact + residual, exact)
+    torch.testing.assert_close(results, expected, rtol=0, atol=0)
 
 
 @pytest.mark.hopper
@@ -136,6 +162,31 @@ def test_output_offsets_past_2_to_the_31():
     a, b = operands((512, 8209, 512, 1), f16, "cuda")
     result = bmm_jit.compile(product(f16))(a, b)
     assert torch.equal(result[-2:], a[-2:] * b[-2:])
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        schedule("wgmma", "tile = 64x64x64, stages = 2, cluster = 1x1x7"),
+        schedule("wgmma", "tile = 64x32x64, stages = 2, cluster = 2x2x1"),
+        schedule("mma", MMA[1] + ", cluster = 1x1x4"),
+    ],
+)
+def test_a_block_outlives_its_peers_accesses(chosen):
+    # Many short blocks, most of which have nothing to store, and so would leave first.
+    a, b = operands((4000, 2, 64, 448), f16, "cuda")
+    program, expected = bmm_jit.compile(product(f16), schedule=chosen), a @ b
+    assert all(torch.equal(program(a, b), expected) for _ in range(50))
+
+
+@pytest.mark.hopper
+def test_a_cluster_reads_no_sum_before_it_has_landed():
+    # Blocks that share a multiprocessor delay each other's stores.
+    a, b = operands((1000, 64, 64, 512), f16, "cuda")
+    chosen = schedule("wgmma", "tile = 64x64x64, stages = 2, cluster = 1x1x8, swap = true")
+    program, expected = bmm_jit.compile(product(f16), schedule=chosen), a @ b
+    assert all(torch.equal(program(a, b), expected) for _ in range(300))
 
 
 @pytest.mark.hopper

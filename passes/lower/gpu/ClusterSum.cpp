@@ -28,13 +28,22 @@ static void publish(Gpu &gpu, const ExchangeLayout &exchange,
       }
 }
 
+/// Arrives once the thread's stores to shared memory have landed. A releasing
+/// arrival would fence the whole GPU, which takes 0.3 us. PTX 8.6 has the fence
+/// for this, `sync_restrict`, and ptxas makes the same instructions of this
+/// older one. A block's plain fence does not hold the arrival back.
+static void arriveAfterStores(Gpu &gpu) {
+  gpu.fenceSharedMemory();
+  gpu.arriveAtCluster();
+}
+
 void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
                           const Coord &origin, int64_t threads) {
   Kernel &kernel = gpu.kernel;
   Emitter &e = gpu.e;
   ExchangeLayout exchange(kernel.traits, kernel.schedule);
   publish(gpu, exchange, fragment);
-  gpu.arriveAtCluster();
+  arriveAfterStores(gpu);
   gpu.awaitCluster();
 
   // The tile's runs are dealt out in turn. A thread takes several at a time, so
@@ -72,10 +81,15 @@ void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
     }
     Epilogue epilogue(kernel, layout, origin);
     // A block's shared memory must outlive its peers' reads, also those whose
-    // sums are out of bounds. Arriving waits for them; later it would also wait
-    // for the stores.
+    // sums are out of bounds. This store needs them all.
+    Val witness = sums[0][0];
+    for (Val sum : llvm::drop_begin(sums))
+      witness = witness + sum[0];
+    store(advance(advance(gpu.shared, exchange.slotOffset), gpu.thread,
+                  witness.getType()),
+          witness);
     e.when(done > share - together * threads - 1,
-           [&] { gpu.arriveAtCluster(); });
+           [&] { arriveAfterStores(gpu); });
     epilogue.run(sums);
   });
   gpu.awaitCluster();

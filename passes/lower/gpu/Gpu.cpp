@@ -60,19 +60,12 @@ void Gpu::awaitPredecessor() {
 
 void Gpu::prefetch(Val address) {
   // Every GPU has this instruction, but LLVM selects it for sm_90 alone.
-  LLVM::InlineAsmOp::create(
-      e, TypeRange(), ValueRange{address}, "prefetch.global.L2 [$0];", "l",
-      /*has_side_effects=*/true, /*is_align_stack=*/false,
-      LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  e.assemble("prefetch.global.L2 [$0];", "l", address);
 }
 
 Val Gpu::getEvictFirstPolicy() {
-  return {e, LLVM::InlineAsmOp::create(
-                 e, e.getI64Type(), ValueRange(),
-                 "createpolicy.fractional.L2::evict_first.b64 $0;", "=l",
-                 /*has_side_effects=*/false, /*is_align_stack=*/false,
-                 LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-                 .getResult(0)};
+  return e.assemble("createpolicy.fractional.L2::evict_first.b64 $0;", "=l", {},
+                    e.getI64Type());
 }
 
 Val Gpu::elect() { return e.emit<NVVM::ElectSyncOp>(e.getI1Type(), Value()); }
@@ -86,7 +79,15 @@ void Gpu::syncGroup(Val id, int64_t threads) {
                           NVVM::BarrierReductionAttr(), Value());
 }
 
-void Gpu::arriveAtCluster() { NVVM::ClusterArriveOp::create(e, UnitAttr()); }
+void Gpu::fenceSharedMemory() {
+  NVVM::FenceProxyOp::create(
+      e, NVVM::ProxyKind::async_shared,
+      e.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+}
+
+void Gpu::arriveAtCluster() {
+  NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+}
 
 void Gpu::awaitCluster() { NVVM::ClusterWaitOp::create(e, UnitAttr()); }
 
@@ -105,6 +106,15 @@ static Val shuffleXor(Val value, int64_t mask) {
   }
   return e.emit<NVVM::ShflOp>(value.getType(), e.i32(-1), value, e.i32(mask),
                               e.i32(31), NVVM::ShflKind::bfly, UnitAttr());
+}
+
+Val bmm::disguise(Val value) {
+  Emitter &e = value.emitter();
+  return e
+      .emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), value.to(e.getI32Type()),
+                          getLane(e), e.i32(31), NVVM::ShflKind::idx,
+                          UnitAttr())
+      .to(value.getType());
 }
 
 Val bmm::combineLanes(Combiner combiner, Val value, int64_t mask) {

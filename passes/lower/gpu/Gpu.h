@@ -10,6 +10,10 @@ namespace mlir::bmm {
 
 Val getLane(Emitter &e);
 
+/// The same integer, of at most 32 bits, but ptxas does not know that. For all
+/// lanes at once.
+Val disguise(Val value);
+
 /// Combines a scalar over the lanes whose numbers differ only in the bits of
 /// `mask`. All of them get the same result.
 Val combineLanes(Combiner combiner, Val value, int64_t mask);
@@ -35,8 +39,8 @@ public:
   Val countClusters();
 
   /// A kernel may start while the one before it still runs. This waits for that
-  /// one's memory, and lets the next one start. No global access may precede
-  /// it.
+  /// one's memory, and lets the next one start. No global access but a
+  /// prefetch may precede it.
   void awaitPredecessor();
 
   /// Calls the line at a global `address` into L2.
@@ -51,6 +55,9 @@ public:
   void syncBlock();
   /// A barrier among `threads` threads. The block's own has the `id` 0.
   void syncGroup(Val id, int64_t threads);
+  /// Waits until TMA would see the thread's stores to shared memory.
+  void fenceSharedMemory();
+  /// Arriving releases no memory; a fence must come first.
   void arriveAtCluster();
   void awaitCluster();
 

@@ -78,7 +78,7 @@ Val RegisterLhs::multiply(int64_t block, int64_t k, Val sums,
                           Val rhsDescriptor) const {
   auto count =
       int64_t(cast<LLVM::LLVMStructType>(sums.getType()).getBody().size());
-  SmallVector<Value> operands;
+  Vals operands;
   std::string names, results, inputs;
   for (int64_t i = 0; i < count; ++i) {
     operands.push_back(e.emit<LLVM::ExtractValueOp>(sums, i));
@@ -96,10 +96,6 @@ Val RegisterLhs::multiply(int64_t block, int64_t k, Val sums,
       "${4}, ${5}, ${6}}, ${7}, 1, 1, 1, {8};",
       2 * count, gpu.kernel.getFactorType(), names, next, next + 1, next + 2,
       next + 3, next + 4, int(!gpu.kernel.traits.isKMajor(1)));
-  return {e, LLVM::InlineAsmOp::create(
-                 e, sums.getType(), operands, instruction,
-                 results + inputs + "r,r,r,r,l",
-                 /*has_side_effects=*/true, /*is_align_stack=*/false,
-                 LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-                 .getResult(0)};
+  return e.assemble(instruction, results + inputs + "r,r,r,r,l", operands,
+                    sums.getType());
 }

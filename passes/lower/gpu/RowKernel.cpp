@@ -3,7 +3,7 @@
 #include "passes/lower/Families.h"
 #include "passes/lower/Row.h"
 #include "passes/lower/SkewedRow.h"
-#include "passes/lower/gpu/Gpu.h"
+#include "passes/lower/gpu/Barrier.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -24,40 +24,58 @@ void bmm::emitRowKernel(Kernel &kernel) {
   if (layout.skewed)
     origin = alignRun(kernel, origin);
 
-  int64_t turn = 0, blocks = kernel.schedule.cluster.n;
-  auto reductions =
-      int64_t(llvm::range_size(kernel.op.getBody()->getOps<AcrossOp>()));
+  int64_t turn = 0, blocks = kernel.schedule.cluster.n,
+          warps = layout.threads / kWarpSize;
+  // Two buffers take turns, so that one barrier for each reduction is enough.
+  auto getBarrier = [&](int64_t index) {
+    return Barrier{gpu,
+                   advance(gpu.shared, 2 * layout.bufferBytes + 8 * index)};
+  };
+  if (blocks > 1) {
+    e.when(equal(gpu.thread, 0), [&] {
+      for (int64_t index : {0, 1})
+        getBarrier(index).initialize(1);
+      Barrier::publish(gpu);
+    });
+    gpu.arriveAtCluster();
+  }
+  // Each warp sends its value to every block.
+  auto exchange = [&](Val buffer, Val value) {
+    if (turn == 0)
+      gpu.awaitCluster();
+    Barrier barrier = getBarrier(turn % 2);
+    Val slot = advance(buffer, gpu.rank * warps + gpu.warp, value.getType());
+    e.when(gpu.lane < blocks, [&] {
+      barrier.inBlock(gpu.lane).send(gpu.inBlock(gpu.lane, slot), value);
+    });
+    e.when(equal(gpu.thread, 0), [&] {
+      barrier.arriveExpecting(blocks * warps * getByteWidth(value.getType()));
+    });
+    barrier.await(turn / 2 % 2);
+  };
   auto combineThreads = [&](Combiner combiner, Val value) {
     value = combineLanes(combiner, value, std::min(workers.n, kWarpSize) - 1);
     if (layout.warpsPerRow == 1)
       return value;
-    // Two buffers take turns, so that one barrier for each reduction is enough.
     Type type = value.getType();
-    Val buffer = advance(gpu.shared, turn++ % 2 * layout.sharedBytes / 2);
-    e.when(equal(gpu.lane, 0),
-           [&] { store(advance(buffer, gpu.warp, type), value); });
+    Val buffer = advance(gpu.shared, turn % 2 * layout.bufferBytes);
+    if (blocks > 1) {
+      exchange(buffer, value);
+    } else {
+      e.when(equal(gpu.lane, 0),
+             [&] { store(advance(buffer, gpu.warp, type), value); });
+      gpu.syncBlock();
+    }
+    ++turn;
     Val peer = (gpu.warp & -layout.warpsPerRow) + gpu.lane % layout.warpsPerRow;
     Val slot = advance(buffer, peer, type);
-    if (blocks == 1) {
-      gpu.syncBlock();
-      value = load(slot, type);
-    } else {
-      gpu.arriveAtCluster();
-      gpu.awaitCluster();
-      value = load(gpu.inBlock(e.i32(0), slot), type);
-      for (int64_t block = 1; block < blocks; ++block)
-        value = combine(combiner, value,
-                        load(gpu.inBlock(e.i32(block), slot), type));
-    }
-    value = combineLanes(combiner, value, layout.warpsPerRow - 1);
-    // A block's shared memory must outlive its peers' last reads.
-    if (blocks > 1 && turn == reductions)
-      gpu.arriveAtCluster();
-    return value;
+    value = load(slot, type);
+    for (int64_t block = 1; block < blocks; ++block)
+      value = combine(combiner, value,
+                      load(advance(slot, block * warps, type), type));
+    return combineLanes(combiner, value, layout.warpsPerRow - 1);
   };
   gpu.awaitPredecessor();
   emitRow(kernel, {origin, layout.elements / layout.run, layout.run,
                    wanted < count, combineThreads});
-  if (blocks > 1)
-    gpu.awaitCluster();
 }

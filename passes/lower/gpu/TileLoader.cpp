@@ -82,6 +82,13 @@ void TileLoader::ifOwned(const Piece &piece, function_ref<void()> write) {
 }
 
 void TileLoader::copy(Val to, Val from, int64_t bytes, Val validBytes) {
+  // The op has no way to ask for the rest of the line, which later steps need.
+  if (alongK && !tile.kMajor) {
+    e.assemble("cp.async.ca.shared.global.L2::128B [$0], [$1], " +
+                   Twine(bytes) + ", $2;",
+               "r,l,r,~{memory}", {to, from, validBytes});
+    return;
+  }
   NVVM::CpAsyncOp::create(e, to, from, bytes,
                           bytes == 16 && !tile.skewed
                               ? NVVM::LoadCacheModifierKind::CG

@@ -115,9 +115,7 @@ void StagingSink::store(const Coord &origin, Val chunk,
   if (staged.empty())
     return;
   if (tma)
-    NVVM::FenceProxyOp::create(
-        e, NVVM::ProxyKind::async_shared,
-        e.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+    gpu.fenceSharedMemory();
   gpu.syncWarp();
 
   Coord corner = origin.moved(tile.row, tile.column);

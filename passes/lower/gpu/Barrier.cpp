@@ -1,0 +1,36 @@
+//===- Barrier.cpp - Barriers in shared memory ----------------------------===//
+
+#include "passes/lower/gpu/Barrier.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+void Barrier::initialize(int64_t arrivals) const {
+  NVVM::MBarrierInitOp::create(gpu.e, address, gpu.e.i32(arrivals), Value());
+}
+
+void Barrier::publish(Gpu &gpu) { NVVM::FenceMbarrierInitOp::create(gpu.e); }
+
+void Barrier::arrive() const {
+  NVVM::MBarrierArriveOp::create(gpu.e, Type(), address, Value());
+}
+
+void Barrier::arriveExpecting(Term bytes) const {
+  NVVM::MBarrierArriveExpectTxOp::create(
+      gpu.e, Type(), address, bytes.beside(gpu.thread), NVVM::MemScopeKind::CTA,
+      /*relaxed=*/false, Value());
+}
+
+void Barrier::await(Term phase) const {
+  constexpr int64_t kSuspendNanoseconds = 10'000'000;
+  NVVM::MBarrierTryWaitParityOp::create(
+      gpu.e, address, phase.beside(gpu.thread), gpu.e.i32(kSuspendNanoseconds));
+}
+
+void Barrier::send(Val to, Val value) const {
+  bool wide = value.getType().isF64();
+  gpu.e.assemble(
+      Twine("st.async.shared::cluster.mbarrier::complete_tx::bytes.") +
+          (wide ? "f64" : "f32") + " [$0], $1, [$2];",
+      wide ? "r,d,r" : "r,f,r", {to, value, address});
+}
