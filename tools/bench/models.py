@@ -156,7 +156,7 @@ def measure_model(name: str, contender: str, device: str, reference: Path) -> Ro
     calls = max(1, int(2e5 / _wall_us(step, device, 2)))
     row["wall_ms"] = statistics.median(_wall_us(step, device, calls) for _ in range(5)) / 1e3
     if backend.startswith("bmm"):
-        row["compiles"] = bmm_jit.stats()["compiles"]
+        row |= {count: bmm_jit.stats()[count] for count in ("compiles", "cublas_calls")}
     if device == "cuda" and not mode:  # The allocator does not count the pool of a replay.
         row["peak_mb"] = torch.cuda.max_memory_allocated() / 2**20
         if "training" not in name:
@@ -208,7 +208,7 @@ def measure_dynamic(device: str) -> Row:
 
     for rows in [*others, *(rows for sizes in spreads.values() for rows in sizes)]:
         dynamic(*draw(rows))
-    row: Row = {"compiles": bmm_jit.stats()["compiles"]}
+    row: Row = {count: bmm_jit.stats()[count] for count in ("compiles", "cublas_calls")}
 
     def compare(rows: int) -> float:
         inputs = draw(rows)

@@ -1,7 +1,8 @@
 """Checks the cost model: times the candidate schedules of random products on the GPU.
 
 The search overlaps timing with compiling, which now and then stalls a kernel. So the model's choice
-and the search's fastest few then run again, in turns, with the GPU to themselves.
+and the search's fastest few then run again, in turns, with the GPU to themselves, and beside
+cuBLASLt. Where that lacks the epilogue, a kernel of ours follows it.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import timing
 import torch
@@ -136,19 +137,27 @@ class Race:
         program.prepare(*self.sets[0])
         return program
 
+    def time(self, program: bmm_jit.Program, estimate_us: float, best_us: float) -> float:
+        # One call shows that a candidate has no chance.
+        once = min(timing.wall_us(program, self.sets, 1) for _ in range(2))
+        if once > 2 * best_us + 100:
+            return once
+        calls = timing.count_calls(estimate_us, self.sets, budget_us=300)
+        timer = timing.make_timer(program, self.sets, calls)
+        return min(timer(), timer())
+
     def run(self) -> dict[str, Any]:
-        programs, sets = list(self.programs), self.sets
-        expected, best = programs[0](*sets[0]).float(), math.inf
-        for candidate, program in zip(self.candidates, programs, strict=True):
+        pairs, sets = list(zip(self.candidates, self.programs, strict=True)), self.sets
+        expected, best = pairs[0][1](*sets[0]).float(), math.inf
+        for candidate, program in pairs:
             if not (program(*sets[0]) - expected).norm() <= 1e-2 * expected.norm():
                 raise RuntimeError(f"{self.problem}: {candidate['schedule']} gives another result")
-            # One call shows that a candidate has no chance.
-            candidate["us"] = min(timing.wall_us(program, sets, 1) for _ in range(2))
-            if candidate["us"] < 2 * best + 100:
-                calls = timing.count_calls(candidate["estimate_us"], sets, budget_us=300)
-                timer = timing.make_timer(program, sets, calls)
-                candidate["us"] = min(timer(), timer())
+            candidate["us"] = self.time(program, candidate["estimate_us"], best)
             best = min(best, candidate["us"])
+        for candidate, program in pairs:
+            if candidate["us"] > 2 * candidate["estimate_us"]:  # It may have been stalled.
+                again = self.time(program, candidate["estimate_us"], best)
+                candidate["us"] = min(candidate["us"], again)
         torch.cuda.empty_cache()
         return {
             "problem": str(self.problem),
@@ -167,8 +176,14 @@ def sweep(problems: Sequence[Problem], limit: int) -> Iterator[dict[str, Any]]:
         yield from (race.run() for race in races)
 
 
-def run_final(problem: Problem, searched: list[dict[str, Any]]) -> tuple[float, float, str]:
-    """The times of the model's choice and of the best schedule, and that schedule."""
+class Result(NamedTuple):
+    chosen_us: float
+    best_us: float
+    cublas_us: float
+    best: str
+
+
+def run_final(problem: Problem, searched: list[dict[str, Any]]) -> Result:
     sets, text = timing.draw_sets(problem.inputs), problem.text()
     chosen = bmm_jit.compile(text, matmul="generated").describe(*sets[0])[0]["schedule"]
     fastest = sorted(searched, key=lambda candidate: candidate["us"])[:FINALISTS]
@@ -176,14 +191,17 @@ def run_final(problem: Problem, searched: list[dict[str, Any]]) -> tuple[float, 
         schedule: bmm_jit.compile(text, schedule=schedule)
         for schedule in [chosen, *(candidate["schedule"] for candidate in fastest)]
     }
+    programs["cublas"] = bmm_jit.compile(text, matmul="cublas")
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda program: program.prepare(*sets[0]), programs.values()))
+    programs["cublas"](*sets[0])
     calls = timing.count_calls(fastest[0]["us"], sets, budget_us=500)
     timers = {key: timing.make_timer(program, sets, calls) for key, program in programs.items()}
     rounds = [{key: timer() for key, timer in timers.items()} for _ in range(5)]
     times = {key: statistics.median(each[key] for each in rounds) for key in timers}
+    cublas_us = times.pop("cublas")
     best = min(times, key=times.__getitem__)
-    return times[chosen], times[best], best
+    return Result(times[chosen], times[best], cublas_us, best)
 
 
 def main() -> None:
@@ -208,14 +226,19 @@ def main() -> None:
             with args.out.open("a") as out:
                 print(json.dumps(row), file=out)
 
-    ratios = []
+    results = []
+    print(f"{'time in us':34}{'chosen':>8}{'best':>8}{'cuBLAS':>8}  best schedule")
     for problem in problems:
-        chosen, best, schedule = run_final(problem, searched[str(problem)])
-        ratios.append(chosen / best)
-        fields = schedule.removeprefix("#bmm.schedule").replace(" = ", "=")
-        print(f"{problem!s:34} {chosen:7.1f} us, best {best:7.1f}: {fields}")
-    count, mean = sum(map(len, searched.values())), statistics.geometric_mean(ratios)
-    print(f"chosen / best over {len(ratios)} problems and {count} candidates: {mean:.3f}")
+        results.append(result := run_final(problem, searched[str(problem)]))
+        fields = result.best.removeprefix("#bmm.schedule").replace(" = ", "=")
+        print(f"{problem!s:34}{''.join(f'{us:8.1f}' for us in result[:3])}  {fields}")
+    print(f"{len(results)} problems and {sum(map(len, searched.values()))} candidates")
+    for label, ratios in [
+        ("chosen / best", [result.chosen_us / result.best_us for result in results]),
+        ("cuBLAS / chosen", [result.cublas_us / result.chosen_us for result in results]),
+    ]:
+        mean = statistics.geometric_mean(ratios)
+        print(f"{label}: {mean:.3f} in geometric mean, from {min(ratios):.2f} to {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

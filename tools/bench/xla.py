@@ -169,6 +169,7 @@ def main() -> None:
         print(f"{row}{difference:>12.1e}", flush=True)
     for group, ratios in groups.items():
         print(f"{group + ', geometric mean':<62}{statistics.geometric_mean(ratios):>10.2f}")
+    print(f"bmm called cuBLASLt {bmm_jit.stats()['cublas_calls']} times")
 
 
 if __name__ == "__main__":
