@@ -10,8 +10,8 @@ add_bmm_library(BMMPasses
     import/Elementwise.cpp import/LinalgToBMM.cpp import/Operands.cpp
     import/Sums.cpp
     lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Factors.cpp
-    lower/Kernel.cpp lower/Lower.cpp lower/Memory.cpp lower/Row.cpp
-    lower/SkewedRow.cpp lower/Transcendentals.cpp
+    lower/Kernel.cpp lower/Lower.cpp lower/Memory.cpp lower/Rounding.cpp
+    lower/Row.cpp lower/SkewedRow.cpp lower/Transcendentals.cpp
     lower/cpu/BatchKernel.cpp lower/cpu/BlockedKernel.cpp lower/cpu/Cpu.cpp
     lower/cpu/CpuKernel.cpp lower/cpu/MapKernel.cpp lower/cpu/Pack.cpp
     lower/cpu/Prefetch.cpp lower/cpu/Tile.cpp lower/cpu/Vectors.cpp

@@ -4,32 +4,19 @@
 
 #include "mlir/IR/Matchers.h"
 #include "passes/lower/Memory.h"
+#include "passes/lower/Rounding.h"
 #include "passes/lower/Transcendentals.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
-static bool isDiscontinuous(Operation *op) {
-  return isa<arith::CmpFOp, arith::FPToSIOp, arith::FPToUIOp, math::FloorOp,
-             math::CeilOp, math::RoundEvenOp>(op);
-}
-
 Evaluator::Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments,
                      int64_t width)
-    : kernel(kernel), body(body), arguments(arguments), width(width) {
-  if (!kernel.target.isGpu() || kernel.op.getExactRounding())
-    return;
-  for (Operation &op : llvm::reverse(body.without_terminator())) {
-    Value result = op.getResult(0);
-    if (isHalf(result.getType()) ||
-        (result.getType().isF32() &&
-         llvm::all_of(op.getUsers(), [&](Operation *user) {
-           return user->getNumResults() && !isDiscontinuous(user) &&
-                  narrow.contains(user->getResult(0));
-         })))
-      narrow.insert(result);
-  }
+    : kernel(kernel), body(body), arguments(arguments),
+      rounded(findRoundedValues(body)), width(width) {
+  if (kernel.target.isGpu() && !kernel.op.getExactRounding())
+    narrow = findNarrowValues(body);
 }
 
 Type Evaluator::getHeldType(Type type) const {
@@ -53,7 +40,7 @@ Val Evaluator::get(Value value) {
         isFp8(type) ? widenFp8(result, type) : result.to(getHeldType(type));
   } else {
     result = evaluate(value.getDefiningOp());
-    if (kernel.op.getExactRounding())
+    if (kernel.op.getExactRounding() || rounded.contains(value))
       result = round(result, type);
   }
   return values[value] = result;
@@ -162,9 +149,7 @@ Val Evaluator::evaluatePrecise(Operation *op) {
 Val Evaluator::cloneOnVectors(Operation *op) {
   SmallVector<Value> operands;
   for (Value source : op->getOperands())
-    operands.push_back(isDiscontinuous(op)
-                           ? round(get(source), source.getType())
-                           : get(source));
+    operands.push_back(get(source));
   Operation *clone = kernel.e.clone(*op);
   clone->setOperands(operands);
   clone->getResult(0).setType(

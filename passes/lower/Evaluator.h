@@ -8,8 +8,7 @@
 namespace mlir::bmm {
 
 /// Emits a scalar region. A 16-bit value is held in f32, and rounded only
-/// where the dialect demands it, or where its last bit could flip a comparison
-/// or the like.
+/// where the dialect or `findRoundedValues` demands it.
 class Evaluator {
 public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
@@ -41,8 +40,7 @@ private:
   Kernel &kernel;
   Block &body;
   Vals arguments;
-  /// The values that reach the outputs only by way of a 16-bit type.
-  DenseSet<Value> narrow;
+  DenseSet<Value> rounded, narrow;
   DenseMap<Value, Val> values;
   int64_t width;
 };

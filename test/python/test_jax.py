@@ -58,6 +58,15 @@ def mlp(x, w, bias, v):
     return jnp.sum(layer(x, w, bias) @ v)
 
 
+def test_comparisons_see_rounded_values():
+    def function(x, w):
+        y = x @ w * 0.1
+        return y > 0.3, jnp.floor(y * 2)
+
+    arguments = integers((40, 8), (8, 24), dtype=jnp.bfloat16)
+    assert_same(bmm_jit.jax.jit(function)(*arguments), function(*arguments))
+
+
 LAYER = ((24, 40), (40, 16), (16,))
 MLP = (*LAYER, (16, 8))
 

@@ -61,6 +61,7 @@ PRODUCTS = {
     "einsum_total": (lambda x: torch.einsum("sbk,tbk->", x, x), (2, 5, 8)),
     "einsum_terms": (lambda x, y: torch.einsum("isk,kjt->ij", x, y), (40, 3, 64), (64, 48, 8)),
     "empty_sum": (torch.addmm, (3,), (5, 0), (0, 3)),
+    "empty_sum_scaled": (lambda *x: torch.addmm(*x, alpha=torch.inf), (3,), (5, 0), (0, 3)),
     "empty_result": (torch.mm, (0, 7), (7, 3)),
 }
 

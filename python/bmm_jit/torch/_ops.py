@@ -133,6 +133,10 @@ def _promoted_dtype(node: fx.Node) -> torch.dtype:
     return torch.result_type(operands[-2 if len(operands) > 1 else 0], operands[-1])
 
 
+def _is_cpu_scalar(node: Any) -> bool:
+    return bool(value_of(node).is_cpu and value_of(node).numel() == 1)
+
+
 def _is_epilogue_op(node: fx.Node) -> bool:
     dtype: torch.dtype = value_of(node).dtype
     rule = find_rule(node.target, dtype)
@@ -326,7 +330,8 @@ class Translator:
         if not addends:
             return product
 
-        alpha: Any = node.kwargs.get("alpha", 1)
+        # With nothing to sum, not even an infinite alpha shows.
+        alpha: Any = node.kwargs.get("alpha", 1) if lhs.shape[-1] else 1
         beta: Any = node.kwargs.get("beta", 1)
 
         def combine(_: _ir.Region, values: list[_ir.Scalar]) -> _ir.Scalar:
@@ -359,6 +364,8 @@ class Translator:
                     x = region.constant(x, promoted)
                 if not isinstance(x, _ir.Scalar) or position == rule.condition:
                     return x
+                if rule.scales and position == 1 and _is_cpu_scalar(node.args[1]):
+                    return x.to(_ir.compute_type(promoted))
                 return x.to(promoted).to(_ir.compute_type(promoted))
 
             result = rule.formula(

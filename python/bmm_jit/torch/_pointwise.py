@@ -25,6 +25,8 @@ class Rule:
     condition: int | None = None
     # Python numbers are rounded to the promoted type too.
     rounds_numbers: bool = False
+    # On a CPU, a second operand of one element is not, and so may lie outside f16's range.
+    scales: bool = False
     # From the op's positional arguments, to whether the formula serves f64 too.
     has_f64: Callable[..., bool] = lambda *_: True
 
@@ -109,8 +111,8 @@ _RULES: dict[Any, Rule] = {
     aten.add: Rule(lambda x, y, alpha=1: x + _scaled(y, alpha)),
     aten.sub: Rule(lambda x, y, alpha=1: x - _scaled(y, alpha)),
     aten.rsub: Rule(lambda x, y, alpha=1: y - _scaled(x, alpha)),
-    aten.mul: Rule(lambda x, y: x * y),
-    aten.div: Rule(lambda x, y: x / y),
+    aten.mul: Rule(lambda x, y: x * y, scales=True),
+    aten.div: Rule(lambda x, y: x / y, scales=True),
     aten.addcmul: Rule(lambda x, y, z, value=1: x + _scaled(y, value) * z),
     aten.neg: Rule(lambda x: -x),
     aten.reciprocal: Rule(lambda x: 1 / x),
