@@ -28,8 +28,8 @@ void bmm::emitRowKernel(Kernel &kernel) {
           warps = layout.threads / kWarpSize;
   // Two buffers take turns, so that one barrier for each reduction is enough.
   auto getBarrier = [&](int64_t index) {
-    return Barrier{gpu,
-                   advance(gpu.shared, 2 * layout.bufferBytes + 8 * index)};
+    return Barrier{gpu, advance(gpu.shared, 2 * layout.bufferBytes +
+                                                kBarrierBytes * index)};
   };
   if (blocks > 1) {
     e.when(equal(gpu.thread, 0), [&] {
