@@ -21,3 +21,7 @@ add_library(BMMPlugin MODULE
   $<TARGET_OBJECTS:BMMPluginEntry> $<TARGET_OBJECTS:BMMDialect>
   $<TARGET_OBJECTS:BMMPasses> $<TARGET_OBJECTS:BMMPipeline>)
 set_target_properties(BMMPlugin PROPERTIES PREFIX "")
+
+# For tools/dev lint. It needs Clang's headers, and takes their code from clang-tidy.
+add_library(TidyScope MODULE EXCLUDE_FROM_ALL TidyScope.cpp)
+set_target_properties(TidyScope PROPERTIES PREFIX "")
