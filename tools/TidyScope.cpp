@@ -37,5 +37,7 @@ class ScopeAction : public PluginASTAction {
 };
 } // namespace
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): it cannot throw
 static FrontendPluginRegistry::Add<ScopeAction>
     registration("tidy-scope", "Visit only the project's declarations");
+// NOLINTEND(bugprone-throwing-static-initialization)
