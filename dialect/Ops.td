@@ -291,7 +291,8 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
     With two `factors` the region takes the sum of their products over K, with
     one the `combiner` of its elements, and with none no sum. In a `partial` kernel the
     first batch loop counts parts of K. In a `one_step` kernel no row is longer
-    than the tiles of one cluster, so it has no code to read a row again. With a
+    than the tiles of one cluster, so it has no code to read a row again. No row
+    is shorter than `at_least`, so that part of it needs no clamp or mask. With a
     `skew`, the operands that follow N start aligned to that many elements, and
     their strides are equal modulo that many; so a `row` kernel moves such
     vectors in rows of any length from two vectors up.
@@ -311,12 +312,14 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
                        BMM_Reduction:$combiner,
                        DefaultValuedAttr<BMM_Accesses, "{}">:$modifiers,
                        UnitAttr:$one_step,
-                       DefaultValuedAttr<I64Attr, "1">:$skew);
+                       DefaultValuedAttr<I64Attr, "1">:$skew,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>,
+                                         "0">:$at_least);
   let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
   let assemblyFormat = [{
     $sym_name `for` $target qualified($schedule)
     (`by` $combiner^)? (`partial` $partial^)? (`one_step` $one_step^)?
-    (`skew` $skew^)?
+    (`skew` $skew^)? (`at_least` $at_least^)?
     (`exact_rounding` $exact_rounding^)? (`precision` `` $precision^)? `\n`
     ` ` ` ` `sizes` custom<Sizes>($sizes) `:` $index_type `\n`
     ` ` ` ` `factors` $factors (`with` $modifiers^)? `\n`

@@ -53,7 +53,7 @@ int64_t Problem::getRowAlignment(const Operand &operand) const {
 
 int64_t Problem::getSkew() const {
   // In shorter rows, most warps would have a ragged end to store.
-  constexpr int64_t kLongRow = 2048;
+  constexpr int64_t kLongRow = 512;
   if (!rowwise || getConstant(along(sizes, Axis::N)).value_or(0) < kLongRow)
     return 1;
   SmallVector<Operand, 4> rows;

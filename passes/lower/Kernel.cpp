@@ -166,6 +166,8 @@ Val bmm::combineElements(Combiner combiner, Val vector) {
 
 Val Kernel::maskOutside(const Coord &at, Axis axis, Axis runAxis, Val run,
                         Combiner combiner) {
+  if (isWithinBounds(axis))
+    return run;
   Val left =
       min(size(axis) - along(at, axis), run.getWidth()).to(e.getI32Type());
   Val inside = left > 0;

@@ -21,81 +21,98 @@ class Step {
 public:
   using Totals = SmallVector<std::pair<AcrossOp, Val>>;
 
+  /// `known` elements from `offset` on lie inside the row.
   Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count,
-       const Totals &totals)
-      : kernel(kernel), skewed(kernel.traits.skew > 1) {
-    SmallVector<Coord, 0> places;
+       const Totals &totals, int64_t known = 0)
+      : kernel(kernel), skewed(kernel.traits.skew > 1),
+        wholeRuns(known / getPitch(kernel, share)) {
     for (int64_t run = 0; run < count; ++run)
       places.push_back(
           share.origin.moved(Axis::N, offset + run * getPitch(kernel, share)));
     SmallVector<Vals> inputs(count);
-    for (const Operand &input : kernel.inputs) {
-      Vals loaded =
-          skewed && input.follows(Axis::N)
-              ? loadSkewedRuns(kernel, input, places)
-              : llvm::map_to_vector(places, [&](const Coord &at) {
-                  return loadRun(kernel, input, at, Axis::N, share.width);
-                });
-      for (auto [own, run] : llvm::zip(inputs, loaded))
+    for (const Operand &input : kernel.inputs)
+      for (auto [own, run] : llvm::zip(inputs, load(input, share.width)))
         own.push_back(run);
-    }
-    for (auto [at, own] : llvm::zip(places, inputs))
-      runs.emplace_back(
-          at, Evaluator(kernel, *kernel.op.getBody(), own, share.width));
+    for (const Vals &own : inputs)
+      evaluators.emplace_back(kernel, *kernel.op.getBody(), own, share.width);
     for (auto [op, total] : totals)
       set(op, total);
   }
 
   void set(AcrossOp op, Val total) {
-    for (auto &[at, evaluator] : runs)
+    for (Evaluator &evaluator : evaluators)
       evaluator.set(op, total);
   }
 
   /// A run of what `op` reduces, with all of this step's combined into it.
   Val reduce(AcrossOp op) {
     Val total;
-    for (auto &[at, evaluator] : runs) {
-      Val run = evaluator.get(op.getValue());
+    forEachRun([&](size_t index, const Coord &at) {
+      Val run = evaluators[index].get(op.getValue());
       run =
           skewed
               ? splat(reduceSkewedRun(kernel, at, run, op.getCombiner()), 1)
               : kernel.maskOutside(at, Axis::N, Axis::N, run, op.getCombiner());
       total = total ? combine(op.getCombiner(), total, run) : run;
-    }
+    });
     return total;
   }
 
   /// Works out the runs' places anew from the first one's `column`.
   void moveTo(Val column, int64_t pitch) {
-    for (auto [index, run] : llvm::enumerate(runs))
-      along(run.first, Axis::N) = column + index * pitch;
+    for (auto [index, at] : llvm::enumerate(places))
+      along(at, Axis::N) = column + index * pitch;
   }
 
   /// Stores the outputs that follow the row.
   void store() {
-    for (auto &[at, evaluator] : runs)
+    forEachRun([&](size_t run, const Coord &at) {
+      Evaluator &evaluator = evaluators[run];
       for (auto [index, output] : llvm::enumerate(kernel.outputs))
         if (output.follows(Axis::N) && skewed)
           storeSkewedRun(kernel, output, at, evaluator.getYielded(index));
         else if (output.follows(Axis::N))
           storeRun(kernel, output, at, Axis::N, evaluator.getYielded(index));
+    });
   }
 
   /// Stores the others, in the thread that has the row's start.
   void storeTotals() {
-    auto &[at, evaluator] = runs.front();
+    const Coord &at = places.front();
     for (auto [index, output] : llvm::enumerate(kernel.outputs))
       if (!output.follows(Axis::N)) {
-        Val value = slice(evaluator.getYielded(index), 0, 1);
+        Val value = slice(evaluators.front().getYielded(index), 0, 1);
         kernel.e.when(along(at, Axis::N) < 1,
                       [&] { storeRun(kernel, output, at, Axis::N, value); });
       }
   }
 
 private:
+  /// Calls `body` for each run, within bounds where that is known.
+  void forEachRun(function_ref<void(size_t, const Coord &)> body) {
+    // A skewed row's first run may start before it.
+    for (size_t run = 0; run < places.size(); ++run)
+      if (run < wholeRuns && (run > 0 || !skewed))
+        kernel.withinBounds(Axis::N, [&] { body(run, places[run]); });
+      else
+        body(run, places[run]);
+  }
+
+  Vals load(const Operand &input, int64_t width) {
+    if (skewed && input.follows(Axis::N))
+      return loadSkewedRuns(kernel, input, places);
+    Vals runs;
+    forEachRun([&](size_t, const Coord &at) {
+      runs.push_back(loadRun(kernel, input, at, Axis::N, width));
+    });
+    return runs;
+  }
+
   Kernel &kernel;
   bool skewed;
-  SmallVector<std::pair<Coord, Evaluator>, 0> runs;
+  size_t wholeRuns;
+  SmallVector<Coord, 0> places;
+  SmallVector<Evaluator, 0> evaluators;
 };
 } // namespace
 
@@ -110,7 +127,8 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
                 ? kernel.index(kept)
                 : kernel.size(Axis::N) + (kernel.traits.skew - 1);
   Step::Totals totals;
-  Step first(kernel, share, kernel.index(0), share.runs, totals);
+  Step first(kernel, share, kernel.index(0), share.runs, totals,
+             kernel.traits.shortestRow);
   for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {
     Val run = e.loop(
         kept, end, length, first.reduce(op),

@@ -57,7 +57,9 @@ public:
       return (e.i32(1) << count.to(e.getI32Type())) - 1;
     };
     Val n = along(at, Axis::N);
-    bits = below(kernel.size(Axis::N) - n) & (below(n.like(0) - n) ^ -1);
+    bits = kernel.isWithinBounds(Axis::N)
+               ? e.i32((1 << width) - 1)
+               : below(kernel.size(Axis::N) - n) & (below(n.like(0) - n) ^ -1);
   }
 
   Val hasAll() const { return equal(bits, (1 << width) - 1); }

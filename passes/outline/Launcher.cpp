@@ -97,6 +97,7 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
     RowLayout layout(KernelTraits(problem), step.schedule);
     kernel.setOneStep(layout.oneStep);
     kernel.setSkew(layout.skewed ? layout.run : 1);
+    kernel.setAtLeast(layout.wholeRuns * layout.pitch);
   }
   IRMapping mapping;
   step.epilogue.getParent()->cloneInto(&kernel.getRegion(), mapping);

@@ -28,6 +28,7 @@ KernelTraits::KernelTraits(const Problem &problem)
                                              0;
                                     })),
       rowwise(problem.rowwise),
+      shortestRow(getConstant(along(problem.sizes, Axis::N)).value_or(0)),
       longestRow(getConstant(along(problem.sizes, Axis::N))),
       skew(problem.getSkew()) {
   setFactors(
@@ -49,7 +50,7 @@ KernelTraits::KernelTraits(KernelOp kernel)
                          return along(modifier.getStrides(), Axis::K) != 0;
                        })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()),
-      skew(kernel.getSkew()) {
+      shortestRow(int64_t(kernel.getAtLeast())), skew(kernel.getSkew()) {
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
     longestRow = schedule.tile.n * schedule.cluster.n - (skew - 1);
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
@@ -249,14 +250,18 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
       run = std::max(run, std::gcd(operand.vector, elements));
   if (skewed)
     run = traits.skew;
+  pitch = run * schedule.workers.n * schedule.cluster.n;
+  wholeRuns = std::min(elements / run, traits.shortestRow / pitch);
   // A thread keeps its first elements of each input that follows the row,
-  // widened if they are the row's own. Scalar loads also need addresses.
+  // widened if they are the row's own. Scalar loads that are clamped also need
+  // addresses.
+  bool clamped = !skewed && 2 * wholeRuns < elements / run;
   int64_t bytes = 0, widest = 4;
   for (const OperandTraits &input : traits.inputs) {
     widest = std::max(widest, input.bytes);
     if (input.followsN)
       bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
-               (input.vector == 1 && !skewed ? 4 : 0);
+               (input.vector == 1 && clamped ? 4 : 0);
   }
   // Each later step holds two more runs of them. The places of many runs leave
   // no room for a skew's or a cluster's values.

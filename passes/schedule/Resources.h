@@ -42,7 +42,8 @@ struct KernelTraits {
   unsigned batchRank;
 
   bool hasPrologue, modifiersFollowK, rowwise;
-  /// A bound on N, if one is known.
+  /// Bounds on N, as far as they are known.
+  int64_t shortestRow;
   std::optional<int64_t> longestRow;
   /// See Problem::getSkew.
   int64_t skew;
@@ -201,6 +202,9 @@ struct RowLayout : Footprint {
   bool skewed;
   /// Whether they take the whole row at once.
   bool oneStep;
+  /// From one of a thread's runs to the next, and how many of the first step's
+  /// end inside the row for all threads.
+  int64_t pitch, wholeRuns;
   /// What a thread needs, and the blocks that a multiprocessor so holds.
   int64_t registers, blocksPerCore;
   /// Shared memory has two buffers, with a double for each warp of the cluster,

@@ -2,10 +2,57 @@
 
 #include "passes/schedule/Model.h"
 
+#include "llvm/ADT/SetVector.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
 namespace {
+/// The operands that follow a row.
+struct RowOperands {
+  explicit RowOperands(const KernelTraits &traits) {
+    for (const OperandTraits &operand :
+         llvm::concat<const OperandTraits>(traits.inputs, traits.outputs)) {
+      count += operand.followsN;
+      if (operand.followsN)
+        bytes = std::max(bytes, operand.bytes);
+      if (operand.unit == Axis::N)
+        vector = std::max(vector, operand.vector);
+    }
+  }
+
+  /// How many there are, their widest element and their widest vector.
+  int64_t count = 0, bytes = 1, vector = 1;
+};
+
+/// What a warp touches when it moves one run of each thread.
+struct WarpAccess {
+  WarpAccess(const Workload &work, const Schedule &schedule,
+             const RowLayout &layout, int64_t bytes) {
+    int64_t lanes = std::min(schedule.workers.n, kWarpSize),
+            rows = kWarpSize / lanes, pitch = work.n * bytes,
+            piece = std::min(lanes * layout.run, work.n) * bytes;
+    // The units that it covers, on average over where rows start.
+    auto cover = [&](int64_t unit) {
+      int64_t reach =
+          piece + unit -
+          (layout.skewed ? layout.run * bytes : std::gcd(pitch, unit));
+      return double(std::min(rows * std::max(reach, unit),
+                             std::max((rows - 1) * pitch + reach, unit))) /
+             double(unit);
+    };
+    lines = cover(128);
+    sectors = cover(32);
+    waste = sectors * 32 / double(rows * piece) - 1;
+  }
+
+  double lines, sectors;
+  /// The sectors' other bytes, for each one that is moved.
+  double waste;
+};
+
 class RowModel : public FamilyModel {
   Objection checkProblem(const Workload &work, const Target &) const override {
     if (!work.traits.rowwise)
@@ -47,8 +94,14 @@ class RowModel : public FamilyModel {
         yield({Family::Row, {1, width, 1}});
       return;
     }
-    for (int64_t threads = 1; threads <= 1024; threads *= 2)
-      for (int64_t elements : {1, 4, 7, 8, 13, 16, 24, 32, 40, 48}) {
+    int64_t vector = RowOperands(work.traits).vector;
+    for (int64_t threads = 1; threads <= 1024; threads *= 2) {
+      llvm::SmallSetVector<int64_t, 16> counts(
+          llvm::from_range, ArrayRef<int64_t>{1, 4, 8, 16, 24, 32, 40, 48});
+      // The fewest that take the row in one step.
+      counts.insert(std::clamp<int64_t>(
+          ceilDiv(work.n, threads * vector) * vector, 1, 48));
+      for (int64_t elements : counts) {
         int64_t rows = std::max<int64_t>(128 / threads, 1),
                 length = threads * elements;
         Schedule schedule{Family::Row, {rows, length, 1}, {rows, threads, 1}};
@@ -60,6 +113,7 @@ class RowModel : public FamilyModel {
         if (schedule.cluster.n > 1 && threads >= 128 && elements % 8 == 0)
           yield(schedule);
       }
+    }
   }
 
   int64_t countBlocks(const Workload &work,
@@ -69,50 +123,72 @@ class RowModel : public FamilyModel {
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    // What does not fit in one step is read and computed again for each pass.
-    constexpr double kPasses = 3, kLaunch = 0.8, kLatency = 700, kRowOps = 60,
-                     kShuffleOps = 6, kBarrierOps = 40, kClusterOps = 60,
-                     kRereadShare = 0.4, kExposedShare = 0.1,
-                     kClusterCost = 1.02;
-    int64_t length = schedule.tile.n * schedule.cluster.n;
     RowLayout layout(work.traits, schedule);
     int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);
-    double steps =
-        1 + (target.isGpu() ? kPasses : 1) * double(ceilDiv(span, length) - 1);
-    int64_t perElement =
-        work.epilogueOps + (layout.skewed ? 4 : 2) + 12 / layout.run;
-    auto mhz = double(target.mhz);
-    double perCore = double(ceilDiv(countBlocks(work, schedule), target.cores));
-    if (!target.isGpu())
-      return perCore *
-             (kRowOps +
-              steps * (kPasses * 4 +
-                       double(4 * layout.elements * work.epilogueOps) /
-                           double(target.isa->vectorBytes))) /
-             mhz;
+    auto later =
+             double(ceilDiv(span, schedule.tile.n * schedule.cluster.n) - 1),
+         perCore = double(ceilDiv(countBlocks(work, schedule), target.cores));
+    if (target.isGpu())
+      return estimateGpu(work, schedule, target, layout, later, perCore);
+    constexpr double kRowClocks = 60, kStepClocks = 12;
+    double step = kStepClocks + double(4 * layout.elements * work.epilogueOps) /
+                                    double(target.isa->vectorBytes);
+    return perCore * (kRowClocks + (1 + later) * step) / double(target.mhz);
+  }
 
-    double ops = kRowOps + steps * double(layout.elements * perElement) +
+  /// A row has `later` steps after its first, and a core `perCore` blocks.
+  static double estimateGpu(const Workload &work, const Schedule &schedule,
+                            const Target &target, const RowLayout &layout,
+                            double later, double perCore) {
+    // What does not fit in one step is read and computed again for each pass.
+    constexpr double kPasses = 3, kRereadShare = 0.288;
+    // Instructions of a warp.
+    constexpr double kRowOps = 111, kEpilogueCost = 0.365, kSkewOps = 10.6,
+                     kRunOps = 2.63, kRaggedOps = 1.71, kShuffleOps = 1.31,
+                     kBarrierOps = 13.6, kClusterOps = 191;
+    // Clocks of a multiprocessor, and of one warp.
+    constexpr double kLineClocks = 1.16, kSectorClocks = 0.142,
+                     kBlockClocks = 132, kLatency = 258, kOpLatency = 1.42;
+    constexpr double kLaunch = 0.985, kExposedShare = 0.501,
+                     kClusterCost = 1.023, kWasteCost = 0.273;
+    RowOperands operands(work.traits);
+    WarpAccess access(work, schedule, layout, operands.bytes);
+    bool clustered = schedule.cluster.n > 1;
+    double steps = 1 + kPasses * later, moved = double(operands.count),
+           runs = double(layout.elements) / double(layout.run);
+
+    double ops = kRowOps +
+                 steps * double(layout.elements) *
+                     (kEpilogueCost * double(work.epilogueOps) +
+                      (layout.skewed ? kSkewOps : 0)) +
+                 moved * (steps * runs * (kRunOps + kRaggedOps) -
+                          double(layout.wholeRuns) * kRaggedOps) +
                  kShuffleOps * std::log2(double(schedule.workers.n)) +
                  (layout.warpsPerRow > 1 ? kBarrierOps : 0) +
-                 (schedule.cluster.n > 1 ? kClusterOps : 0);
-    double reread = kRereadShare * (kPasses - 1) *
-                    std::max(1 - double(length) / double(work.n), 0.0);
-    // A row's threads should take whole lines at a time.
-    double scatter = std::max(
-        1.0, 32 / double(std::min(schedule.workers.n * layout.run, work.n)));
+                 (clustered ? kClusterOps : 0);
+    double l1 = moved * double(ceilDiv(work.n, layout.pitch)) *
+                (kLineClocks * access.lines + kSectorClocks * access.sectors);
+    double busy = perCore * overlap(kBlockClocks,
+                                    double(layout.threads) *
+                                        overlap(ops / double(target.f32Macs),
+                                                l1 / kWarpSize));
     auto room =
         double(std::min(layout.blocksPerCore, target.threads / layout.threads));
-    double busy = perCore * double(layout.threads) * ops * scatter /
-                  double(target.f32Macs);
     double waiting =
-        std::max(perCore / room, 1.0) * (steps * kLatency + 2 * ops);
+        std::max(perCore / room, 1.0) * (steps * kLatency + kOpLatency * ops);
+
+    auto length = double(schedule.tile.n * schedule.cluster.n),
+         mhz = double(target.mhz);
+    double reread = kRereadShare * (kPasses - 1) *
+                    std::max(1 - length / double(work.n), 0.0);
+    double bytes = work.inputBytes * (1 + reread) +
+                   work.outputBytes * (1 + kWasteCost * access.waste);
     // The fewer blocks share a multiprocessor, the less one's work hides the
     // others' loads. A cluster starts only when all its blocks have room.
     return kLaunch + kExposedShare * busy / room / mhz +
-           (schedule.cluster.n > 1 ? kClusterCost : 1) *
+           (clustered ? kClusterCost : 1) *
                overlap(overlap(busy, waiting) / mhz,
-                       getDramTime(target, work.inputBytes * (1 + reread) +
-                                               work.outputBytes));
+                       getDramTime(target, bytes));
   }
 };
 } // namespace

@@ -100,6 +100,19 @@ def test_row_ops_are_one_kernel(device, shape, dtype, counted):
     assert counted()["generated_calls"] == 2
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [15, 16, 17, 47, 48, 49, 63, 64, 65, 127, 128, 129])
+def test_a_row_ends_at_any_run(length):
+    # Each row's values are above those of the row before, and so would show in its peak.
+    x = (torch.randint(0, 3, (9, length)) + 4 * torch.arange(9)[:, None]).cuda()
+    schedule = "#bmm.schedule<family = row, tile = 2x64x1, workers = 2x16x1>"
+    program = bmm_jit.compile(less_the_peak(x.shape, "f16"), schedule=schedule)
+    rest, total = program(x.half(), torch.ones(x.shape, device="cuda"))
+    expected = x - x.amax(-1, keepdim=True)
+    assert torch.equal(rest, expected.half())
+    assert torch.equal(total, expected.sum(-1, keepdim=True).float())
+
+
 @pytest.mark.hopper
 @pytest.mark.parametrize("length", [100, 5000, 20001])
 def test_a_cluster_shares_a_row(length):

@@ -50,15 +50,7 @@ def keep(y):
     return ~~y if y.dtype == torch.bool else y * 1
 
 
-def find_difference(result, expected):
-    try:
-        torch.testing.assert_close(result, expected, equal_nan=True)
-    except AssertionError as error:
-        return error
-
-
 def check(op, sample):
-    """Whether the result is eager's. If not, it is the exact one, and eager's is not."""
     leaves, spec = tree_flatten((sample.input, sample.args, sample.kwargs))
 
     def function(*tensors):
@@ -72,14 +64,9 @@ def check(op, sample):
     expected = function(*tensors)
     torch.compiler.reset()
     result = torch.compile(function, backend="bmm", fullgraph=True)(*tensors)
-    if not (difference := find_difference(result, expected)):
-        return True
-    # Some of eager's 16-bit kernels round between their steps.
-    exact = function(*(x.double() if x.is_floating_point() else x for x in tensors))
-    exact, report = exact.to(expected.dtype), f"{sample.summary()}\n{difference}"
-    assert expected.itemsize == 2, report
-    assert find_difference(expected, exact) and not find_difference(result, exact), report
-    return False
+    torch.testing.assert_close(
+        result, expected, equal_nan=True, msg=lambda error: f"{sample.summary()}\n{error}"
+    )
 
 
 @pytest.mark.filterwarnings("error:bmm_jit leaves these ops")
@@ -95,17 +82,16 @@ def test_samples(device, name, dtype, record_property):
     assert samples
     if LIMIT != "all":
         samples = random.Random(0).sample(samples, min(int(LIMIT), len(samples)))
-    matches = ours = 0
+    ours = 0
     for op, sample in samples:
         if name not in POINTWISE.split():
             tree_map(round_to_halves, (sample.input, sample.args, sample.kwargs))
         before = bmm_jit.stats()
-        matches += check(op, sample)
+        check(op, sample)
         after = bmm_jit.stats()
         ours += (
             after["generated_calls"] > before["generated_calls"]
             and after["fallback_ops"] == before["fallback_ops"]
         )
     record_property("samples", len(samples))
-    record_property("samples that match eager", matches)
     record_property("samples that ran in our kernels alone", ours)

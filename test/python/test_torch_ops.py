@@ -26,7 +26,8 @@ FORMS = {
     "sums": lambda x, w: ((x * w).sum(), x.sum((0, 2), keepdim=True), x.sum(1, dtype=f32)),
     "means": lambda x, w: (x.mean(-1), (x + w).mean((0, 1)), x.mean()),
     "extrema": lambda x, w: (x.amax(1), x.amin((0, 2), True), x.max(), x.min(-1).values),
-    "softmax": lambda x, w: ((x + w).softmax(-1), x.log_softmax(2), x.mT.softmax(-1)),
+    "softmax": lambda x, w: ((x + w).softmax(-1), x.mT.softmax(-1)),
+    "log_softmax": lambda x, w: ((x + w).log_softmax(2, torch.promote_types(x.dtype, f32)),),
     "safe_softmax": lambda x, w: aten._safe_softmax(x, -1),
     "layer_norm": lambda x, w: (F.layer_norm(x + 1, [16], w, w), F.layer_norm(x, [5, 16])),
     "rms_norm": lambda x, w: (F.rms_norm(x, [16], w, 1e-5), F.rms_norm(x, [5, 16])),
@@ -47,7 +48,23 @@ def test_form(device, name, dtype, counted):
     assert counted()["fallback_ops"] == 0
 
 
-@pytest.mark.parametrize("name", ["softmax", "layer_norm", "rms_norm"])
+MIDWAY = {
+    "add": lambda x, y: x.add(y, alpha=-3.125),
+    "sub": lambda x, y: x.sub(y, alpha=-3.125),
+    "rsub": lambda x, y: aten.rsub.Scalar(x, 5, -3.125),
+    "log_softmax": lambda x, y: x.log_softmax(-1),
+}
+
+
+@pytest.mark.parametrize("dtype", [f16, bf16], ids=str)
+@pytest.mark.parametrize("name", MIDWAY)
+def test_what_eager_rounds_midway_stays_in_aten(device, name, dtype, counted):
+    x, y = (9 * torch.randn(2, 41, 5)).to(device, dtype)
+    check(lambda x, y: MIDWAY[name](x, y).abs() * 2, x, y)
+    assert counted()["fallback_ops"] == (device == "cpu")
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm", "rms_norm"])
 def test_gradient(device, name, counted):
     inputs = [eighths(shape, device, f64).requires_grad_() for shape in [(4, 5, 16), (16,)]]
 

@@ -55,7 +55,14 @@ void Gpu::awaitPredecessor() {
   if (!kernel.target.hasClusters())
     return;
   NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
-  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::launch_dependents);
+  // A block's signal costs as much as its launch, and its exit serves as well.
+  constexpr int64_t kLastBlocks = 1024;
+  Type i32 = e.getI32Type();
+  Val left = e.emit<NVVM::GridDimXOp>(i32) - e.emit<NVVM::BlockIdXOp>(i32);
+  e.when(left < kLastBlocks + 1, [&] {
+    NVVM::GriddepcontrolOp::create(e,
+                                   NVVM::GridDepActionKind::launch_dependents);
+  });
 }
 
 void Gpu::prefetch(Val address) {

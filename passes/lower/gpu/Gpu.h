@@ -39,8 +39,8 @@ public:
   Val countClusters();
 
   /// A kernel may start while the one before it still runs. This waits for that
-  /// one's memory, and lets the next one start. No global access but a
-  /// prefetch may precede it.
+  /// one's memory, and in the last blocks lets the next one start. No global
+  /// access but a prefetch may precede it.
   void awaitPredecessor();
 
   /// Calls the line at a global `address` into L2.

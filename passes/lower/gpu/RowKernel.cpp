@@ -76,6 +76,8 @@ void bmm::emitRowKernel(Kernel &kernel) {
     return combineLanes(combiner, value, layout.warpsPerRow - 1);
   };
   gpu.awaitPredecessor();
-  emitRow(kernel, {origin, layout.elements / layout.run, layout.run,
-                   wanted < count, combineThreads});
+  kernel.withinBounds(Axis::M, [&] {
+    emitRow(kernel, {origin, layout.elements / layout.run, layout.run,
+                     wanted < count, combineThreads});
+  });
 }

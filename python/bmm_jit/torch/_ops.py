@@ -149,6 +149,17 @@ def _is_epilogue_op(node: fx.Node) -> bool:
     return promoted.is_floating_point and (promoted != torch.float64 or rule.has_f64(*node.args))
 
 
+def _rounds_midway(node: fx.Node) -> bool:
+    """Whether eager's CPU kernel rounds to 16 bits between its steps, for some sizes or layouts."""
+    result = get_results(node)[0]
+    if not result.is_cpu or result.dtype not in (torch.float16, torch.bfloat16):
+        return False
+    if cast(Any, node.target).overloadpacket in (aten.add, aten.sub, aten.rsub):
+        alpha: Any = node.args[2] if len(node.args) > 2 else node.kwargs.get("alpha", 1)
+        return alpha not in (1, -1)
+    return node.target == aten._log_softmax.default
+
+
 def is_part(node: fx.Node) -> bool:
     """Whether `node` picks one of another node's results."""
     return node.op == "call_function" and node.target is operator.getitem
@@ -220,6 +231,8 @@ def examine(node: fx.Node) -> Kind | str:
         return kind if constant else "a symbolic number"
     if len(tensors) != len(operands):  # It would be compiled in.
         return "a symbolic number"
+    if _rounds_midway(node):
+        return "eager rounds it midway on the CPU"
     if kind == Kind.POINTWISE:
         return kind if _is_epilogue_op(node) else "no rule for these dtypes"
     return (kind in _REFUSALS and _REFUSALS[kind](node, tensors)) or kind

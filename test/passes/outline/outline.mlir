@@ -64,13 +64,13 @@ func.func @nothing_to_launch(%a: tensor<0x8xf32>, %b: tensor<8x8xf32>) -> tensor
 // -----
 
 // Only a row that is known to fit its tile loses the loops over further steps.
+// What is known of its length counts up to the last whole run of the first step.
 // CHECK-LABEL: @rows
-// CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> one_step
-// CHECK: bmm.kernel {{.*}}tile = 4x128x1
-// CHECK-NOT: one_step
+// CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> one_step at_least 96
+// CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> at_least 128
 #row = affine_map<(m, n) -> (m, n)>
 #schedule = #bmm.schedule<family = row, tile = 4x128x1, workers = 4x32x1>
-!fits = tensor<8x128xf32>
+!fits = tensor<8x127xf32>
 !longer = tensor<8x132xf32>
 func.func @rows(%x: !fits, %y: !longer) -> (!fits, !longer) {
   %a = bmm.fused ins(%x) schedule #schedule maps [#row, #row] : (!fits) -> !fits {
