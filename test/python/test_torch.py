@@ -75,7 +75,7 @@ def test_product(device, name, counted):
 
 
 EPILOGUES = {
-    "arithmetic": lambda y, z: (y + z, y - z, 2 - y, y * z, y / z, -y, torch.add(y, z, alpha=3)),
+    "arithmetic": lambda y, z: (y + z, y - z, 2 - y, y * z, y / z, -y, y.float().add(z, alpha=3)),
     "comparisons": lambda y, z: (y < z, y <= 0.1, y > z, y >= 0, y == z, y != z, y.isnan()),
     "logic": lambda y, z: ((y > 0) & (y < z), (y > 0) | ~(y < z), (y > 0) * z),
     "where": lambda y, z: (torch.where(y > 0, y, z), torch.where(y > z, 0.1, y)),
