@@ -81,10 +81,12 @@ void bmm::finishInCluster(Gpu &gpu, const Fragment &fragment,
     }
     Epilogue epilogue(kernel, layout, origin);
     // A block's shared memory must outlive its peers' reads, also those whose
-    // sums are out of bounds. This store needs them all.
-    Val witness = sums[0][0];
-    for (Val sum : llvm::drop_begin(sums))
-      witness = witness + sum[0];
+    // sums are out of bounds. This store needs them all, and each reads up to
+    // 16 bytes.
+    Val witness;
+    for (Val sum : sums)
+      for (int64_t i = 0; i < kRun; i += 16 / kernel.traits.getSumBytes())
+        witness = witness ? witness + sum[i] : sum[i];
     store(advance(advance(gpu.shared, exchange.slotOffset), gpu.thread,
                   witness.getType()),
           witness);
