@@ -183,10 +183,13 @@ class WgmmaModel : public FamilyModel {
       loading = overlap(
           loading, getConvertClocks(work, schedule,
                                     area * 64 / double(target.tensorMacs)));
-    // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner.
+    // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner,
+    // and they drain after each 64 rows.
+    constexpr double kDrainClocks = 80;
     bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
     double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
-                      read * kReadPower + fetched * kFetchPower;
+                      read * kReadPower + fetched * kFetchPower +
+                      (waits ? area / columns / 64 * kDrainClocks : 0);
     return overlap(
         std::max({multiply * (schedule.workers.volume() == 2 ? 1
                               : waits                        ? 1.5

@@ -202,6 +202,18 @@ def test_split_k_gives_the_same_bits_and_one_rounding(split):
 
 
 @pytest.mark.hopper
+@pytest.mark.parametrize("dtype", [f16, f32, f64], ids=str)
+def test_a_cluster_sums_tiles_that_are_nearly_empty(dtype):
+    # Most threads store nothing, and so are the first to let their peers exit.
+    chosen = schedule("simt", "tile = 64x32x16, workers = 16x8x1, stages = 2, cluster = 1x1x3")
+    program = bmm_jit.compile(product(dtype), schedule=chosen)
+    for sizes in [(33, 4, 3, 65), (1, 65, 2, 65), (2000, 4, 2, 65)]:
+        a, b = operands(sizes, dtype, "cuda")
+        expected = (a.double() @ b.double()).to(dtype)
+        assert all(torch.equal(result, expected) for result in [program(a, b) for _ in range(50)])
+
+
+@pytest.mark.hopper
 @pytest.mark.parametrize(
     ("family", "fields", "dtype"),
     [
