@@ -75,7 +75,7 @@ def test_product(device, name, counted):
 
 
 EPILOGUES = {
-    "arithmetic": lambda y, z: (y + z, y - z, 2 - y, y * z, y / z, -y, y.float().add(z, alpha=3)),
+    "arithmetic": lambda y, z: (y + z, y - z, 2 - y, y * z, y / z, -y, torch.add(y, z, alpha=3)),
     "comparisons": lambda y, z: (y < z, y <= 0.1, y > z, y >= 0, y == z, y != z, y.isnan()),
     "logic": lambda y, z: ((y > 0) & (y < z), (y > 0) | ~(y < z), (y > 0) * z),
     "where": lambda y, z: (torch.where(y > 0, y, z), torch.where(y > z, 0.1, y)),
@@ -96,7 +96,8 @@ def test_epilogue_with_nan_and_infinity(device, name, dtype, counted):
     a, b, z = draw(device, (24, 8), (8, 16), (24, 16), dtype=dtype)
     a[0, 0], a[1, 0], z[2, :4], z[3, :4] = torch.nan, torch.inf, torch.nan, -torch.inf
     check(lambda a, b, z: EPILOGUES[name](a @ b, z), a, b, z)
-    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, 0)
+    in_aten = (device, name, dtype) == ("cpu", "arithmetic", f16)  # The add with an alpha.
+    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1, in_aten)
 
 
 def test_an_ignored_addend_is_not_read(device):

@@ -26,8 +26,7 @@ FORMS = {
     "sums": lambda x, w: ((x * w).sum(), x.sum((0, 2), keepdim=True), x.sum(1, dtype=f32)),
     "means": lambda x, w: (x.mean(-1), (x + w).mean((0, 1)), x.mean()),
     "extrema": lambda x, w: (x.amax(1), x.amin((0, 2), True), x.max(), x.min(-1).values),
-    "softmax": lambda x, w: ((x + w).softmax(-1), x.mT.softmax(-1)),
-    "log_softmax": lambda x, w: ((x + w).log_softmax(2, torch.promote_types(x.dtype, f32)),),
+    "softmax": lambda x, w: ((x + w).softmax(-1), x.log_softmax(2), x.mT.softmax(-1)),
     "safe_softmax": lambda x, w: aten._safe_softmax(x, -1),
     "layer_norm": lambda x, w: (F.layer_norm(x + 1, [16], w, w), F.layer_norm(x, [5, 16])),
     "rms_norm": lambda x, w: (F.rms_norm(x, [16], w, 1e-5), F.rms_norm(x, [5, 16])),
@@ -45,7 +44,8 @@ def test_form(device, name, dtype, counted):
         expected = FORMS[name](x, w)
         torch.testing.assert_close(compiled(x, w), expected, equal_nan=True, check_stride=True)
         x[0, 0, 0], x[1, 1, 1], x[2, 2, 2], x[3, 3] = torch.nan, torch.inf, -torch.inf, -torch.inf
-    assert counted()["fallback_ops"] == 0
+    in_aten = (device, name, dtype) == ("cpu", "softmax", f16)  # Its log_softmax, in both calls.
+    assert counted()["fallback_ops"] == 2 * in_aten
 
 
 MIDWAY = {
@@ -64,7 +64,7 @@ def test_what_eager_rounds_midway_stays_in_aten(device, name, dtype, counted):
     assert counted()["fallback_ops"] == (device == "cpu")
 
 
-@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm", "rms_norm"])
+@pytest.mark.parametrize("name", ["softmax", "layer_norm", "rms_norm"])
 def test_gradient(device, name, counted):
     inputs = [eighths(shape, device, f64).requires_grad_() for shape in [(4, 5, 16), (16,)]]
 

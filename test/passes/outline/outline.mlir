@@ -67,12 +67,21 @@ func.func @nothing_to_launch(%a: tensor<0x8xf32>, %b: tensor<8x8xf32>) -> tensor
 // What is known of its length counts up to the last whole run of the first step.
 // CHECK-LABEL: @rows
 // CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> one_step at_least 96
+// CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> one_step at_least 128
 // CHECK: bmm.kernel {{.*}}tile = 4x128x1{{.*}}> at_least 128
+// CHECK-NOT: one_step
 #row = affine_map<(m, n) -> (m, n)>
 #schedule = #bmm.schedule<family = row, tile = 4x128x1, workers = 4x32x1>
-!fits = tensor<8x127xf32>
+!shorter = tensor<8x127xf32>
+!fits = tensor<8x128xf32>
 !longer = tensor<8x132xf32>
-func.func @rows(%x: !fits, %y: !longer) -> (!fits, !longer) {
+func.func @rows(%w: !shorter, %x: !fits, %y: !longer) -> (!shorter, !fits, !longer) {
+  %s = bmm.fused ins(%w) schedule #schedule maps [#row, #row] : (!shorter) -> !shorter {
+  ^bb0(%v: f32):
+    %peak = bmm.across max [1] %v : f32
+    %r = arith.subf %v, %peak : f32
+    bmm.yield %r : f32
+  }
   %a = bmm.fused ins(%x) schedule #schedule maps [#row, #row] : (!fits) -> !fits {
   ^bb0(%v: f32):
     %peak = bmm.across max [1] %v : f32
@@ -85,7 +94,7 @@ func.func @rows(%x: !fits, %y: !longer) -> (!fits, !longer) {
     %r = arith.subf %v, %peak : f32
     bmm.yield %r : f32
   }
-  return %a, %b : !fits, !longer
+  return %s, %a, %b : !shorter, !fits, !longer
 }
 
 // -----
