@@ -10,7 +10,7 @@ from fusions import FUSIONS, SCHEDULES, layer_norm, softmax
 from programs import ROOT, layer, product, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
 
-from bmm_jit import _assemblers, _ir
+from bmm_jit import _assemblers
 
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 GELU = (ROOT / "examples/bias_gelu.mlir").read_text()
@@ -97,17 +97,16 @@ def test_the_fence_before_a_cluster_sum_is_the_one_that_ptx_prescribes(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("element", "family", "fields"),
+    ("dtype", "family", "fields"),
     [
-        ("f64", "simt", "tile = 64x32x16, workers = 16x8x1, stages = 2"),
-        ("f32", "simt", "tile = 64x32x16, workers = 16x8x1, stages = 2"),
-        ("f16", "mma", "tile = 64x64x32, workers = 2x2x1, stages = 3"),
-        ("f16", "wgmma", "tile = 64x64x64, stages = 4"),
+        (f64, "simt", "tile = 64x32x16, workers = 16x8x1, stages = 2"),
+        (f32, "simt", "tile = 64x32x16, workers = 16x8x1, stages = 2"),
+        (f16, "mma", "tile = 64x64x32, workers = 2x2x1, stages = 3"),
+        (f16, "wgmma", "tile = 64x64x64, stages = 4"),
     ],
 )
-def test_a_block_lets_its_peers_exit_only_after_all_its_reads(element, family, fields):
-    f = _ir.Function()
-    text = f.finish([f.matmul(*(f.argument((256, 256), element) for _ in range(2)), element)])
+def test_a_block_lets_its_peers_exit_only_after_all_its_reads(dtype, family, fields):
+    text = product(dtype).replace("?", "256")
     chosen = schedule(family, f"{fields}, cluster = 1x1x3")
     done = run_tool(
         "bmm-run", "-", "--target=sm_90a", f"--schedule={chosen}", "--emit=ptx", input=text

@@ -100,17 +100,22 @@ def test_row_ops_are_one_kernel(device, shape, dtype, counted):
     assert counted()["generated_calls"] == 2
 
 
+def check_row_ends(length, fields):
+    # Each row's values are above those of the row before, and so would show in a neighbour's peak.
+    x = (torch.randint(0, 3, (9, length)) + 4 * torch.arange(9)[:, None]).cuda()
+    chosen = f"#bmm.schedule<family = row, {fields}>"
+    program = bmm_jit.compile(less_the_peak(x.shape, "f16"), schedule=chosen)
+    for y in (1, -1):
+        rest, total = program(x.half(), torch.full(x.shape, float(y), device=x.device))
+        expected = x - (x * y).amax(-1, keepdim=True)
+        assert torch.equal(rest, expected.half())
+        assert torch.equal(total, expected.sum(-1, keepdim=True).float())
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("length", [15, 16, 17, 47, 48, 49, 63, 64, 65, 127, 128, 129])
 def test_a_row_ends_at_any_run(length):
-    # Each row's values are above those of the row before, and so would show in its peak.
-    x = (torch.randint(0, 3, (9, length)) + 4 * torch.arange(9)[:, None]).cuda()
-    schedule = "#bmm.schedule<family = row, tile = 2x64x1, workers = 2x16x1>"
-    program = bmm_jit.compile(less_the_peak(x.shape, "f16"), schedule=schedule)
-    rest, total = program(x.half(), torch.ones(x.shape, device="cuda"))
-    expected = x - x.amax(-1, keepdim=True)
-    assert torch.equal(rest, expected.half())
-    assert torch.equal(total, expected.sum(-1, keepdim=True).float())
+    check_row_ends(length, "tile = 2x64x1, workers = 2x16x1")
 
 
 @pytest.mark.hopper
@@ -141,18 +146,7 @@ def test_a_cluster_takes_many_reductions_of_a_row(dtype):
 @pytest.mark.parametrize("blocks", [1, 2])
 @pytest.mark.parametrize("length", [2049, 4093, 4095, 9001])
 def test_long_rows_that_are_not_aligned(length, blocks):
-    # Each row's values are above those of the row before, which its first vector takes in.
-    x = (
-        torch.randint(0, 3, (9, length), device="cuda")
-        + 4 * torch.arange(9, device="cuda")[:, None]
-    )
-    fields = f"family = row, tile = 1x2048x1, workers = 1x128x1, cluster = 1x{blocks}x1"
-    program = bmm_jit.compile(less_the_peak(x.shape, "f16"), schedule=f"#bmm.schedule<{fields}>")
-    for y in (1, -1):
-        rest, total = program(x.half(), torch.full(x.shape, float(y), device="cuda"))
-        expected = x - (x * y).amax(-1, keepdim=True)
-        assert torch.equal(rest, expected.half())
-        assert torch.equal(total, expected.sum(-1, keepdim=True).float())
+    check_row_ends(length, f"tile = 1x2048x1, workers = 1x128x1, cluster = 1x{blocks}x1")
 
 
 @pytest.mark.hopper
