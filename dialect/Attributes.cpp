@@ -106,7 +106,7 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Type element, ArrayRef<int64_t> strides,
                                  int64_t vector, int64_t terms,
-                                 int64_t siblings, Type as, FoldAttr) {
+                                 int64_t siblings, Type as, FoldAttr, bool) {
   if (!isScalarType(element))
     return emitError() << "unsupported element type " << element;
   if (vector > 16 || !llvm::isPowerOf2_64(vector) ||
@@ -123,9 +123,12 @@ LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 LogicalResult
-TensorMapAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t,
+TensorMapAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                      std::optional<unsigned> buffer, std::optional<unsigned> result,
                       Type, AffineMapAttr sizes, AffineMapAttr strides,
                       DenseI64ArrayAttr box) {
+  if (buffer.has_value() == result.has_value())
+    return emitError() << "a tensor map names either a buffer or a result";
   int64_t rank = sizes.getValue().getNumResults();
   if (rank < 1 || rank > 5 || box.size() != rank ||
       strides.getValue().getNumResults() + 1 != rank)

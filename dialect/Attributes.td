@@ -136,7 +136,8 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
     moved at once: they are aligned, and all in bounds or all out. Each element of a factor with several `terms` is the sum of that many, a
     further stride apart. A factor's `siblings` are further buffers of the same
     layout, each with a product of its own. A factor is multiplied `as` another
-    type after the kernel's prologue or, with none, after it is widened.
+    type after the kernel's prologue or, with none, after it is widened. Each
+    buffer of a `mapped` operand is also passed as a tensor map.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
@@ -147,24 +148,26 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
                         DefaultValuedParameter<"int64_t", "1">:$terms,
                         DefaultValuedParameter<"int64_t", "0">:$siblings,
                         OptionalParameter<"Type">:$as,
-                        OptionalParameter<"FoldAttr">:$fold);
+                        OptionalParameter<"FoldAttr">:$fold,
+                        DefaultValuedParameter<"bool", "false">:$mapped);
   let assemblyFormat = [{
     `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
-    (`,` struct($terms, $siblings, $as, $fold)^)? `>`
+    (`,` struct($terms, $siblings, $as, $fold, $mapped)^)? `>`
   }];
 }
 
 def BMM_TensorMapAttr : BMM_Attr<"TensorMap", "tensor_map"> {
   let summary = "A descriptor for Hopper's tensor memory accelerator";
   let description = [{
-    It describes the buffer with index `buffer` among a launch's operands and
-    results. Dimensions are listed innermost first, and the innermost has no
+    It describes one `buffer` of a launch or one `result`. The results also
+    count as buffers, after the operands. Dimensions are listed innermost first, and the innermost has no
     stride. A box's row is 32, 64 or 128 bytes, and is swizzled over that span.
     The `element` type `tf32` rounds `f32` data as it is loaded.
   }];
-  let parameters = (ins "int64_t":$buffer, "Type":$element,
-                        "AffineMapAttr":$sizes, "AffineMapAttr":$strides,
-                        "DenseI64ArrayAttr":$box);
+  let parameters = (ins OptionalParameter<"std::optional<unsigned>">:$buffer,
+                        OptionalParameter<"std::optional<unsigned>">:$result,
+                        "Type":$element, "AffineMapAttr":$sizes,
+                        "AffineMapAttr":$strides, "DenseI64ArrayAttr":$box);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

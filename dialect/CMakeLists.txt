@@ -13,7 +13,8 @@ add_public_tablegen_target(BMMDialectIncGen)
 
 add_bmm_library(BMMDialect
   SOURCES Attributes.cpp Canonicalize.cpp ComputeOps.cpp Dialect.cpp
-    FusedOp.cpp Interfaces.cpp KernelOps.cpp ScalarRegion.cpp ViewOps.cpp
+    FusedOp.cpp Interfaces.cpp KernelOps.cpp LaunchOp.cpp ScalarRegion.cpp
+    Signature.cpp ViewOps.cpp
   DEPENDS BMMDialectIncGen
   LINKS MLIRArithDialect MLIRFuncDialect MLIRIR MLIRMathDialect
     MLIRTensorDialect)

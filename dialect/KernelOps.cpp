@@ -1,4 +1,4 @@
-//===- KernelOps.cpp - Kernels and their launches -------------------------===//
+//===- KernelOps.cpp - All that one binary depends on ---------------------===//
 
 #include "dialect/Ops.h"
 
@@ -52,6 +52,9 @@ LogicalResult KernelOp::verify() {
                accesses != getFactors())
         return emitOpError(
             "only a factor can have terms, siblings or another type");
+      else if (access.getMapped() && accesses != getFactors() &&
+               accesses != getOutputs())
+        return emitOpError("only a factor or an output can be mapped");
       else if (access.getFold() &&
                (accesses != getOutputs() || factors.size() != 2 ||
                 access.getElement() != getSumType(factors[0])))
@@ -86,35 +89,4 @@ LogicalResult KernelOp::verifyRegions() {
     arguments.insert(arguments.begin(), sums, getSumType(factors[0]));
   return verifyScalarRegion(getRegion(), arguments,
                             getStoredTypes(getOutputs()));
-}
-
-LogicalResult LaunchOp::verify() {
-  size_t dynamic = 0;
-  for (Value result : getResults())
-    dynamic += getTensorType(result).getNumDynamicDims();
-  if (getResultSizes().getNumResults() != dynamic)
-    return emitOpError("needs a result size for each ? of the results");
-  if (getBlocks().getNumResults() != 1)
-    return emitOpError("needs one number of blocks");
-
-  SmallVector<AffineMap> maps = {getBlocks(), getScalars(), getResultSizes()};
-  for (auto tensorMap : getTensorMaps().getAsRange<TensorMapAttr>()) {
-    if (uint64_t(tensorMap.getBuffer()) >=
-        getBuffers().size() + getNumResults())
-      return emitOpError() << "has no buffer " << tensorMap.getBuffer();
-    maps.push_back(tensorMap.getSizes().getValue());
-    maps.push_back(tensorMap.getStrides().getValue());
-  }
-  for (AffineMap map : maps)
-    if (map.getNumDims() != 0 || map.getNumSymbols() != getSymbols().size())
-      return emitOpError() << "maps must take " << getSymbols().size()
-                           << " symbols and no dimensions";
-  return success();
-}
-
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  if (!isa_and_nonnull<KernelOp, ModuleOp>(
-          symbols.lookupNearestSymbolFrom(*this, getKernelAttr())))
-    return emitOpError() << getKernelAttr() << " is not a kernel";
-  return success();
 }

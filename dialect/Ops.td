@@ -297,11 +297,12 @@ def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
     their strides are equal modulo that many; so a `row` kernel moves such
     vectors in rows of any length from two vectors up.
 
-    The kernel's parameters are its tensor maps, a pointer for each factor,
-    sibling, modifier, input and output, and then as `i64` each `?` of `sizes`, each `?` stride and
-    stride between terms, and in a `partial` kernel the length of a part. Under
-    `stream_k`, zeroed flags follow the inputs and scratch memory the outputs. A
-    `cublas` kernel gets no code: the runtime calls the library.
+    The kernel's parameters are a tensor map for each `mapped` buffer; a pointer
+    for each factor, sibling, modifier, input and output; and then as `i64` each
+    `?` of `sizes`, each `?` stride and stride between terms, and in a `partial`
+    kernel the length of a part. Under `stream_k`, zeroed flags follow the inputs
+    and scratch memory the outputs. A `cublas` kernel has such memory too, but
+    gets no code: the runtime calls the library.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target,
                        BMM_ScheduleAttr:$schedule, DenseI64ArrayAttr:$sizes,
@@ -338,7 +339,8 @@ def BMM_LaunchOp : BMM_Op<"launch", [
     The kernel is passed the first element of each operand and result; all
     strides are among its `scalars`. The maps are functions of `symbols`.
     `result_sizes` has one value for each `?` of the results. On the CPU a block
-    is one item of work.
+    is one item of work. The verifier checks the operands, results, scalars and
+    tensor maps against the kernel's parameters.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<BMM_Tensor>:$buffers,
                        Variadic<Index>:$symbols, AffineMapAttr:$blocks,
@@ -349,6 +351,12 @@ def BMM_LaunchOp : BMM_Op<"launch", [
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`[` $symbols^ `]`)? attr-dict
     `:` functional-type($buffers, $results)
+  }];
+  let extraClassDeclaration = [{
+    /// The operands and then the results, as the kernel gets their addresses.
+    SmallVector<Value> getPointers();
+    /// The position among those of the tensor that `map` describes.
+    unsigned findPointer(TensorMapAttr map);
   }];
 }
 

@@ -142,17 +142,14 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
                     .scalars = apply(op.getScalars())};
   for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
     launch.tensorMaps.push_back(
-        {map.getBuffer(),
+        {op.findPointer(map),
          map.getElement().isTF32() ? 4 : getByteWidth(map.getElement()),
          apply(map.getSizes().getValue()), apply(map.getStrides().getValue()),
          map.getBox().asArrayRef().vec()});
   for (Value result : op.getResults())
     addBuffer(result);
-  for (ValueRange tensors :
-       {ValueRange(op.getBuffers()), ValueRange(op.getResults())})
-    for (Value tensor : tensors)
-      launch.buffers.push_back(
-          buffers.lookup(shapes->getLayout(tensor).buffer));
+  for (Value tensor : op.getPointers())
+    launch.buffers.push_back(buffers.lookup(shapes->getLayout(tensor).buffer));
   if (library)
     launch.cublas = getCublasSpec(op, kernel);
   draft.plan.launches.push_back(launch);
@@ -172,10 +169,13 @@ LogicalResult PlanBuilder::addBody(func::FuncOp function) {
     return failure();
   for (Value argument : function.getArguments())
     addBuffer(argument);
-  SymbolTable symbols(function->getParentOp());
+  SymbolTableCollection tables;
+  SymbolTable &symbols = tables.getSymbolTable(function->getParentOp());
   for (Operation &op : function.front().without_terminator()) {
     if (auto launch = dyn_cast<LaunchOp>(op)) {
-      if (failed(addLaunch(launch, symbols)))
+      // A launch that does not fit its kernel would write over other memory.
+      if (failed(launch.verifySymbolUses(tables)) ||
+          failed(addLaunch(launch, symbols)))
         return failure();
     } else if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
       addBuffer(empty);

@@ -89,7 +89,7 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
   });
   return AccessAttr::get(getContext(), operand.element, strides, vector,
                          operand.terms, std::ssize(operand.siblings),
-                         operand.as, operand.fold);
+                         operand.as, operand.fold, /*mapped=*/false);
 }
 
 bool Problem::fitsIn32Bits() const {

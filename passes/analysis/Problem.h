@@ -3,6 +3,7 @@
 #ifndef BMM_PASSES_ANALYSIS_PROBLEM_H
 #define BMM_PASSES_ANALYSIS_PROBLEM_H
 
+#include "dialect/Signature.h"
 #include "passes/analysis/Shapes.h"
 
 namespace mlir::bmm {
@@ -66,6 +67,11 @@ struct Problem {
   }
   auto getOperands() const {
     return llvm::concat<const Operand>(factors, modifiers, inputs, outputs);
+  }
+
+  ArrayRef<Operand> getOperands(Role role) const {
+    return std::array<ArrayRef<Operand>, 4>{factors, modifiers, inputs,
+                                            outputs}[size_t(role)];
   }
 
   Type getSumType() const {

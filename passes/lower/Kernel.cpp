@@ -21,55 +21,27 @@ Val Operand::getOffset(const Coord &at) const {
   return offset;
 }
 
-static SmallVector<AccessAttr> getAccesses(KernelOp op) {
-  SmallVector<AccessAttr> accesses;
-  for (ArrayAttr list :
-       {op.getFactors(), op.getModifiers(), op.getInputs(), op.getOutputs()})
-    llvm::append_range(accesses, list.getAsRange<AccessAttr>());
-  return accesses;
-}
-
-static size_t countSiblings(KernelOp op) {
-  return std::max<int64_t>(KernelTraits(op).countProducts(), 1) - 1;
-}
-
-static size_t countTensorMaps(KernelOp op) {
-  Schedule schedule = op.getSchedule().getValue();
-  if (schedule.family != Family::Wgmma)
-    return 0;
-  return 2 + countSiblings(op) +
-         llvm::count(WgmmaLayout(KernelTraits(op), schedule).chunks.routes,
-                     ChunkLayout::Route::Tma);
-}
-
-/// The types of the parameters that follow the tensor maps.
-static SmallVector<Type> getParameterTypes(KernelOp op, unsigned addressSpace) {
-  SmallVector<AccessAttr> accesses = getAccesses(op);
-  size_t scalars =
-      op.getPartial() + llvm::count_if(op.getSizes(), ShapedType::isDynamic);
-  for (AccessAttr access : accesses)
-    scalars += llvm::count_if(access.getStrides(), ShapedType::isDynamic) +
-               (access.getTerms() > 1);
-  SmallVector<Type> types(
-      accesses.size() + countSiblings(op) + 2 * op.getSchedule().getStreamK(),
-      LLVM::LLVMPointerType::get(op.getContext(), addressSpace));
-  types.append(scalars, IntegerType::get(op.getContext(), 64));
-  return types;
+static Type getParameterType(const Parameter &parameter, bool gpu,
+                             MLIRContext *context) {
+  if (parameter.kind > Parameter::Scratch)
+    return IntegerType::get(context, 64);
+  bool global = gpu && parameter.kind != Parameter::TensorMap;
+  return LLVM::LLVMPointerType::get(context, /*addressSpace=*/global);
 }
 
 static LLVM::LLVMFuncOp createFunction(KernelOp op, ModuleOp module, bool gpu) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), module.getBody());
+  Signature signature(op);
   Type pointer = b.getType<LLVM::LLVMPointerType>();
-  size_t tensorMaps = countTensorMaps(op);
   SmallVector<Type> types = {pointer, b.getI64Type(), b.getI64Type(), pointer};
-  if (gpu) {
-    types = getParameterTypes(op, /*addressSpace=*/1);
-    types.insert(types.begin(), tensorMaps, pointer);
-  }
+  if (gpu)
+    types = llvm::map_to_vector(signature.getAll(), [&](const Parameter &p) {
+      return getParameterType(p, gpu, op.getContext());
+    });
   auto function = LLVM::LLVMFuncOp::create(
       b, op.getSymName(),
       LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), types));
-  for (unsigned index = 0; index < tensorMaps; ++index)
+  for (unsigned index = 0; index < signature.tensorMaps.size(); ++index)
     function.setArgAttrs(
         index,
         {b.getNamedAttr("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
@@ -86,53 +58,60 @@ Kernel::Kernel(KernelOp op, ModuleOp module)
       schedule(op.getSchedule().getValue()), traits(op),
       function(createFunction(op, module, target.isGpu())),
       e(op.getLoc(), &function.front()) {
-  Vals parameters;
-  if (target.isGpu()) {
-    size_t maps = countTensorMaps(op);
-    for (BlockArgument argument : function.getArguments())
-      (argument.getArgNumber() < maps ? tensorMaps : parameters)
-          .emplace_back(e, argument);
-  } else {
-    Val slots(e, function.getArgument(0));
-    for (auto [slot, type] : llvm::enumerate(getParameterTypes(op, 0)))
-      parameters.push_back(
-          e.emit<LLVM::LoadOp>(type, advance(slots, slot * 8)));
-  }
-  unpack(parameters);
+  auto getStatic = [&](ArrayRef<int64_t> extents) {
+    return llvm::map_to_vector(extents, [&](int64_t extent) {
+      return ShapedType::isDynamic(extent) ? Val() : index(extent);
+    });
+  };
+  sizes = getStatic(op.getSizes());
+  for (Role role : kRoles)
+    for (auto access : getAccesses(op, role).getAsRange<AccessAttr>())
+      getOperands(role).push_back(
+          {.access = access, .strides = getStatic(access.getStrides())});
+
+  Signature signature(op);
+  for (auto [slot, parameter] : llvm::enumerate(signature.getAll()))
+    bind(parameter,
+         target.isGpu()
+             ? Val(e, function.getArgument(slot))
+             : e.emit<LLVM::LoadOp>(
+                   getParameterType(parameter, false, op.getContext()),
+                   advance({e, function.getArgument(0)}, slot * 8)));
 }
 
-void Kernel::unpack(ArrayRef<Val> parameters) {
-  SmallVector<AccessAttr> accesses = getAccesses(op);
-  Vals bases(parameters.take_front(accesses.size() + countSiblings(op) +
-                                   2 * schedule.streamK));
-  ArrayRef<Val> scalars = parameters.drop_front(bases.size());
-  if (schedule.streamK) {
-    scratch = bases.pop_back_val();
-    Val *place = bases.end() - traits.outputs.size() - 1;
-    flags = *place;
-    bases.erase(place);
+void Kernel::bind(const Parameter &parameter, Val value) {
+  if (value.getType().isInteger())
+    value = value.to(op.getIndexType());
+  Operand *operand = parameter.access
+                         ? &getOperands(parameter.role)[parameter.operand]
+                         : nullptr;
+  switch (parameter.kind) {
+  case Parameter::TensorMap:
+    operand->tensorMaps.push_back(value);
+    break;
+  case Parameter::Buffer:
+    operand->bases.push_back(value);
+    operand->base = operand->bases.front();
+    break;
+  case Parameter::Flags:
+    flags = value;
+    break;
+  case Parameter::Scratch:
+    scratch = value;
+    break;
+  case Parameter::Size:
+    sizes[parameter.loop] = value;
+    break;
+  case Parameter::Stride:
+    operand->strides[parameter.loop] = value;
+    break;
+  case Parameter::TermStride:
+    operand->termStride = value;
+    break;
+  case Parameter::PartLength:
+    partLength = value;
+    break;
   }
-  auto resolve = [&](int64_t extent) {
-    return ShapedType::isDynamic(extent)
-               ? scalars.consume_front().to(op.getIndexType())
-               : index(extent);
-  };
-  sizes = llvm::map_to_vector(op.getSizes(), resolve);
-  ArrayRef<Val> next = bases;
-  for (auto [operands, list] : {std::pair(&factors, op.getFactors()),
-                                {&modifiers, op.getModifiers()},
-                                {&inputs, op.getInputs()},
-                                {&outputs, op.getOutputs()}})
-    for (auto access : list.getAsRange<AccessAttr>()) {
-      operands->push_back(
-          {access, next.front(),
-           llvm::map_to_vector(access.getStrides(), resolve),
-           access.getTerms() > 1 ? resolve(ShapedType::kDynamic) : Val(),
-           Vals(next.take_front(access.getSiblings() + 1))});
-      next = next.drop_front(access.getSiblings() + 1);
-    }
-  if (op.getPartial())
-    partLength = resolve(ShapedType::kDynamic);
 }
 
 Vals Kernel::forEachProduct(function_ref<Vals(int64_t)> multiply) {

@@ -38,6 +38,8 @@ struct Operand {
   Val termStride;
   /// Of a factor: `base`, and then those of its siblings.
   Vals bases;
+  /// One for each of those, if the operand is mapped.
+  Vals tensorMaps;
 
   /// The type in memory, where an i1 and an 8-bit float are an i8.
   Type getStoredType() const;
@@ -65,11 +67,14 @@ public:
   LLVM::LLVMFuncOp function;
   Emitter e;
 
-  Vals tensorMaps, sizes;
+  Vals sizes;
   SmallVector<Operand, 2> factors, modifiers, inputs, outputs;
   /// Under stream_k only.
   Val flags, scratch;
 
+  SmallVectorImpl<Operand> &getOperands(Role role) {
+    return *std::array{&factors, &modifiers, &inputs, &outputs}[size_t(role)];
+  }
   Val size(Axis axis) const { return along(sizes, axis); }
   Val index(int64_t value) {
     return e.constant(e.getIntegerAttr(op.getIndexType(), value));
@@ -124,7 +129,7 @@ public:
   Coord locate(Val batch, Val m, Val n);
 
 private:
-  void unpack(ArrayRef<Val> parameters);
+  void bind(const Parameter &parameter, Val value);
 
   Val partLength;
   std::array<bool, 3> bounded = {};

@@ -44,6 +44,13 @@ static LogicalResult lowerKernel(KernelOp op) {
     return op.emitOpError() << "has an illegal schedule: " << *objection;
   if (op.getSchedule().getFamily() == Family::Cublas)
     return success();
+  // A kernel of format 1 has no marks.
+  Signature stated(op);
+  markTensorMaps(op);
+  if (!stated.tensorMaps.empty() &&
+      !llvm::equal(stated.tensorMaps, Signature(op).tensorMaps,
+                   [](auto &a, auto &b) { return a.name == b.name; }))
+    return op.emitOpError("maps other operands than its schedule moves by TMA");
 
   IRRewriter rewriter(op);
   auto module = ModuleOp::create(rewriter, op.getLoc(), op.getSymName());

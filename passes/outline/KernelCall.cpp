@@ -9,51 +9,35 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Describes `operand` as (inner, outer, its batch loops from the inside out).
-static KernelCall::TensorMap describe(const Problem &problem,
-                                      const Problem::Operand &operand,
-                                      unsigned buffer, Axis inner, Axis outer,
-                                      int64_t boxInner, int64_t boxOuter) {
-  AffineExpr pitch = along(operand.strides, outer);
-  KernelCall::TensorMap map{
-      buffer,
-      operand.element.isF32() ? FloatTF32Type::get(problem.getContext())
-                              : operand.element,
-      {along(problem.sizes, inner), along(problem.sizes, outer)},
-      // The stride of a single row is never used, but must be a legal one.
-      {pitch == 0 ? along(problem.sizes, inner).ceilDiv(16) * 16 : pitch},
-      {boxInner, boxOuter}};
-  for (unsigned loop : llvm::reverse(llvm::seq(problem.getBatchRank())))
-    if (operand.strides[loop] != 0) {
-      map.sizes.push_back(problem.sizes[loop]);
-      map.strides.push_back(operand.strides[loop]);
-      map.box.push_back(1);
-    }
-  return map;
-}
-
-static SmallVector<KernelCall::TensorMap>
-getTensorMaps(const Problem &problem, const Schedule &schedule) {
+/// The dimensions are (inner, outer, the batch loops from the inside out).
+TensorMap::TensorMap(const Problem &problem, const Schedule &schedule,
+                     const Parameter &parameter) {
   KernelTraits traits(problem);
   WgmmaLayout layout(traits, schedule);
-  SmallVector<KernelCall::TensorMap> maps;
-  for (auto [index, slabs] : llvm::enumerate(layout.slabs)) {
-    Axis inner = getFreeAxis(index), outer = Axis::K;
-    if (traits.isKMajor(index))
+  Axis inner = Axis::N, outer = Axis::M;
+  box = {layout.chunks.columns, ChunkLayout::kRows};
+  if (unsigned factor = parameter.operand; parameter.role == Role::Factor) {
+    const WgmmaLayout::Slabs &slabs = layout.slabs[factor];
+    inner = getFreeAxis(factor), outer = Axis::K;
+    if (traits.isKMajor(factor))
       std::swap(inner, outer);
-    for (int64_t copy = 0; copy < slabs.copies; ++copy)
-      maps.push_back(describe(problem, problem.factors[index], maps.size(),
-                              inner, outer,
-                              slabs.rowBytes / traits.factors[index].bytes,
-                              slabs.rows / slabs.sharers));
+    box = {slabs.rowBytes / traits.factors[factor].bytes,
+           slabs.rows / slabs.sharers};
   }
-  size_t firstOutput = maps.size() + problem.inputs.size() + schedule.streamK;
-  for (auto [index, route] : llvm::enumerate(layout.chunks.routes))
-    if (route == ChunkLayout::Route::Tma)
-      maps.push_back(describe(problem, problem.outputs[index],
-                              firstOutput + index, Axis::N, Axis::M,
-                              layout.chunks.columns, ChunkLayout::kRows));
-  return maps;
+  const Problem::Operand &operand =
+      problem.getOperands(parameter.role)[parameter.operand];
+  element = operand.element.isF32() ? FloatTF32Type::get(problem.getContext())
+                                    : operand.element;
+  sizes = {along(problem.sizes, inner), along(problem.sizes, outer)};
+  // The stride of a single row is never used, but must be a legal one.
+  AffineExpr pitch = along(operand.strides, outer);
+  strides = {pitch == 0 ? sizes[0].ceilDiv(16) * 16 : pitch};
+  for (unsigned loop : llvm::reverse(llvm::seq(problem.getBatchRank())))
+    if (operand.strides[loop] != 0) {
+      sizes.push_back(problem.sizes[loop]);
+      strides.push_back(operand.strides[loop]);
+      box.push_back(1);
+    }
 }
 
 static AffineExpr countBlocks(const Problem &problem, const Schedule &schedule,
@@ -136,10 +120,9 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
   bool library = schedule.family == Family::Cublas;
   auto fix = [&](AffineExpr extent, int64_t limit) {
     std::optional<int64_t> value = getConstant(extent);
-    if (value && !library && *value >= 0 && *value <= limit)
-      return *value;
-    scalars.push_back(extent);
-    return ShapedType::kDynamic;
+    return value && !library && *value >= 0 && *value <= limit
+               ? *value
+               : ShapedType::kDynamic;
   };
   for (AffineExpr size : problem.sizes)
     sizes.push_back(fix(size, tiny ? kTinySize : stream ? 1 : 0));
@@ -151,24 +134,18 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
       auto strides = llvm::map_to_vector(operand.strides, [&](AffineExpr e) {
         return fix(e, tiny ? kTinyStride : 1);
       });
-      if (operand.terms > 1)
-        scalars.push_back(operand.termStride);
       bool needsVector = target.isGpu() && !(tma && &accesses == &factors);
       accesses.push_back(AccessAttr::get(
           problem.getContext(), operand.element, strides,
           needsVector ? problem.getAccess(operand).getVector() : 1,
           operand.terms, std::ssize(operand.siblings), operand.as,
-          operand.fold));
+          operand.fold, /*mapped=*/false));
     }
   };
   addAccesses(factors, problem.factors);
   addAccesses(modifiers, problem.modifiers);
   addAccesses(inputs, problem.inputs);
   addAccesses(outputs, problem.outputs);
-  if (partLength)
-    scalars.push_back(partLength);
-  if (tma)
-    tensorMaps = getTensorMaps(problem, schedule);
   // What the library's documentation asks for.
   if (library)
     scratchBytes = (target.capability >= 90 ? 32 : 4) << 20;

@@ -18,18 +18,20 @@ struct KernelCall {
   SmallVector<int64_t> sizes;
   SmallVector<Attribute> factors, modifiers, inputs, outputs;
 
-  struct TensorMap {
-    unsigned buffer;
-    Type element;
-    Extents sizes, strides;
-    SmallVector<int64_t> box;
-  };
-  SmallVector<TensorMap> tensorMaps;
-  Extents scalars;
   AffineExpr blocks;
   Footprint footprint;
   /// The flags of stream_k, and memory for it or for the library.
   int64_t flags = 0, scratchBytes = 0;
+};
+
+/// What a launch passes for a kernel's tensor map.
+struct TensorMap {
+  TensorMap(const Problem &problem, const Schedule &schedule,
+            const Parameter &parameter);
+
+  Type element;
+  Extents sizes, strides;
+  SmallVector<int64_t> box;
 };
 
 } // namespace mlir::bmm

@@ -107,27 +107,63 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
     problem.prologue->getParent()->cloneInto(&kernel.getPrologue(), mapping);
   if (problem.prologue && problem.swapped)
     swapFactors(kernel.getPrologue().front());
+  markTensorMaps(kernel);
   return kernel;
+}
+
+static AffineExpr getNumber(const Launcher::Step &step,
+                            const Parameter &parameter) {
+  if (parameter.kind == Parameter::PartLength)
+    return step.partLength;
+  if (parameter.kind == Parameter::Size)
+    return step.problem.sizes[parameter.loop];
+  const Problem::Operand &operand =
+      step.problem.getOperands(parameter.role)[parameter.operand];
+  return parameter.kind == Parameter::Stride ? operand.strides[parameter.loop]
+                                             : operand.termStride;
+}
+
+static Value getBuffer(const Problem &problem, const Parameter &parameter) {
+  const Problem::Operand &operand =
+      problem.getOperands(parameter.role)[parameter.operand];
+  return parameter.sibling ? operand.siblings[parameter.sibling - 1]
+                           : operand.buffer;
 }
 
 SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   const Problem &problem = step.problem;
   const Schedule &schedule = step.schedule;
   KernelCall call(problem, schedule, step.partLength, Target::get(target));
-  FlatSymbolRefAttr kernel = kernels.add(createKernel(step, call));
+  OwningOpRef<KernelOp> created = createKernel(step, call);
+  Signature signature(*created);
+  FlatSymbolRefAttr kernel = kernels.add(std::move(created));
 
+  SmallVector<Value> buffers;
   SmallVector<Type> types;
   Extents dynamicSizes;
-  for (const auto &[type, sizes] : results) {
-    types.push_back(type);
-    for (auto [size, extent] : llvm::zip(type.getShape(), sizes))
-      if (ShapedType::isDynamic(size))
-        dynamicSizes.push_back(extent);
+  for (const Parameter &pointer : signature.pointers) {
+    if (pointer.kind == Parameter::Flags) {
+      buffers.push_back(step.getFlags(call.flags));
+    } else if (pointer.kind == Parameter::Scratch) {
+      types.push_back(
+          RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
+    } else if (pointer.role != Role::Output) {
+      buffers.push_back(getBuffer(problem, pointer));
+    } else {
+      const auto &[type, sizes] = results[pointer.operand];
+      types.push_back(type);
+      for (auto [size, extent] : llvm::zip(type.getShape(), sizes))
+        if (ShapedType::isDynamic(size))
+          dynamicSizes.push_back(extent);
+    }
   }
+  Extents scalars = llvm::map_to_vector(
+      signature.numbers,
+      [&](const Parameter &number) { return getNumber(step, number); });
 
   // The launch takes the symbols that it uses, numbered as they come.
   llvm::SetVector<AffineExpr> used;
-  for (AffineExpr extent : llvm::concat<AffineExpr>(call.scalars, dynamicSizes))
+  for (AffineExpr extent : llvm::concat<AffineExpr>(scalars, dynamicSizes))
     extent.walk([&](AffineExpr part) {
       if (isa<AffineSymbolExpr>(part))
         used.insert(part);
@@ -147,23 +183,19 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   };
 
   SmallVector<Attribute> tensorMaps;
-  for (const KernelCall::TensorMap &map : call.tensorMaps)
+  for (const Parameter &parameter : signature.tensorMaps) {
+    TensorMap map(problem, schedule, parameter);
+    std::optional<unsigned> buffer, result;
+    if (parameter.isWritten())
+      result = parameter.operand;
+    else
+      buffer = signature.findBuffer(parameter);
     tensorMaps.push_back(builder.getAttr<TensorMapAttr>(
-        map.buffer, map.element, toMap(map.sizes), toMap(map.strides),
+        buffer, result, map.element, toMap(map.sizes), toMap(map.strides),
         builder.getDenseI64ArrayAttr(map.box)));
-  SmallVector<Value> buffers;
-  for (const Problem::Operand &operand : problem.getOperands())
-    if (operand.buffer) {
-      buffers.push_back(operand.buffer);
-      buffers.append(operand.siblings);
-    }
-  if (call.flags)
-    buffers.push_back(step.getFlags(call.flags));
-  if (call.scratchBytes)
-    types.push_back(
-        RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
+  }
   return LaunchOp::create(builder, types, kernel, buffers, symbols,
-                          toMap(call.blocks), toMap(call.scalars),
+                          toMap(call.blocks), toMap(scalars),
                           toMap(dynamicSizes), builder.getArrayAttr(tensorMaps),
                           builder.getI64IntegerAttr(call.footprint.threads),
                           builder.getI64IntegerAttr(schedule.cluster.volume()),

@@ -316,3 +316,22 @@ Footprint bmm::getFootprint(const KernelTraits &traits,
   }
   llvm_unreachable("unknown family");
 }
+
+void bmm::markTensorMaps(KernelOp kernel) {
+  Schedule schedule = kernel.getSchedule().getValue();
+  bool tma = schedule.family == Family::Wgmma;
+  auto mark = [&](ArrayAttr accesses, function_ref<bool(size_t)> isMapped) {
+    SmallVector<Attribute> marked;
+    for (auto [index, a] : llvm::enumerate(accesses.getAsRange<AccessAttr>()))
+      marked.push_back(AccessAttr::get(
+          a.getContext(), a.getElement(), a.getStrides(), a.getVector(),
+          a.getTerms(), a.getSiblings(), a.getAs(), a.getFold(),
+          tma && isMapped(index)));
+    return ArrayAttr::get(kernel.getContext(), marked);
+  };
+  kernel.setFactorsAttr(mark(kernel.getFactors(), [](size_t) { return true; }));
+  kernel.setOutputsAttr(mark(kernel.getOutputs(), [&](size_t output) {
+    return WgmmaLayout(KernelTraits(kernel), schedule).chunks.routes[output] ==
+           ChunkLayout::Route::Tma;
+  }));
+}

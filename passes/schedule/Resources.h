@@ -219,6 +219,9 @@ int64_t getFoldSpan(const KernelTraits &traits, const Schedule &schedule,
 
 Footprint getFootprint(const KernelTraits &traits, const Schedule &schedule);
 
+/// Marks as `mapped` just those operands that the kernel moves by TMA.
+void markTensorMaps(KernelOp kernel);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_SCHEDULE_RESOURCES_H

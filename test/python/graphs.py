@@ -84,8 +84,17 @@ class Graph:
         self.draw, self.vary = random.Random(seed), random.Random(f"{seed} {variant}")
         self.generator = torch.Generator().manual_seed(self.vary.getrandbits(32))
         self.f, self.arguments, self.inputs, self.narrow = _ir.Function(), [], [], narrow
-        self.element = self.draw.choice(["f32", "f32", "f16", "f16", "bf16", "bf16", "f64"])
-        self.most = 60_000 if self.element == "f16" else 1 << 23
+        self.variant = variant
+        self.results = self.build(steps)
+        self.text = self.f.finish([x.ir for x in self.results])
+
+    def set_element(self, element):
+        self.element, self.most = element, 60_000 if element == "f16" else 1 << 23
+
+    def build(self, steps):
+        """The results."""
+        self.set_element(self.draw.choice(["f32", "f32", "f16", "f16", "bf16", "bf16", "f64"]))
+        variant = self.variant
         self.sizes = {n: n + 16 * self.vary.randrange(4) * (n > 16 and variant > 0) for n in SIZES}
         if self.draw.random() < 0.1:
             self.sizes[self.draw.choice(SIZES[1:6])] = 0
@@ -102,11 +111,11 @@ class Graph:
         for step in order:
             self.values.append(step(self.values[-self.draw.choice([1, 1, 1, 2, 3]) :][0]))
 
-        self.results = [x for x in self.values[1:-1] if self.draw.random() < 0.2]
-        self.results.append(self.values[-1])
+        results = [x for x in self.values[1:-1] if self.draw.random() < 0.2]
+        results.append(self.values[-1])
         if self.draw.random() < 0.1:
-            self.results.append(self.positive(self.values[-1]))
-        self.text = self.f.finish([x.ir for x in self.results])
+            results.append(self.positive(self.values[-1]))
+        return results
 
     def size(self, others):
         """A size for one more dimension of a tensor that has `others` elements so far."""

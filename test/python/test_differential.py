@@ -12,6 +12,7 @@ import random
 import pytest
 import torch
 from arena import Call
+from crossings import Crossing
 from graphs import Graph
 from schedules import draw_schedules
 
@@ -60,6 +61,16 @@ def test_a_random_graph(device, seed, record_property):
     for schedule in itertools.islice(legal, SCHEDULES):
         cases += 1 + sum(check(x, device, schedule=schedule, **options) for x in graphs[1:])
     record_property("cases", cases)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_crossing_of_fusion_features(device, seed, record_property):
+    graph = Crossing(seed, scale=1 if device == "cpu" or seed % 3 else 24)
+    assert check(graph, device)
+    ops = Call(graph.text, graph.arguments, device).describe()
+    drawn = draw_schedules(ops, random.Random(seed), 12)
+    legal = (x for x in drawn if check(graph, device, schedule=x))
+    record_property("cases", 1 + len(list(itertools.islice(legal, SCHEDULES))))
 
 
 @functools.cache

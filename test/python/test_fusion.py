@@ -66,6 +66,18 @@ def test_forcing_cublas_takes_the_op_apart(name, counted):
     assert counted()["cublas_calls"] == (2 if name == "gated" else 1)
 
 
+@pytest.mark.gpu
+def test_scaled_weights_on_the_left_keep_their_scales():
+    w = torch.randint(-3, 4, (14336, 512), dtype=i8, device="cuda")
+    s, x = (torch.randint(-2, 3, shape).to("cuda", bf16) for shape in [(14336, 1), (512, 64)])
+    f, kept = _ir.Function(), s.clone()
+    codes, scales, rhs = (f.argument(t.shape, NAMES[t.dtype]) for t in (w, s, x))
+    lhs = pointwise(f, lambda w, s: w * s, codes, scales, to="bf16")
+    result = bmm_jit.compile(f.finish([f.matmul(lhs, rhs, "bf16")]))(w, s, x)
+    assert torch.equal(s, kept)
+    assert torch.equal(result, ((w.double() * s) @ x.double()).to(bf16))
+
+
 @pytest.mark.parametrize("dtype", [e4m3, e5m2], ids=str)
 def test_every_8_bit_float_is_widened_exactly(device, dtype):
     x, t = torch.arange(256, dtype=torch.uint8).view(dtype), NAMES[dtype]

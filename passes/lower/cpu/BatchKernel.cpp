@@ -119,7 +119,7 @@ static void finishFlat(const Share &share, const TinyRun &run,
     along(operand.strides, Axis::N) = kernel.index(along(strides, Axis::N));
     operand.access =
         AccessAttr::get(kernel.e.getContext(), operand.access.getElement(),
-                        strides, 1, 1, 0, Type(), FoldAttr());
+                        strides, 1, 1, 0, Type(), FoldAttr(), /*mapped=*/false);
   }
   share.finish(origin, kernel.index(1), length, sums, 0, Axis::N,
                {share.layout.lanes, share.layout.lanes});

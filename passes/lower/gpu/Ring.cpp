@@ -37,7 +37,8 @@ Slot Ring::skip(Slot slot, Val steps) const {
 void Ring::setUp(Val warp) {
   e.when(equal(gpu.warp, warp), [&] {
     e.when(gpu.elect(), [&] {
-      for (Val map : kernel.tensorMaps)
+      for (Operand &operand : llvm::concat<Operand>(kernel.factors, kernel.outputs))
+       for (Val map : operand.tensorMaps)
         NVVM::PrefetchOp::create(e, {}, {}, map, Value(), /*tensormap=*/true);
       int64_t readers = 4 * schedule.workers.volume() * sharers;
       for (int64_t stage = 0; stage < schedule.stages; ++stage) {
@@ -110,7 +111,7 @@ void Ring::forEachBox(unsigned factor, const Coord &origin, Term row,
     auto [copy, slab] = std::ldiv(box, slabs.count);
     Coord from =
         origin.moved(outer, row).moved(inner, slab * slabs.rowBytes / 2);
-    body(box, kernel.tensorMaps[factor * layout.slabs[0].copies + copy],
+    body(box, kernel.factors[factor].tensorMaps[copy],
          getBoxCoordinates(kernel.factors[factor], from, inner, outer));
   }
 }

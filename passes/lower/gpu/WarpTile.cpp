@@ -121,12 +121,10 @@ void StagingSink::store(const Coord &origin, Val chunk,
   Coord corner = origin.moved(tile.row, tile.column);
   if (tma)
     e.when(equal(gpu.lane, 0), [&] {
-      const Val *map =
-          kernel.tensorMaps.end() - llvm::count(routes, Route::Tma);
       for (auto [output, buffer] : staged)
         if (routes[output] == Route::Tma)
           NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-              e, *map++, buffer,
+              e, kernel.outputs[output].tensorMaps[0], buffer,
               getBoxCoordinates(kernel.outputs[output], corner, Axis::N,
                                 Axis::M),
               Value(), NVVM::TMAStoreMode::TILE, Value());
