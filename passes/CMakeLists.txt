@@ -6,12 +6,13 @@ add_bmm_library(BMMPasses
   SOURCES
     analysis/LoopOrder.cpp analysis/Problem.cpp analysis/Shapes.cpp
     fuse/Fuse.cpp fuse/Group.cpp fuse/IterationSpace.cpp fuse/NarrowProducts.cpp
-    fuse/RowAnalysis.cpp fuse/Terms.cpp
+    fuse/RowAnalysis.cpp fuse/SharedValues.cpp fuse/Terms.cpp
     import/Elementwise.cpp import/LinalgToBMM.cpp import/Operands.cpp
     import/Sums.cpp
     lower/Emitter.cpp lower/Epilogue.cpp lower/Evaluator.cpp lower/Factors.cpp
     lower/Kernel.cpp lower/Lower.cpp lower/Memory.cpp lower/Rounding.cpp
-    lower/Row.cpp lower/SkewedRow.cpp lower/Transcendentals.cpp
+    lower/Row.cpp lower/SkewedRow.cpp lower/Subroutine.cpp lower/Summation.cpp
+    lower/Transcendentals.cpp
     lower/cpu/BatchKernel.cpp lower/cpu/BlockedKernel.cpp lower/cpu/Cpu.cpp
     lower/cpu/CpuKernel.cpp lower/cpu/MapKernel.cpp lower/cpu/Pack.cpp
     lower/cpu/Prefetch.cpp lower/cpu/Tile.cpp lower/cpu/Vectors.cpp

@@ -49,10 +49,14 @@ static Function getConversion(Operation *op) {
       return Tensor::unpack(op->getResult(0).getType(), {}, bits.pack())
           .data[0];
     }
-    if (isa<SIToFPOp>(op))
-      return {.real = double(a.integer)};
-    if (isa<UIToFPOp>(op))
-      return {.real = double(a.integer & mask)};
+    if (isa<SIToFPOp, UIToFPOp>(op)) {
+      bool isSigned = isa<SIToFPOp>(op);
+      APFloat real(
+          cast<FloatType>(op->getResult(0).getType()).getFloatSemantics());
+      real.convertFromAPInt(APInt(64, isSigned ? a.integer : a.integer & mask),
+                            isSigned, APFloat::rmNearestTiesToEven);
+      return {.real = real.convertToDouble()};
+    }
     if (isa<ExtUIOp>(op))
       return {.integer = int64_t(a.integer & mask)};
     if (!isa<FPToSIOp, FPToUIOp>(op))

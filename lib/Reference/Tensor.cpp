@@ -19,9 +19,8 @@ static APFloat convert(double value, Type type) {
 double reference::roundTo(Type type, double value) {
   if (type.isF64())
     return value;
-  // As in PyTorch, the way to a 16-bit type leads through f32.
-  auto single = static_cast<float>(value);
-  return type.isF32() ? single : convert(single, type).convertToDouble();
+  return type.isF32() ? static_cast<float>(value)
+                      : convert(value, type).convertToDouble();
 }
 
 int64_t reference::wrapTo(Type type, uint64_t value) {

@@ -15,6 +15,7 @@
 #include "passes/fuse/Group.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/RowAnalysis.h"
+#include "passes/fuse/SharedValues.h"
 #include "passes/fuse/Terms.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -471,6 +472,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     for (Block *block : blocks)
       BlockFuser(*block, remarks).run();
     foldSumsIntoFactors(getOperation());
+    roundSharedValues(getOperation());
   }
 };
 

@@ -5,22 +5,53 @@
 #include "mlir/IR/Matchers.h"
 #include "passes/lower/Memory.h"
 #include "passes/lower/Rounding.h"
+#include "passes/lower/Subroutine.h"
 #include "passes/lower/Transcendentals.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
+/// The most instructions for each element that are emitted in line: in a
+/// kernel, which repeats them, and in a function, which does not.
+constexpr int64_t kMaxInKernel = 640, kMaxInFunction = 4096;
+
+/// About how many instructions `body` takes for each element.
+static int64_t countInstructions(Block &body) {
+  int64_t count = 0;
+  for (Operation &op : body)
+    count += TypeSwitch<Operation *, int64_t>(&op)
+                 .Case<arith::ConstantOp, arith::ExtFOp>([](auto) { return 0; })
+                 .Case([](math::PowFOp) { return 120; })
+                 .Case<math::ErfOp, math::LogOp, math::TanhOp>(
+                     [](auto) { return 32; })
+                 .Case<math::ExpOp, math::RsqrtOp>([](auto) { return 20; })
+                 .Case<math::SqrtOp, arith::DivFOp>([](auto) { return 10; })
+                 .Default([](Operation *other) {
+                   return !isOptionalRounding(other);
+                 });
+  return count;
+}
+
 Evaluator::Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments,
                      int64_t width)
-    : kernel(kernel), body(body), arguments(arguments),
-      rounded(findRoundedValues(body)), width(width) {
+    : kernel(kernel), e(kernel.e), body(body), arguments(arguments),
+      rounded(findRoundedValues(body)), width(width),
+      callsRegion(countInstructions(body) > kMaxInKernel) {
   if (kernel.target.isGpu() && !kernel.op.getExactRounding())
     narrow = findNarrowValues(body);
 }
 
+Evaluator::Evaluator(const Evaluator &caller, Emitter &e,
+                     DenseMap<Value, Val> known, int64_t width)
+    : kernel(caller.kernel), e(e), body(caller.body), rounded(caller.rounded),
+      narrow(caller.narrow), values(std::move(known)), width(width),
+      callsFunctions(countInstructions(body) > kMaxInFunction) {}
+
 Type Evaluator::getHeldType(Type type) const {
-  return isHalf(type) || isFp8(type) ? kernel.e.getF32Type() : type;
+  return isHalf(type) || isFp8(type) ? e.getF32Type() : type;
 }
 
 Val Evaluator::round(Val value, Type type) const {
@@ -38,6 +69,9 @@ Val Evaluator::get(Value value) {
     result = arguments[argument.getArgNumber()];
     result =
         isFp8(type) ? widenFp8(result, type) : result.to(getHeldType(type));
+  } else if (callsRegion) {
+    evaluateByCall(value);
+    return values[value];
   } else {
     result = evaluate(value.getDefiningOp());
     if (kernel.op.getExactRounding() || rounded.contains(value))
@@ -46,15 +80,63 @@ Val Evaluator::get(Value value) {
   return values[value] = result;
 }
 
+/// What a yielded value is converted from. A final cast from f32 need not be
+/// undone and done again.
+static Value getUnconverted(Value yielded) {
+  Value source = skipCast<arith::TruncFOp>(yielded);
+  return isHalf(yielded.getType()) && source.getType().isF32() ? source
+                                                               : yielded;
+}
+
 Val Evaluator::getYielded(unsigned index) {
-  Value value = body.getTerminator()->getOperand(index);
+  OperandRange all = body.getTerminator()->getOperands();
+  Value value = all[index], source = getUnconverted(value);
   if (auto argument = dyn_cast<BlockArgument>(value))
     return arguments[argument.getArgNumber()];
-  if (!isHalf(value.getType()))
-    return get(value);
-  // A final cast need not be undone and done again.
-  return convertFloat(kernel.target, get(skipCast<arith::TruncFOp>(value)),
-                      value.getType());
+  // An epilogue's values share their work. A prologue's are wanted one by one.
+  if (callsRegion && !values.contains(source) &&
+      body.getParent()->getRegionNumber() == 0)
+    evaluateByCall(llvm::map_to_vector(all, getUnconverted));
+  return isHalf(value.getType())
+             ? convertFloat(kernel.target, get(source), value.getType())
+             : get(source);
+}
+
+void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
+  auto isGiven = [](Value value) {
+    return isa<BlockArgument>(value) || value.getDefiningOp<AcrossOp>();
+  };
+  llvm::SetVector<Value> reached;
+  reached.insert_range(llvm::make_filter_range(wanted, std::not_fn(isGiven)));
+  SmallVector<Value> results(reached.getArrayRef()), given;
+  if (results.empty())
+    return;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (isGiven(reached[next]))
+      given.push_back(reached[next]);
+    else
+      reached.insert_range(reached[next].getDefiningOp()->getOperands());
+  }
+
+  auto compute = [&](Emitter &inner, ArrayRef<Val> parameters, int64_t lanes) {
+    DenseMap<Value, Val> known;
+    for (auto [value, parameter] : llvm::zip(given, parameters))
+      known[value] = parameter;
+    Evaluator callee(*this, inner, std::move(known), lanes);
+    return Vals(
+        llvm::map_range(results, [&](Value v) { return callee.get(v); }));
+  };
+  std::string purpose =
+      llvm::formatv("region{0}", body.getParent()->getRegionNumber());
+  for (auto [position, op] : llvm::enumerate(body.without_terminator()))
+    if (auto *place = llvm::find(results, op.getResult(0));
+        place != results.end())
+      purpose += llvm::formatv("_{0}is{1}", place - results.begin(), position);
+  Vals operands(llvm::map_range(given, [&](Value v) { return get(v); }));
+  for (auto [value, result] :
+       llvm::zip(results,
+                 callSubroutine(kernel, e, purpose, operands, width, compute)))
+    values[value] = result;
 }
 
 Val Evaluator::evaluate(Operation *op) {
@@ -65,7 +147,16 @@ Val Evaluator::evaluate(Operation *op) {
   if (narrow.contains(op->getResult(0)))
     if (Val value = evaluateFast(op))
       return value;
-  return evaluatePrecise(op);
+  if (!callsFunctions ||
+      !isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp, math::PowFOp,
+           math::SqrtOp, math::RsqrtOp, arith::DivFOp>(op))
+    return applyPrecisely(op, getOperands(op));
+
+  auto compute = [&](Emitter &, ArrayRef<Val> parameters, int64_t) {
+    return Vals{applyPrecisely(op, parameters)};
+  };
+  return callSubroutine(kernel, e, op->getName().stripDialect(),
+                        getOperands(op), width, compute)[0];
 }
 
 Val Evaluator::evaluateConstant(arith::ConstantOp op) {
@@ -73,7 +164,7 @@ Val Evaluator::evaluateConstant(arith::ConstantOp op) {
   Type type = getHeldType(op.getType());
   if (isHalf(op.getType()))
     value = FloatAttr::get(type, cast<FloatAttr>(value).getValueAsDouble());
-  return kernel.e.constant(
+  return e.constant(
       DenseElementsAttr::get(VectorType::get(width, type), value));
 }
 
@@ -81,9 +172,17 @@ Val Evaluator::evaluateConversion(Operation *op) {
   Type type = op->getResult(0).getType();
   if (isa<arith::SIToFPOp>(op) && op->getOperand(0).getType().isInteger(8))
     return widenInt8(kernel.target, operand(op, 0)).to(getHeldType(type));
-  Val value = isa<arith::ExtFOp, arith::TruncFOp>(op)
-                  ? operand(op, 0).to(getHeldType(type))
-                  : cloneOnVectors(op);
+  Val value = operand(op, 0);
+  Type from = value.getElementType();
+  if (isHalf(type) && from.isF64())
+    value = roundToOdd(value);
+  else if (isa<FloatType>(from))
+    value = value.to(getHeldType(type));
+  // An integer that is no f32 is beyond the range of f16.
+  else if (type.isBF16() && from.getIntOrFloatBitWidth() >= 32)
+    value = roundToOdd(value, isa<arith::SIToFPOp>(op));
+  else
+    value = applyPrecisely(op, value);
   // Every 8-bit value is one of f16 and of bf16.
   Value source =
       skipCast<arith::SIToFPOp>(skipCast<arith::ExtFOp>(op->getOperand(0)));
@@ -132,27 +231,22 @@ Val Evaluator::evaluateFast(Operation *op) {
       .Default(Val());
 }
 
-Val Evaluator::evaluatePrecise(Operation *op) {
-  Val x = operand(op, 0);
+Val Evaluator::applyPrecisely(Operation *op, ArrayRef<Val> operands) const {
+  Val x = operands[0];
+  Emitter &here = x.emitter();
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::ExpOp) { return precise::exp(x); })
       .Case([&](math::LogOp) { return precise::log(x); })
       .Case([&](math::TanhOp) { return precise::tanh(x); })
       .Case([&](math::ErfOp) { return precise::erf(x); })
-      .Case([&](math::PowFOp) { return precise::pow(x, operand(op, 1)); })
-      .Case([&](math::RsqrtOp) {
-        return x.like(1) / kernel.e.emit<math::SqrtOp>(x);
-      })
-      .Default([&](Operation *) { return cloneOnVectors(op); });
-}
-
-Val Evaluator::cloneOnVectors(Operation *op) {
-  SmallVector<Value> operands;
-  for (Value source : op->getOperands())
-    operands.push_back(get(source));
-  Operation *clone = kernel.e.clone(*op);
-  clone->setOperands(operands);
-  clone->getResult(0).setType(
-      VectorType::get(width, getHeldType(op->getResult(0).getType())));
-  return {kernel.e, clone->getResult(0)};
+      .Case([&](math::PowFOp) { return precise::pow(x, operands[1]); })
+      .Case(
+          [&](math::RsqrtOp) { return x.like(1) / here.emit<math::SqrtOp>(x); })
+      .Default([&](Operation *) {
+        Operation *clone = here.clone(*op);
+        clone->setOperands(unwrap(operands));
+        clone->getResult(0).setType(VectorType::get(
+            x.getWidth(), getHeldType(op->getResult(0).getType())));
+        return Val(here, clone->getResult(0));
+      });
 }

@@ -9,6 +9,9 @@ namespace mlir::bmm {
 
 /// Emits a scalar region. A 16-bit value is held in f32, and rounded only
 /// where the dialect or `findRoundedValues` demands it.
+///
+/// A kernel repeats its region for each run that a thread holds. So a long
+/// region becomes a function, which is emitted once and then called.
 class Evaluator {
 public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
@@ -23,26 +26,38 @@ public:
   Val getYielded(unsigned index);
 
 private:
+  /// For the inside of a function, which `e` fills and where `known` is given.
+  Evaluator(const Evaluator &caller, Emitter &e, DenseMap<Value, Val> known,
+            int64_t width);
+
+  /// Gets all of `wanted` from one function.
+  void evaluateByCall(ArrayRef<Value> wanted);
   Val evaluate(Operation *op);
   Val evaluateConstant(arith::ConstantOp op);
   Val evaluateConversion(Operation *op);
   /// Null if `op` has no such form.
   Val evaluateFast(Operation *op);
-  Val evaluatePrecise(Operation *op);
-  Val cloneOnVectors(Operation *op);
+  Val applyPrecisely(Operation *op, ArrayRef<Val> operands) const;
 
   Val operand(Operation *op, unsigned index) {
     return get(op->getOperand(index));
+  }
+  Vals getOperands(Operation *op) {
+    return llvm::map_to_vector(op->getOperands(),
+                               [&](Value value) { return get(value); });
   }
   Type getHeldType(Type type) const;
   Val round(Val value, Type type) const;
 
   Kernel &kernel;
+  Emitter &e;
   Block &body;
   Vals arguments;
   DenseSet<Value> rounded, narrow;
   DenseMap<Value, Val> values;
   int64_t width;
+  /// Whether the region is called as a whole, or else its functions are.
+  bool callsRegion = false, callsFunctions = false;
 };
 
 } // namespace mlir::bmm

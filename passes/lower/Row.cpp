@@ -5,6 +5,7 @@
 #include "passes/lower/Evaluator.h"
 #include "passes/lower/Memory.h"
 #include "passes/lower/SkewedRow.h"
+#include "passes/lower/Summation.h"
 #include "passes/lower/gpu/Gpu.h"
 
 using namespace mlir;
@@ -13,6 +14,24 @@ using namespace mlir::bmm;
 /// From one of a thread's runs to the next.
 static int64_t getPitch(const Kernel &kernel, const RowShare &share) {
   return kernel.schedule.tile.n * kernel.schedule.cluster.n / share.runs;
+}
+
+/// The reductions of each pass over the row.
+static SmallVector<SmallVector<AcrossOp>> getPasses(Block &body) {
+  SmallVector<SmallVector<AcrossOp>> passes;
+  DenseMap<Operation *, size_t> passesNeeded;
+  for (Operation &op : body) {
+    size_t needed = 0;
+    for (Value operand : op.getOperands())
+      needed = std::max(needed, passesNeeded.lookup(operand.getDefiningOp()));
+    if (auto across = dyn_cast<AcrossOp>(op)) {
+      if (needed == passes.size())
+        passes.emplace_back();
+      passes[needed++].push_back(across);
+    }
+    passesNeeded[&op] = needed;
+  }
+  return passes;
 }
 
 namespace {
@@ -44,7 +63,8 @@ public:
       evaluator.set(op, total);
   }
 
-  /// A run of what `op` reduces, with all of this step's combined into it.
+  /// All of this step's part of what `op` reduces, combined into one run. A GPU
+  /// thread has no use for several lanes, and so gets a scalar.
   Val reduce(AcrossOp op) {
     Val total;
     forEachRun([&](size_t index, const Coord &at) {
@@ -55,7 +75,8 @@ public:
               : kernel.maskOutside(at, Axis::N, Axis::N, run, op.getCombiner());
       total = total ? combine(op.getCombiner(), total, run) : run;
     });
-    return total;
+    return kernel.target.isGpu() ? combineElements(op.getCombiner(), total)
+                                 : total;
   }
 
   /// Works out the runs' places anew from the first one's `column`.
@@ -129,17 +150,27 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   Step::Totals totals;
   Step first(kernel, share, kernel.index(0), share.runs, totals,
              kernel.traits.shortestRow);
-  for (AcrossOp op : kernel.op.getBody()->getOps<AcrossOp>()) {
-    Val run = e.loop(
-        kept, end, length, first.reduce(op),
-        [&](Val offset, const Vals &total) -> Vals {
-          return {combine(op.getCombiner(), total[0],
-                          Step(kernel, share, offset, few, totals).reduce(op))};
-        })[0];
-    totals.emplace_back(
-        op, share.combineThreads(op.getCombiner(),
-                                 combineElements(op.getCombiner(), run)));
-    first.set(op, totals.back().second);
+  // A GPU's step is a block of terms as it is.
+  BlockedLoop later{kernel.index(kept), end, length,
+                    kernel.target.isGpu() ? 1 : kTermsPerBlock};
+  for (ArrayRef<AcrossOp> pass : getPasses(*kernel.op.getBody())) {
+    auto combiners =
+        llvm::map_to_vector(pass, [](AcrossOp op) { return op.getCombiner(); });
+    Vals own = llvm::map_to_vector(
+        pass, [&](AcrossOp op) { return first.reduce(op); });
+    own = reduceInBlocks(later, combiners, own, [&](Val offset, Vals partial) {
+      Step step(kernel, share, offset, few, totals);
+      for (auto [op, combiner, run] : llvm::zip(pass, combiners, partial))
+        run = combine(combiner, run, step.reduce(op));
+      return partial;
+    });
+    for (auto [combiner, run] : llvm::zip(combiners, own))
+      run = combineElements(combiner, run);
+    for (auto [op, total] :
+         llvm::zip(pass, share.combineThreads(combiners, own))) {
+      totals.emplace_back(op, total);
+      first.set(op, total);
+    }
   }
   // ptxas would rather spill each run's place than compute it twice.
   if (kernel.schedule.cluster.n > 1 && kernel.traits.skew == 1 &&

@@ -1,7 +1,8 @@
 //===- Row.h - Reductions of a row, and the work around them ----*- C++ -*-===//
 //
-// A row is walked once for each bmm.across, and once more to store. Its first
-// step stays in registers throughout, so a row that is no longer is read once.
+// A row is walked in passes, and once more to store. Each pass takes every
+// bmm.across that needs only the totals of earlier ones. The row's first step
+// stays in registers throughout, so a row that is no longer is read once.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,8 +20,8 @@ struct RowShare {
   int64_t runs, width;
   /// Whether the thread stores at all.
   Val stores;
-  /// Gives all of the row's threads the total of their scalars.
-  function_ref<Val(Combiner, Val)> combineThreads;
+  /// Gives all of the row's threads the totals of their scalars.
+  function_ref<Vals(ArrayRef<Combiner>, Vals)> combineThreads;
 };
 
 void emitRow(Kernel &kernel, const RowShare &share);

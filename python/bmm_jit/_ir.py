@@ -64,7 +64,8 @@ class Scalar:
             return self
         if element == "i1":
             return self.compare("une" if is_float(self.element) else "ne", 0)
-        if element in HALF_TYPES and self.element != "f32":
+        # There is no cast between types of one width. An f32 holds any narrow value exactly.
+        if element in HALF_TYPES and _bits(self.element) <= 16:
             return self.to("f32").to(element)
         if not is_float(self.element):
             op = "uitofp" if self.element == "i1" else "sitofp"

@@ -42,7 +42,7 @@ static void emitRows(const Share &share) {
     emitRow(kernel, {kernel.locate(row / m, row % m, kernel.index(0)), 1,
                      kernel.schedule.tile.n,
                      kernel.e.constant(kernel.e.getBoolAttr(true)),
-                     [](Combiner, Val total) { return total; }});
+                     [](ArrayRef<Combiner>, Vals totals) { return totals; }});
   });
 }
 

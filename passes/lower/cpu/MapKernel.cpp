@@ -2,6 +2,7 @@
 
 #include "passes/lower/Epilogue.h"
 #include "passes/lower/Factors.h"
+#include "passes/lower/Summation.h"
 #include "passes/lower/cpu/Cpu.h"
 #include "passes/lower/cpu/Vectors.h"
 
@@ -9,22 +10,16 @@ using namespace mlir;
 using namespace mlir::bmm;
 using namespace mlir::bmm::cpu;
 
-/// Combines the runs that `read` gives for each `step` of `depth`. It does so
-/// in two levels, so that rounding errors do not grow with a long K.
+/// Combines the runs that `read` gives for each `step` of `depth`.
 static Val reduce(const Share &share, Val depth, int64_t step, int64_t width,
                   function_ref<Val(Val k)> read) {
-  constexpr int64_t kSteps = 256;
   Kernel &kernel = share.kernel;
-  auto fold = [&](Val begin, Val end, int64_t stride,
-                  function_ref<Val(Val)> term) {
-    return kernel.e.loop(begin, end, stride, splat(kernel.getIdentity(), width),
-                         [&](Val k, const Vals &sum) -> Vals {
-                           return {kernel.combine(sum[0], term(k))};
-                         })[0];
-  };
-  return fold(kernel.index(0), depth, kSteps * step, [&](Val begin) {
-    return fold(begin, min(begin + kSteps * step, depth), step, read);
-  });
+  return reduceInBlocks({kernel.index(0), depth, step, kTermsPerBlock},
+                        kernel.op.getCombiner(),
+                        splat(kernel.getIdentity(), width),
+                        [&](Val k, const Vals &partial) -> Vals {
+                          return {kernel.combine(partial[0], read(k))};
+                        })[0];
 }
 
 /// The reductions of a tile's columns, each in a lane.

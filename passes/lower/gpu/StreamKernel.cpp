@@ -15,6 +15,7 @@
 #include "passes/lower/Factors.h"
 #include "passes/lower/Families.h"
 #include "passes/lower/Memory.h"
+#include "passes/lower/Summation.h"
 #include "passes/lower/gpu/Gpu.h"
 
 #include <numeric>
@@ -176,13 +177,35 @@ private:
     Val inside =
         min(length, kernel.size(Axis::K) - along(cells.back(), Axis::K));
     Val whole = inside / tile.k * tile.k;
-    sums = e.loop(0, whole, tile.k, sums, [&](Val k, Vals partial) {
-      return step(k, std::move(partial), true);
-    });
     Val end = min(length, kernel.size(Axis::K) - along(cells.front(), Axis::K));
-    return e.loop(whole, end, tile.k, sums, [&](Val k, Vals partial) {
+    auto addWhole = [&](Val k, Vals partial) {
+      return step(k, std::move(partial), true);
+    };
+    auto addMasked = [&](Val k, Vals partial) {
       return step(k, std::move(partial), false);
-    });
+    };
+    if (!sumsInBlocks())
+      return e.loop(whole, end, tile.k,
+                    e.loop(0, whole, tile.k, sums, addWhole), addMasked);
+
+    Vals totals = reduceInBlocks(
+        {kernel.index(0), whole, tile.k,
+         std::max<int64_t>(kTermsPerBlock / depth, 1)},
+        SmallVector<Combiner>(sums.size(), Combiner::Add), sums, addWhole);
+    for (auto [total, rest] :
+         llvm::zip(totals, e.loop(whole, end, tile.k, sums, addMasked)))
+      total = total + rest;
+    return totals;
+  }
+
+  /// That takes a second register for each sum. Products of 16-bit factors have
+  /// bits to spare without it, and larger tiles no registers.
+  bool sumsInBlocks() const {
+    if (kernel.op.getCombiner() != Combiner::Add)
+      return false;
+    return kernel.factors.size() == 1
+               ? layout.accumulators <= 8
+               : layout.accumulators <= 4 && !isHalf(kernel.getFactorType());
   }
 
   /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a

@@ -32,7 +32,6 @@ class Algebra:
         )
 
     def widen(self, x: Tensor) -> Tensor:
-        """One value for all readers, since fusion may spare some of them a rounding of `x`."""
         return x if x.element == self.element else self.map(lambda x: x, x)
 
     def reduce(self, combiner: str, x: Tensor, dims: Sequence[int]) -> Tensor:
@@ -100,11 +99,15 @@ def _log_softmax_backward(a: Algebra, grad: Tensor, y: Tensor, *_: Any) -> Resul
     return [a.map(lambda grad, y, total: grad - _exp(y) * total, grad, y, total)]
 
 
+def _get_limits(a: Algebra) -> torch.finfo:
+    return torch.finfo(torch.float64 if a.element == "f64" else torch.float32)
+
+
 def _rms_norm(
     a: Algebra, x: Tensor, shape: list[int], weight: Tensor | None, eps: float | None
 ) -> tuple[Tensor, Tensor]:
     if eps is None:
-        eps = torch.finfo(torch.float64 if a.element == "f64" else torch.float32).eps
+        eps = _get_limits(a).eps
     x = a.widen(x)
     power = a.mean(a.map(lambda x: x * x, x), _last(x, len(shape)))
     scale = a.map(lambda power: (power + eps).apply("math.rsqrt"), power)
@@ -114,10 +117,26 @@ def _rms_norm(
 def _layer_norm(
     a: Algebra, x: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Results:
-    x = a.widen(x)
-    mean = a.mean(x, _last(x, len(shape)))
-    y, scale = _rms_norm(a, a.map(Scalar.__sub__, x, mean), shape, weight, eps)
-    return a.affine(y, None, bias), mean, scale
+    """Takes its moments about a first guess at the mean.
+
+    A mean that is summed is off in its last bits, and they are all that is left of a row that
+    varies little. The mean of the differences from the guess makes up for them.
+    """
+    x, row = a.widen(x), _last(x, len(shape))
+    share, most = 1 / max(math.prod(shape), 1), _get_limits(a).max
+    guess = a.reduce("add", a.map(lambda x: x * share, x), row)
+    guess = a.map(lambda g: g.apply("arith.minimumf", most).apply("arith.maximumf", -most), guess)
+    near = a.map(Scalar.__sub__, x, guess)
+    rest, power = a.mean(near, row), a.mean(a.map(lambda x: x * x, near), row)
+
+    def get_scale(rest: Scalar, power: Scalar) -> Scalar:
+        square = rest * rest
+        variance = power.compare("ugt", square).select(power - square, 0)
+        return (variance + eps).apply("math.rsqrt")
+
+    scale = a.map(get_scale, rest, power)
+    y = a.map(lambda near, rest, scale: (near - rest) * scale, near, rest, scale)
+    return a.affine(y, weight, bias), a.map(Scalar.__add__, guess, rest), scale
 
 
 def _norm_backward(

@@ -8,11 +8,16 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import config
-from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
+from torch._inductor.custom_graph_pass import (
+    CustomGraphPass,
+    CustomPartitionerFn,
+    get_hash_for_files,
+)
 
 import bmm_jit
-from bmm_jit.torch import _masks
+from bmm_jit.torch import _masks, _recomputing
 from bmm_jit.torch._ops import value_of
 from bmm_jit.torch._partition import ProductPartitioner
 from bmm_jit.torch._region import Region, is_symbolic
@@ -90,6 +95,21 @@ class FusionPass(CustomGraphPass):
         return _get_build(), repr(self._settings), previous
 
 
+class SoundPartitioner(CustomPartitionerFn):
+    """Corrects what the user's own partitioner, or else Inductor's, would compute again."""
+
+    def __init__(self, previous: CustomPartitionerFn | None) -> None:
+        self._previous = previous
+
+    def __call__(self, gm: fx.GraphModule, joint_inputs: Any, **keywords: Any) -> Any:
+        partitioner = self._previous or min_cut_rematerialization_partition
+        return _recomputing.partition(partitioner, gm, joint_inputs, **keywords)
+
+    def uuid(self) -> Any:
+        previous = self._previous.uuid() if self._previous else ""
+        return None if previous is None else (_get_build(), previous)
+
+
 def compile_graph(
     graph: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -107,10 +127,13 @@ def compile_graph(
             )
     settings = Settings.parse(mode, ours)
     hook = "post_grad_custom_pre_pass"
+    splitter = "custom_partitioner_fn"
     patches = {
         "shape_padding": False,  # Our kernels take any sizes.
+        "emulate_precision_casts": True,  # Or its kernels would read on what they store rounded.
         **({"triton.cudagraphs": True} if settings.cudagraphs else {}),
         **theirs,
+        splitter: SoundPartitioner(theirs.get(splitter, getattr(config, splitter))),
         hook: FusionPass(settings, theirs.get(hook, getattr(config, hook))),
     }
     _masks.simplify(graph)

@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from bmm_jit import _ir
 from bmm_jit.torch._composites import COMPOSITES, Algebra
-from bmm_jit.torch._pointwise import Rule, find_rule
+from bmm_jit.torch._pointwise import Rule, constant, convert, find_rule
 
 aten = torch.ops.aten
 
@@ -28,6 +28,9 @@ ELEMENTS = {
     torch.float8_e4m3fn: "f8E4M3FN",
     torch.float8_e5m2: "f8E5M2",
 }
+
+# The key in a node's `meta` that has its 16-bit result rounded, even if it is never stored.
+ROUNDED = "bmm_rounded"
 
 # These are only viewed and multiplied.
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
@@ -99,9 +102,9 @@ def get_results(node: fx.Node) -> list[Any]:
     return [x for x in (value if isinstance(value, tuple | list) else [value]) if x is not None]
 
 
-def get_arguments(node: fx.Node, convert: Callable[[fx.Node], Any]) -> list[Any]:
-    """The arguments that may be positional, with their defaults, and each node converted."""
-    given: Any = fx.node.map_arg((node.args, node.kwargs), convert)
+def get_arguments(node: fx.Node, resolve: Callable[[fx.Node], Any]) -> list[Any]:
+    """The arguments that may be positional, with their defaults, and each node resolved."""
+    given: Any = fx.node.map_arg((node.args, node.kwargs), resolve)
     args, kwargs = given
     rest = cast(Any, node.target)._schema.arguments[len(args) :]
     return [*args, *(kwargs.get(x.name, x.default_value) for x in rest if not x.kwarg_only)]
@@ -260,6 +263,11 @@ def is_rearrangement(node: fx.Node) -> bool:
     return target in _PERMUTES or (target in _RESHAPES and target != aten.reshape.default)
 
 
+def _round(x: _ir.Scalar, node: fx.Node) -> _ir.Scalar:
+    """`x` as the result of `node`."""
+    return x.to(ELEMENTS[value_of(node).dtype], optional=ROUNDED not in node.meta)
+
+
 class Translator:
     """Builds the IR of nodes that `examine` accepts, whose values have plain sizes."""
 
@@ -277,10 +285,10 @@ class Translator:
         elif is_part(node):
             part = self._parts[node.all_input_nodes[0]][cast(int, node.args[1])]
             assert part
-            tensor = self._fit(part, first)
+            tensor = self._fit(part, node)
         elif node.target in _FILLS:
             value = _FILLS[node.target](*node.args)
-            tensor = self.function.pointwise([], shape, lambda r, _: r.constant(value, element))
+            tensor = self.function.pointwise([], shape, lambda r, _: constant(r, value, element))
         elif node.target == aten._scaled_mm.default:
             tensor = self._scaled_product(node, shape, element)
         elif node.target in _PRODUCTS:
@@ -290,21 +298,22 @@ class Translator:
             if not isinstance(value_of(node), torch.Tensor):
                 return
             assert parts[0]
-            tensor = self._fit(parts[0], first)
+            tensor = self._fit(parts[0], node)
         elif rule := find_rule(node.target, first.dtype):
             tensor = self._pointwise(node, rule, shape, element)
         else:
             tensor = self._view(node, shape)
         self.tensors[node] = tensor
 
-    def _fit(self, x: _ir.Tensor, like: torch.Tensor) -> _ir.Tensor:
+    def _fit(self, x: _ir.Tensor, node: fx.Node) -> _ir.Tensor:
         """Gives a result of `_spell_out` the type and shape that its node has."""
+        like = value_of(node)
         element = ELEMENTS[like.dtype]
         if 0 in tuple(like.shape):
             return self.function.pointwise([], like.shape, lambda r, _: r.constant(0, element))
         if x.element != element:
             x = self.function.pointwise_in_order(
-                get_order(like), [x], x.shape, lambda _, v: v[0].to(element, optional=True)
+                get_order(like), [x], x.shape, lambda _, v: _round(v[0], node)
             )
         return self.function.reshape(x, like.shape)
 
@@ -374,18 +383,18 @@ class Translator:
 
             def promote(position: int | None, x: Any) -> Any:
                 if rule.rounds_numbers and isinstance(x, int | float):
-                    x = region.constant(x, promoted)
+                    x = constant(region, x, promoted)
                 if not isinstance(x, _ir.Scalar) or position == rule.condition:
                     return x
                 if rule.scales and position == 1 and _is_cpu_scalar(node.args[1]):
                     return x.to(_ir.compute_type(promoted))
-                return x.to(promoted).to(_ir.compute_type(promoted))
+                return convert(x, promoted).to(_ir.compute_type(promoted))
 
             result = rule.formula(
                 *(promote(position, x) for position, x in enumerate(args)),
                 **{name: promote(-1, x) for name, x in kwargs.items()},
             )
-            return result.to(element, optional=True)
+            return _round(result, node)
 
         inputs = [self.tensors[operand] for operand in node.all_input_nodes]
         return self.function.pointwise_in_order(get_order(value_of(node)), inputs, shape, compute)

@@ -1,13 +1,15 @@
 """ATen's pointwise ops as scalar formulas, which follow eager's own."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
-from bmm_jit._ir import Operand, Scalar
+from bmm_jit._ir import HALF_TYPES, Operand, Region, Scalar
 
 aten = torch.ops.aten
 Formula = Callable[..., Scalar]
@@ -29,6 +31,30 @@ class Rule:
     scales: bool = False
     # From the op's positional arguments, to whether the formula serves f64 too.
     has_f64: Callable[..., bool] = lambda *_: True
+
+
+@functools.cache
+def _rounds_f64_once() -> bool:
+    """Whether eager casts f64 straight to 16 bits. Older releases go by way of f32."""
+    with _disable_current_modes():
+        past_a_tie = torch.tensor(1 + 2**-11 + 2**-40, dtype=torch.float64, device="cpu")
+        return bool(past_a_tie.half() > 1)
+
+
+def convert(x: Scalar, element: str) -> Scalar:
+    """Eager's cast, bit for bit. An integer reaches 16 bits by way of f32."""
+    if element == "bf16" and x.element in ("i32", "i64"):
+        x = x.to("f32") + 0  # MLIR would merge two casts in a row.
+    elif element in HALF_TYPES and x.element == "f64" and not _rounds_f64_once():
+        x = x.to("f32")
+    return x.to(element)
+
+
+def constant(region: Region, value: float, element: str) -> Scalar:
+    """A Python number, as eager casts it."""
+    if element in HALF_TYPES and isinstance(value, float) and _rounds_f64_once():
+        return region.constant(value, "f64").to(element)
+    return region.constant(value, element)
 
 
 def _never(*_: Any) -> bool:
@@ -154,8 +180,10 @@ _RULES: dict[Any, Rule] = {
     aten.logical_or: _logic("arith.ori"),
     aten.logical_xor: _logic("arith.xori"),
     aten.logical_not: _NOT,
-    aten._to_copy: Rule(lambda x, element, **_: x.to(element), promotes=False),
-    torch.ops.prims.convert_element_type: Rule(lambda x, _, element: x.to(element), promotes=False),
+    aten._to_copy: Rule(lambda x, element, **_: convert(x, element), promotes=False),
+    torch.ops.prims.convert_element_type: Rule(
+        lambda x, _, element: convert(x, element), promotes=False
+    ),
 }
 
 # These count only when they work on booleans, and then are the logical ops.

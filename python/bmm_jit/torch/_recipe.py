@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from bmm_jit.torch._ops import Kind, examine, get_results, is_part, value_of
+from bmm_jit.torch._ops import ROUNDED, Kind, examine, get_results, is_part, value_of
 
 
 def write(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> str:
@@ -33,6 +33,7 @@ def write(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence
         "inputs": [getattr(value_of(node), "dtype", None) for node in inputs],
         "factors": sorted({factor.dtype for factor in factors}, key=str),
         "ops": [["" if is_part(x) else str(x.target), x.args, x.kwargs] for x in nodes],
+        "rounded": [x for x in nodes if ROUNDED in x.meta],
         "outputs": outputs,
     }
     return json.dumps(recipe, default=encode, separators=(",", ":"))
@@ -67,6 +68,8 @@ class Recipe:
             op: Any = operator.attrgetter(name)(torch.ops) if name else operator.getitem
             args, kwargs = self._decode(arguments, nodes)
             nodes.append(graph.call_function(op, tuple(args), kwargs))
+        for node in self._decode(self._fields["rounded"], nodes):
+            node.meta[ROUNDED] = True
         graph.output(self._decode(self._fields["outputs"], nodes))
         return graph
 
