@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from torch import fx
+from torch._dynamo import symbolic_convert
 from torch._dynamo.backends.common import aot_autograd
+from torch._guards import TracingContext
+from torch.autograd import forward_ad
 
-from bmm_jit.torch import _masks, _saving
+from bmm_jit.torch import _direct, _guards, _masks, _saving
 from bmm_jit.torch._graph import CompiledGraph
 from bmm_jit.torch._replay import Phase, Recorder
 from bmm_jit.torch._settings import Settings
@@ -19,8 +22,12 @@ class Backend:
 
     compiler_name = __name__ = "bmm"
 
-    def __init__(self, observe: Callable[[Phase, CompiledGraph], None] | None = None) -> None:
-        self._observe = observe
+    def __init__(
+        self,
+        observe: Callable[[Phase, CompiledGraph], None] | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self._observe, self._settings = observe, settings
 
     def __call__(
         self,
@@ -30,27 +37,50 @@ class Backend:
         mode: str | None = None,
         options: dict[str, object] | None = None,
     ) -> Callable[..., Any]:
-        settings = Settings.parse(mode, options)
-        compile_phase = functools.partial(self._compile, settings, Recorder())
+        settings = self._settings or Settings.parse(mode, options)
+        translator = getattr(symbolic_convert.tls, "current_tx", None)
+        if not translator:  # The caller is not Dynamo.
+            return self._compile(graph, example_inputs, settings)
+        frame = translator.output
+        _guards.install(frame)
+        if forward_ad._current_level >= 0:  # AOTAutograd would drop the tangents.
+            return _guards.leave_to_pytorch(graph)
+        function = self._compile(graph, example_inputs, settings)
+        if frame.torch_function_mode_stack:
+            function = _guards.without_function_modes(function)
+        _direct.shorten(frame, graph, function)
+        return function
+
+    def _compile(
+        self, graph: fx.GraphModule, inputs: Sequence[Any], settings: Settings
+    ) -> Callable[..., Any]:
+        recorder, phases = Recorder(), dict[Phase, CompiledGraph]()
+
+        def compile_phase(phase: Phase, module: fx.GraphModule, _: Any) -> Callable[..., Any]:
+            wrap = recorder.plan(module, phase) if settings.cudagraphs else lambda x: x
+            compiled = phases[phase] = CompiledGraph(module, settings)
+            if self._observe:
+                self._observe(phase, compiled)
+            function: Any = functools.partial(wrap(compiled.make_function(boxed=True)))
+            function._boxed_call = True
+            return cast(Callable[..., Any], function)
+
         _masks.simplify(graph)
-        return aot_autograd(
+        function: Callable[..., Any] = aot_autograd(
             inference_compiler=functools.partial(compile_phase, "inference"),
             fw_compiler=functools.partial(compile_phase, "forward"),
             bw_compiler=functools.partial(compile_phase, "backward"),
             partition_fn=_saving.partition,
             decompositions=_saving.DECOMPOSITIONS,
-        )(graph, example_inputs)
+        )(graph, inputs)
 
-    def _compile(
-        self, settings: Settings, recorder: Recorder, phase: Phase, module: fx.GraphModule, _: Any
-    ) -> Callable[..., Any]:
-        wrap = recorder.plan(module, phase) if settings.cudagraphs else lambda function: function
-        compiled = CompiledGraph(module, settings)
-        if self._observe:
-            self._observe(phase, compiled)
-        function: Any = functools.partial(wrap(compiled.make_function(boxed=True)))
-        function._boxed_call = True
-        return cast(Callable[..., Any], function)
+        meta = getattr(TracingContext.try_get(), "fw_metadata", None)
+        if not meta:
+            return function
+        only = None if settings.cudagraphs else phases.get("inference")
+        if only and not _direct.needs_aot_autograd(graph, inputs, only.module, meta):
+            return only.make_function(boxed=False)
+        return _guards.check_overlaps(function, graph, inputs, meta)
 
     @staticmethod
     def reset() -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,9 @@ from bmm_jit.torch import _svg
 from bmm_jit.torch._backend import Backend
 from bmm_jit.torch._graph import CompiledGraph
 from bmm_jit.torch._region import Region
+from bmm_jit.torch._settings import Settings
+from bmm_jit.torch._snapshot import Snapshot
+from bmm_jit.torch._tracer import Tracer
 
 
 @dataclass(frozen=True)
@@ -153,14 +157,18 @@ def _time(call: Callable[[], Any], calls: int = 1) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def _time_warm(call: Callable[[], Any]) -> float:
-    _time(call, 2)
-    calls = max(1, min(100, int(0.02 / _time(call))))
-    return statistics.median(_time(call, calls) for _ in range(5))
+def _time_warm(call: Callable[[], Any], undo: Callable[[], None] | None) -> float:
+    """If a call changes anything, each is timed alone and then undone."""
 
+    def measure(calls: int) -> float:
+        seconds = _time(call, 1 if undo else calls)
+        if undo:
+            undo()
+        return seconds
 
-def _copy(x: torch.Tensor) -> torch.Tensor:
-    return copy.deepcopy(x.detach()).requires_grad_(x.requires_grad)
+    measure(2)
+    calls = max(1, min(100, int(0.02 / measure(1))))
+    return statistics.median(measure(calls) for _ in range(5))
 
 
 def explain(
@@ -172,22 +180,35 @@ def explain(
 ) -> Explanation:
     """Compiles `fn(*args, **kwargs)` with the "bmm" backend, and times it beside eager.
 
-    `fn` is called many times, on copies of the tensors among the arguments. Like
-    `torch._dynamo.explain`, this resets Dynamo, so other compiled functions trace again.
+    `fn` is called many times, on copies of the tensors among the arguments. What it changes in
+    tensors, objects and random number generators is undone, from a copy in the host's memory.
     """
-    args, kwargs = pytree.tree_map_only(torch.Tensor, _copy, (args, kwargs))
+
+    @functools.cache
+    def copy_tensor(x: torch.Tensor) -> torch.Tensor:
+        return copy.deepcopy(x.detach()).requires_grad_(x.requires_grad)
+
+    args, kwargs = pytree.tree_map_only(torch.Tensor, copy_tensor, (args, kwargs))
     seen: list[tuple[str, CompiledGraph]] = []
-    backend = Backend(lambda phase, graph: seen.append((phase, graph)))
-    chosen: Any = dict(options or {})
-    torch.compiler.reset()
+    backend = Backend(lambda *graph: seen.append(graph), Settings.parse(None, options))
+    tracer = Tracer(fn, backend)
+    eager_call = functools.partial(fn, *args, **kwargs)
+    compiled_call = functools.partial(tracer.wrap(), args, kwargs)
+    snapshot = Snapshot(fn, args, kwargs)
     try:
-        eager = _time_warm(lambda: fn(*args, **kwargs))
-        compiled = torch.compile(fn, backend=backend, options=chosen, dynamic=False)
+        eager_call()
+        changes = snapshot.find_changes()
+        snapshot.restore(changes)
+        undo = functools.partial(snapshot.restore, changes) if changes else None
+        eager = _time_warm(eager_call, undo)
         before = bmm_jit.stats()
-        first = _time(lambda: compiled(*args, **kwargs))
+        first = _time(compiled_call)
+        snapshot.restore(changes)
         graphs = tuple(Graph(phase, _list_steps(graph)) for phase, graph in seen)
         compiles, hits = (bmm_jit.stats()[x] - before[x] for x in ("compiles", "disk_hits"))
-        later = _time_warm(lambda: compiled(*args, **kwargs))
+        later = _time_warm(compiled_call, undo)
     finally:
-        torch.compiler.reset()
+        snapshot.restore()
+        tracer.forget()
+        seen.clear()  # Dynamo keeps each backend.
     return Explanation(graphs, compiles, hits, first, later, eager)

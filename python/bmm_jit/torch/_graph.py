@@ -64,8 +64,7 @@ class CompiledGraph:
 
     def make_function(self, *, boxed: bool) -> Callable[..., Any]:
         """A `boxed` function takes a list, and empties it so that its tensors can be freed."""
-        if boxed:
-            self.module.graph.set_codegen(fx.graph._BoxedCodeGen())
+        self.module.graph.set_codegen(fx.graph._BoxedCodeGen() if boxed else fx.CodeGen())
         self.module.recompile()
         # A lazy module's `forward` would go through `__call__` and its hooks each time.
         _LazyGraphModule.force_recompile(self.module)
