@@ -1,7 +1,7 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
-    Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp Runtime/Program.cpp
-    Runtime/HostLaunch.cpp Runtime/Report.cpp Runtime/Threads.cpp
+    Runtime/Event.cpp Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp
+    Runtime/Program.cpp Runtime/HostLaunch.cpp Runtime/Report.cpp Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 
 # UBSan would look for a signature in front of generated code.
@@ -21,8 +21,8 @@ add_bmm_library(BMMPipeline
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
     Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Jit.cpp
-    Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/SourceText.cpp
-    Compiler/Testbed.cpp Compiler/Unit.cpp
+    Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
+    Compiler/SourceText.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMDialectIncGen BMMPassesIncGen
   LINKS BMMCache BMMPipeline MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser

@@ -10,7 +10,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS
-  native/Module.cpp native/XlaHandler.cpp)
+  native/Interpreter.cpp native/Module.cpp native/XlaHandler.cpp)
 target_link_libraries(_native PRIVATE bmm)
 
 # build/python is a folder for sys.path: the sources, by links, the module, and

@@ -23,7 +23,7 @@ extern "C" {
 
 /** Grows with each release that adds to this header. Nothing is ever removed
  * or changed while the libraries' names end in .so.1. */
-#define BMM_API_VERSION 1
+#define BMM_API_VERSION 2
 
 /** The BMM_API_VERSION of the library, which may be newer than the header. */
 BMM_API int bmmGetApiVersion(void);
@@ -107,12 +107,16 @@ typedef void *(*BmmAllocator)(void *context, int32_t index, DLDevice device,
 
 /** Runs the program on the device that holds `arguments`, which may have any
  * strides. On a GPU it queues the work on `stream`, a CUstream, and returns
- * without waiting; such a call can be captured in a CUDA graph. */
+ * without waiting; such a call can be captured in a CUDA graph. It runs in the
+ * stream's context. That of a default stream is the thread's current one, if it
+ * is on the arguments' GPU, and else that GPU's primary one. Managed memory
+ * suits any GPU. Integers must have the sign that the program reads. */
 BMM_API BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
                                 size_t numArguments, void *stream,
                                 BmmAllocator allocate, void *context);
 
-/** Compiles and loads what a run on `arguments` needs. No data is read. */
+/** Compiles and loads what a run on `arguments` and the default stream needs.
+ * No data is read. */
 BMM_API BmmError *bmmProgramPrepare(BmmProgram *program,
                                     const DLTensor *arguments,
                                     size_t numArguments);
@@ -134,6 +138,22 @@ BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
                                      const DLTensor *arguments,
                                      size_t numArguments,
                                      BmmStringCallback receive, void *context);
+
+/*===-- Events ------------------------------------------------------------===*/
+
+/** For callers that borrow arguments from another stream's owner, which must
+ * not free or write them until a run has read them. Since version 2. */
+typedef struct BmmEvent BmmEvent;
+
+/** Marks the work that is on `stream` of `device`, a kDLCUDA, and makes the
+ * streams in `followers` wait for it. While `stream` is being captured, it does
+ * nothing, and gives NULL. */
+BMM_API BmmError *bmmEventRecord(DLDevice device, void *stream,
+                                 void *const *followers, size_t numFollowers,
+                                 BmmEvent **event);
+
+/** Waits for the marked work, and destroys `event`, which may be NULL. */
+BMM_API void bmmEventFinish(BmmEvent *event);
 
 /*===-- The machine -------------------------------------------------------===*/
 

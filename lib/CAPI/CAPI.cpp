@@ -1,6 +1,8 @@
 //===- CAPI.cpp - The part of the C API that needs no compiler ------------===//
 
 #include "lib/CAPI/Handles.h"
+#include "lib/Runtime/Event.h"
+#include "lib/Runtime/Fork.h"
 #include "lib/Runtime/Threads.h"
 
 using namespace bmmjit;
@@ -66,7 +68,7 @@ void bmmProgramDestroy(BmmProgram *program) {
 }
 
 size_t bmmProgramGetNumArguments(const BmmProgram *program) {
-  return unwrap(program).numArguments;
+  return unwrap(program).signs.size();
 }
 
 size_t bmmProgramGetNumResults(const BmmProgram *program) {
@@ -101,6 +103,27 @@ BmmError *bmmProgramDescribe(BmmProgram *program, const DLTensor *arguments,
   if (text)
     receive(context, text->data(), text->size());
   return report(text.takeError());
+}
+
+BmmError *bmmEventRecord(DLDevice device, void *stream, void *const *followers,
+                         size_t numFollowers, BmmEvent **event) {
+  *event = nullptr;
+  if (device.device_type != kDLCUDA)
+    return report(fail(BMM_INVALID_ARGUMENT, "an event needs a CUDA device"));
+  DelayForks delay;
+  Expected<const cuda::Device *> gpu = cuda::Device::find(device, stream);
+  if (!gpu)
+    return report(gpu.takeError());
+  auto made = cuda::Event::record(**gpu, stream, {followers, numFollowers});
+  if (made)
+    *event = reinterpret_cast<BmmEvent *>(made->release());
+  return report(made.takeError());
+}
+
+void bmmEventFinish(BmmEvent *event) {
+  std::unique_ptr<cuda::Event> owned(reinterpret_cast<cuda::Event *>(event));
+  if (owned)
+    owned->wait();
 }
 
 uint64_t bmmGetCount(BmmCounter counter) { return getCount(counter); }

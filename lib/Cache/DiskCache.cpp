@@ -6,7 +6,6 @@
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -135,6 +134,14 @@ std::shared_ptr<Kernel> DiskCache::find(StringRef key) const {
   return kernels[0];
 }
 
+std::shared_ptr<Kernel> DiskCache::findOrLock(StringRef key,
+                                              std::optional<Lock> &lock) const {
+  if (std::shared_ptr<Kernel> kernel = find(key))
+    return kernel;
+  lock.emplace(*this, key);
+  return find(key);
+}
+
 void DiskCache::store(const std::shared_ptr<Kernel> &kernel) const {
   if (!usable)
     return;
@@ -202,7 +209,8 @@ Error DiskCache::prune(uint64_t maxBytes) const {
   return Error::success();
 }
 
-DiskCache::Lock::Lock(const DiskCache &cache, StringRef key) {
+DiskCache::Lock::Lock(const DiskCache &cache, StringRef key,
+                      std::chrono::milliseconds patience) {
   if (cache.usable)
     file = open((cache.folder + "/lock").c_str(),
                 O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
@@ -211,8 +219,16 @@ DiskCache::Lock::Lock(const DiskCache &cache, StringRef key) {
                         .l_whence = SEEK_SET,
                         .l_start = off_t(xxh3_64bits(key) >> 33),
                         .l_len = 1};
-  if (file >= 0)
-    sys::RetryAfterSignal(-1, fcntl, file, F_OFD_SETLKW, &range);
+  // Only a signal could end the kernel's own wait, and signals are the host's.
+  constexpr timespec kPause = {.tv_nsec = 2'000'000};
+  auto deadline = std::chrono::steady_clock::now() + patience;
+  while (file >= 0 && fcntl(file, F_OFD_SETLK, &range) &&
+         (errno == EAGAIN || errno == EACCES))
+    if (std::chrono::steady_clock::now() > deadline ||
+        nanosleep(&kPause, nullptr)) {
+      log("stopped waiting for the process that makes " + cache.getPath(key));
+      return;
+    }
 }
 
 DiskCache::Lock::~Lock() {

@@ -33,10 +33,13 @@ public:
   void store(const std::shared_ptr<Kernel> &kernel) const;
 
   /// Makes other processes wait for `key`. It dies with its holder. Where there
-  /// can be none, work is only done twice.
+  /// can be none, work is only done twice. So a wait ends after `patience`, as
+  /// the holder may be suspended, and at a signal, which the host will want to
+  /// act on.
   class Lock {
   public:
-    Lock(const DiskCache &cache, llvm::StringRef key);
+    Lock(const DiskCache &cache, llvm::StringRef key,
+         std::chrono::milliseconds patience = std::chrono::seconds(5));
     ~Lock();
     Lock(const Lock &) = delete;
     Lock &operator=(const Lock &) = delete;
@@ -44,6 +47,10 @@ public:
   private:
     int file = -1;
   };
+
+  /// The entry for `key`. Only a miss takes `lock`, and then looks again.
+  std::shared_ptr<Kernel> findOrLock(llvm::StringRef key,
+                                     std::optional<Lock> &lock) const;
 
   struct Usage {
     uint64_t entries = 0, bytes = 0;

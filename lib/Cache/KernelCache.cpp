@@ -79,8 +79,8 @@ void KernelCache::makeRoom(StringRef key, size_t bytes) {
 static Expected<std::shared_ptr<Kernel>>
 readOrCompile(StringRef key, function_ref<Expected<Binary>()> compile) {
   DiskCache disk(DiskCache::getDefaultFolder());
-  DiskCache::Lock lock(disk, key);
-  if (std::shared_ptr<Kernel> kernel = disk.find(key)) {
+  std::optional<DiskCache::Lock> lock;
+  if (std::shared_ptr<Kernel> kernel = disk.findOrLock(key, lock)) {
     log("read " + kernel->getBinary().name + " from " + disk.getPath(key));
     count(BMM_DISK_HITS);
     return kernel;

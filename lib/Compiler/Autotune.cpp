@@ -5,6 +5,7 @@
 #include "lib/Cache/DiskCache.h"
 #include "lib/Cache/KernelCache.h"
 #include "lib/Compiler/Jit.h"
+#include "lib/Compiler/Signs.h"
 #include "lib/Compiler/Testbed.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "llvm/Support/Process.h"
@@ -73,12 +74,15 @@ struct Trial {
     source.options.target =
         parent->getAttrOfType<TargetAttr>(BMMDialect::kTarget).getName();
 
-    for (Value operand : op.getOperands()) {
+    std::vector<Sign> signs = getSigns(function);
+    for (auto [operand, sign] : llvm::zip(op.getOperands(), signs)) {
       Layout layout = shapes.getLayout(operand);
       RankedTensorType type = getTensorType(operand);
       tensors.push_back(
           {getDataType(type.getElementType()), llvm::to_vector(type.getShape()),
            llvm::map_to_vector(layout.strides, getNominal), layout.align});
+      if (sign == Sign::Unsigned)
+        tensors.back().dtype.code = kDLUInt;
       layouts +=
           formatv("{0} {1};", llvm::iterator_range(tensors.back().strides),
                   layout.align);
@@ -111,9 +115,10 @@ static Expected<std::string> race(const Trial &trial,
         return;
       Source source = trial.source;
       source.options.schedule = schedules[index];
-      if (llvm::Error error = cantFail(createJitProgram(source))
-                                  ->prepare(testbed.getArguments())
-                                  .moveInto(executables[index]))
+      if (llvm::Error error =
+              cantFail(createJitProgram(source))
+                  ->prepare(testbed.getArguments(), testbed.getStream())
+                  .moveInto(executables[index]))
         log(toString(std::move(error)));
       bar.advance();
     });
@@ -147,12 +152,16 @@ remember(const std::string &key,
   static std::mutex mutex;
   static auto &winners = *new llvm::StringMap<std::string>;
   std::lock_guard lock(mutex);
+  // The disk has them too.
+  constexpr size_t kMaxWinners = 4096;
+  if (winners.size() >= kMaxWinners)
+    winners.clear();
   std::string &winner = winners[key];
   if (!winner.empty())
     return winner;
   DiskCache disk(DiskCache::getDefaultFolder());
-  DiskCache::Lock diskLock(disk, key);
-  if (std::shared_ptr<Kernel> stored = disk.find(key))
+  std::optional<DiskCache::Lock> diskLock;
+  if (std::shared_ptr<Kernel> stored = disk.findOrLock(key, diskLock))
     return winner = stored->getBinary().code;
   if (llvm::Error error = compete().moveInto(winner))
     return error;
@@ -175,9 +184,9 @@ void bmmjit::autotune(ArrayRef<FusedOp> ops, Matmul matmul,
     if (problem.factors.empty() || problem.isEmpty())
       continue;
     Trial trial(op, shapes);
-    std::string key =
-        KernelCache::getKey({trial.source.text, trial.layouts,
-                             stringifyMatmul(matmul), device.name});
+    std::string key = KernelCache::getKey({trial.source.text, trial.layouts,
+                                           stringifyMatmul(matmul), device.name,
+                                           std::to_string(device.ownCores)});
     Expected<std::string> winner = remember(key, [&] {
       // The model knows least of the library, so that is always tried.
       SmallVector<std::string> schedules;

@@ -2,6 +2,7 @@
 
 #include "lib/Compiler/Jit.h"
 
+#include "lib/Compiler/Signs.h"
 #include "lib/Runtime/Fork.h"
 
 using namespace bmmjit;
@@ -42,84 +43,108 @@ static Expected<Matmul> selectMatmul(Options options) {
   return options.matmul.value_or(Matmul::Auto);
 }
 
-/// Loads what `plan` needs, to learn whether the device takes it.
-static Expected<Plan> tryOut(Expected<Plan> plan, Arguments arguments,
-                             const cuda::Device *gpu) {
-  if (plan)
-    if (Error error = Executable::bind(*plan, arguments, gpu).takeError())
-      return error;
-  return plan;
+/// Schedules are those of the whole GPU, so that a partition gives the same
+/// bits. But a kernel whose blocks loop over tiles starts only as many as the
+/// partition holds.
+static void fitGrids(Compilation &compilation, const cuda::Device &gpu) {
+  using mlir::bmm::BMMDialect, mlir::bmm::TargetAttr;
+  mlir::Operation *module = compilation.getFunction()->getParentOp();
+  auto whole = module->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+  module->setAttr(BMMDialect::kTarget,
+                  TargetAttr::get(module->getContext(), whole.getName(),
+                                  gpu.ownCores, gpu.mhz, gpu.l2Bytes,
+                                  gpu.gbPerS));
 }
 
 namespace {
 class JitProgram : public Program {
 public:
-  JitProgram(Source source, mlir::FunctionType type)
-      : Program(type.getNumInputs(), type.getNumResults()),
+  JitProgram(Source source, mlir::func::FuncOp function)
+      : Program(getSigns(function), function.getNumResults()),
         source(std::move(source)) {}
 
   Expected<std::string> describe(Arguments arguments) override {
     DelayForks delay;
-    Expected<DLDevice> device = locate(arguments);
-    if (!device)
-      return device.takeError();
-    Expected<const cuda::Device *> gpu = cuda::Device::find(*device);
+    Expected<const cuda::Device *> gpu = locate(arguments, nullptr);
     if (!gpu)
       return gpu.takeError();
+    if (Error error = checkSigns(arguments, signs))
+      return error;
     Expected<Matmul> matmul = selectMatmul(source.options);
     if (!matmul)
       return matmul.takeError();
-    Expected<Compilation> compilation = schedule(arguments, *gpu, *matmul);
+    Expected<std::string> target = selectTarget(source.options, *gpu);
+    if (!target)
+      return target.takeError();
+    Expected<Compilation> compilation =
+        schedule(arguments, *gpu, *target, *matmul);
     if (!compilation)
       return compilation.takeError();
     return formatv("{0}", json::Value(compilation->describe())).str();
   }
 
 private:
+  using Bound = Expected<std::unique_ptr<Executable>>;
+
   Expected<Compilation> schedule(Arguments arguments, const cuda::Device *gpu,
-                                 Matmul matmul) {
-    Expected<std::string> target = selectTarget(source.options, gpu);
-    if (!target)
-      return target.takeError();
+                                 StringRef target, Matmul matmul) {
     Expected<Compilation> compilation = Compilation::start(source);
     if (!compilation)
       return compilation;
     if (Error error = compilation->specialize(arguments))
       return error;
-    if (Error error = compilation->schedule(*target, gpu, matmul))
+    if (Error error = compilation->schedule(target, gpu, matmul))
       return error;
     // The library is large, and so is opened only once it is wanted.
     if (matmul == Matmul::Auto && compilation->callsLibrary() &&
         errorToBool(openCublas()))
-      return schedule(arguments, gpu, Matmul::Generated);
+      return schedule(arguments, gpu, target, Matmul::Generated);
     return compilation;
   }
 
-  Expected<Plan> getPlan(Arguments arguments,
-                         const cuda::Device *gpu) override {
+  Bound finish(Expected<Compilation> compilation, Arguments arguments,
+               const cuda::Device *gpu, Matmul matmul) {
+    if (!compilation)
+      return compilation.takeError();
+    if (gpu && gpu->isPartition())
+      fitGrids(*compilation, *gpu);
+    Expected<Plan> plan = finishPlan(compilation->outline(), gpu);
+    if (!plan)
+      return plan.takeError();
+    Bound bound = Executable::bind(std::move(*plan), arguments, gpu);
+    if (!bound.errorIsA<ClusterTooLarge>() || !source.options.schedule.empty())
+      return bound;
+    // The newest target that has no clusters.
+    consumeError(bound.takeError());
+    return finish(schedule(arguments, gpu, "sm_80", matmul), arguments, gpu,
+                  matmul);
+  }
+
+  Bound bind(Arguments arguments, const cuda::Device *gpu) override {
     Expected<Matmul> matmul = selectMatmul(source.options);
     if (!matmul)
       return matmul.takeError();
-    Expected<Compilation> compilation = schedule(arguments, gpu, *matmul);
+    Expected<std::string> target = selectTarget(source.options, gpu);
+    if (!target)
+      return target.takeError();
+    Expected<Compilation> compilation =
+        schedule(arguments, gpu, *target, *matmul);
     if (!compilation)
       return compilation.takeError();
     Matmul other =
         compilation->callsLibrary() ? Matmul::Generated : Matmul::Cublas;
-    Expected<Plan> plan = finishPlan(compilation->outline(), gpu);
-    if (!gpu || *matmul != Matmul::Auto || !source.options.schedule.empty())
-      return plan;
+    Bound bound = finish(std::move(compilation), arguments, gpu, *matmul);
+    if (bound || !gpu || *matmul != Matmul::Auto ||
+        !source.options.schedule.empty())
+      return bound;
 
     // Where the system refuses one side, the other may serve.
-    if ((plan = tryOut(std::move(plan), arguments, gpu)))
-      return plan;
-    Expected<Compilation> second = schedule(arguments, gpu, other);
-    Expected<Plan> fallback =
-        second ? tryOut(finishPlan(second->outline(), gpu), arguments, gpu)
-               : second.takeError();
+    Bound fallback =
+        finish(schedule(arguments, gpu, *target, other), arguments, gpu, other);
     if (errorToBool(fallback.takeError()))
-      return plan;
+      return bound;
     warn(formatv("falling back to matmul={0}: {1}", stringifyMatmul(other),
-                 toString(plan.takeError())));
+                 toString(bound.takeError())));
     return fallback;
   }
 
@@ -133,8 +158,8 @@ Expected<std::unique_ptr<Program>> bmmjit::createJitProgram(Source source) {
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();
-  return std::make_unique<JitProgram>(
-      std::move(source), compilation->getFunction().getFunctionType());
+  return std::make_unique<JitProgram>(std::move(source),
+                                      compilation->getFunction());
 }
 
 Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source,

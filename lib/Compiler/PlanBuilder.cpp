@@ -2,6 +2,7 @@
 
 #include "lib/Compiler/PlanBuilder.h"
 
+#include "lib/Compiler/Signs.h"
 #include "passes/outline/Outline.h"
 #include "passes/schedule/Library.h"
 
@@ -70,13 +71,15 @@ LogicalResult PlanBuilder::analyze(func::FuncOp function) {
 LogicalResult PlanBuilder::addSignature(func::FuncOp function) {
   if (failed(analyze(function)))
     return failure();
-  for (Value argument : function.getArguments()) {
+  std::vector<Sign> signs = getSigns(function);
+  for (auto [argument, sign] : llvm::zip(function.getArguments(), signs)) {
     Layout layout = shapes->getLayout(argument);
     draft.plan.arguments.push_back(
         {{getDataType(getTensorType(argument).getElementType()),
           add(shapes->getSizes(argument))},
          add(layout.strides),
-         layout.align});
+         layout.align,
+         sign});
   }
   for (auto [lhs, rhs, op] : shapes->getGuards())
     draft.plan.guards.push_back(
@@ -116,7 +119,6 @@ CublasSpec PlanBuilder::getCublasSpec(LaunchOp op, KernelOp kernel) {
   CublasSpec spec{getType(kernel.getFactors()),
                   getType(kernel.getOutputs()),
                   kernel.getPrecision() == Precision::TF32,
-                  endsInRelu(kernel.getBody()),
                   {},
                   getTensorType(op.getResults().back()).getNumElements()};
   for (Value operand :

@@ -26,6 +26,7 @@ public:
   /// Makes random arguments like `tensors`, which must outlive the testbed.
   llvm::Error allocate(llvm::ArrayRef<Tensor> tensors);
   Arguments getArguments() const { return sets.front(); }
+  cuda::Handle getStream() const { return stream; }
 
   /// The microseconds of one run, with no host time and with cold arguments.
   llvm::Expected<double> time(const Executable &executable);

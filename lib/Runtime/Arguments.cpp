@@ -47,7 +47,8 @@ static std::string describe(DLDataType dtype, ArrayRef<int64_t> shape) {
 static DLDevice normalize(DLDevice device) {
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost)
     return {kDLCPU, 0};
-  if (device.device_type == kDLCUDAManaged)
+  // DLPack gives managed memory the number 0, whichever GPU it was made for.
+  if (device.device_type == kDLCUDAManaged && device.device_id)
     return {kDLCUDA, device.device_id};
   return device;
 }
@@ -57,26 +58,48 @@ static std::string describe(DLDevice device) {
     return "cpu";
   if (device.device_type == kDLCUDA)
     return formatv("cuda:{0}", device.device_id);
+  if (device.device_type == kDLCUDAManaged)
+    return "cuda (managed)";
   return formatv("a device of DLPack type {0}", int(device.device_type));
 }
 
 Expected<DLDevice> bmmjit::getDevice(Arguments arguments) {
-  DLDevice first = {kDLCPU, 0};
+  DLDevice common = {kDLCPU, 0};
+  size_t witness = 0;
   for (auto [index, tensor] : enumerate(arguments)) {
     DLDevice device = normalize(tensor.device);
-    if (device.device_type != kDLCPU && device.device_type != kDLCUDA)
+    DLDeviceType type = device.device_type;
+    if (type != kDLCPU && type != kDLCUDA && type != kDLCUDAManaged)
       return fail(BMM_INVALID_ARGUMENT,
                   "argument {0} is on {1}; only cpu and cuda are supported",
                   index, describe(device));
-    if (index == 0)
-      first = device;
-    if (device.device_type != first.device_type ||
-        device.device_id != first.device_id)
+    if (index == 0 ||
+        (type == kDLCUDA && common.device_type == kDLCUDAManaged)) {
+      common = device;
+      witness = index;
+    }
+    if (type == kDLCUDAManaged && common.device_type == kDLCUDA)
+      continue;
+    if (type != common.device_type || device.device_id != common.device_id)
       return fail(BMM_INVALID_ARGUMENT,
-                  "argument {0} is on {1}, but argument 0 is on {2}", index,
-                  describe(device), describe(first));
+                  "argument {0} is on {1}, but argument {2} is on {3}", index,
+                  describe(device), witness, describe(common));
   }
-  return first;
+  return common;
+}
+
+Error bmmjit::checkSigns(Arguments arguments, ArrayRef<Sign> signs) {
+  for (auto [index, tensor, sign] : enumerate(arguments, signs)) {
+    bool isUnsigned = tensor.dtype.code == kDLUInt;
+    if ((isUnsigned || tensor.dtype.code == kDLInt) &&
+        sign == (isUnsigned ? Sign::Signed : Sign::Unsigned))
+      return fail(BMM_INVALID_ARGUMENT,
+                  "argument {0} has the wrong dtype: it holds {1}int{2}, but "
+                  "the program reads it as {3}",
+                  index, isUnsigned ? "u" : "", int(tensor.dtype.bits),
+                  isUnsigned ? "signed" : "unsigned");
+  }
+  return Error::success();
 }
 
 /// Whether no count of bytes and no offset can overflow.

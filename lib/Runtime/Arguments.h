@@ -3,7 +3,7 @@
 #ifndef BMM_LIB_RUNTIME_ARGUMENTS_H
 #define BMM_LIB_RUNTIME_ARGUMENTS_H
 
-#include "lib/Runtime/Report.h"
+#include "lib/Runtime/Plan.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -37,7 +37,11 @@ llvm::SmallVector<int64_t> getStrides(const DLTensor &tensor);
 std::string getTypeName(DLDataType dtype);
 
 /// The one device that holds all `arguments`, if it is one that we run on.
+/// It is kDLCUDAManaged if they all suit any GPU.
 llvm::Expected<DLDevice> getDevice(Arguments arguments);
+
+/// Checks that no integers are signed and read as unsigned, or the reverse.
+llvm::Error checkSigns(Arguments arguments, llvm::ArrayRef<Sign> signs);
 
 /// Checks the type, shape and extent of argument `index`. A negative size in
 /// `shape` matches any.

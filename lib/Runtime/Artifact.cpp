@@ -19,7 +19,7 @@ static auto fields(ResultSpec &r) {
   return std::tie(r.dtype, r.sizes, r.buffer);
 }
 static auto fields(ArgumentSpec &r) {
-  return std::tie(r.dtype, r.sizes, r.strides, r.align);
+  return std::tie(r.dtype, r.sizes, r.strides, r.align, r.sign);
 }
 static auto fields(TensorMapSpec &r) {
   return std::tie(r.buffer, r.elementBytes, r.sizes, r.strides, r.box);
@@ -44,6 +44,7 @@ struct Writer {
     support::endian::write64le(raw, number);
     bytes.append(raw, sizeof raw);
   }
+  void put(Sign sign) { put(int64_t(sign)); }
   void put(std::string &text) {
     put(text.size());
     bytes += text;
@@ -84,6 +85,7 @@ struct Reader {
   void get(T &number) {
     number = T(next());
   }
+  void get(Sign &sign) { sign = version < 2 ? Sign::Either : Sign(next()); }
   void get(std::string &text) { text = take(next()); }
   template <typename T>
   void get(std::vector<T> &list) {
@@ -102,6 +104,7 @@ struct Reader {
   }
 
   StringRef rest;
+  uint64_t version = 0;
   bool ok = true;
 };
 
@@ -127,7 +130,8 @@ static bool isWellFormed(const Plan &plan) {
   };
   auto isArgument = [&](const ArgumentSpec &spec) {
     return areExprs(spec.sizes) && areExprs(spec.strides) &&
-           spec.sizes.size() == spec.strides.size() && spec.align > 0;
+           spec.sizes.size() == spec.strides.size() && spec.align > 0 &&
+           spec.sign >= Sign::Either && spec.sign <= Sign::Unsigned;
   };
   auto isResult = [&](const ResultSpec &spec) {
     return areExprs(spec.sizes) && areBelow(spec.buffer, buffers) &&
@@ -165,12 +169,13 @@ Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
   Reader reader{bytes};
   if (reader.take(kMagic.size()) != kMagic)
     return fail(BMM_INVALID_PROGRAM, "not a bmm-jit artifact");
-  uint64_t version = reader.next(), size = reader.next(), hash = reader.next();
-  if (reader.ok && version != kArtifactVersion)
+  reader.version = reader.next();
+  uint64_t size = reader.next(), hash = reader.next();
+  if (reader.ok && (reader.version < 1 || reader.version > kArtifactVersion))
     return fail(BMM_INVALID_PROGRAM,
                 "the artifact has format version {0}, but this bmm-jit reads "
-                "version {1}",
-                version, kArtifactVersion);
+                "versions 1 to {1}",
+                reader.version, kArtifactVersion);
   if (!reader.ok || reader.rest.size() < size)
     return fail(BMM_INVALID_PROGRAM, "the artifact is truncated");
   if (reader.rest.size() > size || xxh3_64bits(reader.rest) != hash)

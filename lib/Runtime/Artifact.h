@@ -14,11 +14,12 @@
 
 namespace bmmjit {
 
-constexpr int64_t kArtifactVersion = 1;
+constexpr int64_t kArtifactVersion = 2;
 
 std::string writeArtifact(std::vector<Plan> plans);
 
-/// Every index in the plans that this returns is in range.
+/// Reads any version up to ours. Every index in the plans that this returns is
+/// in range.
 llvm::Expected<std::vector<Plan>> readArtifact(llvm::StringRef bytes);
 
 } // namespace bmmjit

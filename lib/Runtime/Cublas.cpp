@@ -63,8 +63,8 @@ enum : int {
   TransposeB = 4,
   EpilogueKind = 7,
   BiasPointer = 8,
+  CoreCount = 15,
   NoEpilogue = 1,
-  ReluEpilogue = 2,
   BiasEpilogue = 4,
   BatchCount = 5,
   BatchStride = 6,
@@ -122,9 +122,9 @@ static Error check(int status, StringRef doing) {
 
 static Expected<Handle> getHandle(const cuda::Device &device) {
   static std::mutex mutex;
-  static auto &handles = *new DenseMap<int, Handle>;
+  static auto &handles = *new DenseMap<const cuda::Device *, Handle>;
   std::lock_guard lock(mutex);
-  Handle &handle = handles[device.ordinal];
+  Handle &handle = handles[&device];
   if (!handle)
     if (Error error = check(getLibrary().create(&handle), "starting"))
       return error;
@@ -169,6 +169,7 @@ public:
   Error prepare(const cuda::Device &device) {
     if (Error error = getHandle(device).moveInto(handle))
       return error;
+    cores = device.isPartition() ? device.ownCores : 0;
     size_t m = sizes.size() - 3, n = m + 1, k = m + 2;
     const Operand &addend = operands[2];
     bias = operands.size() == 4 && sizes[m] > 1 && addend.strides[m] == 0;
@@ -291,9 +292,10 @@ private:
                   int(matrices[0].transposed)) |
               set(lt.setOperation, operation, TransposeB,
                   int(matrices[1].transposed));
-    int epilogue = (spec.relu ? ReluEpilogue : 0) | (bias ? BiasEpilogue : 0);
     status |= set(lt.setOperation, operation, EpilogueKind,
-                  epilogue ? epilogue : NoEpilogue);
+                  bias ? BiasEpilogue : NoEpilogue);
+    if (cores)
+      status |= set(lt.setOperation, operation, CoreCount, cores);
     if (bias)
       status |= set(lt.setOperation, operation, BiasPointer, addend);
     return operation;
@@ -308,6 +310,8 @@ private:
   /// The library's A, B, C and D.
   SmallVector<Matrix, 4> matrices;
   size_t inner = 0;
+  /// Those of a partition, or 0 for the whole GPU.
+  int32_t cores = 0;
   bool bias = false;
   Heuristic heuristic{};
 };

@@ -2,8 +2,9 @@
 
 #include "lib/Runtime/Cuda.h"
 
+#include "llvm/ADT/DenseMap.h"
+
 #include <dlfcn.h>
-#include <map>
 #include <mutex>
 
 using namespace bmmjit;
@@ -48,6 +49,8 @@ static Expected<Driver> openDriver() {
   missing = driver.member ? missing : #symbol;
   BMM_CUDA_FUNCTIONS(BMM_RESOLVE)
 #undef BMM_RESOLVE
+  driver.ctxGetResource = reinterpret_cast<decltype(driver.ctxGetResource)>(
+      dlsym(library, "cuCtxGetDevResource"));
   if (driver.driverGetVersion)
     driver.driverGetVersion(&driver.version);
   if (driver.version < 12000)
@@ -62,27 +65,17 @@ static Expected<Driver> openDriver() {
   return driver;
 }
 
-Expected<const Device *> Device::find(DLDevice where) {
-  if (where.device_type == kDLCPU)
-    return nullptr;
-  int ordinal = where.device_id;
-  static std::mutex mutex;
-  static Driver driver;
-  static auto &devices = *new std::map<int, Device>;
-  std::lock_guard lock(mutex);
-  if (auto known = devices.find(ordinal); known != devices.end())
-    return &known->second;
-  if (!driver.version)
-    if (Error error = openDriver().moveInto(driver))
-      return error;
-
-  Device device{driver, ordinal};
+/// Fills in all that follows from `device.context`.
+static Result describe(Device &device) {
+  const Driver &driver = device.driver;
+  DeviceScope scope(device);
   int handle = 0;
-  Result result = driver.deviceGet(&handle, ordinal);
-  if (Error error = driver.check(
-          result ? result : driver.primaryCtxRetain(&device.context, handle),
-          "opening cuda:" + Twine(ordinal)))
-    return error;
+  if (Result result = driver.ctxGetDevice(&handle))
+    return result;
+  for (int other = 0;
+       !driver.deviceGet(&other, device.ordinal) && other != handle;)
+    ++device.ordinal;
+
   // A figure that the driver does not give stays 0, which means "the usual".
   auto query = [&](DeviceAttribute attribute) {
     int value = 0;
@@ -99,7 +92,88 @@ Expected<const Device *> Device::find(DLDevice where) {
   device.gbPerS =
       query(MemoryClockKhz) / 1000 * (query(MemoryBusBits) / 4) / 1000;
   device.sharedBytes = query(MaxSharedBytes);
-  return &devices.emplace(ordinal, device).first->second;
+
+  constexpr int kMultiprocessors = 1;
+  Resource own{};
+  if (driver.ctxGetResource)
+    driver.ctxGetResource(device.context, &own, kMultiprocessors);
+  device.ownCores = own.cores ? own.cores : device.cores;
+  return 0;
+}
+
+namespace {
+/// All the contexts that calls have come from.
+class Contexts {
+public:
+  Expected<const Device *> find(DLDevice where, Handle stream) {
+    std::lock_guard lock(mutex);
+    if (!driver.version)
+      if (Error error = openDriver().moveInto(driver))
+        return error;
+    Handle context = nullptr;
+    const Device *own =
+        driver.streamGetCtx(stream, &context) ? nullptr : lookUp(context);
+    if (own && (where.device_type == kDLCUDAManaged ||
+                where.device_id == own->ordinal))
+      return own;
+    // The null stream, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD are in every
+    // context.
+    if (reinterpret_cast<uintptr_t>(stream) <= 2)
+      return findPrimary(where.device_id);
+    if (!own)
+      return fail(BMM_INVALID_ARGUMENT, "the stream has no live context");
+    return fail(BMM_INVALID_ARGUMENT,
+                "the arguments are on cuda:{0}, but the stream is on cuda:{1}",
+                where.device_id, own->ordinal);
+  }
+
+private:
+  /// Null if `context` has been destroyed.
+  const Device *lookUp(Handle context) {
+    uint64_t id = 0;
+    if (!context || driver.ctxGetId(context, &id))
+      return nullptr;
+    if (const Device *known = devices.lookup({context, id}))
+      return known;
+    Device device{driver, context, id};
+    return describe(device) ? nullptr
+                            : devices[{context, id}] = new Device(device);
+  }
+
+  Expected<const Device *> findPrimary(int64_t ordinal) {
+    if (const Device *known = primaries.lookup(ordinal);
+        known && known->isAlive())
+      return known;
+    // After a reset, this also starts the context again.
+    int handle = 0;
+    Handle context = nullptr;
+    Result result = driver.deviceGet(&handle, int(ordinal));
+    if (Error error = driver.check(
+            result ? result : driver.primaryCtxRetain(&context, handle),
+            "opening cuda:" + Twine(ordinal)))
+      return error;
+    if (const Device *device = lookUp(context))
+      return primaries[ordinal] = device;
+    return fail(BMM_SYSTEM_FAILURE, "cuda:{0} has no live context", ordinal);
+  }
+
+  std::mutex mutex;
+  Driver driver{};
+  DenseMap<std::pair<Handle, uint64_t>, const Device *> devices;
+  DenseMap<int64_t, const Device *> primaries;
+};
+} // namespace
+
+Expected<const Device *> Device::find(DLDevice where, Handle stream) {
+  if (where.device_type == kDLCPU)
+    return nullptr;
+  static auto &contexts = *new Contexts;
+  return contexts.find(where, stream);
+}
+
+bool Device::isAlive() const {
+  uint64_t id = 0;
+  return !driver.ctxGetId(context, &id) && id == contextId;
 }
 
 std::string Device::getArchitecture() const {

@@ -13,7 +13,7 @@
 namespace bmmjit::cuda {
 
 using Result = int;
-/// A context, module, function or stream.
+/// A context, library, kernel, function, stream or event.
 using Handle = void *;
 
 /// Values of CUresult.
@@ -38,6 +38,14 @@ struct LaunchConfig {
   unsigned numAttributes;
 };
 
+/// The multiprocessors that a context has: a CUdevResource.
+struct Resource {
+  int type;
+  char padding[92];
+  int cores;
+  char rest[156];
+};
+
 // The member, the library's symbol, and the parameters.
 // clang-format off
 #define BMM_CUDA_FUNCTIONS(X)                                                  \
@@ -51,11 +59,18 @@ struct LaunchConfig {
   X(primaryCtxRetain, cuDevicePrimaryCtxRetain, Handle *, int)                 \
   X(ctxGetCurrent, cuCtxGetCurrent, Handle *)                                  \
   X(ctxSetCurrent, cuCtxSetCurrent, Handle)                                    \
+  X(ctxGetId, cuCtxGetId, Handle, uint64_t *)                                  \
+  X(ctxGetDevice, cuCtxGetDevice, int *)                                       \
   X(ctxSynchronize, cuCtxSynchronize, void)                                    \
   X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int *)             \
-  X(moduleLoadData, cuModuleLoadData, Handle *, const void *)                  \
-  X(moduleUnload, cuModuleUnload, Handle)                                      \
-  X(moduleGetFunction, cuModuleGetFunction, Handle *, Handle, const char *)    \
+  X(libraryLoad, cuLibraryLoadData, Handle *, const void *, int *, void **,    \
+    unsigned, int *, void **, unsigned)                                        \
+  X(libraryUnload, cuLibraryUnload, Handle)                                    \
+  X(libraryGetKernel, cuLibraryGetKernel, Handle *, Handle, const char *)      \
+  X(kernelGetFunction, cuKernelGetFunction, Handle *, Handle)                  \
+  X(funcGetAttribute, cuFuncGetAttribute, int *, int, Handle)                  \
+  X(countClusters, cuOccupancyMaxActiveClusters, int *, Handle,                \
+    const LaunchConfig *)                                                      \
   X(funcSetAttribute, cuFuncSetAttribute, Handle, int, int)                    \
   X(launchKernel, cuLaunchKernelEx, const LaunchConfig *, Handle, void **,     \
     void **)                                                                   \
@@ -64,6 +79,9 @@ struct LaunchConfig {
     const uint32_t *, int, int, int, int)                                      \
   X(streamCreate, cuStreamCreate, Handle *, unsigned)                          \
   X(streamDestroy, cuStreamDestroy_v2, Handle)                                 \
+  X(streamGetCtx, cuStreamGetCtx, Handle, Handle *)                            \
+  X(streamWaitEvent, cuStreamWaitEvent, Handle, Handle, unsigned)              \
+  X(isCapturing, cuStreamIsCapturing, Handle, int *)                           \
   X(beginCapture, cuStreamBeginCapture_v2, Handle, int)                        \
   X(endCapture, cuStreamEndCapture, Handle, Handle *)                          \
   X(graphInstantiate, cuGraphInstantiateWithFlags, Handle *, Handle, uint64_t) \
@@ -85,6 +103,8 @@ struct Driver {
 #define BMM_DECLARE(member, symbol, ...) Result (*member)(__VA_ARGS__);
   BMM_CUDA_FUNCTIONS(BMM_DECLARE)
 #undef BMM_DECLARE
+  /// Null before CUDA 12.4, which brought green contexts.
+  Result (*ctxGetResource)(Handle, Resource *, int);
 
   /// 13000 for CUDA 13.0.
   int version;
@@ -95,23 +115,33 @@ struct Driver {
   llvm::Error check(Result result, const llvm::Twine &doing) const;
 };
 
+/// A GPU, as one context has it. A context that is reset, or made anew at the
+/// same address, is another Device, so what is bound to a dead one is never
+/// found again. The object itself lives as long as the process.
 struct Device {
-  /// Null for the CPU. The driver is opened on first use, and a device lives as
-  /// long as the process.
-  static llvm::Expected<const Device *> find(DLDevice where);
+  /// Where work on `stream` runs; null for the CPU. A default stream is that of
+  /// the thread's current context if this is on the GPU `where`, and else that
+  /// of the primary one. Managed memory suits any GPU.
+  static llvm::Expected<const Device *> find(DLDevice where,
+                                             Handle stream = nullptr);
 
   const Driver &driver;
-  int ordinal;
-  /// The primary context, which the CUDA runtime and all frameworks use.
   Handle context;
+  uint64_t contextId;
+  int ordinal;
   std::string name;
   int capability, cores, mhz, l2Bytes, gbPerS, sharedBytes;
+  /// The part of `cores` that the context may use.
+  int ownCores;
+
+  bool isPartition() const { return ownCores < cores; }
+  bool isAlive() const;
 
   /// "sm_90a" on Hopper, else "sm_NN".
   std::string getArchitecture() const;
 };
 
-/// Makes a device current, and restores the thread's own afterwards.
+/// Makes a device's context current, and restores the thread's own afterwards.
 class DeviceScope {
 public:
   explicit DeviceScope(const Device &device);

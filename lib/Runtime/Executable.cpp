@@ -11,6 +11,8 @@
 using namespace bmmjit;
 using namespace llvm;
 
+char ClusterTooLarge::ID;
+
 //===----------------------------------------------------------------------===//
 // Binding
 //===----------------------------------------------------------------------===//
@@ -27,6 +29,8 @@ Executable::bind(Plan plan, Arguments arguments, const cuda::Device *gpu) {
   if (Error error = bound->checkLaunches())
     return error;
   if (Error error = bound->loadKernels())
+    return error;
+  if (Error error = bound->checkClusters())
     return error;
   bound->layOutWorkspace();
   return bound;
@@ -151,6 +155,35 @@ Error Executable::loadKernels() {
                                            getValues(launch.scalars), *gpu)
                             .moveInto(libraryCalls[&launch]))
         return error;
+  return Error::success();
+}
+
+/// The blocks of a cluster are the only ones that must all run at once. Under
+/// stream_k a block waits only for one that was started before it.
+Error Executable::checkClusters() const {
+  if (!gpu || !gpu->isPartition())
+    return Error::success();
+  constexpr int kRequiredClusterWidth = 11;
+  const cuda::Driver &driver = gpu->driver;
+  cuda::SetUpScope scope(*gpu);
+  for (const LaunchSpec &launch : plan.launches) {
+    int blocks = 0, clusters = 0;
+    if (!launch.cublas)
+      driver.funcGetAttribute(&blocks, kRequiredClusterWidth,
+                              functions[launch.kernel]);
+    if (blocks <= 1)
+      continue;
+    cuda::LaunchConfig config{{unsigned(blocks), 1, 1},
+                              {unsigned(launch.threads), 1, 1},
+                              unsigned(launch.sharedBytes)};
+    if (driver.countClusters(&clusters, functions[launch.kernel], &config) ||
+        !clusters)
+      return make_error<ClusterTooLarge>(
+          BMM_INVALID_ARGUMENT,
+          formatv("the code for {0} has clusters of {1} blocks, which this "
+                  "context's {2} multiprocessors cannot hold",
+                  plan.target, blocks, gpu->ownCores));
+  }
   return Error::success();
 }
 

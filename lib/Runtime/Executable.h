@@ -18,8 +18,15 @@ struct Caller {
   bool counted = true;
 };
 
+/// The failure to bind a plan to a partition of a GPU that is too small for one
+/// of its clusters.
+struct ClusterTooLarge : llvm::ErrorInfo<ClusterTooLarge, Failure> {
+  static char ID;
+  using ErrorInfo::ErrorInfo;
+};
+
 /// A plan with its kernels loaded and all worked out but the addresses. It
-/// serves every call with the same sizes, strides, alignment and device.
+/// serves every call with the same sizes, strides, alignment and context.
 class Executable {
 public:
   static llvm::Expected<std::unique_ptr<Executable>>
@@ -39,6 +46,7 @@ private:
   llvm::Error checkLaunches() const;
   void layOutWorkspace();
   llvm::Error loadKernels();
+  llvm::Error checkClusters() const;
 
   llvm::SmallVector<int64_t> getValues(llvm::ArrayRef<Expr> exprs) const;
   llvm::Expected<char *> allocate(const Caller &caller, int32_t index,

@@ -19,45 +19,53 @@ StringRef bmmjit::findMissingFeature(StringRef features) {
   return {};
 }
 
-static Expected<cuda::Handle> loadFunction(const Binary &binary,
-                                           const cuda::Device &device) {
+/// Gives a CUkernel, which belongs to no context: the driver loads it into each
+/// one that asks, and so also into one that has been reset.
+static cuda::Result loadImage(const cuda::Driver &driver,
+                              const std::string &image, const std::string &name,
+                              cuda::Handle &kernel) {
+  cuda::Handle library = nullptr, found = nullptr, function = nullptr;
+  if (cuda::Result result = driver.libraryLoad(&library, image.c_str(), nullptr,
+                                               nullptr, 0, nullptr, nullptr, 0))
+    return result;
+  cuda::Result result = driver.libraryGetKernel(&found, library, name.c_str());
+  // Only this tells whether the image suits the current context's GPU.
+  result = result ? result : driver.kernelGetFunction(&function, found);
+  if (result)
+    driver.libraryUnload(library);
+  else
+    kernel = found;
+  return result;
+}
+
+Expected<cuda::Handle> Kernel::load(const cuda::Device &device) const {
   const cuda::Driver &driver = device.driver;
+  std::tuple key(device.ordinal, xxh3_64bits(binary.code),
+                 xxh3_64bits(binary.ptx));
+  static std::mutex loading;
+  static auto &kernels = *new DenseMap<decltype(key), cuda::Handle>;
+  std::lock_guard lock(loading);
   cuda::SetUpScope scope(device);
-  cuda::Handle module = nullptr, function = nullptr;
-  cuda::Result result = cuda::kNoBinaryForGpu;
+  cuda::Handle &kernel = kernels[key], function = nullptr;
+  cuda::Result result = kernel ? 0 : cuda::kNoBinaryForGpu;
   for (const std::string *image : {&binary.code, &binary.ptx})
     if (result && !image->empty())
-      result = driver.moduleLoadData(&module, image->c_str());
+      result = loadImage(driver, *image, binary.name, kernel);
   if (result == cuda::kUnsupportedPtxVersion)
     return fail(BMM_SYSTEM_FAILURE,
                 "{0} is PTX {1}, which is too new for this driver of CUDA {2}",
                 binary.name,
                 getToken(StringRef(binary.ptx).split(".version").second).first,
                 driver.getVersionName());
-  if (Error error = driver.check(result, "loading " + binary.name))
-    return error;
 
   constexpr int kMaxDynamicSharedBytes = 8;
-  result = driver.moduleGetFunction(&function, module, binary.name.c_str());
+  if (!result)
+    result = driver.kernelGetFunction(&function, kernel);
   if (!result)
     result = driver.funcSetAttribute(function, kMaxDynamicSharedBytes,
                                      device.sharedBytes);
-  if (!result)
-    return function;
-  driver.moduleUnload(module);
-  return driver.check(result, "loading " + binary.name);
-}
-
-Expected<cuda::Handle> Kernel::load(const cuda::Device &device) const {
-  std::tuple key(device.ordinal, xxh3_64bits(binary.code),
-                 xxh3_64bits(binary.ptx));
-  static std::mutex loading;
-  static auto &functions = *new DenseMap<decltype(key), cuda::Handle>;
-  std::lock_guard lock(loading);
-  cuda::Handle &function = functions[key];
-  if (!function)
-    if (Error error = loadFunction(binary, device).moveInto(function))
-      return error;
+  if (Error error = driver.check(result, "loading " + binary.name))
+    return error;
   return function;
 }
 

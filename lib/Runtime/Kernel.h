@@ -27,8 +27,9 @@ public:
            binary.code.size() * (binary.ptx.empty() ? 2 : 1);
   }
 
-  /// The CUfunction on `device`. It outlives the kernel, since a CUDA graph may
-  /// hold it, and is found again by any later kernel with the same code.
+  /// The CUfunction in the context of `device`. Its code outlives the kernel,
+  /// since a CUDA graph may hold it, and is found again by any later kernel
+  /// with the same code.
   llvm::Expected<cuda::Handle> load(const cuda::Device &device) const;
   llvm::Expected<HostFunction> loadOnHost();
 

@@ -42,9 +42,13 @@ struct TensorSpec {
   std::vector<Expr> sizes;
 };
 
+/// How a function reads the top bit of an integer argument.
+enum class Sign : int64_t { Either, Signed, Unsigned };
+
 struct ArgumentSpec : TensorSpec {
   std::vector<Expr> strides;
   int64_t align;
+  Sign sign = Sign::Either;
 };
 
 struct ResultSpec : TensorSpec {
@@ -70,7 +74,7 @@ struct TensorMapSpec {
 /// the result. Only the JIT plans these: an artifact holds all its code.
 struct CublasSpec {
   DLDataType factor, result;
-  bool tf32, relu;
+  bool tf32;
   /// Of each operand's first element, in bytes.
   std::vector<int64_t> aligns;
   int64_t workspaceBytes;

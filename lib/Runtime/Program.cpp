@@ -27,23 +27,56 @@ bool bmmjit::canRun(const cuda::Device &device, StringRef target) {
                           : capability <= device.capability;
 }
 
-Expected<DLDevice> Program::locate(Arguments arguments) const {
-  if (arguments.size() != numArguments)
+std::shared_ptr<Executable> ExecutableCache::find(StringRef signature) {
+  std::lock_guard lock(mutex);
+  return executables.lookup(signature);
+}
+
+void ExecutableCache::add(StringRef signature,
+                          std::shared_ptr<Executable> executable) {
+  // Plans are quick to make again from cached kernels.
+  constexpr size_t kMaxNewcomers = 512, kMaxRegulars = 4096;
+  // The set reserves the two largest numbers.
+  auto getHash = [](StringRef key) { return StringMapImpl::hash(key) >> 1; };
+  std::lock_guard lock(mutex);
+  auto [entry, isNew] =
+      executables.try_emplace(signature, std::move(executable));
+  if (!isNew)
+    return;
+  bool isBack = dropped.erase(getHash(signature));
+  std::list<StringRef> &queue = isBack ? regulars : newcomers;
+  queue.push_back(entry->first());
+  if (queue.size() <= (isBack ? kMaxRegulars : kMaxNewcomers))
+    return;
+  if (dropped.size() >= kMaxRegulars)
+    dropped.clear();
+  dropped.insert(getHash(queue.front()));
+  executables.erase(queue.front());
+  queue.pop_front();
+}
+
+Expected<const cuda::Device *> Program::locate(Arguments arguments,
+                                               void *stream) const {
+  if (arguments.size() != signs.size())
     return fail(BMM_INVALID_ARGUMENT,
-                "the function takes {0} arguments, but got {1}", numArguments,
+                "the function takes {0} arguments, but got {1}", signs.size(),
                 arguments.size());
   for (auto [index, tensor] : enumerate(arguments))
     if (tensor.ndim < 0 || (tensor.ndim && !tensor.shape))
       return fail(BMM_INVALID_ARGUMENT, "argument {0} has no shape", index);
-  return getDevice(arguments);
-}
-
-Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments) {
-  DelayForks delay;
-  Expected<DLDevice> device = locate(arguments);
+  Expected<DLDevice> device = getDevice(arguments);
   if (!device)
     return device.takeError();
-  SmallVector<int64_t, 64> signature = {device->device_type, device->device_id};
+  return cuda::Device::find(*device, stream);
+}
+
+Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments,
+                                                       void *stream) {
+  DelayForks delay;
+  Expected<const cuda::Device *> gpu = locate(arguments, stream);
+  if (!gpu)
+    return gpu.takeError();
+  SmallVector<int64_t, 64> signature = {reinterpret_cast<intptr_t>(*gpu)};
   for (const DLTensor &tensor : arguments) {
     signature.append(
         {bit_cast<int32_t>(tensor.dtype), getAlignment(tensor), tensor.ndim});
@@ -52,36 +85,25 @@ Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments) {
   }
   StringRef key(reinterpret_cast<char *>(signature.data()),
                 signature.size_in_bytes());
-  {
-    std::lock_guard lock(mutex);
-    if (auto known = executables.find(key); known != executables.end()) {
-      count(BMM_MEMORY_HITS);
-      return known->second;
-    }
+  std::shared_ptr<Executable> executable = executables.find(key);
+  if (executable) {
+    count(BMM_MEMORY_HITS);
+    return executable;
   }
 
   // Other calls go on meanwhile. Two threads may both plan, but the kernel
   // cache lets only one compile.
-  Expected<const cuda::Device *> gpu = cuda::Device::find(*device);
-  if (!gpu)
-    return gpu.takeError();
-  Expected<Plan> plan = getPlan(arguments, *gpu);
-  if (!plan)
-    return plan.takeError();
-  std::shared_ptr<Executable> executable;
-  if (Error error = Executable::bind(std::move(*plan), arguments, *gpu)
-                        .moveInto(executable))
+  if (Error error = checkSigns(arguments, signs))
     return error;
-  // Plans are quick to make again from cached kernels.
-  constexpr size_t kMaxExecutables = 4096;
-  std::lock_guard lock(mutex);
-  if (executables.size() >= kMaxExecutables)
-    executables.clear();
-  return executables[key] = executable;
+  if (Error error = bind(arguments, *gpu).moveInto(executable))
+    return error;
+  executables.add(key, executable);
+  return executable;
 }
 
 Error Program::run(Arguments arguments, const Caller &caller) {
-  Expected<std::shared_ptr<Executable>> executable = prepare(arguments);
+  Expected<std::shared_ptr<Executable>> executable =
+      prepare(arguments, caller.stream);
   if (!executable)
     return executable.takeError();
   return (*executable)->run(arguments, caller);
@@ -94,12 +116,19 @@ static bool canRunOnHost(const Plan &plan) {
          });
 }
 
+static std::vector<Sign> getSigns(const Plan &plan) {
+  std::vector<Sign> signs;
+  for (const ArgumentSpec &argument : plan.arguments)
+    signs.push_back(argument.sign);
+  return signs;
+}
+
 namespace {
 
 class StoredProgram : public Program {
 public:
   explicit StoredProgram(std::vector<Plan> stored)
-      : Program(stored[0].arguments.size(), stored[0].results.size()),
+      : Program(getSigns(stored[0]), stored[0].results.size()),
         plans(std::move(stored)) {
     // "sm_90a" follows "sm_90" in the alphabet, as it does in features.
     auto age = [](const Plan &plan) {
@@ -115,25 +144,31 @@ public:
 
 private:
   /// The plan for the newest target that suits the device.
-  Expected<Plan> getPlan(Arguments, const cuda::Device *gpu) override {
+  Expected<std::unique_ptr<Executable>> bind(Arguments arguments,
+                                             const cuda::Device *gpu) override {
     SmallVector<StringRef> targets;
-    const Plan *chosen = nullptr;
+    SmallVector<const Plan *> runnable;
     for (const Plan &plan : plans) {
       targets.push_back(plan.target);
-      if (plan.arguments.size() != numArguments ||
-          plan.results.size() != numResults ||
-          !(gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
-        continue;
-      chosen = &plan;
-      // A later GPU may have less shared memory than the target.
-      if (!gpu || getSharedBytes(plan) <= gpu->sharedBytes)
-        break;
+      if (plan.arguments.size() == signs.size() &&
+          plan.results.size() == numResults &&
+          (gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
+        runnable.push_back(&plan);
     }
-    if (chosen)
-      return *chosen;
-    return fail(BMM_INVALID_ARGUMENT,
-                "the arguments are on {0}, but the artifact has code for {1}",
-                gpu ? gpu->getArchitecture() : "cpu", join(targets, ", "));
+    if (runnable.empty())
+      return fail(BMM_INVALID_ARGUMENT,
+                  "the arguments are on {0}, but the artifact has code for {1}",
+                  gpu ? gpu->getArchitecture() : "cpu", join(targets, ", "));
+    for (const Plan *plan : drop_end(runnable)) {
+      // A later GPU may have less shared memory than the target.
+      if (gpu && getSharedBytes(*plan) > gpu->sharedBytes)
+        continue;
+      auto bound = Executable::bind(*plan, arguments, gpu);
+      if (!bound.errorIsA<ClusterTooLarge>())
+        return bound;
+      consumeError(bound.takeError());
+    }
+    return Executable::bind(*runnable.back(), arguments, gpu);
   }
 
   std::vector<Plan> plans;

@@ -2,7 +2,6 @@
 
 #include "passes/schedule/Library.h"
 
-#include "mlir/IR/Matchers.h"
 #include "passes/schedule/Model.h"
 
 using namespace mlir;
@@ -28,25 +27,6 @@ bool bmm::isLibraryMatrix(const Problem &problem,
          hasLines(problem, operand, rows, columns);
 }
 
-/// What `body` yields, before its rounding and its ReLU, which commute.
-static Value getPreActivation(Block *body) {
-  Value result =
-      skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0));
-  auto maximum = result.getDefiningOp<arith::MaximumFOp>();
-  if (!maximum || !matchPattern(maximum.getRhs(), m_PosZeroFloat()))
-    return result;
-  Value rounded = skipCast<arith::ExtFOp>(maximum.getLhs());
-  return rounded.getType() == body->getTerminator()->getOperand(0).getType()
-             ? skipCast<arith::TruncFOp>(rounded)
-             : rounded;
-}
-
-bool bmm::endsInRelu(Block *body) {
-  return isa_and_nonnull<arith::MaximumFOp>(
-      skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0))
-          .getDefiningOp());
-}
-
 bool bmm::hasLibraryEpilogue(const Problem &problem, Block *body) {
   const Problem::Operand &output = problem.outputs[0];
   Type factor = problem.factors[0].element;
@@ -55,9 +35,8 @@ bool bmm::hasLibraryEpilogue(const Problem &problem, Block *body) {
       (output.element != factor && output.element != getSumType(factor)))
     return false;
   Value sum = body->getArgument(0);
-  Value result = getPreActivation(body);
-  if (endsInRelu(body) && (output.element != factor || factor.isF64()))
-    return false;
+  Value result =
+      skipCast<arith::TruncFOp>(body->getTerminator()->getOperand(0));
   if (problem.inputs.empty())
     return result == sum;
 

@@ -13,12 +13,10 @@ bool isLibraryMatrix(const Problem &problem, const Problem::Operand &operand,
                      Axis rows, Axis columns);
 
 /// Whether the library can run all of `problem`, whose epilogue is `body`. It
-/// can add a bias or a matrix to the sum, round once, and apply a ReLU. Its
-/// GELU states no error bound, and is left to a kernel of ours.
+/// can add a bias or a matrix to the sum, and round once. Activations are left
+/// to a kernel of ours: some of its ReLUs turn NaN into 0, and its GELU states
+/// no error bound.
 bool hasLibraryEpilogue(const Problem &problem, Block *body);
-
-/// Whether such an epilogue ends in a ReLU.
-bool endsInRelu(Block *body);
 
 } // namespace mlir::bmm
 

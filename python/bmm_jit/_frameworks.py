@@ -9,7 +9,7 @@ from bmm_jit.errors import ArgumentError
 
 # DLPack's type codes and device types.
 _TYPE_NAMES = {0: "int", 2: "float", 4: "bfloat", 6: "bool"}
-_CUDA_DEVICES = (2, 13)
+_CUDA, _MANAGED = _CUDA_DEVICES = (2, 13)
 
 
 def _type_name(code: int, bits: int) -> str:
@@ -20,10 +20,11 @@ def _type_name(code: int, bits: int) -> str:
 class Framework:
     """NumPy, which also gives the results for CPU tensors of libraries we do not know."""
 
-    module_name = "numpy"
+    module_name, type_name = "numpy", "ndarray"
 
     def __init__(self) -> None:
         self.module = importlib.import_module(self.module_name)
+        self.tensor_type: type = getattr(self.module, self.type_name)
 
     @functools.cache  # noqa: B019 - there is one of each framework, and it stays
     def dtype(self, code: int, bits: int) -> Any:
@@ -41,11 +42,11 @@ class Framework:
         """The current CUstream on the device of `like`."""
         return 0
 
-    def export(self, tensor: Any) -> object:
-        """A DLPack capsule, whose data are ready on the current stream."""
+    def export(self, tensor: Any, like: Any) -> object:
+        """A DLPack capsule, whose data are ready on the current stream for `like`."""
         request = {}
         if tensor.__dlpack_device__()[0] in _CUDA_DEVICES:
-            request["stream"] = self.stream(tensor) or 1  # DLPack calls the default stream 1
+            request["stream"] = self.stream(like) or 1  # DLPack calls the default stream 1
         try:
             return tensor.__dlpack__(max_version=(1, 0), **request)
         except TypeError:  # a library from before DLPack 1.0
@@ -53,7 +54,7 @@ class Framework:
 
 
 class Torch(Framework):
-    module_name = "torch"
+    module_name, type_name = "torch", "Tensor"
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,23 +64,51 @@ class Torch(Framework):
         return self._new_empty(like, shape, dtype=self.dtype(code, bits))
 
     def stream(self, like: Any) -> int:
-        return int(self.module.cuda.current_stream(like.__dlpack_device__()[1]).cuda_stream)
+        return int(self.module.cuda.current_stream(like.device).cuda_stream) if like.is_cuda else 0
 
 
 class CuPy(Framework):
+    """On one GPU, since an array in managed memory does not name any."""
+
     module_name = "cupy"
 
+    def __init__(self, gpu: int) -> None:
+        super().__init__()
+        self._gpu = gpu
+
     def empty(self, like: Any, shape: list[int], code: int, bits: int) -> Any:
-        with self.module.cuda.Device(like.__dlpack_device__()[1]):
+        # Selecting even the current device would make the thread leave a green context.
+        if self.module.cuda.runtime.getDevice() == self._gpu:
+            return super().empty(like, shape, code, bits)
+        with self.module.cuda.Device(self._gpu):
             return super().empty(like, shape, code, bits)
 
     def stream(self, like: Any) -> int:
-        return int(self.module.cuda.get_current_stream(like.__dlpack_device__()[1]).ptr)
+        return int(self.module.cuda.get_current_stream(self._gpu).ptr)
 
 
 @functools.cache
-def get(kind: type[Framework]) -> Framework:
-    return kind()
+def get(kind: type[Framework], *settings: int) -> Framework:
+    return kind(*settings)
+
+
+def get_owners_stream(tensor: Any, gpu: int) -> int | None:
+    """The stream on which the library of `tensor` would next write to it, if we know that."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(tensor, torch.Tensor):
+        return get(Torch).stream(tensor)
+    if cupy and isinstance(tensor, cupy.ndarray):
+        return get(CuPy, gpu).stream(tensor)
+    return None
+
+
+def _find_gpu(arguments: tuple[Any, ...]) -> int:
+    """That of the first argument that names one, or else the current one, as in the C API."""
+    for x in arguments:
+        kind, gpu = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (None, 0)
+        if kind == _CUDA or (kind == _MANAGED and gpu):
+            return int(gpu)
+    return int(importlib.import_module("cupy").cuda.runtime.getDevice())
 
 
 def find(arguments: tuple[Any, ...]) -> Framework:
@@ -94,10 +123,11 @@ def find(arguments: tuple[Any, ...]) -> Framework:
     if torch and isinstance(first, torch.Tensor):
         return get(Torch)
     where = getattr(first, "__dlpack_device__", None)
-    if not where or where()[0] not in _CUDA_DEVICES:
+    kind, gpu = where() if where else (None, 0)
+    if kind not in _CUDA_DEVICES:
         return get(Framework)
     try:
-        return get(CuPy)
+        return get(CuPy, gpu if kind == _CUDA else _find_gpu(arguments))
     except ImportError as error:
         raise ArgumentError(
             f"results for a {type(first).__name__} on a GPU are CuPy arrays; install CuPy"

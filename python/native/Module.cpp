@@ -1,5 +1,6 @@
 //===- Module.cpp - bmm_jit._native: the C API for Python -----------------===//
 
+#include "Interpreter.h"
 #include "XlaHandler.h"
 
 #include <nanobind/nanobind.h>
@@ -13,6 +14,7 @@
 namespace nb = nanobind;
 using namespace nb::literals;
 using bmm::Program;
+using bmm::python::Visit, bmm::python::WithGil, bmm::python::WithoutGil;
 
 /// Raises a bmm::Error as one of the exceptions in bmm_jit.errors.
 static void translate(const std::exception_ptr &exception, void *) {
@@ -60,14 +62,25 @@ static DLTensor unpack(nb::handle capsule) {
   throw nb::python_error();
 }
 
+static bool isOnGpu(const DLTensor &tensor) {
+  return tensor.device.device_type == kDLCUDA ||
+         tensor.device.device_type == kDLCUDAManaged;
+}
+
+static size_t countBytes(const DLTensor &tensor) {
+  return bmm::Request{0, tensor.device, tensor.dtype, tensor.ndim, tensor.shape}
+      .getBytes();
+}
+
 namespace {
 
 /// Python objects as DLTensors, which are valid while this lives.
 class Views {
 public:
-  explicit Views(nb::handle framework) : framework(framework) {}
-
-  Views(const nb::tuple &arguments, nb::handle framework) : Views(framework) {
+  Views(const nb::tuple &arguments, nb::handle framework)
+      : framework(framework),
+        first(arguments.empty() ? nb::handle(Py_None)
+                                : nb::handle(arguments[0])) {
     tensors.reserve(arguments.size());
     for (nb::handle argument : arguments) {
       auto refuse = [&, index = tensors.size()](const std::string &reason) {
@@ -78,7 +91,7 @@ public:
         refuse(" is a " + std::string(nb::inst_name(argument).c_str()) +
                ", not a DLPack tensor");
       try {
-        add(argument);
+        tensors.push_back(view(argument));
       } catch (const nb::python_error &error) {
         if (!error.matches(PyExc_Exception))
           throw;
@@ -90,58 +103,73 @@ public:
     }
   }
 
-  void *add(nb::handle object) {
+  DLTensor view(nb::handle object) {
     const DLPackExchangeAPI *api = findExchange(object);
-    if (tensors.empty())
-      firstApi = api;
-    DLTensor &tensor = tensors.emplace_back();
+    DLTensor tensor{};
     if (api && api->dltensor_from_py_object_no_sync(object.ptr(), &tensor))
       throw nb::python_error();
-    // A call runs on the first tensor's stream. Only an export makes that wait
-    // for another library's.
-    if (!api || (api != firstApi && tensor.device.device_type != kDLCPU))
-      tensor = unpack(capsules.emplace_back(framework.attr("export")(object)));
-    return static_cast<char *>(tensor.data) + tensor.byte_offset;
+    // A call runs on the framework's stream. Only an export makes that wait for
+    // another library's.
+    if (!api || (isOnGpu(tensor) && !isOwn(object))) {
+      tensor = unpack(
+          capsules.emplace_back(framework.attr("export")(object, first)));
+      if (isOnGpu(tensor) && !isOwn(object))
+        loans.push_back(
+            nb::make_tuple(object, capsules.back(), countBytes(tensor)));
+    }
+    return tensor;
   }
 
-  nb::handle framework;
+  /// The framework's current stream on the GPU of the first tensor.
+  void *getStream() {
+    void *stream = nullptr;
+    if (tensors.empty() || !isOnGpu(tensors[0]))
+      return stream;
+    auto [type, ordinal] = tensors[0].device;
+    const DLPackExchangeAPI *api = findExchange(first);
+    if (!api || type != kDLCUDA || !isOwn(first))
+      return PyLong_AsVoidPtr(framework.attr("stream")(first).ptr());
+    if (api->current_work_stream(type, ordinal, &stream))
+      throw nb::python_error();
+    return stream;
+  }
+
+  nb::handle framework, first;
+  /// Those of the arguments.
   std::vector<DLTensor> tensors;
+  /// For each tensor of another library on a GPU, a Loan of bmm_jit._loans.
+  std::vector<nb::object> loans;
 
 private:
-  const DLPackExchangeAPI *firstApi = nullptr;
+  bool isOwn(nb::handle object) {
+    static const nb::handle name = nb::str("tensor_type").release();
+    if (!ownType)
+      ownType = framework.attr(name);
+    return PyObject_TypeCheck(object.ptr(),
+                              reinterpret_cast<PyTypeObject *>(ownType.ptr()));
+  }
+
+  nb::object ownType;
   /// A capsule that is never consumed frees its tensor when it dies.
   std::vector<nb::object> capsules;
 };
 
 } // namespace
 
-static void *getStream(nb::handle tensor, DLDevice device,
-                       nb::handle framework) {
-  void *stream = nullptr;
-  if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged)
-    return stream;
-  const DLPackExchangeAPI *api = findExchange(tensor);
-  if (!api)
-    return PyLong_AsVoidPtr(framework.attr("stream")(tensor).ptr());
-  if (api->current_work_stream(device.device_type, device.device_id, &stream))
-    throw nb::python_error();
-  return stream;
-}
-
 /// Takes results and workspace from the framework's own allocator. If there are
 /// `makers`, each returns the tensor whose memory takes one result.
 static nb::list run(const Program &program, const nb::tuple &arguments,
                     nb::handle framework, const nb::tuple &makers) {
   static const nb::handle empty = nb::str("empty").release();
-  Views inputs(arguments, framework), outputs(framework);
-  nb::handle first = arguments.empty() ? nb::none() : nb::handle(arguments[0]);
-  void *stream = arguments.empty()
-                     ? nullptr
-                     : getStream(first, inputs.tensors[0].device, framework);
+  Visit visit;
+  Views inputs(arguments, framework);
+  void *stream = inputs.getStream();
   nb::list results;
   nb::object workspace;
+  int ordinal = 0;
   auto allocate = [&](const bmm::Request &request) {
-    nb::gil_scoped_acquire lock;
+    WithGil lock;
+    ordinal = request.device.device_id;
     nb::object tensor;
     if (size_t(request.index) < makers.size()) {
       tensor = makers[request.index]();
@@ -149,28 +177,48 @@ static nb::list run(const Program &program, const nb::tuple &arguments,
       nb::list sizes;
       for (int32_t dim = 0; dim < request.ndim; ++dim)
         sizes.append(request.shape[dim]);
-      tensor = framework.attr(empty)(first, sizes, request.dtype.code,
+      tensor = framework.attr(empty)(inputs.first, sizes, request.dtype.code,
                                      request.dtype.bits);
     }
     if (request.index == BMM_WORKSPACE)
       workspace = tensor;
     else
       results.append(tensor);
-    return outputs.add(tensor);
+    DLTensor memory = inputs.view(tensor);
+    return static_cast<char *>(memory.data) + memory.byte_offset;
   };
   {
-    nb::gil_scoped_release unlock;
+    WithoutGil unlock;
     program.run(inputs.tensors, stream, allocate);
   }
+  if (!inputs.loans.empty() && results.size())
+    nb::module_::import_("bmm_jit._loans")
+        .attr("keep")(inputs.loans, ordinal, uintptr_t(stream));
   return results;
+}
+
+static uintptr_t recordEvent(int ordinal, uintptr_t stream,
+                             const std::vector<uintptr_t> &followers) {
+  BmmEvent *event = nullptr;
+  bmm::check(bmmEventRecord({kDLCUDA, ordinal},
+                            reinterpret_cast<void *>(stream),
+                            reinterpret_cast<void *const *>(followers.data()),
+                            followers.size(), &event));
+  return reinterpret_cast<uintptr_t>(event);
+}
+
+static void finishEvent(uintptr_t event) {
+  WithoutGil unlock;
+  bmmEventFinish(reinterpret_cast<BmmEvent *>(event));
 }
 
 /// Calls a member that reads no data, without the GIL.
 template <auto Member>
 static auto inspect(const Program &program, const nb::tuple &arguments,
                     nb::handle framework) {
+  Visit visit;
   Views inputs(arguments, framework);
-  nb::gil_scoped_release unlock;
+  WithoutGil unlock;
   return (program.*Member)(inputs.tensors);
 }
 
@@ -196,7 +244,7 @@ static auto inspectLayouts(const Program &program,
                          strides.data(),
                          offset});
   }
-  nb::gil_scoped_release unlock;
+  WithoutGil unlock;
   return (program.*Member)(arguments);
 }
 
@@ -216,7 +264,7 @@ static size_t prepareXlaCall(const bmm::xla::Attributes &attributes,
                          shape.data(),
                          /*strides=*/nullptr,
                          /*byte_offset=*/0});
-  nb::gil_scoped_release unlock;
+  WithoutGil unlock;
   return bmm::xla::getProgram(attributes).getWorkspaceSize(arguments);
 }
 
@@ -236,6 +284,7 @@ NB_MODULE(_native, module) {
   // warning.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  bmm::python::watchExit();
   module.attr("version") = bmmGetVersion();
   module.def("add_assembler", bmmAddAssembler, "path"_a);
   module.def("set_num_threads", bmmSetNumThreads, "count"_a);
@@ -253,6 +302,8 @@ NB_MODULE(_native, module) {
   module.def(
       "prune_cache", [](uint64_t bytes) { bmm::check(bmmCachePrune(bytes)); },
       "max_bytes"_a);
+  module.def("record_event", recordEvent, "gpu"_a, "stream"_a, "followers"_a);
+  module.def("finish_event", finishEvent, "event"_a);
 
   module.def("xla_handlers", [] {
     return std::map<std::string, nb::capsule>{

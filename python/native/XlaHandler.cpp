@@ -2,11 +2,39 @@
 
 #include "XlaHandler.h"
 
+#include <deque>
 #include <mutex>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 
 using namespace bmm;
+
+namespace {
+/// Follows the rule of a program's plans: few of those that are new are kept,
+/// and many of those that have come back after they were dropped.
+struct Programs {
+  void add(const std::string &key, const Program &program) {
+    // A program is quick to make again from cached kernels.
+    constexpr size_t kMaxNewcomers = 512, kMaxRegulars = 4096;
+    std::hash<std::string> hash;
+    bool isBack = dropped.erase(hash(key));
+    auto &queue = isBack ? regulars : newcomers;
+    queue.push_back(&byKey.emplace(key, program).first->first);
+    if (queue.size() <= (isBack ? kMaxRegulars : kMaxNewcomers))
+      return;
+    if (dropped.size() >= kMaxRegulars)
+      dropped.clear();
+    dropped.insert(hash(*queue.front()));
+    byKey.erase(byKey.find(*queue.front()));
+    queue.pop_front();
+  }
+
+  std::unordered_map<std::string, Program> byKey;
+  std::deque<const std::string *> newcomers, regulars;
+  std::unordered_set<size_t> dropped;
+};
+} // namespace
 
 Program xla::getProgram(const Attributes &attributes) {
   std::string key;
@@ -15,15 +43,11 @@ Program xla::getProgram(const Attributes &attributes) {
       key.append(std::to_string(part.size())).append(":").append(part);
 
   // Never destroyed: XLA's threads may still run at exit.
-  static auto &programs = *new std::unordered_map<std::string, Program>;
+  static auto &programs = *new Programs;
   static std::mutex mutex;
   std::lock_guard lock(mutex);
-  if (auto known = programs.find(key); known != programs.end())
+  if (auto known = programs.byKey.find(key); known != programs.byKey.end())
     return known->second;
-  // A program is quick to make again from cached kernels.
-  constexpr size_t kMaxPrograms = 4096;
-  if (programs.size() >= kMaxPrograms)
-    programs.clear();
   std::string_view source;
   Program::Options options;
   for (auto [name, value] : attributes) {
@@ -32,8 +56,9 @@ Program xla::getProgram(const Attributes &attributes) {
     else
       options.emplace_back(name, value);
   }
-  return programs.emplace(key, Program::compile(source, options, "<jax>"))
-      .first->second;
+  Program program = Program::compile(source, options, "<jax>");
+  programs.add(key, program);
+  return program;
 }
 
 static xla::Attributes getAttributes(const XLA_FFI_Attrs &attrs) {

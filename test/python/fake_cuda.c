@@ -3,14 +3,21 @@
 // restated types and constants as the real driver would.
 
 #include <cuda.h>
+#include <elf.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 // Tests set these, and read the counts.
 int fakeVersion = 13000, fakeCapability = 90, fakeSharedBytes = 227 << 10;
 int fakeLoadResult;
-int fakeLoads, fakeLaunches, fakeLaunchDevice;
+int fakeLoads, fakeLaunches, fakeLaunchDevice, fakeLaunchCores;
+int fakeLaunchBlocks, fakeLaunchCluster;
+// While this is set, no work on any stream ends.
+atomic_int fakeBusy;
+atomic_int fakeEvents, fakeWaits, fakeCapturing;
 
 #define REQUIRE(rule)                                                          \
   do {                                                                         \
@@ -21,21 +28,65 @@ int fakeLoads, fakeLaunches, fakeLaunchDevice;
   } while (0)
 
 // A CUdevice is a handle, which need not equal its ordinal.
-enum { kDevices = 2, kFirstHandle = 100 };
+enum { kDevices = 2, kFirstHandle = 100, kCores = 132, kContexts = 16 };
 
+// Contexts have a stream each. One that is dead has the id 0, and a new one may
+// take its place.
 struct CUctx_st {
-  int ordinal;
+  int ordinal, cores, largestCluster;
+  unsigned long long id;
+};
+struct CUstream_st {
+  CUcontext context;
+};
+struct CUevent_st {
+  CUcontext context;
+  unsigned long long contextId;
 };
 struct CUfunc_st {
-  CUcontext context;
+  unsigned long long contextId;
   unsigned sharedBytes;
+  int cluster;
 };
-struct CUmod_st {
-  struct CUfunc_st function;
+struct CUkern_st {
+  struct CUfunc_st functions[kContexts];
+  int cluster;
+};
+struct CUlib_st {
+  struct CUkern_st kernel;
 };
 
-static struct CUctx_st contexts[kDevices] = {{0}, {1}};
+// The first are the primary ones.
+static struct CUctx_st contexts[kContexts];
+static struct CUstream_st streams[kContexts];
 static _Thread_local CUcontext current;
+static _Thread_local CUstreamCaptureMode captureMode;
+
+static CUcontext start(int slot, int ordinal, int cores, int largestCluster) {
+  static unsigned long long ids;
+  contexts[slot] = (struct CUctx_st){ordinal, cores, largestCluster, ++ids};
+  return streams[slot].context = &contexts[slot];
+}
+
+static int isAlive(CUcontext context) {
+  return context >= contexts && context < contexts + kContexts && context->id;
+}
+
+static CUcontext getContext(CUstream stream) {
+  return stream <= CU_STREAM_PER_THREAD ? current : stream->context;
+}
+
+// Tests make and destroy contexts with these.
+CUcontext fakeCreate(int ordinal, int cores, int largestCluster) {
+  int slot = kDevices;
+  while (contexts[slot].id)
+    ++slot;
+  return start(slot, ordinal, cores, largestCluster);
+}
+CUstream fakeGetStream(CUcontext context) {
+  return &streams[context - contexts];
+}
+void fakeDestroy(CUcontext context) { context->id = 0; }
 
 CUresult cuInit(unsigned flags) {
   REQUIRE(flags == 0);
@@ -67,7 +118,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
                               CUdevice device) {
   const int values[CU_DEVICE_ATTRIBUTE_MAX] = {
       [CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1980000,
-      [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = 132,
+      [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = kCores,
       [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 2619000,
       [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
       [CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE] = 50 << 20,
@@ -84,8 +135,35 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   REQUIRE(device >= kFirstHandle);
-  *context = &contexts[device - kFirstHandle];
+  int ordinal = device - kFirstHandle;
+  *context = contexts[ordinal].id ? &contexts[ordinal]
+                                  : start(ordinal, ordinal, kCores, 8);
   return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  if (!isAlive(context))
+    return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  *id = context->id;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+  REQUIRE(isAlive(current));
+  *device = kFirstHandle + current->ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource,
+                             CUdevResourceType type) {
+  REQUIRE(isAlive(context) && type == CU_DEV_RESOURCE_TYPE_SM);
+  *resource = (CUdevResource){.type = type, .sm.smCount = context->cores};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+  *context = getContext(stream);
+  return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
@@ -99,29 +177,64 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  static _Thread_local CUstreamCaptureMode own;
-  CUstreamCaptureMode before = own;
-  own = *mode;
+  CUstreamCaptureMode before = captureMode;
+  captureMode = *mode;
   *mode = before;
-  REQUIRE(own == CU_STREAM_CAPTURE_MODE_RELAXED ||
+  REQUIRE(captureMode == CU_STREAM_CAPTURE_MODE_RELAXED ||
           before == CU_STREAM_CAPTURE_MODE_RELAXED);
   return CUDA_SUCCESS;
 }
 
+// The blocks in a cluster of a cubin's kernel. They follow the header of the
+// attribute EIATTR_CTA_PER_CLUSTER, and all sections precede their table.
+static int findCluster(const char *cubin) {
+  const char *end = cubin + ((const Elf64_Ehdr *)cubin)->e_shoff;
+  for (const char *at = cubin; at < end; at += 4)
+    if (!memcmp(at, "\x04\x3d\x0c\x00", 4))
+      return at[4];
+  return 0;
+}
+
 // It has no assembler, so a kernel that ptxas refused is refused here too.
-CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image,
+                           CUjit_option *jitOptions, void **jitValues,
+                           unsigned numJitOptions, CUlibraryOption *options,
+                           void **values, unsigned numOptions) {
   if (fakeLoadResult)
     return fakeLoadResult;
-  REQUIRE(current && memcmp(image, "\177ELF", 4) == 0);
-  *module = malloc(sizeof **module);
-  (*module)->function = (struct CUfunc_st){current, 48 << 10};
+  REQUIRE(!numJitOptions && !numOptions && memcmp(image, ELFMAG, SELFMAG) == 0);
+  *library = calloc(1, sizeof **library);
+  (*library)->kernel.cluster = findCluster(image);
   ++fakeLoads;
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
-                             const char *name) {
-  *function = &module->function;
+CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library,
+                            const char *name) {
+  *kernel = &library->kernel;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
+  REQUIRE(isAlive(current));
+  *function = &kernel->functions[current - contexts];
+  if ((*function)->contextId != current->id)
+    **function = (struct CUfunc_st){current->id, 48 << 10, kernel->cluster};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute,
+                            CUfunction function) {
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH);
+  *value = function->cluster;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function,
+                                      const CUlaunchConfig *config) {
+  REQUIRE(isAlive(current) && function->contextId == current->id);
+  REQUIRE(function->cluster && config->gridDimX % function->cluster == 0);
+  *count = function->cluster <= current->largestCluster;
   return CUDA_SUCCESS;
 }
 
@@ -135,7 +248,9 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
                           void **parameters, void **extra) {
-  REQUIRE(function->context == current);
+  REQUIRE(isAlive(current) && function->contextId == current->id);
+  REQUIRE(getContext(config->hStream) == current);
+  REQUIRE(function->cluster <= current->largestCluster);
   REQUIRE(config->gridDimX >= 1 && config->gridDimX <= INT32_MAX);
   REQUIRE(config->gridDimY == 1 && config->gridDimZ == 1);
   REQUIRE(config->blockDimX >= 1 && config->blockDimX <= 1024);
@@ -148,6 +263,50 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
            config->attrs->value.programmaticStreamSerializationAllowed == 1));
   ++fakeLaunches;
   fakeLaunchDevice = current->ordinal;
+  fakeLaunchCores = current->cores;
+  fakeLaunchBlocks = config->gridDimX;
+  fakeLaunchCluster = function->cluster;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  *status = fakeCapturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                          : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  REQUIRE(isAlive(current));
+  *event = malloc(sizeof **event);
+  **event = (struct CUevent_st){current, current->id};
+  ++fakeEvents;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  REQUIRE(event->context == getContext(stream));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  REQUIRE(isAlive(getContext(stream)) && !flags);
+  ++fakeWaits;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  REQUIRE(captureMode == CU_STREAM_CAPTURE_MODE_RELAXED);
+  while (fakeBusy)
+    usleep(1000);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  // The real driver would read freed memory.
+  if (event->context->id != event->contextId)
+    abort();
+  free(event);
+  --fakeEvents;
   return CUDA_SUCCESS;
 }
 
@@ -182,11 +341,10 @@ CUresult cuTensorMapEncodeTiled(
   CUresult fake##name(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 // clang-format off
 UNSUPPORTED(cuCtxSynchronize) UNSUPPORTED(cuDeviceGetCount)
-UNSUPPORTED(cuEventCreate) UNSUPPORTED(cuEventDestroy_v2)
-UNSUPPORTED(cuEventElapsedTime) UNSUPPORTED(cuEventRecord)
-UNSUPPORTED(cuEventSynchronize) UNSUPPORTED(cuGraphDestroy)
+UNSUPPORTED(cuEventElapsedTime) UNSUPPORTED(cuGraphDestroy)
 UNSUPPORTED(cuGraphExecDestroy) UNSUPPORTED(cuGraphInstantiateWithFlags)
-UNSUPPORTED(cuGraphLaunch) UNSUPPORTED(cuMemAlloc_v2) UNSUPPORTED(cuMemFree_v2)
-UNSUPPORTED(cuMemcpy) UNSUPPORTED(cuMemcpyAsync) UNSUPPORTED(cuModuleUnload)
-UNSUPPORTED(cuStreamBeginCapture_v2) UNSUPPORTED(cuStreamCreate)
-UNSUPPORTED(cuStreamDestroy_v2) UNSUPPORTED(cuStreamEndCapture)
+UNSUPPORTED(cuGraphLaunch) UNSUPPORTED(cuLibraryUnload)
+UNSUPPORTED(cuMemAlloc_v2) UNSUPPORTED(cuMemFree_v2) UNSUPPORTED(cuMemcpy)
+UNSUPPORTED(cuMemcpyAsync) UNSUPPORTED(cuStreamBeginCapture_v2)
+UNSUPPORTED(cuStreamCreate) UNSUPPORTED(cuStreamDestroy_v2)
+UNSUPPORTED(cuStreamEndCapture)

@@ -44,13 +44,14 @@ TEST(Artifact, RefusesEveryTruncationAndEveryFlippedBit) {
 TEST(Artifact, NamesANewerVersion) {
   std::string bytes = writeArtifact({makePlan()});
   bytes[8] = 9;
-  EXPECT_EQ(
-      getRefusal(bytes),
-      "the artifact has format version 9, but this bmm-jit reads version 1");
+  EXPECT_EQ(getRefusal(bytes), "the artifact has format version 9, but this "
+                               "bmm-jit reads versions 1 to 2");
 }
 
 TEST(Artifact, RefusesIndicesOutOfRange) {
-  std::vector<Plan> plans(4, makePlan());
+  std::vector<Plan> plans(5, makePlan());
+  plans[4].arguments = {{{{kDLInt, 8, 1}, {}}, {}, 1, Sign(3)}};
+  plans[4].results[0].buffer = 1;
   plans[0].nodes[1].a = 1;
   plans[1].launches[0].kernel = 1;
   plans[2].launches[0].buffers = {-1};

@@ -46,6 +46,8 @@ Error Runner::copy(void *to, const void *from, size_t bytes) {
 Error Runner::addArgument(const reference::Tensor &tensor) {
   Buffer &buffer = inputs.emplace_back();
   DLDataType dtype = getDataType(tensor.element);
+  if (program.signs[arguments.size()] == Sign::Unsigned)
+    dtype.code = kDLUInt;
   allocate(buffer, dtype, tensor.shape);
   if (!buffer.data)
     return fail(BMM_OUT_OF_MEMORY, "cannot allocate argument {0}",

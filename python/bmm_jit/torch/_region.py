@@ -9,12 +9,11 @@ import torch
 
 import bmm_jit
 from bmm_jit import _stats
+from bmm_jit._retention import Retention
 from bmm_jit.torch._ops import is_part
 from bmm_jit.torch._recipe import Recipe
 from bmm_jit.torch._settings import Settings
 from bmm_jit.torch._variant import Layout, Runner, Variant
-
-_MAX_VARIANTS = 4096
 
 # For each type of factor, the getter of the one flag that bears on its products on a GPU.
 # These are what `torch.backends.cuda.matmul` calls, after a microsecond of looking up.
@@ -53,6 +52,7 @@ class Region:
         self._getters = {x: _FLAGS[x] for x in self.recipe.factors if on_gpu and x in _FLAGS}
         self.variants: dict[Any, Variant] = {}
         self._runners: dict[Any, Runner] = {}
+        self._retention = Retention()
 
         get_key, runners = self._make_key_getter(), self._runners
         self._get_key = get_key
@@ -86,9 +86,9 @@ class Region:
             options["split_k"] = "false"
         if self._dynamic:
             options["bucket_rows"] = "true"
-        if len(self.variants) >= _MAX_VARIANTS:
-            self.variants.clear()
-            self._runners.clear()
+        for old in self._retention.admit(key):
+            self.variants.pop(old, None)
+            self._runners.pop(old, None)
         variant = Variant(self.recipe, [_get_layout(x) for x in inputs], options, tf32=tf32)
         return self.variants.setdefault(key, variant)
 

@@ -2,11 +2,10 @@
 
 import functools
 import json
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 import bmm_jit
 from bmm_jit import _frameworks
+from bmm_jit._workers import Workers
 from bmm_jit.torch._ops import (
     ELEMENTS,
     Translator,
@@ -38,28 +38,7 @@ class Layout(NamedTuple):
     offset: int
 
 
-class _Workers:
-    """The threads that compile. A fork waits for them, so that its child finds no lock held."""
-
-    def __init__(self) -> None:
-        self._pool: ThreadPoolExecutor | None = None
-        self._lock = threading.Lock()
-        unlock = self._lock.release
-        os.register_at_fork(before=self._stop, after_in_parent=unlock, after_in_child=unlock)
-
-    def _stop(self) -> None:
-        self._lock.acquire()
-        if self._pool:
-            self._pool.shutdown()
-        self._pool = None
-
-    def submit(self, job: Callable[[], None]) -> Future[None]:
-        with self._lock:
-            self._pool = self._pool or ThreadPoolExecutor(len(os.sched_getaffinity(0)), "bmm_jit")
-            return self._pool.submit(job)
-
-
-_workers = _Workers()
+_workers = Workers()
 _tuning = threading.Lock()
 
 
@@ -72,8 +51,9 @@ def _trace(recipe: Recipe, signature: Sequence[Any]) -> fx.Graph:
         torch.no_grad(),
         torch._C._DisableAutocast(),
         enable_python_dispatcher(),
-        FakeTensorMode(),
+        FakeTensorMode() as mode,
     ):
+        mode.cache_enabled = False  # PyTorch would keep each op at each size for ever.
         for node, x, dtype in zip(graph.nodes, signature, recipe.inputs, strict=False):
             if dtype:
                 x = torch.empty_strided(x.shape, x.strides, dtype=dtype, device=recipe.device)
