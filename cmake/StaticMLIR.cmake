@@ -16,7 +16,7 @@ include(AddMLIR)
 
 llvm_map_components_to_libnames(llvm_archives
   core support passes nativecodegen NVPTX runtimedyld irreader bitwriter
-  frontendopenmp SupportLSP)
+  frontendopenmp linker SupportLSP)
 add_library(BMMStaticLLVM INTERFACE)
 target_link_libraries(BMMStaticLLVM INTERFACE ${llvm_archives})
 

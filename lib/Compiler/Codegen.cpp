@@ -16,6 +16,7 @@
 #include "passes/schedule/Target.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
@@ -109,9 +110,18 @@ static void optimize(Module &module, TargetMachine *machine) {
   passes.run(module, modules);
 }
 
-/// LLVM IR, assembly or a host object. Each stage is dumped as `stem`.*.
-static Expected<std::string> lower(const KernelSource &source, CodeForm form,
-                                   const Twine &stem) {
+static void setTarget(Module &module, StringRef target,
+                      TargetMachine *machine) {
+  module.setTargetTriple(getTriple(target));
+  if (machine)
+    module.setDataLayout(machine->createDataLayout());
+}
+
+/// The kernel in LLVM IR. Each stage is dumped as `stem`.*.
+static Expected<std::unique_ptr<Module>> translate(const KernelSource &source,
+                                                   LLVMContext &context,
+                                                   TargetMachine *machine,
+                                                   const Twine &stem) {
   Expected<std::unique_ptr<Unit>> parsed =
       Unit::parse(source.text, source.name);
   if (!parsed)
@@ -130,31 +140,31 @@ static Expected<std::string> lower(const KernelSource &source, CodeForm form,
   mlir::registerBuiltinDialectTranslation(*unit.getContext());
   mlir::registerLLVMDialectTranslation(*unit.getContext());
   mlir::registerNVVMDialectTranslation(*unit.getContext());
-  LLVMContext context;
   std::unique_ptr<Module> module = mlir::translateModuleToLLVMIR(
       &unit.getModule().getBody()->front(), context, source.name);
   if (!module)
     return unit.takeError();
-  std::unique_ptr<TargetMachine> machine = createMachine(source.target);
-  module->setTargetTriple(getTriple(source.target));
-  if (machine)
-    module->setDataLayout(machine->createDataLayout());
+  setTarget(*module, source.target, machine);
   Function *function = module->getFunction(source.name);
   function->setDoesNotThrow();
   if (isCpuTarget(source.target))
     function->addFnAttr("target-features",
                         InstructionSet::get(source.target).features);
-  optimize(*module, machine.get());
+  optimize(*module, machine);
+  dump(stem + ".ll", [&] { return formatv("{0}", *module).str(); });
+  return module;
+}
 
-  auto printModule = [&] { return formatv("{0}", *module).str(); };
-  dump(stem + ".ll", printModule);
+/// LLVM IR, assembly or a host object.
+static Expected<std::string> emit(Module &module, StringRef target,
+                                  TargetMachine *machine, CodeForm form) {
   if (form == CodeForm::LlvmIR)
-    return printModule();
+    return formatv("{0}", module).str();
   if (!machine)
     return fail(BMM_INVALID_PROGRAM,
                 "{0} is not this machine's architecture, so only its LLVM IR "
                 "can be emitted",
-                source.target);
+                target);
   SmallString<0> code;
   raw_svector_ostream stream(code);
   legacy::PassManager emitter;
@@ -162,18 +172,44 @@ static Expected<std::string> lower(const KernelSource &source, CodeForm form,
                                form == CodeForm::Object
                                    ? CodeGenFileType::ObjectFile
                                    : CodeGenFileType::AssemblyFile);
-  emitter.run(*module);
+  emitter.run(module);
   return code.str().str();
 }
 
-Expected<std::string> bmmjit::generateCode(const KernelSource &source,
-                                           CodeForm form) {
-  if (isCpuTarget(source.target) || form != CodeForm::Object)
-    return lower(source, form, source.name);
-  Expected<std::string> ptx = lower(source, CodeForm::Assembly, source.name);
-  if (!ptx)
-    return ptx.takeError();
-  return Assemblers().assemble(*ptx, source.target);
+static Expected<std::string> lower(const KernelSource &source, CodeForm form,
+                                   const Twine &stem) {
+  LLVMContext context;
+  std::unique_ptr<TargetMachine> machine = createMachine(source.target);
+  auto module = translate(source, context, machine.get(), stem);
+  if (!module)
+    return module.takeError();
+  return emit(**module, source.target, machine.get(), form);
+}
+
+Expected<std::string> bmmjit::generateCode(ArrayRef<KernelSource> sources,
+                                           StringRef target, CodeForm form) {
+  LLVMContext context;
+  std::unique_ptr<TargetMachine> machine = createMachine(target);
+  Module whole("bmm", context);
+  setTarget(whole, target, machine.get());
+  Linker linker(whole);
+  for (auto [index, source] : enumerate(sources)) {
+    std::string name = source.name;
+    if (whole.getFunction(name))
+      name += "_" + std::to_string(index);
+    auto module = translate(source, context, machine.get(), name);
+    if (!module)
+      return module.takeError();
+    (*module)->getFunction(source.name)->setName(name);
+    if (linker.linkInModule(std::move(*module)))
+      return fail(BMM_SYSTEM_FAILURE, "cannot link {0}", name);
+  }
+  bool cubin = form == CodeForm::Object && !isCpuTarget(target);
+  Expected<std::string> code =
+      emit(whole, target, machine.get(), cubin ? CodeForm::Assembly : form);
+  if (!code || !cubin)
+    return code;
+  return Assemblers().assemble(*code, target);
 }
 
 static Expected<Binary> compileForHost(const KernelSource &source,

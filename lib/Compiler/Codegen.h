@@ -15,9 +15,10 @@ struct KernelSource {
 
 enum class CodeForm { LlvmIR, Assembly, Object };
 
-/// A GPU's assembly is PTX, and its object a cubin.
-llvm::Expected<std::string> generateCode(const KernelSource &source,
-                                         CodeForm form);
+/// One module with all of `sources`, which are for `target`. Kernels that share
+/// a name are numbered. A GPU's assembly is PTX, and its object a cubin.
+llvm::Expected<std::string> generateCode(llvm::ArrayRef<KernelSource> sources,
+                                         llvm::StringRef target, CodeForm form);
 
 /// The kernels for `sources`, from the cache or compiled in parallel. A GPU
 /// kernel has its PTX and, if ptxas is there, a cubin for `device` or its

@@ -6,6 +6,7 @@
 #include "lib/Compiler/Autotune.h"
 #include "lib/Compiler/Limits.h"
 #include "lib/Compiler/Pipeline.h"
+#include "lib/Compiler/SourceText.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "passes/Passes.h"
 
@@ -51,7 +52,7 @@ Error Options::set(StringRef name, StringRef value) {
 
 Expected<Compilation> Compilation::start(const Source &source) {
   Expected<std::unique_ptr<Unit>> parsed =
-      Unit::parse(source.text, source.name);
+      Unit::parse(source.text, source.name, checkLimits);
   if (!parsed)
     return parsed.takeError();
   Compilation compilation(std::move(*parsed), source);
@@ -191,6 +192,9 @@ LogicalResult Compilation::imposeSchedule() {
     return success();
   StringRef text = StringRef(source.options.schedule).ltrim();
   ScheduleAttr schedule;
+  if (std::optional<Excess> excess = findExcess(text))
+    return emitError(UnknownLoc::get(unit->getContext()))
+           << "in the option 'schedule', " << excess->message;
   if (text.starts_with("#bmm"))
     schedule = dyn_cast_or_null<ScheduleAttr>(
         parseAttribute(text, unit->getContext()));
@@ -306,8 +310,7 @@ bool Compilation::callsLibrary() {
   });
 }
 
-llvm::json::Array Compilation::describe() {
-  using llvm::json::Array, llvm::json::Object;
+std::string Compilation::describe() {
   ShapeAnalysis shapes(function);
   (void)shapes.run();
   auto target =
@@ -317,25 +320,32 @@ llvm::json::Array Compilation::describe() {
                                                             schedule)))
         .str();
   };
-  Array ops;
-  for (FusedOp op : function.getOps<FusedOp>()) {
-    Problem problem = Problem::get(op, shapes);
-    Array candidates;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream json(stream);
+  auto listCandidates = [&](FusedOp op, const Problem &problem) {
     for (auto [schedule, time] :
          Scheduler(problem, op.getBody(), Target::get(target)).rank(matmul))
-      candidates.push_back(
-          Object{{"schedule", print(schedule)}, {"estimate_us", time}});
-    Workload work(problem, 0);
-    ops.push_back(Object{{"target", target.getName().str()},
-                         {"product", op.getFactors().size() >= 2},
-                         {"batch", work.batch},
-                         {"m", work.m},
-                         {"n", work.n},
-                         {"k", work.k},
-                         {"schedule", print(op.getSchedule()->getValue())},
-                         {"candidates", std::move(candidates)}});
-  }
-  return ops;
+      json.value(llvm::json::Object{{"schedule", print(schedule)},
+                                    {"estimate_us", time}});
+  };
+  json.arrayBegin();
+  for (FusedOp op : function.getOps<FusedOp>())
+    json.object([&] {
+      Problem problem = Problem::get(op, shapes);
+      Workload work(problem, 0);
+      json.attribute("target", target.getName().str());
+      json.attribute("product", op.getFactors().size() >= 2);
+      json.attribute("batch", work.batch);
+      json.attribute("m", work.m);
+      json.attribute("n", work.n);
+      json.attribute("k", work.k);
+      json.attribute("schedule", print(op.getSchedule()->getValue()));
+      if (source.options.listCandidates)
+        json.attributeArray("candidates", [&] { listCandidates(op, problem); });
+    });
+  json.arrayEnd();
+  return text;
 }
 
 Expected<DraftPlan> Compilation::outline() {

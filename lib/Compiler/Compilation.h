@@ -28,6 +28,9 @@ struct Options {
   bool bucketRows = false;
   /// Allows several blocks to share the sum of a product.
   bool splitK = true;
+  /// Whether `describe` lists the candidates, of which an op may have
+  /// thousands.
+  bool listCandidates = true;
   /// By default BMM_MATMUL, or else auto. Ahead of time, kernels are generated.
   std::optional<mlir::bmm::Matmul> matmul;
 
@@ -59,8 +62,8 @@ public:
   /// Whether any product is scheduled for cuBLASLt.
   bool callsLibrary();
 
-  /// The sizes, schedule and candidates of each fused op.
-  llvm::json::Array describe();
+  /// The sizes, schedule and candidates of each fused op, as JSON.
+  std::string describe();
 
   llvm::Expected<DraftPlan> outline();
 

@@ -80,7 +80,7 @@ public:
         schedule(arguments, *gpu, *target, *matmul);
     if (!compilation)
       return compilation.takeError();
-    return formatv("{0}", json::Value(compilation->describe())).str();
+    return compilation->describe();
   }
 
 private:

@@ -7,9 +7,18 @@
 
 namespace bmmjit {
 
+struct Excess {
+  size_t offset;
+  std::string message;
+};
+
+/// Where `text` first passes a limit that protects MLIR's parser, which recurs
+/// on brackets, and takes quadratic time over shapes and affine maps.
+std::optional<Excess> findExcess(llvm::StringRef text);
+
 /// `bytes` as MLIR takes them: bytecode, or UTF-8 with no byte-order mark. It
-/// refuses a source that is too long, or nested too deeply for the parser's
-/// stack. Messages begin with `name`.
+/// refuses a source that is too long, or has an excess. Messages begin with
+/// `name`.
 llvm::Expected<std::string> decodeSource(llvm::StringRef bytes,
                                          llvm::StringRef name);
 

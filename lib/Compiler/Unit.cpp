@@ -3,6 +3,7 @@
 #include "lib/Compiler/Unit.h"
 
 #include "lib/Compiler/Pipeline.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/VirtualFileSystem.h"
@@ -19,13 +20,16 @@ Unit::Unit() : context(mlir::MLIRContext::Threading::DISABLED) {
   sources.setVirtualFileSystem(makeIntrusiveRefCnt<vfs::InMemoryFileSystem>());
 }
 
-Expected<std::unique_ptr<Unit>> Unit::parse(StringRef text, StringRef name) {
+Expected<std::unique_ptr<Unit>>
+Unit::parse(StringRef text, StringRef name,
+            function_ref<mlir::LogicalResult(mlir::Operation *)> admit) {
   std::unique_ptr<Unit> unit(new Unit);
   unit->sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text, name),
                                    SMLoc());
-  unit->module =
-      mlir::parseSourceFile<mlir::ModuleOp>(unit->sources, &unit->context);
-  if (!unit->module)
+  unit->module = mlir::parseSourceFile<mlir::ModuleOp>(
+      unit->sources, {&unit->context, /*verifyAfterParse=*/false});
+  if (!unit->module || (admit && failed(admit(*unit->module))) ||
+      failed(mlir::verify(*unit->module)))
     return unit->takeError();
   return unit;
 }

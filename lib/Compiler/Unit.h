@@ -14,8 +14,10 @@ namespace bmmjit {
 /// any threads at once, and leave nothing behind.
 class Unit {
 public:
-  static llvm::Expected<std::unique_ptr<Unit>> parse(llvm::StringRef text,
-                                                     llvm::StringRef name);
+  /// `admit` sees the module before the verifier does, and may refuse it.
+  static llvm::Expected<std::unique_ptr<Unit>>
+  parse(llvm::StringRef text, llvm::StringRef name,
+        llvm::function_ref<mlir::LogicalResult(mlir::Operation *)> admit = {});
 
   mlir::ModuleOp getModule() { return *module; }
   mlir::MLIRContext *getContext() { return &context; }

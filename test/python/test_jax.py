@@ -1,11 +1,7 @@
 """bmm_jit.jax.jit against jax.jit."""
 
-import os
-
-# JAX would otherwise take most of the GPU's memory, which the other tests need.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 import math
+import os
 import subprocess
 import sys
 
@@ -14,48 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax_checks import LAYER, MLP, assert_same, check, integers, layer, mlp, on_device  # noqa: F401
 
 import bmm_jit
 import bmm_jit.jax
 
-jax.config.update("jax_num_cpu_devices", 2)
-
-
-@pytest.fixture(autouse=True)
-def on_device(device):
-    with jax.default_device(jax.devices(device)[0]), jax.default_matmul_precision("highest"):
-        yield
-
-
-def integers(*shapes, dtype=jnp.float32):
-    """Small integers, whose sums are exact."""
-    random = np.random.default_rng(0)
-    return [jnp.asarray(random.integers(-2, 3, shape), dtype) for shape in shapes]
-
-
-def assert_same(got, expected, tolerance=0):
-    assert jax.tree.structure(got) == jax.tree.structure(expected)
-    for x, y in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
-        assert (x.dtype, x.shape) == (y.dtype, y.shape)
-        x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
-        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
-
-
-def check(function, *arguments, transform=lambda f: f, tolerance=0, left_to_xla=0):
-    """Compares with JAX, and returns the StableHLO, which keeps `left_to_xla` products."""
-    ours = jax.jit(transform(bmm_jit.jax.jit(function)))
-    assert_same(ours(*arguments), jax.jit(transform(function))(*arguments), tolerance)
-    text = ours.lower(*arguments).as_text()
-    assert text.count("stablehlo.dot_general") == left_to_xla, text
-    return text
-
-
-def layer(x, w, bias):
-    return jax.nn.relu(x @ w + bias)
-
-
-def mlp(x, w, bias, v):
-    return jnp.sum(layer(x, w, bias) @ v)
+pytestmark = pytest.mark.usefixtures("on_device")
 
 
 def test_comparisons_see_rounded_values():
@@ -65,10 +25,6 @@ def test_comparisons_see_rounded_values():
 
     arguments = integers((40, 8), (8, 24), dtype=jnp.bfloat16)
     assert_same(bmm_jit.jax.jit(function)(*arguments), function(*arguments))
-
-
-LAYER = ((24, 40), (40, 16), (16,))
-MLP = (*LAYER, (16, 8))
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.float16, jnp.bfloat16])
@@ -124,6 +80,22 @@ def test_erfc_is_accurate_in_its_tail():
     x = np.append(np.arange(-96, 9 * 16) / 16, [np.inf, -np.inf, np.nan]).astype(np.float32)
     got = bmm_jit.jax.jit(lambda x: lax.erfc(x[:, None] @ jnp.ones(1)))(x)
     np.testing.assert_allclose(got, [math.erfc(value) for value in x], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "places"), [((3, 2), (1, 0)), ((3, 4, 2), (2, 0)), ((5, 3, 1, 2), (3, 1))]
+)
+def test_a_broadcast_may_transpose(shape, places):
+    x, w = integers((2, 8), (8, 3))
+    check(lambda x, w: lax.broadcast_in_dim(x @ w, shape, places), x, w)
+    check(lambda x, w: lax.broadcast_in_dim(x @ w, shape, places) @ w[: shape[-1]], x, w)
+
+
+def test_an_op_with_a_parameter_that_we_do_not_read_stays_with_xla():
+    x, w = integers(*LAYER[:2])
+    assert "transpose" in check(lambda x, w: lax.reshape(x @ w, (384,), (1, 0)), x, w)
+    accurate = bmm_jit.jax.jit(lambda x, w: lax.exp(x @ w, accuracy=lax.AccuracyMode.HIGHEST))
+    assert "stablehlo.exponential" in accurate.lower(x, w).as_text()
 
 
 def test_other_ops_stay_with_xla():

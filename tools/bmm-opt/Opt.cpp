@@ -1,16 +1,40 @@
 //===- Opt.cpp - bmm-opt --------------------------------------------------===//
 
+#include "lib/Compiler/Limits.h"
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Compiler/SourceText.h"
+#include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
+#include "mlir/Support/ToolUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "tools/Tools.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
+#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/ToolOutputFile.h"
 
 using namespace llvm;
+
+/// MlirOptMain has no hook between its parser and its verifier, so this parses
+/// `input` once more. What does not parse is left for MlirOptMain to report.
+static bool isWithinLimits(MemoryBufferRef input,
+                           const mlir::DialectRegistry &registry,
+                           StringRef splitMarker) {
+  auto checkPart = [&](std::unique_ptr<MemoryBuffer> part, raw_ostream &) {
+    mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+    context.allowUnregisteredDialects();
+    mlir::ScopedDiagnosticHandler silence(&context, [](mlir::Diagnostic &) {});
+    SourceMgr sources;
+    sources.AddNewSourceBuffer(std::move(part), SMLoc());
+    auto module = mlir::parseSourceFile<mlir::ModuleOp>(
+        sources, {&context, /*verifyAfterParse=*/false});
+    mlir::SourceMgrDiagnosticHandler report(sources, &context);
+    return module ? bmmjit::checkLimits(*module) : success();
+  };
+  return succeeded(mlir::splitAndProcessBuffer(
+      MemoryBuffer::getMemBuffer(input), checkPart, nulls(), splitMarker));
+}
 
 int bmmOptMain(int argc, char **argv) {
   mlir::DialectRegistry registry;
@@ -35,7 +59,8 @@ int bmmOptMain(int argc, char **argv) {
   }
   auto input = MemoryBuffer::getMemBufferCopy(
       *text, inputPath == "-" ? "<stdin>" : inputPath);
-  if (failed(
+  if (!isWithinLimits(*input, registry, config.inputSplitMarker()) ||
+      failed(
           mlir::MlirOptMain(output->os(), std::move(input), registry, config)))
     return EXIT_FAILURE;
   output->keep();

@@ -14,8 +14,9 @@ using reference::Tensor;
 constexpr StringLiteral kMagic = "\x93NUMPY";
 
 static mlir::Type getStoredType(mlir::Type element) {
-  return element.isBF16() ? mlir::Float32Type::get(element.getContext())
-                          : element;
+  return element.isBF16() || mlir::bmm::isFp8(element)
+             ? mlir::Float32Type::get(element.getContext())
+             : element;
 }
 
 /// As in "f4".
@@ -25,6 +26,18 @@ static std::string getTypeCode(mlir::Type type) {
                  : type.isInteger() ? 'i'
                                     : 'f',
                  mlir::bmm::getByteWidth(type));
+}
+
+/// Whether a file of the type `code` holds the bits of a type that NumPy lacks.
+static bool holdsBits(StringRef code, StringRef header, mlir::Type element) {
+  // bmm-run 0.1 wrote "f1" for both kinds of fp8. NumPy's headers end in ", }".
+  if (code == "f1" && header.contains(")}"))
+    return mlir::bmm::isFp8(element);
+  // The codes that ml_dtypes gives.
+  return element.isBF16() ? code == "V2"
+         : isa<mlir::Float8E4M3FNType>(element)
+             ? code == "V1"
+             : isa<mlir::Float8E5M2Type>(element) && code == "f1";
 }
 
 /// What follows `key` in the header, which is a Python dict.
@@ -55,7 +68,7 @@ static Tensor fromFortranOrder(const Tensor &stored) {
   return tensor;
 }
 
-Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
+Expected<Array> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
   if (!bytes.consume_front(kMagic))
     return fail(BMM_INVALID_ARGUMENT, "not a .npy file");
   if (!bytes.empty() && (bytes[0] < 1 || bytes[0] > 3))
@@ -78,13 +91,19 @@ Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
   if (descr.size() < 2 || !shape)
     return fail(BMM_INVALID_ARGUMENT, "the header is malformed");
 
-  mlir::Type stored = getStoredType(element);
   std::string code = descr.drop_front().str();
-  if (code[0] == 'u')
+  bool isUnsigned = code[0] == 'u';
+  if (isUnsigned)
     code[0] = 'i';
-  if (code != getTypeCode(stored))
-    return fail(BMM_INVALID_ARGUMENT, "it holds '{0}', but {1} needs '<{2}'",
-                descr, element, getTypeCode(stored));
+  mlir::Type stored = element;
+  if (!holdsBits(code, header, element)) {
+    stored = getStoredType(element);
+    if (code != getTypeCode(stored))
+      return fail(BMM_INVALID_ARGUMENT,
+                  "it holds '{0}'{1}, but {2} needs '<{3}'", descr,
+                  code == "f1" ? " (float8_e5m2)" : "", element,
+                  getTypeCode(stored));
+  }
   size_t width = mlir::bmm::getByteWidth(stored);
   // An empty array has strides too, and they must not overflow either.
   uint64_t span = width;
@@ -110,7 +129,7 @@ Expected<Tensor> bmmjit::parseNpy(StringRef bytes, mlir::Type element) {
   if (stored != element)
     for (reference::Scalar &scalar : tensor.data)
       scalar.real = reference::roundTo(element, scalar.real);
-  return tensor;
+  return Array{std::move(tensor), isUnsigned};
 }
 
 std::string bmmjit::formatNpy(Tensor tensor) {

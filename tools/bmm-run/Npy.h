@@ -8,11 +8,18 @@
 
 namespace bmmjit {
 
-/// Reads an array of `element`, in either byte order and either memory order.
-/// NumPy has no bf16, so that is read from, and written as, float32.
-llvm::Expected<reference::Tensor> parseNpy(llvm::StringRef bytes,
-                                           mlir::Type element);
+struct Array {
+  reference::Tensor tensor;
+  /// MLIR's integers have no sign, but NumPy's do.
+  bool isUnsigned = false;
+};
 
+/// Reads an array of `element`, in either byte order and either memory order.
+/// NumPy has no bf16 or fp8. They are rounded from float32, or read as the bits
+/// that it saves for ml_dtypes.
+llvm::Expected<Array> parseNpy(llvm::StringRef bytes, mlir::Type element);
+
+/// bf16 and fp8 are written as float32, which holds all their values.
 std::string formatNpy(reference::Tensor tensor);
 
 } // namespace bmmjit

@@ -10,6 +10,7 @@
 #include "tools/bmm-run/Runner.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
 
@@ -85,6 +86,14 @@ static Error publish(StringRef path, StringRef contents) {
 // --emit
 //===----------------------------------------------------------------------===//
 
+/// Whether `path` is standard output, a pipe or a device, which has no
+/// siblings.
+static bool isStream(StringRef path) {
+  sys::fs::file_status status;
+  return path == "-" ||
+         (!sys::fs::status(path, status) && sys::fs::is_other(status));
+}
+
 static Error emitCode(const Flags &flags, const Source &source,
                       ArrayRef<std::string> targets) {
   std::string path = flags.outputs.empty() ? "-" : flags.outputs[0];
@@ -113,16 +122,15 @@ static Error emitCode(const Flags &flags, const Source &source,
   CodeForm form = flags.emit == Emit::Llvm  ? CodeForm::LlvmIR
                   : flags.emit == Emit::Ptx ? CodeForm::Assembly
                                             : CodeForm::Object;
-  std::vector<std::string> codes;
-  for (const KernelSource &kernel : draft->sources)
-    if (Error error = generateCode(kernel, form).moveInto(codes.emplace_back()))
-      return error;
-  if (form != CodeForm::Object)
-    return publish(path, join(codes, "\n"));
-  for (auto [index, cubin] : enumerate(codes))
-    if (Error error = publish(
-            index && path != "-" ? path + "." + std::to_string(index) : path,
-            cubin))
+  auto write = [&](ArrayRef<KernelSource> kernels, StringRef file) -> Error {
+    Expected<std::string> code = generateCode(kernels, targets[0], form);
+    return code ? publish(file, *code) : code.takeError();
+  };
+  if (form != CodeForm::Object || draft->sources.empty() || isStream(path))
+    return write(draft->sources, path);
+  for (auto [index, kernel] : enumerate(draft->sources))
+    if (Error error =
+            write(kernel, index ? path + "." + std::to_string(index) : path))
       return error;
   return Error::success();
 }
@@ -152,8 +160,8 @@ static Expected<Tensor> drawTensor(mlir::Type element, ArrayRef<int64_t> shape,
   return tensor;
 }
 
-static Expected<Tensor> makeArgument(mlir::RankedTensorType type,
-                                     StringRef input, std::mt19937 &random) {
+static Expected<Array> makeArgument(mlir::RankedTensorType type,
+                                    StringRef input, std::mt19937 &random) {
   constexpr int64_t kDefaultSize = 64;
   SmallVector<int64_t> shape(type.getShape());
   replace(shape, mlir::ShapedType::kDynamic, kDefaultSize);
@@ -166,13 +174,16 @@ static Expected<Tensor> makeArgument(mlir::RankedTensorType type,
       auto file = MemoryBuffer::getFileOrSTDIN(input);
       if (!file)
         return createFileError(input, file.getError());
-      Expected<Tensor> tensor =
+      Expected<Array> array =
           parseNpy((*file)->getBuffer(), type.getElementType());
-      return tensor ? std::move(tensor)
-                    : createFileError(input, tensor.takeError());
+      return array ? std::move(array)
+                   : createFileError(input, array.takeError());
     }
   }
-  return drawTensor(type.getElementType(), shape, random);
+  Expected<Tensor> tensor = drawTensor(type.getElementType(), shape, random);
+  if (!tensor)
+    return tensor.takeError();
+  return Array{std::move(*tensor)};
 }
 
 /// Prints each fused op's schedule, and returns the FLOPs of all products.
@@ -254,14 +265,14 @@ static Error execute(const Flags &flags, const Source &source,
   std::vector<Tensor> arguments, results;
   std::mt19937 random(flags.seed);
   for (auto [index, input] : enumerate(type.getInputs())) {
-    Expected<Tensor> tensor = makeArgument(
+    Expected<Array> array = makeArgument(
         cast<mlir::RankedTensorType>(input),
         index < flags.inputs.size() ? flags.inputs[index] : "", random);
-    if (!tensor)
-      return tensor.takeError();
-    if (Error error =
-            runner.addArgument(arguments.emplace_back(std::move(*tensor))))
+    if (!array)
+      return array.takeError();
+    if (Error error = runner.addArgument(array->tensor, array->isUnsigned))
       return error;
+    arguments.push_back(std::move(array->tensor));
   }
 
   double flops = 0, firstCall = 0;
@@ -293,7 +304,8 @@ static Error run(const Flags &flags) {
                  .schedule = flags.schedule,
                  .exactRounding = flags.exactRounding,
                  .splitPrecision = flags.splitPrecision,
-                 .autotune = flags.autotune}};
+                 .autotune = flags.autotune,
+                 .listCandidates = false}};
   if (!flags.matmul.empty())
     if (Error error = source.options.set("matmul", flags.matmul))
       return error;

@@ -43,10 +43,10 @@ Error Runner::copy(void *to, const void *from, size_t bytes) {
   return Error::success();
 }
 
-Error Runner::addArgument(const reference::Tensor &tensor) {
+Error Runner::addArgument(const reference::Tensor &tensor, bool isUnsigned) {
   Buffer &buffer = inputs.emplace_back();
   DLDataType dtype = getDataType(tensor.element);
-  if (program.signs[arguments.size()] == Sign::Unsigned)
+  if (isUnsigned)
     dtype.code = kDLUInt;
   allocate(buffer, dtype, tensor.shape);
   if (!buffer.data)

@@ -20,7 +20,7 @@ public:
   Runner(const Runner &) = delete;
   Runner &operator=(const Runner &) = delete;
 
-  llvm::Error addArgument(const reference::Tensor &tensor);
+  llvm::Error addArgument(const reference::Tensor &tensor, bool isUnsigned);
   Arguments getArguments() const { return arguments; }
 
   /// Makes `calls` calls and waits for them. Returns the microseconds for each.

@@ -8,9 +8,11 @@ import jax
 
 import bmm_jit
 from bmm_jit._program import format_options
-from bmm_jit.jax import _primitive
+from bmm_jit.jax import _lowering, _mark
 
 __all__ = ["jit"]
+
+_lowering.install()
 
 
 def jit(
@@ -29,11 +31,11 @@ def jit(
     """
     if fn is None:
         return functools.partial(jit, options=options, **jit_arguments)
-    chosen = tuple(sorted(format_options(options or {}).items()))
-    bmm_jit.compile("func.func @main() { return }", **dict(chosen))  # Checks the options.
+    chosen = format_options(options or {})
+    bmm_jit.compile("func.func @main() { return }", **chosen)  # Checks the options.
 
     @functools.wraps(fn)
     def marked(*args: Any, **kwargs: Any) -> Any:
-        return _primitive.mark(lambda: fn(*args, **kwargs), chosen)
+        return _mark.call(lambda: fn(*args, **kwargs), chosen)
 
     return jax.jit(marked, **jit_arguments)

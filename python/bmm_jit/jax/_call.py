@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import bmm_jit
 from bmm_jit import _native
 
-Platform = Literal["cpu", "cuda"]
-Options = tuple[tuple[str, str], ...]
+Options = dict[str, str]
 
+PLATFORMS = ("cpu", "cuda")
 _TARGET = "bmm_jit_run"
 _DLPACK_CODES = {"int": 0, "float": 2, "bfloat": 4, "bool": 6}
 
@@ -28,10 +28,10 @@ def _first_gpu() -> int:
 
 
 def call(
-    source: str, operands: Sequence[Any], types: Sequence[Any], platform: Platform, options: Options
+    source: str, operands: Sequence[Any], types: Sequence[Any], platform: str, options: Options
 ) -> Sequence[Any] | None:
     """Compiles `source` now, and calls it for results of `types`. None if it cannot run."""
-    attributes = {"source": source, **dict(options)}
+    attributes = {"source": source, **options}
     signature = [
         (x.shape, _DLPACK_CODES[x.dtype.name.rstrip("0123456789")], 8 * x.dtype.itemsize)
         for x in map(jax.typeof, operands)

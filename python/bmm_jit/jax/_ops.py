@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax import lax
 from jax.extend.core import JaxprEqn, Literal, Var
 
 from bmm_jit import _ir
-from bmm_jit.jax._call import Platform
-from bmm_jit.jax._jaxpr import Atom, type_of
+from bmm_jit.jax._call import PLATFORMS
+from bmm_jit.jax._jaxpr import Atom, instructs_xla, type_of
 from bmm_jit.jax._pointwise import ARITHMETIC, LACKS_F64, LOGIC, Formula
 
 _ELEMENTS = {
@@ -27,6 +28,19 @@ _ELEMENTS = {
 }
 
 _VIEWS = {"broadcast_in_dim", "copy", "name", "reshape", "squeeze", "stop_gradient", "transpose"}
+
+# The parameters that the translation reads, or whose whole effect shows in the result's type. An op
+# that sets any other, as `exp` may `accuracy` and `reshape` `dimensions`, stays with XLA.
+_KNOWN_PARAMS = {
+    "broadcast_in_dim": {"broadcast_dimensions", "shape", "sharding"},
+    "convert_element_type": {"new_dtype", "sharding", "weak_type"},
+    "dot_general": {"dimension_numbers", "out_sharding", "precision", "preferred_element_type"},
+    "integer_pow": {"y"},
+    "name": {"name"},
+    "reshape": {"new_sizes", "sharding"},
+    "squeeze": {"dimensions"},
+    "transpose": {"permutation"},
+}
 
 # The algorithms that are what we do anyway for factors of one type.
 _NATIVE_ALGORITHMS = {
@@ -48,16 +62,17 @@ def _element(atom: Atom) -> str:
 
 
 def _is_plain(atom: Atom) -> bool:
-    """Whether it is an array that we have a type for, of a known size, and on one device."""
+    """Whether it is an array that we have a type for, of a known size, in one device's memory."""
     aval = type_of(atom)
     return (
         getattr(getattr(aval, "dtype", None), "name", None) in _ELEMENTS
         and all(isinstance(size, int) and size > 0 for size in aval.shape)
-        and not any(aval.sharding.spec)
+        and aval.sharding.spec == jax.P(*[None] * aval.ndim)
+        and aval.memory_space == jax.memory.Space.Device
     )
 
 
-def _allows_tf32(eqn: JaxprEqn, platform: Platform) -> bool | None:
+def _allows_tf32(eqn: JaxprEqn, platform: str) -> bool | None:
     """None if the product asks for an algorithm that we do not have.
 
     On a GPU, JAX rounds f32 factors to TF32 at every precision but the highest.
@@ -72,7 +87,7 @@ def _allows_tf32(eqn: JaxprEqn, platform: Platform) -> bool | None:
     return False if precision == _NATIVE_ALGORITHMS[element] else None
 
 
-def _is_product(eqn: JaxprEqn, platform: Platform) -> bool:
+def _is_product(eqn: JaxprEqn, platform: str) -> bool:
     lhs, rhs, result = map(_element, [*eqn.invars, *eqn.outvars])
     (summed, _), _ = eqn.params["dimension_numbers"]
     return (
@@ -101,7 +116,6 @@ def _find_formula(eqn: JaxprEqn) -> Formula | None:
         or not _ir.is_float(operands[0])
         or result not in (operands[0], "i1")
         or (name in LACKS_F64 and result == "f64")
-        or params.get("accuracy") is not None
     ):
         return None
     formula = ARITHMETIC[name]
@@ -111,15 +125,22 @@ def _find_formula(eqn: JaxprEqn) -> Formula | None:
     return lambda *xs: formula(*(x.to(wide) for x in xs)).to(result, optional=True)
 
 
-def classify(eqn: JaxprEqn, platform: Platform) -> Kind | None:
+def classify(eqn: JaxprEqn, platform: str) -> Kind | None:
     """What `eqn` is to us; None if it stays with XLA."""
-    if len(eqn.outvars) != 1 or not all(map(_is_plain, [*eqn.invars, *eqn.outvars])):
+    name = eqn.primitive.name
+    given = {param for param, value in eqn.params.items() if value is not None}
+    if (
+        platform not in PLATFORMS
+        or len(eqn.outvars) != 1
+        or not given.issubset(_KNOWN_PARAMS.get(name, ()))
+        or not all(map(_is_plain, [*eqn.invars, *eqn.outvars]))
+        or instructs_xla(eqn)
+    ):
         return None
-    if eqn.primitive.name == "dot_general":
+    if name == "dot_general":
         return Kind.PRODUCT if _is_product(eqn, platform) else None
-    if eqn.primitive.name in _VIEWS:
-        permutes = eqn.primitive.name == "reshape" and eqn.params["dimensions"] is not None
-        return None if permutes else Kind.VIEW
+    if name in _VIEWS:
+        return Kind.VIEW
     return Kind.POINTWISE if _find_formula(eqn) else None
 
 
@@ -130,7 +151,7 @@ Splat = Callable[[_ir.Region], _ir.Scalar]
 class Translator:
     """Builds the IR of classified equations."""
 
-    def __init__(self, inputs: Sequence[Var], eqns: Sequence[JaxprEqn], platform: Platform) -> None:
+    def __init__(self, inputs: Sequence[Var], eqns: Sequence[JaxprEqn], platform: str) -> None:
         self._function, self._platform = _ir.Function(), platform
         self._values: dict[Var, _ir.Tensor | Splat] = {
             var: self._function.argument(type_of(var).shape, _element(var)) for var in inputs
@@ -168,8 +189,12 @@ class Translator:
             return self._function.transpose(source, list(map(int, eqn.params["permutation"])))
         if eqn.primitive.name != "broadcast_in_dim":
             return self._function.reshape(source, shape)
-        sizes = dict(zip(eqn.params["broadcast_dimensions"], source.shape, strict=True))
-        aligned = self._function.reshape(source, [sizes.get(dim, 1) for dim in range(len(shape))])
+        places = eqn.params["broadcast_dimensions"]
+        ordered = self._function.transpose(
+            source, sorted(range(len(places)), key=places.__getitem__)
+        )
+        sizes = dict(zip(places, source.shape, strict=True))
+        aligned = self._function.reshape(ordered, [sizes.get(dim, 1) for dim in range(len(shape))])
         return self._function.broadcast(aligned, shape)
 
     def _product(self, eqn: JaxprEqn, shape: tuple[int, ...]) -> _ir.Tensor:

@@ -6,6 +6,7 @@ into a region cost it nothing: it gets its own copy, and XLA drops originals tha
 """
 
 import collections
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,19 +14,21 @@ import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var
 from jax.interpreters import partial_eval
 
-from bmm_jit.jax import _call
-from bmm_jit.jax._call import Options, Platform
-from bmm_jit.jax._jaxpr import Values, trace, type_of, variables
+from bmm_jit.jax import _call, _mark
+from bmm_jit.jax._call import Options
+from bmm_jit.jax._jaxpr import (
+    Values,
+    instructs_xla,
+    open_jaxpr,
+    scope_of,
+    trace,
+    type_of,
+    variables,
+)
 from bmm_jit.jax._ops import Kind, Translator, classify
 
-# Calls that mean nothing once derivatives are taken, and the parameter that holds the callee.
-_CALLS = {
-    "bmm_jit": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-    "jit": "jaxpr",
-}
+# Calls that mean nothing once derivatives are taken.
+_CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit"}
 
 # Ops that stay, and the parameters that hold the bodies in which regions are sought.
 _BODIES = {
@@ -36,28 +39,33 @@ _BODIES = {
 }
 
 
-def _unpack(callee: Any) -> tuple[Jaxpr, list[Any]]:
-    return (callee.jaxpr, list(callee.consts)) if isinstance(callee, ClosedJaxpr) else (callee, [])
+def _is_plain_call(eqn: JaxprEqn, options: Options) -> bool:
+    """Whether it does no more than its callee's ops would do in its place."""
+    params = eqn.params
+    shardings = (*params.get("in_shardings", ()), *params.get("out_shardings", ()))
+    return (
+        eqn.primitive.name in _CALLS
+        and _mark.read(params.get("name") or "") in (None, options)
+        and not any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings)
+        and not any((*params.get("in_layouts", ()), *params.get("out_layouts", ())))
+        and not instructs_xla(eqn)
+    )
 
 
-def _inline(jaxpr: Jaxpr, operands: Sequence[Any], options: Options) -> list[Any]:
-    values = Values.start(jaxpr, operands)
+def _inline(jaxpr: Any, operands: Sequence[Any], options: Options) -> list[Any]:
+    values, jaxpr = Values.start(jaxpr, operands), open_jaxpr(jaxpr)
     for eqn in jaxpr.eqns:
-        shardings = (*eqn.params.get("in_shardings", ()), *eqn.params.get("out_shardings", ()))
-        if (
-            eqn.primitive.name not in _CALLS
-            or eqn.params.get("options", options) != options
-            or any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings)
-        ):
+        if not _is_plain_call(eqn, options):
             values.evaluate(eqn)
             continue
-        callee, consts = _unpack(eqn.params[_CALLS[eqn.primitive.name]])
-        values.write(eqn.outvars, _inline(callee, [*consts, *values.read(eqn.invars)], options))
+        callee = eqn.params.get("call_jaxpr") or eqn.params["jaxpr"]
+        with scope_of(eqn):
+            values.write(eqn.outvars, _inline(callee, values.read(eqn.invars), options))
     return values.read(jaxpr.outvars)
 
 
 class _Partitioner:
-    def __init__(self, jaxpr: Jaxpr, values: Values, platform: Platform, options: Options) -> None:
+    def __init__(self, jaxpr: Jaxpr, values: Values, platform: str, options: Options) -> None:
         self._jaxpr, self._values = jaxpr, values
         self._platform, self._options = platform, options
         readers = [*(atom for eqn in jaxpr.eqns for atom in eqn.invars), *jaxpr.outvars]
@@ -89,10 +97,8 @@ class _Partitioner:
 
     def _rewrite_bodies(self, eqn: JaxprEqn) -> JaxprEqn:
         def rewrite(body: Any) -> Any:
-            jaxpr, consts = _unpack(body)
-            closed = jax.make_jaxpr(
-                lambda *xs: evaluate(jaxpr, [*consts, *xs], self._platform, self._options)
-            )(*(var.aval for var in jaxpr.invars))
+            function = functools.partial(evaluate, body, self._platform, self._options)
+            closed = jax.make_jaxpr(function)(*(var.aval for var in open_jaxpr(body).invars))
             if closed.consts:  # These ops take their constants as operands.
                 return body
             return closed if isinstance(body, ClosedJaxpr) else closed.jaxpr
@@ -124,7 +130,8 @@ class _Partitioner:
         if inputs and outputs:  # With no inputs, XLA folds it all.
             source = Translator(inputs, eqns, self._platform).finish(outputs)
             operands, types = self._values.read(inputs), [var.aval for var in outputs]
-            results = _call.call(source, operands, types, self._platform, self._options)
+            with scope_of(next(iter(members.values()))):
+                results = _call.call(source, operands, types, self._platform, self._options)
         if results is not None:
             self._values.write(outputs, results)
             return
@@ -132,9 +139,7 @@ class _Partitioner:
             self._values.evaluate(eqn)
 
 
-def evaluate(
-    jaxpr: Jaxpr, operands: Sequence[Any], platform: Platform, options: Options
-) -> list[Any]:
-    flat, operands, _ = trace(lambda: _inline(jaxpr, operands, options))
+def evaluate(jaxpr: Any, platform: str, options: Options, *arguments: Any) -> list[Any]:
+    flat, operands = trace(lambda: _inline(jaxpr, arguments, options))
     flat, _ = partial_eval.dce_jaxpr(flat, [True] * len(flat.outvars), instantiate=True)
     return _Partitioner(flat, Values.start(flat, operands), platform, options).run()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._inductor import config
+from torch._inductor import config, custom_graph_pass
 from torch._inductor.custom_graph_pass import (
     CustomGraphPass,
     CustomPartitionerFn,
@@ -65,15 +65,21 @@ def _get_build() -> tuple[str, bytes]:
     return bmm_jit.cache.info().build, get_hash_for_files(tuple(sources))
 
 
-class FusionPass(CustomGraphPass):
-    """Runs the user's own pass, and then replaces the products."""
+# Inductor tells a pass of this class whether the graph is for inference. PyTorch 2.11 has none.
+_InferenceAware: Any = getattr(custom_graph_pass, "CustomInferenceAwareGraphPass", CustomGraphPass)
+
+
+class FusionPass(_InferenceAware):  # type: ignore[misc]
+    """Runs the user's own passes, and then replaces the products."""
 
     def __init__(self, settings: Settings, previous: Any) -> None:
-        self._settings, self._previous = settings, previous
+        """`previous` is what the hook may hold: None, a pass, or a list of them."""
+        passes = previous if isinstance(previous, list | tuple) else [previous]
+        self._settings, self._previous = settings, [each for each in passes if each is not None]
 
-    def __call__(self, graph: fx.Graph) -> None:
-        if self._previous:
-            self._previous(graph)
+    def __call__(self, graph: fx.Graph, **facts: bool) -> None:
+        for previous in self._previous:
+            previous(graph, **(facts if isinstance(previous, _InferenceAware) else {}))
         ProductPartitioner(graph, functools.partial(self._emit, graph)).run()
 
     def _emit(self, graph: fx.Graph, recipe: str, inputs: list[fx.Node]) -> fx.Node:
@@ -88,11 +94,9 @@ class FusionPass(CustomGraphPass):
         return graph.call_function(torch.ops.bmm_jit.region.default, (spec, tensors, sizes))
 
     def uuid(self) -> Any:
-        """None, which turns Inductor's cache off, if the user's pass has no identity."""
-        previous = self._previous.uuid() if isinstance(self._previous, CustomGraphPass) else None
-        if self._previous and previous is None:
-            return None
-        return _get_build(), repr(self._settings), previous
+        """None, which turns Inductor's cache off, if a pass of the user's has no identity."""
+        previous = [p.uuid() if isinstance(p, CustomGraphPass) else None for p in self._previous]
+        return (_get_build(), repr(self._settings), *previous) if all(previous) else None
 
 
 class SoundPartitioner(CustomPartitionerFn):
@@ -117,10 +121,12 @@ def compile_graph(
     options: dict[str, object],
 ) -> Callable[..., Any]:
     ours = {name: value for name, value in options.items() if name in OPTIONS}
-    theirs: dict[str, Any] = {name: options[name] for name in options.keys() - ours.keys()}
+    theirs: dict[str, Any] = {
+        name.replace("-", "_"): value for name, value in options.items() if name not in ours
+    }
     known = config.get_config_copy()
     for name in theirs:
-        if name.replace("-", "_") not in known:
+        if name not in known:
             raise ValueError(
                 f"unknown option {name!r}; the options are {', '.join(OPTIONS)}, "
                 "and those that torch._inductor.list_options() gives"
