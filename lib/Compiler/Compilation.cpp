@@ -152,7 +152,11 @@ Error Compilation::specialize(Arguments arguments) {
                           type.getShape()))
       return error;
     shapes.bind(argument, getShape(tensor));
-    int64_t align = isEmpty(tensor) ? 16 : getAlignment(tensor);
+    // Only a CPU takes less than an element's alignment, and it needs none.
+    int64_t align = isEmpty(tensor)
+                        ? 16
+                        : std::max(getAlignment(tensor),
+                                   getByteWidth(type.getElementType()));
     layouts.push_back(b.getDictionaryAttr(
         {{BMMDialect::kStrides, b.getDenseI64ArrayAttr(getStrides(tensor))},
          {BMMDialect::kAlign, b.getI64IntegerAttr(align)}}));

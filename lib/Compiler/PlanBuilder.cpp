@@ -78,7 +78,7 @@ LogicalResult PlanBuilder::addSignature(func::FuncOp function) {
         {{getDataType(getTensorType(argument).getElementType()),
           add(shapes->getSizes(argument))},
          add(layout.strides),
-         layout.align,
+         isCpuTarget(draft.plan.target) ? 1 : layout.align,
          sign});
   }
   for (auto [lhs, rhs, op] : shapes->getGuards())

@@ -129,9 +129,11 @@ Error bmmjit::checkArgument(Arguments arguments, size_t index, DLDataType dtype,
   if (!isAddressable(tensor))
     return fail(BMM_INVALID_ARGUMENT,
                 "argument {0} has or spans more than 2^48 elements", index);
-  if (!isEmpty(tensor) && getAlignment(tensor) < dtype.bits / 8)
+  if (normalize(tensor.device).device_type != kDLCPU && !isEmpty(tensor) &&
+      getAlignment(tensor) < dtype.bits / 8)
     return fail(BMM_INVALID_ARGUMENT,
-                "argument {0} is not aligned to the size of its elements",
+                "argument {0} is not aligned to the size of its elements, "
+                "which a GPU needs",
                 index);
   return Error::success();
 }

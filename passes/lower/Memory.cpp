@@ -33,7 +33,7 @@ static Val countLeft(const Kernel &kernel, const Coord &at, Axis axis) {
 Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
                      Axis axis, int64_t width, bool insideK) {
   int64_t piece = getPieceWidth(kernel, operand, axis, width);
-  bool onCpu = piece > 1 && !kernel.target.isGpu();
+  bool masked = piece > 1 && !kernel.target.isGpu();
   Type type = getPieceType(operand, piece);
   Vals pieces;
   for (int64_t i = 0; i < (operand.follows(axis) ? width : 1); i += piece) {
@@ -41,14 +41,18 @@ Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
     for (Axis clamped : {Axis::M, Axis::N, Axis::K})
       if (operand.follows(clamped) && !kernel.isWithinBounds(clamped) &&
           !(clamped == Axis::K && insideK))
-        along(from, clamped) = min(
-            along(from, clamped), (kernel.size(clamped) - 1) &
-                                      -(clamped == axis && !onCpu ? piece : 1));
+        along(from, clamped) =
+            min(along(from, clamped),
+                (kernel.size(clamped) - 1) &
+                    -(clamped == axis && !masked ? piece : 1));
     Val address = operand.getAddress(from);
-    pieces.push_back(onCpu ? cpu::loadFirst(kernel.target, address,
-                                            operand.getStoredType(), piece,
-                                            countLeft(kernel, from, axis))
-                           : load(address, type));
+    if (masked)
+      pieces.push_back(cpu::loadFirst(kernel.target, address,
+                                      operand.getStoredType(), piece,
+                                      countLeft(kernel, from, axis)));
+    else
+      pieces.push_back(kernel.target.isGpu() ? load(address, type)
+                                             : cpu::loadScalar(address, type));
   }
   return pieces;
 }

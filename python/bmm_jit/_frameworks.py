@@ -111,15 +111,32 @@ def _find_gpu(arguments: tuple[Any, ...]) -> int:
     return int(importlib.import_module("cupy").cuda.runtime.getDevice())
 
 
-def find(arguments: tuple[Any, ...]) -> Framework:
+def lacks_memory(x: Any) -> bool:
+    """Whether a PyTorch tensor has elements outside its storage, which DLPack does not show."""
+    try:
+        start = x.storage_offset() * x.itemsize
+        room = x.untyped_storage().nbytes() - start if x.data_ptr() != start else 0
+        if x.is_contiguous():
+            return bool(max(room, 0) < x.nbytes)
+        last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    except RuntimeError:  # It is not strided, and DLPack refuses it.
+        return False
+    return bool(room <= last * x.itemsize)
+
+
+def find(arguments: tuple[Any, ...], *, reads_data: bool = True) -> Framework:
     """The framework of the first argument."""
     first = arguments[0] if arguments else None
     torch = sys.modules.get("torch")
     if torch:
         for index, x in enumerate(arguments):
+            if not isinstance(x, torch.Tensor):
+                continue
             # DLPack has no such flag, and PyTorch would hand the data over without it.
-            if isinstance(x, torch.Tensor) and x.is_neg():
+            if x.is_neg():
                 raise ArgumentError(f"argument {index} is negated lazily; call resolve_neg() on it")
+            if reads_data and lacks_memory(x):
+                raise ArgumentError(f"argument {index} has no data for some or all of its elements")
     if torch and isinstance(first, torch.Tensor):
         return get(Torch)
     where = getattr(first, "__dlpack_device__", None)

@@ -26,11 +26,11 @@ class Program:
 
     def prepare(self, *arguments: Any) -> None:
         """Compiles and loads what a call on such tensors needs. No data is read."""
-        self._native.prepare(arguments, _frameworks.find(arguments))
+        self._native.prepare(arguments, _frameworks.find(arguments, reads_data=False))
 
     def describe(self, *arguments: Any) -> list[dict[str, Any]]:
         """Each fused op of such a call: its sizes, schedule and ranked candidates."""
-        text = self._native.describe(arguments, _frameworks.find(arguments))
+        text = self._native.describe(arguments, _frameworks.find(arguments, reads_data=False))
         return list(json.loads(text))
 
 

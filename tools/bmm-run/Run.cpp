@@ -160,7 +160,7 @@ static Expected<Tensor> drawTensor(mlir::Type element, ArrayRef<int64_t> shape,
   return tensor;
 }
 
-static Expected<Array> makeArgument(mlir::RankedTensorType type,
+static Expected<Array> makeArgument(mlir::RankedTensorType type, Sign sign,
                                     StringRef input, std::mt19937 &random) {
   constexpr int64_t kDefaultSize = 64;
   SmallVector<int64_t> shape(type.getShape());
@@ -183,7 +183,7 @@ static Expected<Array> makeArgument(mlir::RankedTensorType type,
   Expected<Tensor> tensor = drawTensor(type.getElementType(), shape, random);
   if (!tensor)
     return tensor.takeError();
-  return Array{std::move(*tensor)};
+  return Array{std::move(*tensor), sign == Sign::Unsigned};
 }
 
 /// Prints each fused op's schedule, and returns the FLOPs of all products.
@@ -266,7 +266,7 @@ static Error execute(const Flags &flags, const Source &source,
   std::mt19937 random(flags.seed);
   for (auto [index, input] : enumerate(type.getInputs())) {
     Expected<Array> array = makeArgument(
-        cast<mlir::RankedTensorType>(input),
+        cast<mlir::RankedTensorType>(input), program->signs[index],
         index < flags.inputs.size() ? flags.inputs[index] : "", random);
     if (!array)
       return array.takeError();

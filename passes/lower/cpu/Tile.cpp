@@ -39,10 +39,10 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
   bool inPairs = share.layout.pair == 2 && lhs.element != type;
   auto readLhs = [&](Val address, bool odd) {
     if (!inPairs)
-      return load(address, lhs.element).to(type);
+      return loadScalar(address, lhs.element).to(type);
     if (!odd)
       return loadVector(address, type, 1)[0];
-    Val half = load(address, kernel.e.getI16Type());
+    Val half = loadScalar(address, kernel.e.getI16Type());
     return (half.to(kernel.e.getI32Type()) & 0xffff).bitcast(type);
   };
 

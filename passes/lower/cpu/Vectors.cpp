@@ -12,6 +12,11 @@ static Type getMovedType(Type element) {
   return isHalf(element) ? IntegerType::get(element.getContext(), 16) : element;
 }
 
+Val cpu::loadScalar(Val address, Type element) {
+  return address.emitter().emit<LLVM::LoadOp>(element, address,
+                                              /*alignment=*/1u);
+}
+
 Val cpu::loadVector(Val address, Type element, int64_t width) {
   return address.emitter().emit<LLVM::LoadOp>(VectorType::get(width, element),
                                               address, /*alignment=*/1u);

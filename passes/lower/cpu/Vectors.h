@@ -7,7 +7,9 @@
 
 namespace mlir::bmm::cpu {
 
-/// Neither needs any alignment.
+/// No function here needs alignment, and only these read arguments. So one may
+/// lie at any address, as a weight does that is mapped from a file.
+Val loadScalar(Val address, Type element);
 Val loadVector(Val address, Type element, int64_t width);
 void storeVector(Val address, Val vector);
 

@@ -17,7 +17,8 @@ from torch._inductor.custom_graph_pass import (
 )
 
 import bmm_jit
-from bmm_jit.torch import _masks, _recomputing
+from bmm_jit.torch import _binding, _masks, _recomputing
+from bmm_jit.torch._backend import Backend
 from bmm_jit.torch._ops import value_of
 from bmm_jit.torch._partition import ProductPartitioner
 from bmm_jit.torch._region import Region, is_symbolic
@@ -142,7 +143,8 @@ def compile_graph(
         splitter: SoundPartitioner(theirs.get(splitter, getattr(config, splitter))),
         hook: FusionPass(settings, theirs.get(hook, getattr(config, hook))),
     }
+    if _binding.has_lazy_tensors(graph, example_inputs):  # Inductor's kernels would misread them.
+        return Backend()(graph, example_inputs, mode=mode, options=ours)
     _masks.simplify(graph)
     inductor = torch._TorchCompileInductorWrapper(mode, patches, None)
-    compiled: Callable[..., Any] = inductor(graph, example_inputs)
-    return compiled
+    return _binding.resolve_tangents(graph, inductor(graph, example_inputs))

@@ -2,7 +2,7 @@
 
 Eager transformers looks at a mask's values, and passes none where it can. Under tracing it
 cannot look, and so builds a full mask, which rules out the fastest attention kernels.
-Where that mask depends on no input, we compute it once and look ourselves.
+Where that mask is a constant, we compute it once and look ourselves.
 """
 
 import functools
@@ -10,52 +10,61 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import _disable_current_modes
+
+from bmm_jit.torch._constants import evaluate, get_example
 
 _PARAMETERS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 
-
-class _VariesError(Exception):
-    pass
-
-
-class _ConstantsOnly(TorchDispatchMode):
-    """Stops at an op that may give another result next time."""
-
-    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        random = torch.Tag.nondeterministic_seeded in op.tags
-        if random or op.namespace != "aten" or "empty" in op.__name__:
-            raise _VariesError
-        return op(*args, **(kwargs or {}))
+# With no mask, the CPU's kernel gives 0 for a row of NaN that is shorter than its vectors.
+_SHORTEST_CPU_ROW = 16
 
 
-def _is_pure(node: fx.Node) -> bool:
-    """Whether it is a tensor of PyTorch's making that is never written to, by any view."""
-    value = node.meta.get("example_value")
-    if not isinstance(value, torch.Tensor) or value.is_inference() or value._version:
+def _is_ordinary(scale: Any) -> bool:
+    """Kernels with no mask may hide a score, or find the greatest, before they scale it."""
+    return scale is None or (isinstance(scale, int | float) and 2**-64 <= scale <= 2**64)
+
+
+def _may_do_without_mask(arguments: dict[str, Any]) -> bool:
+    """Whether only the mask's values are left to decide it."""
+    nodes = [arguments.get(name) for name in ("query", "key", "attn_mask")]
+    if not all(isinstance(x, fx.Node) and type(get_example(x)) is FakeTensor for x in nodes):
         return False
-    home = getattr(node.target, "__module__", None) or ""
-    return node.op == "call_method" or (
-        node.op == "call_function" and home.partition(".")[0] in ("torch", "_operator")
+    query, key, mask = (get_example(x) for x in nodes if x)
+    scores = (*query.shape[:-1], key.shape[-2])
+    return (
+        not arguments.get("is_causal")
+        and _is_ordinary(arguments.get("scale"))
+        and (mask.dtype, mask.device) == (torch.bool, query.device)
+        and 2 <= mask.dim() <= query.dim()
+        # A mask that does not broadcast to the scores widens the result, or is an error.
+        and all(
+            statically_known_true(own == 1) or statically_known_true(own == size)
+            for own, size in zip(reversed(mask.shape), reversed(scores), strict=False)
+        )
+        and not statically_known_true(query.numel() * key.numel() == 0)
+        and (
+            statically_known_true(key.shape[-2] >= _SHORTEST_CPU_ROW)
+            if query.is_cpu
+            # Each of a GPU's kernels draws its own random numbers. The CPU has only one that draws.
+            else not arguments.get("dropout_p")
+        )
     )
 
 
-def _evaluate(module: fx.GraphModule, mask: fx.Node) -> torch.Tensor | None:
-    sources = {mask}
-    for node in reversed(module.graph.nodes):
-        if node in sources:
-            # Floats would depend on autocast and the like, which we do not replay.
-            if not _is_pure(node) or node.meta["example_value"].is_floating_point():
-                return None
-            sources.update(node.all_input_nodes)
-    interpreter = fx.Interpreter(module)
-    try:
-        with _disable_current_modes(), _ConstantsOnly():  # type: ignore[no-untyped-call]
-            for node in filter(sources.__contains__, module.graph.nodes):
-                interpreter.env[node] = interpreter.run_node(node)
-    except _VariesError:
-        return None
-    return torch.as_tensor(interpreter.env[mask])
+def _keep_layout(attention: fx.Node) -> None:
+    """Another kernel may order its result otherwise, and later views count on this order."""
+    graph, order = attention.graph, get_example(attention).dim_order()
+    users, result = list(attention.users), attention
+    inverse = tuple(map(order.index, range(len(order))))
+    for method, *arguments in [("permute", order), ("contiguous",), ("permute", inverse)]:
+        with graph.inserting_after(result):
+            result = graph.call_method(method, (result, *arguments))
+    result.meta.update(attention.meta)
+    for user in users:
+        user.replace_input_with(attention, result)
 
 
 def simplify(module: fx.GraphModule) -> None:
@@ -63,27 +72,24 @@ def simplify(module: fx.GraphModule) -> None:
 
     @functools.cache
     def find_form(mask: fx.Node) -> str | None:
-        value = _evaluate(module, mask)
-        if value is None or value.dtype != torch.bool or value.dim() < 2:
+        value = evaluate(module, mask)
+        if value is None:
             return None
         with _disable_current_modes():
             causal = value.new_ones(value.shape[-2:]).tril()
             return "full" if value.all() else "causal" if (value == causal).all() else None
 
     attention = torch.nn.functional.scaled_dot_product_attention
-    for node in module.graph.find_nodes(op="call_function", target=attention):
+    nodes = module.graph.find_nodes(op="call_function", target=attention)
+    for node in nodes:
         arguments: dict[str, Any] = dict(zip(_PARAMETERS, node.args, strict=False)) | node.kwargs
-        mask = arguments.get("attn_mask")
-        if not isinstance(mask, fx.Node) or arguments.get("is_causal"):
-            continue
-        query, key = (arguments.get(name) for name in ("query", "key"))
-        form = query and key and find_form(mask)
+        form = _may_do_without_mask(arguments) and find_form(arguments["attn_mask"])
         if not form:
             continue
-        lengths = [x.meta["example_value"].shape[-2] for x in (query, key) if x]
-        rows, columns = mask.meta["example_value"].shape[-2:]
-        square = all(isinstance(x, int) and x == rows == columns for x in lengths)
-        if form == "full" or square:
+        rows, columns = get_example(arguments["attn_mask"]).shape[-2:]
+        if form == "full" or rows == columns:
             node.args = ()
             node.kwargs = {**arguments, "attn_mask": None, "is_causal": form == "causal"}
-            module.recompile()
+            _keep_layout(node)
+    if nodes:
+        module.recompile()

@@ -3,7 +3,7 @@
 A region takes each op that we can compile. It closes when an op of PyTorch's needs one of
 its values, and runs just before that op, so PyTorch's own ops keep their order. Views and
 fills cost a region nothing: it gets its own copy of them, and the originals stay for
-whoever else uses them.
+whoever else uses them. A region that would need more memory than eager closes earlier.
 """
 
 import operator
@@ -15,6 +15,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from bmm_jit.torch import _recipe
+from bmm_jit.torch._footprint import Footprint
 from bmm_jit.torch._ops import Kind, examine, get_results, is_part, is_rearrangement, value_of
 
 aten = torch.ops.aten
@@ -31,6 +32,10 @@ def has_effects(node: fx.Node) -> bool:
     if isinstance(node.target, torch._ops.OpOverload):
         return bool(node.target._schema.is_mutable) or node.target in _SILENT_WRITERS
     return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def _get_op(node: fx.Node) -> fx.Node:
+    return node.all_input_nodes[0] if is_part(node) else node
 
 
 def _does_work(node: fx.Node) -> bool:
@@ -54,28 +59,39 @@ class Partitioner:
 
     def run(self) -> dict[fx.Node, str]:
         """Rewrites the graph. Returns the ops that are left to PyTorch, each with the reason."""
-        taken: set[fx.Node] = set()
-        for node, kind in list(self._verdicts.items()):
-            if node in taken:
-                continue
-            read = [x for x in node.all_input_nodes if x in self._members or x in self._waiting]
-            if kind in (Kind.VIEW, Kind.FILL):
-                if read:
-                    self._waiting[node] = None
-            elif isinstance(kind, Kind) and self._takes(node, read):
-                if self._members and self._get_device(node) != self._get_device(*self._members):
-                    self._close(before=node)
-                parts = [user for user in node.users if is_part(user)]
-                self._members |= dict.fromkeys([node, *parts])
-                taken.update(parts)
-            elif self._members and (read or has_effects(node) or node.op == "output"):
-                self._close(before=node)
+        nodes = list(self._positions)
+        footprint, start = Footprint(nodes, self._verdicts), 0
+        while (end := self._gather(nodes, start)) is not None:
+            start = footprint.find_end([self._positions[x] for x in self._members], end)
+            self._members, self._waiting = (
+                {x: None for x in group if self._positions[_get_op(x)] < start}
+                for group in (self._members, self._waiting)
+            )
+            self._close(before=nodes[start])
 
         for node in reversed(self._graph.nodes):
             if self._is_transparent(node) and not node.users:
                 self._graph.erase_node(node)
         left = {x: self._verdicts.get(x) for x in self._graph.nodes if _does_work(x)}
         return {x: y if isinstance(y, str) else "nothing to fuse it with" for x, y in left.items()}
+
+    def _gather(self, nodes: list[fx.Node], start: int) -> int | None:
+        """Opens the next region. Returns the position of the op that it must run before."""
+        for position, node in enumerate(nodes[start:], start):
+            if node in self._members or node._erased:
+                continue
+            kind = self._verdicts[node]
+            read = [x for x in node.all_input_nodes if x in self._members or x in self._waiting]
+            if kind in (Kind.VIEW, Kind.FILL):
+                if read:
+                    self._waiting[node] = None
+            elif isinstance(kind, Kind) and self._takes(node, read):
+                if self._members and self._get_device(node) != self._get_device(*self._members):
+                    return position
+                self._members |= dict.fromkeys([node, *filter(is_part, node.users)])
+            elif self._members and (read or has_effects(node) or node.op == "output"):
+                return position
+        return None
 
     def _takes(self, node: fx.Node, read: list[fx.Node]) -> bool:
         """Whether an op that we can compile joins the region, of which it reads `read`."""

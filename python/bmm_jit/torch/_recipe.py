@@ -14,6 +14,8 @@ from torch import fx
 
 from bmm_jit.torch._ops import ROUNDED, Kind, examine, get_results, is_part, value_of
 
+aten = torch.ops.aten
+
 
 def write(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> str:
     numbers = {node: number for number, node in enumerate([*inputs, *nodes])}
@@ -75,5 +77,9 @@ class Recipe:
 
     @functools.cached_property
     def module(self) -> fx.GraphModule:
-        """Runs the ops in PyTorch."""
-        return fx.GraphModule({}, self.build_graph())
+        """Runs the ops in PyTorch, on tensors that may have other strides than the traced ones."""
+        graph = self.build_graph()
+        for node in graph.nodes:
+            if node.target in (aten.view.default, aten._unsafe_view.default):
+                node.target = aten.reshape.default
+        return fx.GraphModule({}, graph)

@@ -97,7 +97,7 @@ class Region:
         if self._settings.background and not variant.compiled.done() and not self._is_captured():
             return self._run_in_torch
         try:
-            runner = variant.get_runner()
+            runner = variant.get_runner(self._run_in_torch)
         except bmm_jit.Error as error:
             if self._settings.compiler.keys() & {"schedule", "target"}:
                 raise

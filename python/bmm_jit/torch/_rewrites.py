@@ -64,6 +64,14 @@ def _select_halves(graph: fx.Graph) -> None:
         graph.erase_node(cat)
 
 
+def _holds_no_more(node: fx.Node) -> bool:
+    """Whether its inputs, but for those that it broadcasts, take no more bytes than its result."""
+    result = value_of(node)
+    inputs = [value_of(x) for x in node.all_input_nodes if x.op != "placeholder"]
+    whole = [x for x in inputs if statically_known_true(x.numel() == result.numel())]
+    return bool(sum(x.itemsize for x in whole) <= result.itemsize)
+
+
 def _sink_pointwise(graph: fx.Graph) -> None:
     """Moves an op down to its one user, past an op of PyTorch's that reads its input.
 
@@ -77,6 +85,7 @@ def _sink_pointwise(graph: fx.Graph) -> None:
         if (
             examine(user) == Kind.POINTWISE
             and all(len(x.users) > 1 or x.op == "placeholder" for x in inputs)
+            and _holds_no_more(node)
             and any(
                 positions[node] < positions[other] < positions[user]
                 and isinstance(examine(other), str)

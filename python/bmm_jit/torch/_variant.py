@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 import bmm_jit
 from bmm_jit import _frameworks
 from bmm_jit._workers import Workers
+from bmm_jit.torch._binding import Screen, is_plain
 from bmm_jit.torch._ops import (
     ELEMENTS,
     Translator,
@@ -105,6 +106,7 @@ class Variant:
         # and views of it are left to the strides of the tensor that receives it.
         outputs: Any = graph.output_node().args[0]
         self._allocators = tuple(_make_allocator(value_of(node)) for node in outputs)
+        self._strides = [value_of(node).stride() for node in outputs]
         results = []
         for node in outputs:
             while is_rearrangement(node):
@@ -137,11 +139,35 @@ class Variant:
     def describe(self) -> list[dict[str, Any]]:
         return list(json.loads(self._native.describe_layouts(self._layouts, self._gpu)))
 
-    def get_runner(self) -> Runner:
-        """Waits for the compiler, and raises its error."""
+    def get_runner(self, fallback: Runner) -> Runner:
+        """Waits for the compiler, and raises its error. `fallback` gets what cannot be bound."""
         self.compiled.result()
         run, allocators, positions = self._native.run, self._allocators, self._positions
-        framework = _frameworks.get(_frameworks.Torch)
-        if self._takes_numbers:
-            return lambda inputs: run(tuple([inputs[i] for i in positions]), framework, allocators)
-        return lambda inputs: run(inputs, framework, allocators)
+        framework, takes_numbers = _frameworks.get(_frameworks.Torch), self._takes_numbers
+        screen = Screen()
+
+        def runner(inputs: tuple[Any, ...]) -> Sequence[torch.Tensor]:
+            tensors = tuple([inputs[i] for i in positions]) if takes_numbers else inputs
+            for guard in screen.guards:
+                if guard(*tensors):
+                    break
+            else:
+                if not screen.admit(tensors):
+                    return self._lay_out(fallback(inputs))
+            try:
+                return run(tensors, framework, allocators)
+            except bmm_jit.ArgumentError:
+                if any(map(_frameworks.lacks_memory, filter(is_plain, tensors))):
+                    raise  # ATen would read it all the same.
+            return self._lay_out(fallback(inputs))
+
+        return runner
+
+    def _lay_out(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Gives PyTorch's results the traced strides, which later views count on."""
+        return [
+            x
+            if x.layout != torch.strided or x.stride() == strides
+            else x.new_empty_strided(x.shape, strides).copy_(x)
+            for x, strides in zip(results, self._strides, strict=True)
+        ]
