@@ -124,9 +124,9 @@ LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult
 TensorMapAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                      std::optional<unsigned> buffer, std::optional<unsigned> result,
-                      Type, AffineMapAttr sizes, AffineMapAttr strides,
-                      DenseI64ArrayAttr box) {
+                      std::optional<unsigned> buffer,
+                      std::optional<unsigned> result, Type, AffineMapAttr sizes,
+                      AffineMapAttr strides, DenseI64ArrayAttr box) {
   if (buffer.has_value() == result.has_value())
     return emitError() << "a tensor map names either a buffer or a result";
   int64_t rank = sizes.getValue().getNumResults();

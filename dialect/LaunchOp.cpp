@@ -51,19 +51,20 @@ static LogicalResult verifyTensorMaps(LaunchOp op, const Signature &signature) {
   if (failed(verifyCount(op, "tensor maps", op.getTensorMaps().size(),
                          signature.tensorMaps.size())))
     return failure();
-  for (auto [map, parameter] : llvm::zip(
-           op.getTensorMaps().getAsRange<TensorMapAttr>(), signature.tensorMaps)) {
+  for (auto [map, parameter] :
+       llvm::zip(op.getTensorMaps().getAsRange<TensorMapAttr>(),
+                 signature.tensorMaps)) {
     if (unsigned given = op.findPointer(map);
         given != signature.findBuffer(parameter))
-      return op.emitOpError() << "passes a tensor map of "
-                              << signature.pointers[given].name << " as "
-                              << parameter.name;
+      return op.emitOpError()
+             << "passes a tensor map of " << signature.pointers[given].name
+             << " as " << parameter.name;
     if (Type element = parameter.access.getElement();
         element != map.getElement() &&
         !(element.isF32() && map.getElement().isTF32()))
-      return op.emitOpError() << "passes a tensor map of " << map.getElement()
-                              << " as " << parameter.name << ", which is of "
-                              << element;
+      return op.emitOpError()
+             << "passes a tensor map of " << map.getElement() << " as "
+             << parameter.name << ", which is of " << element;
   }
   return success();
 }

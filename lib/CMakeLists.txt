@@ -1,7 +1,8 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
     Runtime/Event.cpp Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp
-    Runtime/Program.cpp Runtime/HostLaunch.cpp Runtime/Report.cpp Runtime/Threads.cpp
+    Runtime/HostLaunch.cpp Runtime/Migration.cpp Runtime/Program.cpp Runtime/Report.cpp
+    Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 
 # UBSan would look for a signature in front of generated code.

@@ -31,6 +31,8 @@ add_dependencies(BMMUnitTests BMMDialectIncGen)
 target_include_directories(BMMUnitTests SYSTEM PRIVATE
   $<TARGET_PROPERTY:GTest::gtest,INTERFACE_INCLUDE_DIRECTORIES>)
 target_precompile_headers(BMMUnitTests REUSE_FROM BMMPrecompiled)
+set_source_files_properties(unit/ArtifactTest.cpp PROPERTIES
+  COMPILE_DEFINITIONS BMM_KEPT="${CMAKE_CURRENT_SOURCE_DIR}/artifacts")
 add_executable(bmm-unit-tests)
 target_link_libraries(bmm-unit-tests PRIVATE
   BMMUnitTests BMMCAPI BMMReference GTest::gtest_main)

@@ -3,6 +3,7 @@
 #include "lib/Runtime/Artifact.h"
 
 #include "lib/Runtime/Kernel.h"
+#include "lib/Runtime/Migration.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/xxhash.h"
 
@@ -186,5 +187,7 @@ Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
   if (!reader.ok || !reader.rest.empty() || plans.empty() ||
       !all_of(plans, isWellFormed))
     return fail(BMM_INVALID_PROGRAM, "the artifact is malformed");
+  for (Plan &plan : plans)
+    migrate(plan, reader.version);
   return plans;
 }

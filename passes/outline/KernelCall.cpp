@@ -138,8 +138,8 @@ KernelCall::KernelCall(const Problem &problem, const Schedule &schedule,
       accesses.push_back(AccessAttr::get(
           problem.getContext(), operand.element, strides,
           needsVector ? problem.getAccess(operand).getVector() : 1,
-          operand.terms, std::ssize(operand.siblings), operand.as,
-          operand.fold, /*mapped=*/false));
+          operand.terms, std::ssize(operand.siblings), operand.as, operand.fold,
+          /*mapped=*/false));
     }
   };
   addAccesses(factors, problem.factors);

@@ -157,9 +157,10 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
           dynamicSizes.push_back(extent);
     }
   }
-  Extents scalars = llvm::map_to_vector(
-      signature.numbers,
-      [&](const Parameter &number) { return getNumber(step, number); });
+  Extents scalars =
+      llvm::map_to_vector(signature.numbers, [&](const Parameter &number) {
+        return getNumber(step, number);
+      });
 
   // The launch takes the symbols that it uses, numbered as they come.
   llvm::SetVector<AffineExpr> used;

@@ -323,10 +323,10 @@ void bmm::markTensorMaps(KernelOp kernel) {
   auto mark = [&](ArrayAttr accesses, function_ref<bool(size_t)> isMapped) {
     SmallVector<Attribute> marked;
     for (auto [index, a] : llvm::enumerate(accesses.getAsRange<AccessAttr>()))
-      marked.push_back(AccessAttr::get(
-          a.getContext(), a.getElement(), a.getStrides(), a.getVector(),
-          a.getTerms(), a.getSiblings(), a.getAs(), a.getFold(),
-          tma && isMapped(index)));
+      marked.push_back(AccessAttr::get(a.getContext(), a.getElement(),
+                                       a.getStrides(), a.getVector(),
+                                       a.getTerms(), a.getSiblings(), a.getAs(),
+                                       a.getFold(), tma && isMapped(index)));
     return ArrayAttr::get(kernel.getContext(), marked);
   };
   kernel.setFactorsAttr(mark(kernel.getFactors(), [](size_t) { return true; }));

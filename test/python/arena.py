@@ -81,11 +81,11 @@ class Call:
         call("bmmProgramDescribe", self.program, *self.tensors, receive, None)
         return json.loads(texts[0])
 
-    def launch(self, addresses, allocate):
+    def launch(self, addresses, allocate, stream=None):
         for tensor, address in zip(self.tensors[0], addresses, strict=False):
             tensor.data = address
         allocator = Allocator(lambda _, index, *__: allocate(index))
-        call("bmmProgramRun", self.program, *self.tensors, None, allocator, None)
+        call("bmmProgramRun", self.program, *self.tensors, c.c_void_p(stream), allocator, None)
 
     def run(self, like):
         """The results, which are shaped `like` these. Nothing else may have been written."""

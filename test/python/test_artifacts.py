@@ -54,6 +54,16 @@ def test_an_artifact_of_each_version_still_runs(version, device):
         check_layer(program, rows, device)
 
 
+@pytest.mark.hopper
+def test_a_result_that_version_1_aimed_at_an_argument_is_put_right():
+    w = torch.randint(-2, 3, (256, 128), dtype=torch.int8, device="cuda")
+    s, x = (integers(shape, torch.bfloat16, "cuda") for shape in [(256, 1), (128, 64)])
+    before = s.clone()
+    result = bmm_jit.load(KEPT / "v1-dequantized.bmm")(w, s, x)
+    assert torch.equal(result, ((w * before).double() @ x.double()).bfloat16())
+    assert torch.equal(s, before)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -78,12 +88,21 @@ def test_calls_that_the_code_does_not_cover_are_refused(artifact):
     for b, message in [
         (a[:, :4].contiguous(), "needs equal sizes, but has 8 and 4"),
         (a.mT, "dimension 1 of argument 1 has the stride 1, but the code was compiled for 8"),
-        (torch.ones(129, dtype=torch.float16)[1:].view_as(a), "is aligned to 2 bytes"),
         (a[..., :0], "dynamic sizes must be positive"),
         (a.float(), "wrong dtype"),
     ]:
         with pytest.raises(bmm_jit.ArgumentError, match=message):
             program(a, b)
+
+
+def test_only_code_for_a_gpu_needs_aligned_arguments(artifact, device):
+    program = bmm_jit.load(artifact)
+    a = torch.ones(129, dtype=torch.float16, device=device)[1:].view(2, 8, 8)
+    if device == "cpu":
+        assert program(a, a).eq(8).all()
+    else:
+        with pytest.raises(bmm_jit.ArgumentError, match="is aligned to 2 bytes"):
+            program(a, a)
 
 
 def test_a_missing_target_is_named(tmp_path):

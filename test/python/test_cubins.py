@@ -10,7 +10,7 @@ from fusions import FUSIONS, SCHEDULES, layer_norm, softmax
 from programs import ROOT, layer, product, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
 
-from bmm_jit import _assemblers
+from bmm_jit import _assemblers, _ir
 
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 GELU = (ROOT / "examples/bias_gelu.mlir").read_text()
@@ -124,3 +124,16 @@ def test_a_block_lets_its_peers_exit_only_after_all_its_reads(dtype, family, fie
         if op.startswith("ld.shared::cluster"):
             loads.append(is_needed)
     assert loads and all(loads)
+
+
+@pytest.mark.parametrize("sizes", [(64, 64, 64), (64, 64, 8192)], ids=str)
+def test_the_ptx_of_several_kernels_is_one_module(sizes, tmp_path):
+    m, n, k = sizes
+    f = _ir.Function()
+    x = f.matmul(f.argument((m, k), "f16"), f.argument((k, n), "f16"), "f16")
+    text = f.finish([f.matmul(f.transpose(x, [1, 0]), x, "f16"), f.matmul(x, x, "f16")])
+    flags = ["--target=sm_90a", "--emit=ptx", "-o", tmp_path / "all.ptx"]
+    assert run_tool("bmm-run", "-", *flags, input=text).returncode == 0
+    assert (tmp_path / "all.ptx").read_text().count(".entry") >= 2
+    ptxas = next(iter(_assemblers.find()), "ptxas")
+    subprocess.run([ptxas, "-arch=sm_90a", "all.ptx"], cwd=tmp_path, check=True)

@@ -6,20 +6,25 @@ import multiprocessing
 import os
 import random
 import subprocess
+import threading
+import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from arena import Call
+from arena import Call, Device
 from graphs import Argument, Graph
 from programs import product, run_tool
 from schedules import draw_schedules, schedule
 
 import bmm_jit
+from bmm_jit import _loans
 
 ADDRESS = 1 << 30  # Nothing is read or written there.
 OUT_OF_MEMORY, UNSUPPORTED_PTX_VERSION = 2, 222
+MANAGED = 13  # As DLPack numbers devices.
 
 
 class Driver:
@@ -33,6 +38,14 @@ class Driver:
 
     def __setattr__(self, name, value):
         ctypes.c_int.in_dll(self.library, f"fake{name}").value = value
+
+    def call(self, name, *arguments):
+        function = self.library[name]
+        function.restype = ctypes.c_void_p
+        return function(*map(ctypes.c_void_p, arguments))
+
+    def create(self, ordinal, cores, largest_cluster):
+        return self.call("fakeCreate", ordinal, cores, largest_cluster)
 
 
 def enter(scenario, path, cache):
@@ -110,7 +123,7 @@ def test_a_call_runs_on_its_operands_device_and_restores_the_current_one(driver)
 
     with ThreadPoolExecutor(1) as fresh:
         fresh.submit(call_both, None).result()
-    call_both(ADDRESS)
+    call_both(driver.create(1, 132, 8))
     assert (driver.Loads, bmm_jit.stats()["compiles"]) == (2, 1)
     with pytest.raises(RuntimeError, match="while opening cuda:2"):
         multiply(device="cuda:2")
@@ -181,3 +194,80 @@ def test_a_full_gpu_is_an_error_and_the_next_call_works(driver):
     driver.LoadResult = 0
     multiply()
     assert driver.Launches == 1
+
+
+def make_call(sizes=(64, 64, 64), device="cuda"):
+    m, n, k = sizes
+    a, b = (torch.empty(1, *x, dtype=torch.half, device="meta") for x in [(m, k), (k, n)])
+    call = Call(product(torch.half), [Argument.of(a), Argument.of(b)], device)
+    return call, lambda stream=None: call.launch([ADDRESS] * 2, lambda _: ADDRESS, stream)
+
+
+@with_fake_driver
+def test_a_call_stays_in_the_partition_of_its_thread_or_its_stream(driver):
+    _, run = make_call((8192, 8192, 512))
+    green = driver.create(0, 16, 8)
+    run()
+    assert (driver.LaunchCores, driver.LaunchBlocks) == (132, 132)
+    run(driver.call("fakeGetStream", green))
+    assert (driver.LaunchCores, driver.LaunchBlocks) == (16, 16)
+    driver.call("cuCtxSetCurrent", green)
+    run()
+    assert (driver.LaunchCores, driver.Launches) == (16, 3)
+
+
+@with_fake_driver
+def test_a_partition_too_small_for_a_cluster_gets_other_kernels(driver):
+    _, run = make_call((64, 64, 16384))
+    run()
+    assert driver.LaunchCluster > 1
+    driver.call("cuCtxSetCurrent", driver.create(0, 2, 1))
+    run()
+    assert (driver.LaunchCores, driver.LaunchCluster) == (2, 0)
+
+
+@with_fake_driver
+def test_no_handle_outlives_its_context(driver):
+    _, run = make_call()
+    primary = ctypes.c_void_p()
+    for _ in range(3):
+        run()
+        driver.library.cuDevicePrimaryCtxRetain(ctypes.byref(primary), 100)
+        driver.call("fakeDestroy", primary.value)
+    for _ in range(3):  # Each takes the address of the last.
+        driver.call("cuCtxSetCurrent", context := driver.create(0, 132, 8))
+        run()
+        driver.call("fakeDestroy", context)
+    assert (driver.Launches, bmm_jit.stats()["compiles"]) == (6, 1)
+
+
+@with_fake_driver
+def test_managed_memory_goes_with_the_other_arguments_or_the_stream(driver):
+    call, run = make_call(device="cuda:1")
+    first, second = call.tensors[0]
+    first.device = Device(MANAGED, 0)
+    run()
+    assert driver.LaunchDevice == 1
+    second.device = first.device
+    for ordinal in (0, 1):
+        run(driver.call("fakeGetStream", driver.create(ordinal, 132, 8)))
+        assert driver.LaunchDevice == ordinal
+
+
+@with_fake_driver
+def test_a_stream_of_another_gpu_is_refused(driver):
+    with pytest.raises(RuntimeError, match="are on cuda:0, but the stream is on cuda:1"):
+        make_call()[1](driver.call("fakeGetStream", driver.create(1, 132, 8)))
+
+
+@with_fake_driver
+def test_a_loan_is_kept_until_its_stream_has_run(driver):
+    lent, returned = np.ones(4), threading.Event()
+    weakref.finalize(lent, returned.set)
+    driver.Busy = 1
+    _loans.keep([(lent, None, lent.nbytes)], 0, 0)
+    del lent
+    assert not returned.wait(0.1)
+    driver.Busy = 0
+    assert returned.wait(60)
+    assert driver.Events == 0

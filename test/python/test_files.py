@@ -49,6 +49,37 @@ def test_npy_of_other_types(dtype, stored, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "c.npy"), expected, strict=True)
 
 
+def widen(element):
+    return f"""
+    func.func @main(%x: tensor<4x{element}>) -> (tensor<4xf32>, tensor<4x{element}>) {{
+      %y = bmm.pointwise(%x) : (tensor<4x{element}>) -> tensor<4xf32> {{
+      ^bb0(%a: {element}):
+        %r = arith.extf %a : {element} to f32
+        bmm.yield %r : f32
+      }}
+      return %y, %x : tensor<4xf32>, tensor<4x{element}>
+    }}"""
+
+
+NARROW = {"f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2", "bf16": "bfloat16"}
+
+
+@pytest.mark.parametrize("element", NARROW)
+@pytest.mark.parametrize("stored", [*NARROW.values(), "float32"])
+def test_npy_of_types_that_numpy_lacks(element, stored, tmp_path):
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    x = np.float32([1.5, -0.25, 48, 0])
+    np.save(tmp_path / "x.npy", x.astype(getattr(ml_dtypes, stored, stored)))
+    flags = ("--target=cpu", "--input=x.npy", "-o", "wide.npy", "-o", "same.npy")
+    done = run_tool("bmm-run", "-", *flags, input=widen(element), cwd=tmp_path)
+    if stored not in (NARROW[element], "float32"):
+        assert (done.returncode, f"but {element} needs" in done.stderr) == (1, True)
+        return
+    assert done.returncode == 0, done.stderr
+    for name in ("wide.npy", "same.npy"):
+        np.testing.assert_array_equal(np.load(tmp_path / name), x, strict=True)
+
+
 def with_shape(text):
     return saved(A).replace(b"(2, 3, 4), }".ljust(len(text) + 3), text + b", }")
 

@@ -56,6 +56,20 @@ def test_cublas_with_addends(name, dtype, counted):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [f16, bf16, f32], ids=str)
+@pytest.mark.parametrize(("m", "n", "k"), [(33, 71, 129), (1, 71, 129), (64, 64, 64)])
+def test_nan_survives_a_relu_after_cublas(m, n, k, dtype):
+    def function(x, w, bias):
+        return (x @ w).relu(), torch.addmm(bias, x, w).relu()
+
+    x, w = integers((m, k), dtype, "cuda"), integers((k, n), dtype, "cuda").clamp(-1, 1)
+    x[0, 3] = w[5, 7] = torch.nan
+    compiled = torch.compile(function, backend="bmm", options={"matmul": "cublas"})
+    expected = function(x, w, w[0])
+    torch.testing.assert_close(compiled(x, w, w[0]), expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.gpu
 def test_the_option_overrides_the_environment(monkeypatch, counted):
     monkeypatch.setenv("BMM_MATMUL", "cublas")
     a = integers((1, 64, 64), f16, "cuda")

@@ -132,6 +132,27 @@ def test_a_limit_can_be_reached_and_not_passed(device, build, limit, what):
         bmm_jit.compile(f.finish([result]))
 
 
+def test_the_most_scalar_ops_may_all_be_long_functions(device):
+    def power(_, values):
+        x, exponent = values
+        for _ in range(2000):
+            x = x.apply("math.powf", exponent)
+        return x
+
+    f, x = _ir.Function(), torch.rand(2, 40, 40, device=device)
+    x[1] = 1 - x[1] / 2000
+    result = f.pointwise([f.argument((40, 40), "f32") for _ in x], (40, 40), power)
+    expected = x[0].double() ** x[1].double() ** 2000
+    torch.testing.assert_close(run(f, [result], *x)[0].double(), expected, rtol=2e-4, atol=0)
+
+
+@pytest.mark.parametrize("tool", ["bmm-opt", "bmm-run"])
+def test_a_huge_rank_is_refused_before_it_is_parsed(tool):
+    t = f"tensor<{'1x' * 100_000}f32>"
+    done = run_tool(tool, "-", input=f"func.func @main(%x: {t}) -> {t} {{ nonsense }}")
+    assert "100000 dimensions of a tensor are too many; the limit is 64" in done.stderr
+
+
 def test_an_op_that_no_kernel_holds_is_an_error_in_bmm_opt():
     f = _ir.Function()
     text = f.finish([add(f, *(f.argument((8, 8), "f64") for _ in range(200)))])

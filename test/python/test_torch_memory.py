@@ -37,7 +37,6 @@ def check_peak(use, function, device, compiled=None):
     compiled = compiled or torch.compile(function, backend="bmm", fullgraph=True)
     torch.testing.assert_close(use(compiled), use(function), rtol=1e-4, atol=1e-4)
     ours, eager = (measure_peak(lambda f=f: use(f), device) for f in (compiled, function))
-    print("PEAK", ours / eager, eager >> 10)
     assert ours <= 1.1 * eager
 
 

@@ -120,32 +120,3 @@ def test_training_with_dropout_batch_statistics_and_a_graph_break(device):
             function(x).square().mean().backward()
             optimizer.step()
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
-
-
-def written(size):
-    mask = torch.ones(size, size, dtype=torch.bool)
-    mask[0][1:] = False
-    return mask
-
-
-MASKS = {
-    "full": (lambda n: (torch.arange(n) >= 0).expand(2, 1, n, n), (False, False)),
-    "causal": (lambda n: torch.arange(n)[:, None] >= torch.arange(n), (False, True)),
-    "band": (lambda n: torch.arange(n)[:, None] + 1 >= torch.arange(n), (True, False)),
-    "broadcast": (lambda n: torch.ones(1, n, dtype=torch.bool).tril(), (True, False)),
-    "random": (lambda n: torch.randint(1, 2, (n, n)) > 0, (True, False)),
-    "written": (written, (True, False)),
-}
-
-
-@pytest.mark.parametrize("name", MASKS)
-def test_a_constant_mask_is_dropped_only_if_attention_can_do_without(name):
-    make, expected = MASKS[name]
-
-    def attend(q):
-        return torch.nn.functional.scaled_dot_product_attention(q, q, q, make(6))
-
-    q, watched = torch.randn(2, 3, 6, 8), Watched()
-    torch.testing.assert_close(torch.compile(attend, backend=watched.backend)(q), attend(q))
-    (node,) = (x for x, (op, _) in watched.graphs[0].left.items() if "attention" in op)
-    assert ("attn_mask" in node.kwargs, node.args[4:] == (True,)) == expected

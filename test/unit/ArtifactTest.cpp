@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Artifact.h"
 #include "lib/Runtime/Kernel.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <gtest/gtest.h>
 
@@ -39,6 +40,17 @@ TEST(Artifact, RefusesEveryTruncationAndEveryFlippedBit) {
       EXPECT_NE(getRefusal(damaged), "") << at;
     }
   }
+}
+
+TEST(Artifact, AimsTheResultMapsOfVersion1AtResults) {
+  auto file = llvm::MemoryBuffer::getFile(BMM_KEPT "/v1-dequantized.bmm");
+  std::vector<Plan> plans = llvm::cantFail(readArtifact((*file)->getBuffer()));
+  const LaunchSpec &launch = plans[0].launches[0];
+  std::vector<int64_t> mapped;
+  for (const TensorMapSpec &map : launch.tensorMaps)
+    mapped.push_back(launch.buffers[map.buffer]);
+  // The arguments are the lhs, its scales and the rhs.
+  EXPECT_EQ(mapped, (std::vector<int64_t>{0, 2, plans[0].results[0].buffer}));
 }
 
 TEST(Artifact, NamesANewerVersion) {

@@ -43,18 +43,22 @@ TEST(Reference, RoundsASumOnce) {
 
 TEST(Reference, RoundsACastOnce) {
   // Each lies just past a tie, and the nearest f32, or f64, is that tie.
-  auto cast = [](const char *op, const char *value, const char *from, const char *to) {
+  auto cast = [](const char *op, const char *value, const char *from,
+                 const char *to) {
     return evaluate(llvm::formatv("tensor<{0}>", to).str(),
                     llvm::formatv(R"(
       %r = bmm.pointwise() : () -> tensor<{3}> {{
         %x = arith.constant {1} : {2}
         %y = arith.{0} %x : {2} to {3}
         bmm.yield %y : {3}
-      })", op, value, from, to).str())[0];
+      })",
+                                  op, value, from, to)
+                        .str())[0];
   };
   EXPECT_EQ(cast("truncf", "1.000488281251", "f64", "f16"), 1 + 0x1p-10);
   EXPECT_EQ(cast("sitofp", "0x40400001", "i32", "bf16"), 0x1p30 + 0x1p23);
-  EXPECT_EQ(cast("uitofp", "0x4000004000000001", "i64", "f32"), 0x1p62 + 0x1p39);
+  EXPECT_EQ(cast("uitofp", "0x4000004000000001", "i64", "f32"),
+            0x1p62 + 0x1p39);
 }
 
 TEST(Reference, ComparisonNamesTheWrongElement) {

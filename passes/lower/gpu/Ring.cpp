@@ -37,9 +37,10 @@ Slot Ring::skip(Slot slot, Val steps) const {
 void Ring::setUp(Val warp) {
   e.when(equal(gpu.warp, warp), [&] {
     e.when(gpu.elect(), [&] {
-      for (Operand &operand : llvm::concat<Operand>(kernel.factors, kernel.outputs))
-       for (Val map : operand.tensorMaps)
-        NVVM::PrefetchOp::create(e, {}, {}, map, Value(), /*tensormap=*/true);
+      for (Operand &operand :
+           llvm::concat<Operand>(kernel.factors, kernel.outputs))
+        for (Val map : operand.tensorMaps)
+          NVVM::PrefetchOp::create(e, {}, {}, map, Value(), /*tensormap=*/true);
       int64_t readers = 4 * schedule.workers.volume() * sharers;
       for (int64_t stage = 0; stage < schedule.stages; ++stage) {
         full(e.i32(stage)).initialize(1);

@@ -114,7 +114,11 @@ class Footprint:
         made, held = self._made.values(), self._find_held_arguments()
         # Before each time: the bytes that ops have made for ops that are still to come.
         spans = (
-            (x.born + 1, max((t for t in x.readers if t + 1 < len(nodes)), default=x.born), x.sizes[0])
+            (
+                x.born + 1,
+                max((t for t in x.readers if t + 1 < len(nodes)), default=x.born),
+                x.sizes[0],
+            )
             for x in made
             if nodes[x.born].op != "placeholder"
         )

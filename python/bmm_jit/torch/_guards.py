@@ -27,7 +27,9 @@ def _match_sign_of_zero(builder: Any, guard: Any) -> None:
 
 def install(frame: Any) -> None:
     """Guards the frame that Dynamo is compiling on forward-mode AD, and on 0.0 against -0.0."""
-    constants = [x for x in frame.guards if x.create_fn_name() in ("CONSTANT_MATCH", "EQUALS_MATCH")]
+    constants = [
+        x for x in frame.guards if x.create_fn_name() in ("CONSTANT_MATCH", "EQUALS_MATCH")
+    ]
     install_guard(
         GlobalStateSource().make_guard(GuardBuilder.DUAL_LEVEL),
         *(x.originating_source.make_guard(_match_sign_of_zero) for x in constants),

@@ -15,7 +15,6 @@ from bmm_jit.torch._backend import Backend
 from bmm_jit.torch._settings import Settings
 from bmm_jit.torch._tracer import Tracer
 
-
 # One for each set of options, so that the frames in which the graph breaks share their traces.
 _backends: dict[str, Backend] = {}
 

@@ -213,7 +213,9 @@ class Snapshot:
             for name in names:
                 self._saved.append(_save_global(scope, name))
                 yield (value := scope.get(name))
-                is_new = type(value) is types.ModuleType and not any(vars(value) is x for x in scopes)
+                is_new = type(value) is types.ModuleType and not any(
+                    vars(value) is x for x in scopes
+                )
                 if is_new and _is_users(value):
                     scopes.append(vars(value))
 

@@ -107,7 +107,9 @@ class Tracer:
         # There is no callback if the environment turns Dynamo off.
         self._convert: Any = getattr(torch._dynamo.optimize(backend), "callback", None)
         # A trace serves the callbacks whose chain of this attribute ends in its backend.
-        self._torchdynamo_orig_backend = getattr(self._convert, "_torchdynamo_orig_backend", backend)
+        self._torchdynamo_orig_backend = getattr(
+            self._convert, "_torchdynamo_orig_backend", backend
+        )
 
     def _renew_entry(self) -> None:
         code = self.entry.__code__ = self.entry.__code__.replace()
