@@ -218,7 +218,7 @@ def test_a_call_stays_in_the_partition_of_its_thread_or_its_stream(driver):
 
 @with_fake_driver
 def test_a_partition_too_small_for_a_cluster_gets_other_kernels(driver):
-    _, run = make_call((64, 64, 16384))
+    _, run = make_call((128, 768, 3072))
     run()
     assert driver.LaunchCluster > 1
     driver.call("cuCtxSetCurrent", driver.create(0, 2, 1))

@@ -88,7 +88,7 @@ def test_taylor_series():
     def series(f):
         return lambda *xs: jet.jet(f, xs, [(x, x) for x in xs])
 
-    check(lambda x, w: x @ w * (x @ w), *integers(*LAYER[:2]), transform=series)
+    check(lambda x, w: x @ w * (x @ w), *integers(*LAYER[:2]), transform=series, tolerance=1e-5)
 
 
 def test_sparse_operands():

@@ -158,7 +158,7 @@ def test_an_op_that_no_kernel_holds_is_an_error_in_bmm_opt():
     text = f.finish([add(f, *(f.argument((8, 8), "f64") for _ in range(200)))])
     done = run_tool("bmm-opt", "--bmm-pipeline=target=sm_90a", input=text)
     assert done.returncode == 1
-    assert "no kernel of this target can hold this op" in done.stderr
+    assert "201 operands and results of one op are too many" in done.stderr
 
 
 NESTS = {

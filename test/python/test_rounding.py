@@ -173,7 +173,8 @@ def test_an_integer_rounds_once(device, op, source, target, bits):
         ),
         strict=True,
     )
-    x = np.array([number % 2**width for number in numbers], f"uint{width}").view(f"int{width}")
+    x = np.array([number % 2**width for number in numbers], f"uint{width}")
+    x = x.view(f"int{width}") if op == "sitofp" else x
     result = bmm_jit.compile(cast(op, source, target, "?"))(torch.from_numpy(x).to(device))
     assert result.tolist() == list(expected)
 

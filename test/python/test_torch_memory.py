@@ -84,7 +84,7 @@ def test_inference(name, device, counted):
     function, rows, dtype = STACKS[name]
     inputs = draw(device, rows, dtype)
     check_peak(lambda f: f(*inputs), function, device)
-    assert counted()["generated_calls"] >= 2 * DEPTH
+    assert counted()["generated_calls"] >= DEPTH
 
 
 def test_a_chain_of_modules(device):

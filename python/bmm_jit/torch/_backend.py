@@ -80,7 +80,7 @@ class Backend:
         only = None if settings.cudagraphs else phases.get("inference")
         if only and not _direct.needs_aot_autograd(graph, inputs, only.module, meta):
             return only.make_function(boxed=False)
-        return _guards.check_overlaps(function, graph, inputs, meta)
+        return _guards.keep_grad_mode(_guards.check_overlaps(function, graph, inputs, meta), graph)
 
     @staticmethod
     def reset() -> None:

@@ -37,7 +37,7 @@ def needs_aot_autograd(
         # It turns off autograd and autocast, and leaves autograd as the function did.
         or (torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inputs))
         or torch._C._is_any_autocast_enabled()
-        or meta.grad_enabled_mutation is not None
+        or graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
         # It marks results with dynamic sizes, and checks the first results of custom ops.
         or meta.dynamic_outputs
         or any(getattr(x, "namespace", "aten") not in ("aten", "prims") for x in targets)

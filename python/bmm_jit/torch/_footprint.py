@@ -29,6 +29,9 @@ _LARGE_SIZE = 4096
 # Each of these starts a kernel, which the pointwise ops after it join.
 _LEADERS = (Kind.PRODUCT, Kind.REDUCTION, Kind.COMPOSITE)
 
+# So many products of one lhs may share an epilogue.
+_MAX_SIBLINGS = 4
+
 # The fake storages of forward graphs' inputs. A backward graph gets views of some of them.
 _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
@@ -153,18 +156,26 @@ class Footprint:
         # The region makes the copies that it reads, and nobody else need make them.
         inside = {*members, *(x for x in range(start, end) if self._kinds[x] == Kind.COPY)}
         cuts = [x for x in range(start + 1, end) if x in self._made and not is_part(self._nodes[x])]
-        seams = [x for x in cuts if not self._parts_epilogue(inside, x, end)]
+        seams = self._find_seams(sorted(inside), cuts)
         for ends in [*seams, end], [*cuts, end]:
             if count := self._count_fitting(inside, start, ends):
                 best = min(reversed(ends[:count]), key=self._passed_on.__getitem__)
                 return end if count == len(ends) else best
         return cuts[0] if cuts else end
 
-    def _parts_epilogue(self, inside: Collection[int], cut: int, end: int) -> bool:
-        following = next((x for x in range(cut, end) if x in inside), cut)
-        return self._kinds[following] not in _LEADERS and any(
-            x.born in inside and x.born < cut for x in self._read[following]
-        )
+    def _find_seams(self, ours: Sequence[int], cuts: Sequence[int]) -> list[int]:
+        """The `cuts` that part no kernel, nor a product from its prologue."""
+        kernels, _ = self._guess_kernels(ours)
+        led = {kernels[x] for x in ours if self._kinds[x] in _LEADERS}
+
+        def is_seam(cut: int) -> bool:
+            place = bisect.bisect_left(ours, cut)
+            if place == len(ours):
+                return True
+            before, after = kernels[ours[place - 1]], kernels[ours[place]]
+            return before != after and before in led
+
+        return list(filter(is_seam, cuts))
 
     def _count_fitting(self, inside: Collection[int], start: int, ends: Sequence[int]) -> int:
         def overflows(end: int) -> bool:
@@ -183,9 +194,7 @@ class Footprint:
         """The peak from `start` to `end`, if the ops `inside` are one call at the end."""
         ours = [x for x in range(start, end) if x in inside]
         inputs = {x for time in ours for x in self._read[time] if x.born not in inside}
-        kernels = dict(
-            zip(ours, itertools.accumulate(self._kinds[x] in _LEADERS for x in ours), strict=True)
-        )
+        kernels, waiting = self._guess_kernels(ours)
         peak = live = self._live[case][start] - self._get_size(start, case)
         results, temporaries = 0, []
         for time in range(start, end):
@@ -200,9 +209,40 @@ class Footprint:
             elif made:
                 first = kernels[time]
                 last = max(kernels.get(x, first) for x in (time, *made.readers))
-                if last > first:
+                if last > first or time in waiting:
                     temporaries.append((first, last, made.sizes[case]))
         return max(peak, live + results + max(_add_up(temporaries, len(ours) + 1)))
+
+    def _guess_kernels(self, times: Sequence[int]) -> tuple[dict[int, int], set[int]]:
+        """The number of each op's kernel, and the products that may wait for a sibling."""
+        kernels: dict[int, int] = {}
+        waiting: set[int] = set()
+        products: list[int] = []
+        number = 0
+        for time in times:
+            kind = self._kinds[time]
+            if kind == Kind.PRODUCT:
+                joins = 0 < len(products) < _MAX_SIBLINGS and self._are_siblings(products[0], time)
+                waiting.update(products if joins else ())
+            elif kind in _LEADERS:
+                joins = not products
+            else:
+                joins = not products or any(kernels.get(x.born) == number for x in self._read[time])
+            if not joins:
+                number, products = number + 1, []
+            if kind == Kind.PRODUCT:
+                products.append(time)
+            kernels[time] = number
+        return kernels, waiting
+
+    def _are_siblings(self, *times: int) -> bool:
+        def find_lhs(time: int) -> fx.Node:
+            node = self._nodes[time].all_input_nodes[-2:][0]
+            while base := _get_base(node):
+                node = base
+            return node
+
+        return len(set(map(find_lhs, times))) == 1
 
     def _get_size(self, time: int, case: int) -> int:
         return self._made[time].sizes[case] if time in self._made else 0

@@ -56,6 +56,22 @@ def without_function_modes(compiled: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def keep_grad_mode(compiled: Callable[..., Any], graph: fx.GraphModule) -> Callable[..., Any]:
+    """AOTAutograd undoes a switch of autograd that lasts, if no result needs a gradient."""
+    switch = torch._C._set_grad_enabled
+    switches = graph.graph.find_nodes(op="call_function", target=switch)
+    if not switches:
+        return compiled
+    enabled = switches[-1].args[0]
+
+    def run(*inputs: Any) -> Any:
+        results = compiled(*inputs)
+        switch(enabled)
+        return results
+
+    return run
+
+
 def _get_span(x: torch.Tensor) -> range:
     """The bytes of its storage from its first element to its last."""
     last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))

@@ -99,7 +99,7 @@ def _save_tensor(x: torch.Tensor) -> Iterator[Saved]:
     data = x.data
 
     def locate(x: torch.Tensor) -> Any:
-        return x.untyped_storage()._cdata, x.storage_offset(), x.shape, x.stride(), x.dtype
+        return x.untyped_storage()._cdata, x.storage_offset(), x.size(), x.stride(), x.dtype
 
     yield Saved(lambda: locate(x) == locate(data), lambda: setattr(x, "data", data))
     if x.is_leaf and not x._is_view():

@@ -160,6 +160,7 @@ class Tracer:
             accumulated_recompile_limit=sys.maxsize,
             allow_empty_graphs=is_entry,
             allow_unspec_int_on_nn_module=True,
+            skip_nnmodule_hook_guards=False,
         )
         shared, pgo._CODE_STATE = pgo._CODE_STATE, history.seen
         try:
