@@ -138,7 +138,7 @@ def test_a_path_is_not_taken_for_source(tmp_path):
         ((A[0], B), r"argument 0 has the wrong shape: .* must be a tensor<\?x\?x\?xf32>"),
         ((A, A), "K mismatch: dimension 2 of operand 0 is 4, but dimension 1 of operand 1 is 3"),
         ((A, B.astype(">f4")), "argument 1 cannot be passed through DLPack: .*byte order"),
-        ((A, torch.empty(2, 4, 5, device="meta")), "argument 1 cannot be passed through DLPack"),
+        ((A, torch.empty(2, 4, 5, device="meta")), "argument 1 has no data"),
         ((A, torch.from_numpy(B).to_sparse()), "argument 1 cannot be passed through DLPack"),
         ((A, torch._neg_view(torch.from_numpy(B))), r"argument 1 .* resolve_neg\(\)"),
     ],

@@ -263,7 +263,6 @@ OBSERVERS = {
     "make_fx_pre_dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x)(x + 1),
     "export": functools.partial(export, strict=False),
     "export_strict": functools.partial(export, strict=True),
-    "jit_trace": lambda f, x: torch.jit.trace(lambda x: f(x), x, check_trace=False)(x + 1),
     "symbolic_trace": symbolic_trace,
     "compile": lambda f, x: torch.compile(f, backend="eager", fullgraph=True)(x),
     "vmap": lambda f, x: torch.vmap(f)(torch.stack([x, x + 1])),
@@ -274,6 +273,10 @@ OBSERVERS = {
     "function_mode": in_mode,
     "subclass": lambda f, x: f(x.as_subclass(Tagged)),
 }
+if hasattr(torch.jit, "trace"):
+    OBSERVERS["jit_trace"] = lambda f, x: torch.jit.trace(lambda x: f(x), x, check_trace=False)(
+        x + 1
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -147,11 +147,11 @@ class Tracer:
                 return self._trace(frame, cache_entry, history, is_entry=is_entry)
             except exc.RecompileError:  # The user has asked for these.
                 raise
-            except exc.TorchRuntimeError:  # PyTorch now raises the function's own error.
-                return _IN_PYTORCH
-            except Exception as error:
+            except (exc.BackendCompilerFailed, exc.InternalTorchDynamoError) as error:
                 history.misses[signature] = max(misses, _MAX_REPEATS + 1)
                 self._warn(f"{type(error).__name__}: {error}")
+                return _IN_PYTORCH
+            except Exception:  # PyTorch now raises the function's own error.
                 return _IN_PYTORCH
 
     def _trace(self, frame: Any, cache_entry: Any, history: _History, *, is_entry: bool) -> Any:
