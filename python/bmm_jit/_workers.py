@@ -33,7 +33,8 @@ class Workers:
             pass
         done: futures.Future[None] = futures.Future()
         try:
-            done.set_result(job())
+            job()
+            done.set_result(None)
         except Exception as error:
             done.set_exception(error)
         return done

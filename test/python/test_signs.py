@@ -49,7 +49,7 @@ READINGS = {
     "unsigned": ("%r = arith.uitofp %a : i8 to f32", 200, None),
     "widened": ("%w = arith.extui %a : i8 to i32  %r = arith.sitofp %w : i32 to f32", 200, None),
     "low_nibble": (
-        "%m = arith.constant 15 : i8  %n = arith.andi %a, %m : i8  %r = arith.sitofp %n : i8 to f32",
+        "%m = arith.constant 15 : i8 %n = arith.andi %a, %m : i8 %r = arith.sitofp %n : i8 to f32",
         8,
         8,
     ),

@@ -18,6 +18,8 @@ DEPTH, WIDTH = 12, 512
 def measure_peak(call, device):
     """In bytes, beyond what lived before the call."""
     if device == "cuda":
+        # cuBLAS keeps the workspace for its split sums, where we allocate ours in each call.
+        torch._C._cuda_clearCublasWorkspaces()
         before = torch.cuda.memory_allocated()
         torch.cuda.reset_peak_memory_stats()
         call()

@@ -9,10 +9,12 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._C._dynamo.eval_frame import set_code_exec_strategy
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch._dynamo import config
-from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch._subclasses import FakeTensor
+
+# Dynamo traces neither a frame that has this, nor those that it calls.
+SKIP = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt, int)
 
@@ -55,8 +57,7 @@ def shorten(frame: Any, graph: fx.GraphModule, function: Callable[..., Any]) -> 
         """Dynamo's wrapper keeps it from tracing `function`. A flag on the code does as much."""
         name, scope = graph.meta.get("backend_id"), frame.global_scope
         if getattr(scope.get(name), "__wrapped__", None) is function:
-            skip = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
-            set_code_exec_strategy(function.__code__, skip)
+            set_code_exec_strategy(function.__code__, SKIP)
             scope[name] = function
 
     frame.add_cleanup_hook(unwrap)

@@ -64,7 +64,8 @@ class CompiledGraph:
 
     def make_function(self, *, boxed: bool) -> Callable[..., Any]:
         """A `boxed` function takes a list, and empties it so that its tensors can be freed."""
-        self.module.graph.set_codegen(fx.graph._BoxedCodeGen() if boxed else fx.CodeGen())
+        codegen: Any = fx.graph._BoxedCodeGen if boxed else fx.graph.CodeGen
+        self.module.graph.set_codegen(codegen())
         self.module.recompile()
         # A lazy module's `forward` would go through `__call__` and its hooks each time.
         _LazyGraphModule.force_recompile(self.module)

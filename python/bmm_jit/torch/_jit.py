@@ -40,7 +40,6 @@ def jit(
     tracer: Any = Tracer(fn, _backends.setdefault(repr(settings), Backend(settings=settings)))
     entry = tracer.entry
 
-    @functools.wraps(fn, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         if (  # Another tracer or transform must see the ops.
             is_dynamo_compiling()
@@ -58,4 +57,4 @@ def jit(
             set_eval_frame(prior)
 
     call.__code__ = call.__code__.replace()  # `torch.compile(call)` keeps its traces here.
-    return call
+    return functools.update_wrapper(call, fn, updated=())

@@ -59,7 +59,7 @@ def _keep_layout(attention: fx.Node) -> None:
     graph, order = attention.graph, get_example(attention).dim_order()
     users, result = list(attention.users), attention
     inverse = tuple(map(order.index, range(len(order))))
-    for method, *arguments in [("permute", order), ("contiguous",), ("permute", inverse)]:
+    for method, arguments in [("permute", order), ("contiguous", ()), ("permute", inverse)]:
         with graph.inserting_after(result):
             result = graph.call_method(method, (result, *arguments))
     result.meta.update(attention.meta)

@@ -18,11 +18,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch._C._dynamo.eval_frame import reset_code
 from torch._dynamo import config, eval_frame, exc, pgo, trace_rules, utils
 from torch._dynamo.convert_frame import compile_lock
-from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrategy
+from torch._dynamo.types import ConvertFrameReturn
 from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
+
+from bmm_jit.torch._direct import SKIP
 
 # Sizes and numbers are fixed in the first so many traces, and so many for one signature.
 _FIXED_TRACES = 64
@@ -31,9 +34,7 @@ _FIXED_REPEATS = 8
 _MAX_REPEATS = 64
 _MAX_TRACES = 1024
 
-_IN_PYTORCH = ConvertFrameReturn(
-    FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP), apply_to_code=False
-)
+_IN_PYTORCH = ConvertFrameReturn(SKIP, apply_to_code=False)
 
 
 def _find_globals(fn: Any) -> dict[str, Any]:
@@ -114,7 +115,7 @@ class Tracer:
     def _renew_entry(self) -> None:
         code = self.entry.__code__ = self.entry.__code__.replace()
         eval_frame.always_optimize_code_objects[code] = True  # Even if it is given no tensor.
-        self._drops.append(weakref.finalize(self, eval_frame.reset_code, code))
+        self._drops.append(weakref.finalize(self, reset_code, code))
         self._drops[-1].atexit = False
         if len(self._drops) > 2:  # A frame of the code that has just retired is still running.
             self._drops.pop(0)()
@@ -195,4 +196,4 @@ class Tracer:
             for code in filter(None, [ref() for ref in self._histories.refs.values()]):
                 entries = eval_frame._debug_get_cache_entry_list(code)
                 if entries and all(entry.backend is self._backend for entry in entries):
-                    eval_frame.reset_code(code)
+                    reset_code(code)
