@@ -23,7 +23,9 @@ set_target_properties(BMMPasses PROPERTIES EXPORT_NAME Passes)
 set_target_properties(BMMPipeline PROPERTIES EXPORT_NAME MLIR)
 set_target_properties(BMMPlugin PROPERTIES EXPORT_NAME Plugin)
 target_compile_features(BMMDialect INTERFACE cxx_std_20)
-install(TARGETS BMMDialect BMMPasses BMMPipeline BMMPlugin EXPORT BMMMLIRTargets
+get_property(passes GLOBAL PROPERTY BMM_PASS_LIBRARIES)
+install(TARGETS BMMDialect BMMTileDialect ${passes} BMMFamilies BMMPipeline BMMPlugin
+  EXPORT BMMMLIRTargets
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${mlir_headers})
 install(EXPORT BMMMLIRTargets NAMESPACE BMM:: DESTINATION ${package_dir})

@@ -36,6 +36,9 @@ struct Schedule {
   MNK block;
   Repack pack = Repack::None;
 
+  /// Whether the runtime calls a library, and no code is generated.
+  bool callsLibrary() const { return family == Family::Cublas; }
+
   /// Whether factor 0 (lhs) or 1 (rhs) is copied first.
   bool repacks(unsigned factor) const {
     return (static_cast<unsigned>(repack) >> factor) & 1;

@@ -169,6 +169,11 @@ def BMM_TensorMapAttr : BMM_Attr<"TensorMap", "tensor_map"> {
                         "Type":$element, "AffineMapAttr":$sizes,
                         "AffineMapAttr":$strides, "DenseI64ArrayAttr":$box);
   let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    bool holds(Type type) const {
+      return type == getElement() || (type.isF32() && getElement().isTF32());
+    }
+  }];
 }
 
 #endif // BMM_DIALECT_ATTRIBUTES_TD

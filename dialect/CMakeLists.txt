@@ -18,3 +18,5 @@ add_bmm_library(BMMDialect
   DEPENDS BMMDialectIncGen
   LINKS MLIRArithDialect MLIRFuncDialect MLIRIR MLIRMathDialect
     MLIRTensorDialect)
+
+add_subdirectory(tile)

@@ -32,4 +32,13 @@ def BMM_MatmulOpInterface : OpInterface<"MatmulOpInterface",
   ];
 }
 
+def BMM_LaunchableOpInterface : OpInterface<"LaunchableOpInterface"> {
+  let cppNamespace = "::mlir::bmm";
+  let description = "A kernel, which knows what its launches must pass.";
+  let methods = [
+    InterfaceMethod<"Checks a `bmm.launch` against the kernel's parameters.",
+      "::llvm::LogicalResult", "verifyLaunch", (ins "::mlir::Operation *":$op)>
+  ];
+}
+
 #endif // BMM_DIALECT_INTERFACES_TD

@@ -34,10 +34,9 @@ LogicalResult KernelOp::verify() {
   if (factors.size() != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
   if (Schedule schedule = getSchedule().getValue();
-      getSkew() != 1 &&
-      (!llvm::is_contained({4, 8}, getSkew()) ||
-       schedule.family != Family::Row || schedule.workers.n < 32 ||
-       schedule.tile.n % (schedule.workers.n * getSkew())))
+      getSkew() != 1 && (!llvm::is_contained({4, 8}, getSkew()) ||
+                         !factors.empty() || schedule.workers.n < 32 ||
+                         schedule.tile.n % (schedule.workers.n * getSkew())))
     return emitOpError("a skew is 4 or 8, and needs a row schedule that gives "
                        "whole vectors to a warp or more");
   if (getOutputs().empty())

@@ -39,17 +39,17 @@ LogicalResult LaunchOp::verify() {
   return success();
 }
 
-static LogicalResult verifyCount(LaunchOp op, StringRef what, size_t given,
-                                 size_t taken) {
+LogicalResult LaunchOp::verifyCount(StringRef what, size_t given,
+                                    size_t taken) {
   if (given == taken)
     return success();
-  return op.emitOpError() << "has " << given << " " << what << ", but "
-                          << op.getKernelAttr() << " takes " << taken;
+  return emitOpError() << "has " << given << " " << what << ", but "
+                       << getKernelAttr() << " takes " << taken;
 }
 
 static LogicalResult verifyTensorMaps(LaunchOp op, const Signature &signature) {
-  if (failed(verifyCount(op, "tensor maps", op.getTensorMaps().size(),
-                         signature.tensorMaps.size())))
+  if (failed(op.verifyCount("tensor maps", op.getTensorMaps().size(),
+                            signature.tensorMaps.size())))
     return failure();
   for (auto [map, parameter] :
        llvm::zip(op.getTensorMaps().getAsRange<TensorMapAttr>(),
@@ -59,9 +59,7 @@ static LogicalResult verifyTensorMaps(LaunchOp op, const Signature &signature) {
       return op.emitOpError()
              << "passes a tensor map of " << signature.pointers[given].name
              << " as " << parameter.name;
-    if (Type element = parameter.access.getElement();
-        element != map.getElement() &&
-        !(element.isF32() && map.getElement().isTF32()))
+    if (Type element = parameter.access.getElement(); !map.holds(element))
       return op.emitOpError()
              << "passes a tensor map of " << map.getElement() << " as "
              << parameter.name << ", which is of " << element;
@@ -69,38 +67,35 @@ static LogicalResult verifyTensorMaps(LaunchOp op, const Signature &signature) {
   return success();
 }
 
-static LogicalResult verifyAgainst(LaunchOp op, KernelOp kernel) {
-  Signature signature(kernel);
+LogicalResult KernelOp::verifyLaunch(Operation *launch) {
+  auto op = cast<LaunchOp>(launch);
+  Signature signature(*this);
   size_t written = signature.countWritten();
-  if (failed(verifyCount(op, "operands", op.getBuffers().size(),
-                         signature.pointers.size() - written)) ||
-      failed(verifyCount(op, "results", op.getNumResults(), written)) ||
-      failed(verifyCount(op, "scalars", op.getScalars().getNumResults(),
-                         signature.numbers.size())) ||
-      failed(verifyCount(op, "blocks in a cluster", op.getCluster(),
-                         kernel.getSchedule().getCluster().volume())))
+  if (failed(op.verifyCount("operands", op.getBuffers().size(),
+                            signature.pointers.size() - written)) ||
+      failed(op.verifyCount("results", op.getNumResults(), written)) ||
+      failed(op.verifyCount("scalars", op.getScalars().getNumResults(),
+                            signature.numbers.size())) ||
+      failed(op.verifyCount("blocks in a cluster", op.getCluster(),
+                            getSchedule().getCluster().volume())))
     return failure();
   for (auto [tensor, parameter] :
        llvm::zip(op.getPointers(), signature.pointers)) {
-    // A factor of split precision is written four elements at a time.
     Type element = getTensorType(tensor).getElementType();
-    if (parameter.access && element != parameter.access.getElement() &&
-        !(parameter.role == Role::Factor && element.isInteger(64)))
+    if (parameter.access && !canPass(element, parameter.access.getElement()))
       return op.emitOpError()
              << "passes a tensor of " << element << " as " << parameter.name
              << ", which is of " << parameter.access.getElement();
   }
   // A kernel of format 1 does not say which operands are mapped.
-  return signature.tensorMaps.empty() &&
-                 kernel.getSchedule().getFamily() == Family::Wgmma
-             ? success()
-             : verifyTensorMaps(op, signature);
+  return signature.tensorMaps.empty() ? success()
+                                      : verifyTensorMaps(op, signature);
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *callee = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
-  if (auto kernel = dyn_cast_or_null<KernelOp>(callee))
-    return verifyAgainst(*this, kernel);
+  if (auto kernel = dyn_cast_or_null<LaunchableOpInterface>(callee))
+    return kernel.verifyLaunch(*this);
   if (!isa_and_nonnull<ModuleOp>(callee))
     return emitOpError() << getKernelAttr() << " is not a kernel";
   return success();

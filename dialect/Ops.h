@@ -36,6 +36,12 @@ inline bool isView(Operation *op) {
   return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp>(op);
 }
 
+/// Whether a launch may pass a tensor of `given` for one of `taken`. A factor
+/// of split precision is written four elements at a time.
+inline bool canPass(Type given, Type taken) {
+  return given == taken || (given.isInteger(64) && taken.isBF16());
+}
+
 /// The longest loop that a factor of a `bmm.fused` may have to itself.
 constexpr int64_t kMaxTerms = 8;
 /// The most products of one `bmm.fused`.

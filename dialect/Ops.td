@@ -281,7 +281,9 @@ def BMM_ReshapeOp : BMM_ViewOp<"reshape"> {
 // Kernels
 //===----------------------------------------------------------------------===//
 
-def BMM_KernelOp : BMM_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]> {
+def BMM_KernelOp : BMM_Op<"kernel", [
+    Symbol, IsolatedFromAbove, SingleBlock,
+    DeclareOpInterfaceMethods<BMM_LaunchableOpInterface>]> {
   let summary = "All that one binary depends on";
   let description = [{
     A scheduled `bmm.fused` with its loops put in the order (batch..., M, N, K)
@@ -357,6 +359,8 @@ def BMM_LaunchOp : BMM_Op<"launch", [
     SmallVector<Value> getPointers();
     /// The position among those of the tensor that `map` describes.
     unsigned findPointer(TensorMapAttr map);
+    /// Checks that it has as many of `what` as the kernel takes.
+    LogicalResult verifyCount(StringRef what, size_t given, size_t taken);
   }];
 }
 

@@ -87,9 +87,10 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
     return op->emitOpError()
            << "region must take (" << arguments << "), but takes ("
            << body.getArgumentTypes() << ")";
-  auto yield = dyn_cast<YieldOp>(body.back());
-  if (!yield)
-    return op->emitOpError("region must end in bmm.yield");
+  std::string name = (op->getDialect()->getNamespace() + ".yield").str();
+  if (body.empty() || body.back().getName().getStringRef() != name)
+    return op->emitOpError("region must end in " + name);
+  Operation &yield = body.back();
   if (!llvm::equal(yield.getOperandTypes(), results))
     return yield.emitOpError() << "must yield (" << results << "), but yields ("
                                << yield.getOperandTypes() << ")";

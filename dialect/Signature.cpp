@@ -55,7 +55,7 @@ Signature::Signature(KernelOp kernel) {
         add(numbers, Parameter::TermStride, 0, 0, "_stride_term");
     }
   }
-  if (schedule.streamK || schedule.family == Family::Cublas)
+  if (schedule.streamK || schedule.callsLibrary())
     pointers.push_back({.kind = Parameter::Scratch, .name = "scratch"});
   if (kernel.getPartial())
     numbers.push_back({.kind = Parameter::PartLength, .name = "part_length"});

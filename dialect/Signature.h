@@ -44,6 +44,7 @@ struct Parameter {
   /// Of a size or a stride.
   unsigned loop = 0;
 
+  bool isNumber() const { return kind >= Size; }
   /// Whether a launch passes it as a result, and not as an operand.
   bool isWritten() const { return kind == Scratch || role == Role::Output; }
   /// As in `rhs`, `out0_map` or `lhs_stride_m`. No two have the same.

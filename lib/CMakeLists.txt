@@ -15,7 +15,7 @@ add_bmm_library(BMMCache NO_MLIR
 
 add_bmm_library(BMMPipeline
   SOURCES Compiler/Pipeline.cpp
-  DEPENDS BMMDialectIncGen BMMPassesIncGen
+  DEPENDS BMMTileIncGen BMMPassesIncGen
   LINKS BMMPasses MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM
     MLIRNVVMToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM)
 
@@ -24,7 +24,7 @@ add_bmm_library(BMMCompiler
     Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Jit.cpp
     Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
     Compiler/SourceText.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
-  DEPENDS BMMDialectIncGen BMMPassesIncGen
+  DEPENDS BMMTileIncGen BMMPassesIncGen
   LINKS BMMCache BMMPipeline MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser
     MLIRTargetLLVMIRExport)
@@ -32,7 +32,7 @@ add_bmm_library(BMMCompiler
 add_bmm_library(BMMReference
   SOURCES Reference/Compare.cpp Reference/Interpreter.cpp Reference/Scalars.cpp
     Reference/Tensor.cpp
-  DEPENDS BMMDialectIncGen
+  DEPENDS BMMTileIncGen
   LINKS BMMDialect)
 
 add_bmm_library(BMMRuntimeCAPI NO_MLIR
@@ -42,7 +42,7 @@ target_compile_definitions(BMMRuntimeCAPI PRIVATE BMM_VERSION="${PROJECT_VERSION
 
 add_bmm_library(BMMCAPI
   SOURCES CAPI/Compile.cpp
-  DEPENDS BMMDialectIncGen
+  DEPENDS BMMTileIncGen
   LINKS BMMCompiler BMMRuntimeCAPI)
 
 # add_bmm_shared_library(<name> <library>...) exports the C functions of each

@@ -75,15 +75,40 @@ def OutlinePass : Pass<"bmm-outline", "ModuleOp"> {
   let dependentDialects = ["BMMDialect"];
 }
 
+def ToTilesPass : Pass<"bmm-to-tiles", "ModuleOp"> {
+  let summary = "Write each bmm.kernel that has tiles as a tile.kernel";
+  let description = [{
+    That is each one of the families `wgmma`, `mma` and `simt`. Its launches stay as
+    they are. [Tiles](tiles.md) explains the result.
+  }];
+  let dependentDialects = ["tile::TileDialect"];
+}
+
+def TileExpandPass : Pass<"tile-expand", "ModuleOp"> {
+  let summary = "Replace rings, slots and places by barriers and arithmetic";
+  let description = [{
+    A slot becomes two `i32`: its stage, and the parity of its lap. The interpreter
+    runs kernels in this form.
+  }];
+}
+
+def TileToNVVMPass : Pass<"tile-to-nvvm", "ModuleOp"> {
+  let summary = "Replace each tile.kernel by the code of one thread";
+  let description = [{
+    It expands what is not yet expanded. The result is a module with one function in
+    the `scf`, `vector`, `arith`, `math`, `nvvm` and `llvm` dialects.
+  }];
+  let dependentDialects = ["LLVM::LLVMDialect", "NVVM::NVVMDialect", "vector::VectorDialect"];
+}
+
 def LowerPass : Pass<"bmm-lower", "ModuleOp"> {
   let summary = "Generate the code of each kernel";
   let description = [{
-    Outlines what is not yet outlined, and replaces each `bmm.kernel` by a
-    module with one function in the `scf`, `vector`, `arith`, `math`, `nvvm` and
-    `llvm` dialects.
+    Goes all the way from any level after `--bmm-schedule`. Kernels with no tiles
+    become such a module as `--tile-to-nvvm` makes, in one step.
   }];
-  let dependentDialects = ["BMMDialect", "LLVM::LLVMDialect",
-    "NVVM::NVVMDialect", "scf::SCFDialect", "vector::VectorDialect"];
+  let dependentDialects = ["tile::TileDialect", "LLVM::LLVMDialect", "NVVM::NVVMDialect",
+                           "vector::VectorDialect"];
 }
 
 #endif // BMM_PASSES_PASSES_TD

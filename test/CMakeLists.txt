@@ -27,7 +27,7 @@ add_test(NAME lit COMMAND ${BMM_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(BMMUnitTests OBJECT unit/ArtifactTest.cpp unit/CacheTest.cpp
   unit/CAPITest.cpp unit/ReferenceTest.cpp unit/ThreadsTest.cpp)
-add_dependencies(BMMUnitTests BMMDialectIncGen)
+add_dependencies(BMMUnitTests BMMTileIncGen)
 target_include_directories(BMMUnitTests SYSTEM PRIVATE
   $<TARGET_PROPERTY:GTest::gtest,INTERFACE_INCLUDE_DIRECTORIES>)
 target_precompile_headers(BMMUnitTests REUSE_FROM BMMPrecompiled)

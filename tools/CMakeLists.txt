@@ -1,7 +1,7 @@
 add_bmm_library(BMMTools
   SOURCES bmm-lsp-server/LspServer.cpp bmm-opt/Opt.cpp bmm-run/Npy.cpp
     bmm-run/Run.cpp bmm-run/Runner.cpp
-  DEPENDS BMMDialectIncGen BMMPassesIncGen
+  DEPENDS BMMTileIncGen BMMPassesIncGen
   LINKS BMMCompiler BMMReference MLIRLspServerLib MLIROptLib)
 
 function(add_bmm_tool name main)
@@ -17,9 +17,11 @@ add_bmm_tool(bmm-run bmmRunMain)
 add_bmm_library(BMMPluginEntry SOURCES bmm-plugin/Plugin.cpp)
 set_source_files_properties(bmm-plugin/Plugin.cpp PROPERTIES
   COMPILE_DEFINITIONS BMM_VERSION="${PROJECT_VERSION}")
-add_library(BMMPlugin MODULE
-  $<TARGET_OBJECTS:BMMPluginEntry> $<TARGET_OBJECTS:BMMDialect>
-  $<TARGET_OBJECTS:BMMPasses> $<TARGET_OBJECTS:BMMPipeline>)
+add_library(BMMPlugin MODULE)
+get_property(passes GLOBAL PROPERTY BMM_PASS_LIBRARIES)
+foreach(library BMMPluginEntry BMMDialect BMMTileDialect BMMPipeline ${passes})
+  target_sources(BMMPlugin PRIVATE $<TARGET_OBJECTS:${library}>)
+endforeach()
 set_target_properties(BMMPlugin PROPERTIES PREFIX "")
 
 # For tools/dev lint. It needs Clang's headers, and takes their code from clang-tidy.

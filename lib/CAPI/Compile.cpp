@@ -7,7 +7,7 @@
 #include "lib/Compiler/Jit.h"
 #include "lib/Compiler/SourceText.h"
 #include "lib/Runtime/Artifact.h"
-#include "passes/schedule/Target.h"
+#include "passes/analysis/Target.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/TargetParser/Host.h"
 

@@ -192,7 +192,7 @@ void bmmjit::autotune(ArrayRef<FusedOp> ops, Matmul matmul,
       SmallVector<std::string> schedules;
       for (const Candidate &candidate :
            Scheduler(problem, op.getBody(), target).rank(matmul))
-        if (bool library = candidate.schedule.family == Family::Cublas;
+        if (bool library = candidate.schedule.callsLibrary();
             library || schedules.size() < kMaxCandidates)
           schedules.insert(
               library && !schedules.empty() ? schedules.begin() + 1

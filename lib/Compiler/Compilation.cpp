@@ -247,7 +247,7 @@ void Compilation::narrowSchedules(ArrayRef<FusedOp> ops) {
          Scheduler(nominal, op.getBody(), target).rank(matmul)) {
       const Schedule &schedule = candidate.schedule;
       bool splits = schedule.split > 1 || schedule.cluster.k > 1 ||
-                    schedule.streamK || schedule.family == Family::Cublas;
+                    schedule.streamK || schedule.callsLibrary();
       if ((maySplit || !splits) && !scheduler.check(schedule)) {
         op.setScheduleAttr(ScheduleAttr::get(op.getContext(), schedule));
         break;
@@ -310,7 +310,7 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
 
 bool Compilation::callsLibrary() {
   return llvm::any_of(function.getOps<FusedOp>(), [](FusedOp op) {
-    return op.getSchedule()->getFamily() == Family::Cublas;
+    return op.getSchedule()->getValue().callsLibrary();
   });
 }
 

@@ -4,7 +4,6 @@
 
 #include "lib/Compiler/Signs.h"
 #include "passes/outline/Outline.h"
-#include "passes/schedule/Library.h"
 
 using namespace bmmjit;
 using namespace mlir;
@@ -136,7 +135,7 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
     }));
   };
   auto kernel = symbols.lookup<KernelOp>(op.getKernel());
-  bool library = kernel.getSchedule().getFamily() == Family::Cublas;
+  bool library = kernel.getSchedule().getValue().callsLibrary();
   LaunchSpec launch{.kernel = library ? -1 : addKernel(kernel),
                     .blocks = apply(op.getBlocks())[0],
                     .threads = int64_t(op.getThreads()),

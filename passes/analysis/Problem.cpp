@@ -36,6 +36,17 @@ std::optional<Axis> Problem::getUnitAxis(const Operand &operand) const {
   return std::nullopt;
 }
 
+bool Problem::hasLines(const Operand &operand, Axis inner, Axis outer) const {
+  int64_t length = getNominal(along(sizes, inner));
+  int64_t pitch = getNominal(along(operand.strides, outer));
+  return (length == 1 || along(operand.strides, inner) == 1) &&
+         (along(sizes, outer) == 1 ||
+          (pitch >= length && llvm::isInt<32>(pitch))) &&
+         llvm::all_of(operand.strides, [](AffineExpr stride) {
+           return getNominal(stride) >= 0;
+         });
+}
+
 int64_t Problem::getRowAlignment(const Operand &operand) const {
   std::optional<Axis> unit = getUnitAxis(operand);
   int64_t align = operand.align;

@@ -84,6 +84,9 @@ struct Problem {
   /// The axis along which `operand` is contiguous.
   std::optional<Axis> getUnitAxis(const Operand &operand) const;
 
+  /// Whether `operand` is contiguous along `inner`, with whole lines apart.
+  bool hasLines(const Operand &operand, Axis inner, Axis outer) const;
+
   /// The bytes, at most 16, that divide the address of every row of `operand`.
   int64_t getRowAlignment(const Operand &operand) const;
 

@@ -8,7 +8,10 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/CSE.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -166,6 +169,19 @@ Val splat(Val scalar, int64_t width) {
       VectorType::get(width, scalar.getType()), scalar);
 }
 
+Val pin(Val value) {
+  Emitter &e = value.emitter();
+  Type type = value.getElementType();
+  Vals elements;
+  for (int64_t i = 0; i < value.getWidth(); ++i)
+    elements.push_back(e.assemble("",
+                                  type.isF64()   ? "=d,0"
+                                  : type.isF32() ? "=f,0"
+                                                 : "=r,0",
+                                  value[i], type));
+  return concat(elements);
+}
+
 Val advance(Val pointer, Term offset, Type element) {
   Emitter &e = pointer.emitter();
   return e.emit<LLVM::GEPOp>(pointer.getType(),
@@ -193,6 +209,15 @@ void store(Val pointer, Val value) {
 //===----------------------------------------------------------------------===//
 // Control flow
 //===----------------------------------------------------------------------===//
+
+Vals Carried::get() const {
+  return llvm::to_vector(llvm::make_pointee_range(variables));
+}
+
+void Carried::set(ArrayRef<Val> values) const {
+  for (auto [variable, value] : llvm::zip_equal(variables, values))
+    *variable = value;
+}
 
 Emitter::Emitter(Location loc, Block *entry)
     : ImplicitLocOpBuilder(loc, loc.getContext()), entry(entry) {
@@ -243,6 +268,14 @@ void Emitter::when(Val condition, function_ref<void()> body) {
   fill(op.getThenRegion(), [&] { return body(), Vals(); });
 }
 
+void Emitter::when(Val condition, const Carried &carried,
+                   function_ref<void()> body) {
+  Vals before = carried.get();
+  carried.set(branch(
+      condition, [&] { return body(), carried.get(); },
+      [&] { return before; }));
+}
+
 Vals Emitter::branch(Val condition, function_ref<Vals()> ifTrue,
                      function_ref<Vals()> ifFalse) {
   // The result types are known only once a region is built.
@@ -275,13 +308,6 @@ Vals Emitter::loop(Term begin, Val end, Term step, ArrayRef<Val> initial,
   Val stride = step.beside(end).to(end.getType());
   auto op = scf::ForOp::create(*this, first, end, stride, unwrap(initial),
                                [](OpBuilder &, Location, Value, ValueRange) {});
-  // Kernels are unrolled by hand; ptxas would take time to do more.
-  op->setAttr("loop_annotation",
-              LLVM::LoopAnnotationAttr::get(
-                  getContext(), {}, {}, {},
-                  LLVM::LoopUnrollAttr::get(getContext(), getBoolAttr(true), {},
-                                            {}, {}, {}, {}, {}),
-                  {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
   InsertionGuard guard(*this);
   setInsertionPointToEnd(op.getBody());
   scf::YieldOp::create(*this, unwrap(body({*this, op.getInductionVar()},
@@ -291,8 +317,18 @@ Vals Emitter::loop(Term begin, Val end, Term step, ArrayRef<Val> initial,
 
 void Emitter::loop(Term begin, Val end, Term step,
                    function_ref<void(Val)> body) {
-  loop(begin, end, step, {},
+  loop(begin, end, step, Vals(),
        [&](Val index, const Vals &) { return body(index), Vals(); });
+}
+
+void Emitter::loop(Term begin, Val end, Term step, const Carried &carried,
+                   function_ref<void(Val)> body) {
+  carried.set(
+      loop(begin, end, step, carried.get(), [&](Val index, const Vals &values) {
+        carried.set(values);
+        body(index);
+        return carried.get();
+      }));
 }
 
 void Emitter::spinWhile(function_ref<Val()> condition) {
@@ -301,4 +337,14 @@ void Emitter::spinWhile(function_ref<Val()> condition) {
   InsertionGuard guard(*this);
   createBlock(&op.getBefore());
   scf::ConditionOp::create(*this, condition(), ValueRange());
+}
+
+void bmm::tidy(Operation *function) {
+  IRRewriter rewriter(function->getContext());
+  DominanceInfo dominance(function);
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  function->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() && isOpTriviallyDead(op))
+      op->erase();
+  });
 }

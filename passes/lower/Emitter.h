@@ -88,11 +88,35 @@ Val concat(ArrayRef<Val> parts);
 Val slice(Val vector, int64_t offset, int64_t width);
 Val splat(Val scalar, int64_t width);
 
+/// Keeps LLVM from moving a use of `value` above this point, on a GPU.
+Val pin(Val value);
+
 /// `pointer` advanced by `offset` values of `element`, or bytes.
 Val advance(Val pointer, Term offset, Type element = {});
 /// Both take the address to be aligned to the size of the value.
 Val load(Val pointer, Type type);
 void store(Val pointer, Val value);
+
+/// Variables that a loop or a branch may assign. Afterwards they hold its
+/// results.
+class Carried {
+public:
+  template <typename... Variables>
+  explicit Carried(Variables &...each) {
+    (add(each), ...);
+  }
+
+  Vals get() const;
+  void set(ArrayRef<Val> values) const;
+
+private:
+  void add(Val &variable) { variables.push_back(&variable); }
+  void add(Vals &list) {
+    llvm::append_range(variables, llvm::make_pointer_range(list));
+  }
+
+  SmallVector<Val *> variables;
+};
 
 class Emitter : public ImplicitLocOpBuilder {
 public:
@@ -116,6 +140,7 @@ public:
                ArrayRef<Val> operands, Type type = {});
 
   void when(Val condition, function_ref<void()> body);
+  void when(Val condition, const Carried &carried, function_ref<void()> body);
   Vals branch(Val condition, function_ref<Vals()> ifTrue,
               function_ref<Vals()> ifFalse);
 
@@ -126,16 +151,28 @@ public:
   Vals loop(Term begin, Val end, Term step, ArrayRef<Val> initial,
             function_ref<Vals(Val index, Vals carried)> body);
   void loop(Term begin, Val end, Term step, function_ref<void(Val)> body);
+  void loop(Term begin, Val end, Term step, const Carried &carried,
+            function_ref<void(Val)> body);
   void spinWhile(function_ref<Val()> condition);
 
-private:
   Vals wrap(ValueRange values);
+
+  /// A number that is the same for each use of `region` in this function.
+  unsigned getNumber(Block *region) {
+    return regions.try_emplace(region, regions.size()).first->second;
+  }
+
+private:
   /// Fills a new block of `region`, and returns the types that it yields.
   SmallVector<Type> fill(Region &region, function_ref<Vals()> body);
 
   Block *entry;
   DenseMap<Attribute, Value> constants;
+  DenseMap<Block *, unsigned> regions;
 };
+
+/// Emitters repeat themselves freely, and leave some values unused.
+void tidy(Operation *function);
 
 inline SmallVector<Value> unwrap(ArrayRef<Val> values) {
   return {values.begin(), values.end()};

@@ -35,18 +35,18 @@ static int64_t countInstructions(Block &body) {
   return count;
 }
 
-Evaluator::Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments,
-                     int64_t width)
-    : kernel(kernel), e(kernel.e), body(body), arguments(arguments),
+Evaluator::Evaluator(const Routine &routine, Block &body,
+                     ArrayRef<Val> arguments, int64_t width)
+    : routine(routine), e(routine.e), body(body), arguments(arguments),
       rounded(findRoundedValues(body)), width(width),
       callsRegion(countInstructions(body) > kMaxInKernel) {
-  if (kernel.target.isGpu() && !kernel.op.getExactRounding())
+  if (routine.target.isGpu() && !routine.exactRounding)
     narrow = findNarrowValues(body);
 }
 
 Evaluator::Evaluator(const Evaluator &caller, Emitter &e,
                      DenseMap<Value, Val> known, int64_t width)
-    : kernel(caller.kernel), e(e), body(caller.body), rounded(caller.rounded),
+    : routine(caller.routine), e(e), body(caller.body), rounded(caller.rounded),
       narrow(caller.narrow), values(std::move(known)), width(width),
       callsFunctions(countInstructions(body) > kMaxInFunction) {}
 
@@ -57,7 +57,7 @@ Type Evaluator::getHeldType(Type type) const {
 Val Evaluator::round(Val value, Type type) const {
   if (!isHalf(type))
     return value;
-  return convertFloat(kernel.target, value, type).to(getHeldType(type));
+  return convertFloat(routine.target, value, type).to(getHeldType(type));
 }
 
 Val Evaluator::get(Value value) {
@@ -74,7 +74,7 @@ Val Evaluator::get(Value value) {
     return values[value];
   } else {
     result = evaluate(value.getDefiningOp());
-    if (kernel.op.getExactRounding() || rounded.contains(value))
+    if (routine.exactRounding || rounded.contains(value))
       result = round(result, type);
   }
   return values[value] = result;
@@ -98,7 +98,7 @@ Val Evaluator::getYielded(unsigned index) {
       body.getParent()->getRegionNumber() == 0)
     evaluateByCall(llvm::map_to_vector(all, getUnconverted));
   return isHalf(value.getType())
-             ? convertFloat(kernel.target, get(source), value.getType())
+             ? convertFloat(routine.target, get(source), value.getType())
              : get(source);
 }
 
@@ -126,8 +126,7 @@ void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
     return Vals(
         llvm::map_range(results, [&](Value v) { return callee.get(v); }));
   };
-  std::string purpose =
-      llvm::formatv("region{0}", body.getParent()->getRegionNumber());
+  std::string purpose = llvm::formatv("region{0}", routine.e.getNumber(&body));
   for (auto [position, op] : llvm::enumerate(body.without_terminator()))
     if (auto *place = llvm::find(results, op.getResult(0));
         place != results.end())
@@ -135,7 +134,7 @@ void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
   Vals operands(llvm::map_range(given, [&](Value v) { return get(v); }));
   for (auto [value, result] :
        llvm::zip(results,
-                 callSubroutine(kernel, e, purpose, operands, width, compute)))
+                 callSubroutine(routine, e, purpose, operands, width, compute)))
     values[value] = result;
 }
 
@@ -155,7 +154,7 @@ Val Evaluator::evaluate(Operation *op) {
   auto compute = [&](Emitter &, ArrayRef<Val> parameters, int64_t) {
     return Vals{applyPrecisely(op, parameters)};
   };
-  return callSubroutine(kernel, e, op->getName().stripDialect(),
+  return callSubroutine(routine, e, op->getName().stripDialect(),
                         getOperands(op), width, compute)[0];
 }
 
@@ -171,7 +170,7 @@ Val Evaluator::evaluateConstant(arith::ConstantOp op) {
 Val Evaluator::evaluateConversion(Operation *op) {
   Type type = op->getResult(0).getType();
   if (isa<arith::SIToFPOp>(op) && op->getOperand(0).getType().isInteger(8))
-    return widenInt8(kernel.target, operand(op, 0)).to(getHeldType(type));
+    return widenInt8(routine.target, operand(op, 0)).to(getHeldType(type));
   Val value = operand(op, 0);
   Type from = value.getElementType();
   if (isHalf(type) && from.isF64())
@@ -224,7 +223,7 @@ Val Evaluator::evaluateFast(Operation *op) {
       .Case([&](math::RsqrtOp) { return fast::rsqrt(x); })
       .Case([&](arith::DivFOp) { return fast::divide(x, operand(op, 1)); })
       .Case([&](math::TanhOp) {
-        return endsAsBF16(op) && kernel.target.capability >= 75
+        return endsAsBF16(op) && routine.target.capability >= 75
                    ? fast::roughTanh(x)
                    : fast::tanh(x);
       })

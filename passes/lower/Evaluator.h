@@ -3,7 +3,7 @@
 #ifndef BMM_PASSES_LOWER_EVALUATOR_H
 #define BMM_PASSES_LOWER_EVALUATOR_H
 
-#include "passes/lower/Kernel.h"
+#include "passes/lower/Loops.h"
 
 namespace mlir::bmm {
 
@@ -15,7 +15,7 @@ namespace mlir::bmm {
 class Evaluator {
 public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
-  Evaluator(Kernel &kernel, Block &body, ArrayRef<Val> arguments,
+  Evaluator(const Routine &routine, Block &body, ArrayRef<Val> arguments,
             int64_t width);
 
   /// Emits `value` and all that it needs, unless that has been done.
@@ -49,7 +49,7 @@ private:
   Type getHeldType(Type type) const;
   Val round(Val value, Type type) const;
 
-  Kernel &kernel;
+  const Routine &routine;
   Emitter &e;
   Block &body;
   Vals arguments;

@@ -8,62 +8,57 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-FactorReader::FactorReader(Kernel &kernel, unsigned factor, Axis axis,
+FactorReader::FactorReader(const Loops &loops, Source source, Axis axis,
                            int64_t width)
-    : kernel(kernel), factor(factor), axis(axis), width(width) {
-  if (!kernel.traits.hasPrologue)
+    : loops(loops), source(source), axis(axis), width(width) {
+  if (!source.prologue)
     return;
   llvm::SmallBitVector used = getSourceArguments(
-      kernel.op.getPrologue().front().getTerminator()->getOperand(factor));
-  for (unsigned index : llvm::seq<unsigned>(kernel.modifiers.size()))
-    if (used[kernel.factors.size() + index])
+      source.prologue->getTerminator()->getOperand(source.yielded));
+  for (unsigned index : llvm::seq<unsigned>(source.modifiers.size()))
+    if (used[used.size() - source.modifiers.size() + index])
       modifiers.push_back(index);
 }
 
+FactorReader::FactorReader(Kernel &kernel, unsigned factor, Axis axis,
+                           int64_t width)
+    : FactorReader(kernel,
+                   {kernel.factors[factor], kernel.getFactorType(),
+                    kernel.traits.hasPrologue ? &kernel.op.getPrologue().front()
+                                              : nullptr,
+                    factor, kernel.modifiers},
+                   axis, width) {}
+
 Vals FactorReader::load(const Coord &at, bool insideK) const {
   Vals pieces;
-  Operand source = kernel.factors[factor];
-  for (int64_t term = 0; term < source.access.getTerms(); ++term) {
-    if (term)
-      source.base =
-          advance(source.base, source.termStride, source.getStoredType());
-    pieces.append(loadPieces(kernel, source, at, axis, width, insideK));
+  Operand term = source.operand;
+  for (int64_t index = 0; index < term.access.getTerms(); ++index) {
+    if (index)
+      term.base = advance(term.base, term.termStride, term.getStoredType());
+    pieces.append(loadPieces(loops, term, at, axis, width, insideK));
   }
-  pieces.append(loadModifiers(at, insideK));
-  return pieces;
-}
-
-Vals FactorReader::loadModifiers(const Coord &at, bool insideK) const {
-  Vals pieces;
   for (unsigned index : modifiers)
     pieces.append(
-        loadPieces(kernel, kernel.modifiers[index], at, axis, width, insideK));
+        loadPieces(loops, source.modifiers[index], at, axis, width, insideK));
   return pieces;
 }
 
 Val FactorReader::finish(ArrayRef<Val> pieces) const {
-  Val run = takeRun(kernel, kernel.factors[factor], axis, width, pieces);
-  return convert(run, pieces);
-}
-
-Val FactorReader::convert(Val run, ArrayRef<Val> pieces) const {
   auto take = [&](const Operand &operand) {
-    return takeRun(kernel, operand, axis, width, pieces);
+    return takeRun(loops, operand, axis, width, pieces);
   };
-  const Operand &source = kernel.factors[factor];
-  if (kernel.traits.hasPrologue) {
-    Vals arguments(kernel.factors.size() + kernel.modifiers.size(), run);
+  Val run = take(source.operand);
+  if (source.prologue) {
+    Vals arguments(source.prologue->getNumArguments(), run);
     for (unsigned index : modifiers)
-      arguments[kernel.factors.size() + index] = take(kernel.modifiers[index]);
-    return Evaluator(kernel, kernel.op.getPrologue().front(), arguments, width)
-        .getYielded(factor);
+      arguments[arguments.size() - source.modifiers.size() + index] =
+          take(source.modifiers[index]);
+    return Evaluator(loops, *source.prologue, arguments, width)
+        .getYielded(source.yielded);
   }
-  Type element = source.access.getElement(), sum = kernel.getSumType();
-  if (isFp8(element))
-    run = widenFp8(run, element);
-  else if (element.isInteger())
-    run = widenInt8(kernel.target, run).to(sum);
+  Type sum = getSumType(source.type);
+  run = widenBytes(loops.target, run, source.operand.access.getElement(), sum);
   while (!pieces.empty())
-    run = run.to(sum) + take(source).to(sum);
-  return convertFloat(kernel.target, run, kernel.getFactorType());
+    run = run.to(sum) + take(source.operand).to(sum);
+  return convertFloat(loops.target, run, source.type);
 }

@@ -15,6 +15,18 @@ namespace mlir::bmm {
 /// Reads runs of `width` elements of one factor.
 class FactorReader {
 public:
+  struct Source {
+    const Operand &operand;
+    /// The type that is multiplied.
+    Type type;
+    /// If there is one, it yields the factor as its value number `yielded`. It
+    /// takes an element of each factor, and then of each of `modifiers`.
+    Block *prologue;
+    unsigned yielded;
+    ArrayRef<Operand> modifiers;
+  };
+
+  FactorReader(const Loops &loops, Source source, Axis axis, int64_t width);
   FactorReader(Kernel &kernel, unsigned factor, Axis axis, int64_t width);
 
   /// Starts the loads of the run from `at`: the pieces of each term, and of
@@ -23,17 +35,13 @@ public:
   /// The run of those `pieces`, in the type that is multiplied.
   Val finish(ArrayRef<Val> pieces) const;
 
-  /// The same in two parts, for a run that the caller has loaded itself.
-  Vals loadModifiers(const Coord &at, bool insideK) const;
-  Val convert(Val run, ArrayRef<Val> pieces) const;
-
   Val read(const Coord &at, bool insideK) const {
     return finish(load(at, insideK));
   }
 
 private:
-  Kernel &kernel;
-  unsigned factor;
+  const Loops &loops;
+  Source source;
   Axis axis;
   int64_t width;
   /// The modifiers that this factor's prologue reads.

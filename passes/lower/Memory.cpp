@@ -3,20 +3,20 @@
 #include "passes/lower/Memory.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "passes/lower/cpu/Vectors.h"
+#include "passes/lower/Unaligned.h"
 
 #include <numeric>
 
 using namespace mlir;
 using namespace mlir::bmm;
 
-int64_t bmm::getPieceWidth(const Kernel &kernel, const Operand &operand,
+int64_t bmm::getPieceWidth(const Loops &loops, const Operand &operand,
                            Axis axis, int64_t width) {
   if (!operand.isUnit(axis))
     return 1;
   // A CPU needs no alignment, and has masks for the tail.
-  return kernel.target.isGpu() ? std::gcd(width, operand.access.getVector())
-                               : width;
+  return loops.target.isGpu() ? std::gcd(width, operand.access.getVector())
+                              : width;
 }
 
 static Type getPieceType(const Operand &operand, int64_t width) {
@@ -25,51 +25,50 @@ static Type getPieceType(const Operand &operand, int64_t width) {
 }
 
 /// The elements from `at` to the end of `axis`; null if a whole run is there.
-static Val countLeft(const Kernel &kernel, const Coord &at, Axis axis) {
-  return kernel.isWithinBounds(axis) ? Val()
-                                     : kernel.size(axis) - along(at, axis);
+static Val countLeft(const Loops &loops, const Coord &at, Axis axis) {
+  return loops.isWithinBounds(axis) ? Val()
+                                    : loops.size(axis) - along(at, axis);
 }
 
-Vals bmm::loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
-                     Axis axis, int64_t width, bool insideK) {
-  int64_t piece = getPieceWidth(kernel, operand, axis, width);
-  bool masked = piece > 1 && !kernel.target.isGpu();
+Vals bmm::loadPieces(const Loops &loops, const Operand &operand,
+                     const Coord &at, Axis axis, int64_t width, bool insideK) {
+  int64_t piece = getPieceWidth(loops, operand, axis, width);
+  bool masked = piece > 1 && !loops.target.isGpu();
   Type type = getPieceType(operand, piece);
   Vals pieces;
   for (int64_t i = 0; i < (operand.follows(axis) ? width : 1); i += piece) {
     Coord from = at.moved(axis, i);
     for (Axis clamped : {Axis::M, Axis::N, Axis::K})
-      if (operand.follows(clamped) && !kernel.isWithinBounds(clamped) &&
+      if (operand.follows(clamped) && !loops.isWithinBounds(clamped) &&
           !(clamped == Axis::K && insideK))
         along(from, clamped) =
             min(along(from, clamped),
-                (kernel.size(clamped) - 1) &
+                (loops.size(clamped) - 1) &
                     -(clamped == axis && !masked ? piece : 1));
     Val address = operand.getAddress(from);
     if (masked)
-      pieces.push_back(cpu::loadFirst(kernel.target, address,
-                                      operand.getStoredType(), piece,
-                                      countLeft(kernel, from, axis)));
+      pieces.push_back(loadFirst(loops.target, address, operand.getStoredType(),
+                                 piece, countLeft(loops, from, axis)));
     else
-      pieces.push_back(kernel.target.isGpu() ? load(address, type)
-                                             : cpu::loadScalar(address, type));
+      pieces.push_back(loops.target.isGpu() ? load(address, type)
+                                            : loadScalar(address, type));
   }
   return pieces;
 }
 
-Val bmm::joinPieces(const Operand &operand, ArrayRef<Val> pieces,
-                    int64_t width) {
+Val bmm::joinPieces(Type element, ArrayRef<Val> pieces, int64_t width) {
   bool repeated = pieces.size() == 1 && pieces[0].getWidth() == 1;
   Val run = repeated ? splat(pieces[0], width) : concat(pieces);
-  return operand.access.getElement().isInteger(1) ? unequal(run, 0) : run;
+  return element.isInteger(1) ? unequal(run, 0) : run;
 }
 
-Val bmm::takeRun(const Kernel &kernel, const Operand &operand, Axis axis,
+Val bmm::takeRun(const Loops &loops, const Operand &operand, Axis axis,
                  int64_t width, ArrayRef<Val> &pieces) {
   size_t count = operand.follows(axis)
-                     ? width / getPieceWidth(kernel, operand, axis, width)
+                     ? width / getPieceWidth(loops, operand, axis, width)
                      : 1;
-  Val run = joinPieces(operand, pieces.take_front(count), width);
+  Val run =
+      joinPieces(operand.access.getElement(), pieces.take_front(count), width);
   pieces = pieces.drop_front(count);
   return run;
 }
@@ -80,20 +79,19 @@ Val bmm::toStored(Val run) {
              : run;
 }
 
-void bmm::storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
+void bmm::storeRun(const Loops &loops, const Operand &operand, const Coord &at,
                    Axis axis, Val run) {
-  Emitter &e = kernel.e;
+  Emitter &e = loops.e;
   run = toStored(run);
-  int64_t piece = getPieceWidth(kernel, operand, axis, run.getWidth());
+  int64_t piece = getPieceWidth(loops, operand, axis, run.getWidth());
   for (int64_t i = 0; i < run.getWidth(); i += piece) {
     Coord to = at.moved(axis, i);
     Val value = piece == 1 ? run[i] : slice(run, i, piece);
     Val address = operand.getAddress(to);
-    e.when(kernel.isInside(to), [&] {
-      if (piece == 1 || kernel.target.isGpu())
+    e.when(loops.isInside(to), [&] {
+      if (piece == 1 || loops.target.isGpu())
         return store(address, value);
-      cpu::storeFirst(kernel.target, address, value,
-                      countLeft(kernel, to, axis));
+      storeFirst(loops.target, address, value, countLeft(loops, to, axis));
     });
   }
 }
@@ -142,6 +140,12 @@ Val bmm::widenInt8(const Target &target, Val bytes) {
                           {word, e.i32(0x4b000000), e.i32(0x7440 + i)}));
   }
   return concat(values).bitcast(e.getF32Type()) - (0x1p23 + 128);
+}
+
+Val bmm::widenBytes(const Target &target, Val run, Type element, Type sum) {
+  return isFp8(element)        ? widenFp8(run, element)
+         : element.isInteger() ? widenInt8(target, run).to(sum)
+                               : run;
 }
 
 Val bmm::convertFloat(const Target &target, Val value, Type element) {

@@ -9,39 +9,40 @@
 #ifndef BMM_PASSES_LOWER_MEMORY_H
 #define BMM_PASSES_LOWER_MEMORY_H
 
-#include "passes/lower/Kernel.h"
+#include "passes/lower/Loops.h"
 
 namespace mlir::bmm {
 
 /// The elements in each piece of a run.
-int64_t getPieceWidth(const Kernel &kernel, const Operand &operand, Axis axis,
+int64_t getPieceWidth(const Loops &loops, const Operand &operand, Axis axis,
                       int64_t width);
 
 /// Loads the pieces of a run. Nothing waits for them until they are joined.
 /// Elements past the end of M, N or K have the value of some valid element, so
 /// that no load needs a branch. `insideK` promises that none lies past K's.
-Vals loadPieces(Kernel &kernel, const Operand &operand, const Coord &at,
+Vals loadPieces(const Loops &loops, const Operand &operand, const Coord &at,
                 Axis axis, int64_t width, bool insideK = true);
 
-/// The run that `pieces` make up, in the operand's element type.
-Val joinPieces(const Operand &operand, ArrayRef<Val> pieces, int64_t width);
+/// The run of `element` that `pieces` make up.
+Val joinPieces(Type element, ArrayRef<Val> pieces, int64_t width);
 
 /// Joins the first of `pieces`, as many as `loadPieces` gave for one run, and
 /// drops them.
-Val takeRun(const Kernel &kernel, const Operand &operand, Axis axis,
+Val takeRun(const Loops &loops, const Operand &operand, Axis axis,
             int64_t width, ArrayRef<Val> &pieces);
 
-inline Val loadRun(Kernel &kernel, const Operand &operand, const Coord &at,
+inline Val loadRun(const Loops &loops, const Operand &operand, const Coord &at,
                    Axis axis, int64_t width, bool insideK = true) {
-  return joinPieces(
-      operand, loadPieces(kernel, operand, at, axis, width, insideK), width);
+  return joinPieces(operand.access.getElement(),
+                    loadPieces(loops, operand, at, axis, width, insideK),
+                    width);
 }
 
 /// `run` as it lies in memory, where an i1 is a byte.
 Val toStored(Val run);
 
 /// Stores the elements of `run` that lie inside M and N.
-void storeRun(Kernel &kernel, const Operand &operand, const Coord &at,
+void storeRun(const Loops &loops, const Operand &operand, const Coord &at,
               Axis axis, Val run);
 
 /// The f32 values of the i8 `bits` of an 8-bit float `type`.
@@ -49,6 +50,9 @@ Val widenFp8(Val bits, Type type);
 
 /// The f32 values of signed bytes.
 Val widenInt8(const Target &target, Val bytes);
+
+/// `run` as floats if its `element` type has 8 bits, and else as it is.
+Val widenBytes(const Target &target, Val run, Type element, Type sum);
 
 /// Converts between float types, rounding to nearest.
 Val convertFloat(const Target &target, Val value, Type element);

@@ -10,10 +10,10 @@ using namespace mlir::bmm;
 
 /// The function takes and returns scalars if `width` is 1. Its results are the
 /// members of a struct.
-static LLVM::LLVMFuncOp define(const Kernel &kernel, StringRef name,
+static LLVM::LLVMFuncOp define(const Routine &routine, StringRef name,
                                TypeRange types, int64_t width,
                                Elementwise compute) {
-  LLVM::LLVMFuncOp caller = kernel.function;
+  auto caller = cast<LLVM::LLVMFuncOp>(routine.function);
   Location loc = caller.getLoc();
   Region body;
   Block &entry = body.emplaceBlock();
@@ -43,9 +43,9 @@ static LLVM::LLVMFuncOp define(const Kernel &kernel, StringRef name,
   return function;
 }
 
-static Vals call(const Kernel &kernel, Emitter &e, StringRef purpose,
+static Vals call(const Routine &routine, Emitter &e, StringRef purpose,
                  ValueRange operands, int64_t width, Elementwise compute) {
-  LLVM::LLVMFuncOp caller = kernel.function;
+  auto caller = cast<LLVM::LLVMFuncOp>(routine.function);
   std::string name =
       llvm::formatv("{0}_{1}_x{2}", caller.getSymName(), purpose, width);
   if (!operands.empty())
@@ -53,7 +53,7 @@ static Vals call(const Kernel &kernel, Emitter &e, StringRef purpose,
   auto function =
       caller->getParentOfType<ModuleOp>().lookupSymbol<LLVM::LLVMFuncOp>(name);
   if (!function)
-    function = define(kernel, name, operands.getTypes(), width, compute);
+    function = define(routine, name, operands.getTypes(), width, compute);
   Value all = LLVM::CallOp::create(e, function, operands).getResult();
   Vals results;
   for (int64_t index : llvm::seq(
@@ -62,11 +62,11 @@ static Vals call(const Kernel &kernel, Emitter &e, StringRef purpose,
   return results;
 }
 
-Vals bmm::callSubroutine(const Kernel &kernel, Emitter &e, StringRef purpose,
+Vals bmm::callSubroutine(const Routine &routine, Emitter &e, StringRef purpose,
                          ArrayRef<Val> operands, int64_t width,
                          Elementwise compute) {
-  if (width > 1 && !kernel.target.isGpu())
-    return call(kernel, e, purpose, unwrap(operands), width, compute);
+  if (width > 1 && !routine.target.isGpu())
+    return call(routine, e, purpose, unwrap(operands), width, compute);
 
   // A GPU has an instruction for each element, so that a function of one is the
   // least code.
@@ -74,7 +74,7 @@ Vals bmm::callSubroutine(const Kernel &kernel, Emitter &e, StringRef purpose,
   for (int64_t i = 0; i < width; ++i) {
     auto elements =
         llvm::map_to_vector(operands, [&](Val run) -> Value { return run[i]; });
-    Vals own = call(kernel, e, purpose, elements, 1, compute);
+    Vals own = call(routine, e, purpose, elements, 1, compute);
     results.resize(own.size());
     for (auto [run, element] : llvm::zip(results, own))
       run.push_back(element);

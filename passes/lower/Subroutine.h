@@ -3,7 +3,7 @@
 #ifndef BMM_PASSES_LOWER_SUBROUTINE_H
 #define BMM_PASSES_LOWER_SUBROUTINE_H
 
-#include "passes/lower/Kernel.h"
+#include "passes/lower/Loops.h"
 
 namespace mlir::bmm {
 
@@ -13,7 +13,7 @@ using Elementwise =
 
 /// Gives what `compute` would, by calls of a function beside the kernel's. All
 /// calls with one `purpose` and the same types share that function.
-Vals callSubroutine(const Kernel &kernel, Emitter &e, StringRef purpose,
+Vals callSubroutine(const Routine &routine, Emitter &e, StringRef purpose,
                     ArrayRef<Val> operands, int64_t width, Elementwise compute);
 
 } // namespace mlir::bmm

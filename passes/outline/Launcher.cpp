@@ -18,10 +18,10 @@ std::string bmm::getKernelName(KernelOp kernel) {
   for (Operation &op : *kernel.getBody())
     if (isa<math::MathDialect>(op.getDialect()))
       functions.insert(op.getName().stripDialect());
-  StringRef role = kernel.getPartial()              ? "partial"
-                   : factors == 2                   ? "matmul"
-                   : factors == 1                   ? "reduce"
-                   : schedule.family == Family::Row ? "rows"
+  StringRef role = kernel.getPartial() ? "partial"
+                   : factors == 2      ? "matmul"
+                   : factors == 1      ? "reduce"
+                   : getFamily(schedule.family).abilities.reducesRows ? "rows"
                    : kernel.getBody()->without_terminator().empty()
                        ? "copy"
                        : "pointwise";
@@ -81,24 +81,41 @@ static void swapFactors(Block &prologue) {
   yield->setOperands({yield->getOperand(1), yield->getOperand(0)});
 }
 
-OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
-                                             const KernelCall &call) {
+/// `extents`, with those above `limit` left to the launch.
+static SmallVector<int64_t> getStatic(ArrayRef<AffineExpr> extents,
+                                      int64_t limit) {
+  return llvm::map_to_vector(extents, [&](AffineExpr extent) {
+    int64_t value = getConstant(extent).value_or(-1);
+    return value >= 0 && value <= limit ? value : ShapedType::kDynamic;
+  });
+}
+
+OwningOpRef<KernelOp> Launcher::createKernel(const Step &step) {
   const Problem &problem = step.problem;
+  const KernelFamily &family = getFamily(step.schedule.family);
+  StaticLimits limits = family.getStaticLimits(problem);
+  bool gpu = Target::get(target).isGpu();
   ImplicitLocOpBuilder b(builder.getLoc(), builder.getContext());
+  auto getAccesses = [&](Role role) {
+    return b.getArrayAttr(llvm::map_to_vector(
+        problem.getOperands(role),
+        [&](const Problem::Operand &operand) -> Attribute {
+          return AccessAttr::get(b.getContext(), operand.element,
+                                 getStatic(operand.strides, limits.stride),
+                                 gpu ? problem.getAccess(operand).getVector()
+                                     : 1,
+                                 operand.terms, std::ssize(operand.siblings),
+                                 operand.as, operand.fold, /*mapped=*/false);
+        }));
+  };
   auto kernel = KernelOp::create(
       b, "kernel", target.getName(), b.getAttr<ScheduleAttr>(step.schedule),
-      call.sizes,
-      b.getIntegerType(
-          Target::get(target).isGpu() && problem.fitsIn32Bits() ? 32 : 64),
-      b.getArrayAttr(call.factors), b.getArrayAttr(call.inputs),
-      b.getArrayAttr(call.outputs), problem.precision, bool(step.partLength),
-      exactRounding, problem.combiner, b.getArrayAttr(call.modifiers));
-  if (problem.rowwise) {
-    RowLayout layout(KernelTraits(problem), step.schedule);
-    kernel.setOneStep(layout.oneStep);
-    kernel.setSkew(layout.skewed ? layout.run : 1);
-    kernel.setAtLeast(layout.wholeRuns * layout.pitch);
-  }
+      getStatic(problem.sizes, limits.size),
+      b.getIntegerType(gpu && problem.fitsIn32Bits() ? 32 : 64),
+      getAccesses(Role::Factor), getAccesses(Role::Input),
+      getAccesses(Role::Output), problem.precision, bool(step.partLength),
+      exactRounding, problem.combiner, getAccesses(Role::Modifier));
+  family.specialize(kernel, problem);
   IRMapping mapping;
   step.epilogue.getParent()->cloneInto(&kernel.getRegion(), mapping);
   for (AcrossOp across : kernel.getBody()->getOps<AcrossOp>())
@@ -107,7 +124,7 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step,
     problem.prologue->getParent()->cloneInto(&kernel.getPrologue(), mapping);
   if (problem.prologue && problem.swapped)
     swapFactors(kernel.getPrologue().front());
-  markTensorMaps(kernel);
+  family.markTensorMaps(kernel);
   return kernel;
 }
 
@@ -130,11 +147,43 @@ static Value getBuffer(const Problem &problem, const Parameter &parameter) {
                            : operand.buffer;
 }
 
+namespace {
+/// The dimensions are (inner, outer, the batch loops from the inside out).
+struct TensorMap {
+  TensorMap(const Problem &problem, const Parameter &parameter, Box moved)
+      : box{moved.length, moved.lines} {
+    const Problem::Operand &operand =
+        problem.getOperands(parameter.role)[parameter.operand];
+    element = operand.element.isF32() ? FloatTF32Type::get(problem.getContext())
+                                      : operand.element;
+    sizes = {along(problem.sizes, moved.inner),
+             along(problem.sizes, moved.outer)};
+    // The stride of a single row is never used, but must be a legal one.
+    AffineExpr pitch = along(operand.strides, moved.outer);
+    strides = {pitch == 0 ? sizes[0].ceilDiv(16) * 16 : pitch};
+    for (unsigned loop : llvm::reverse(llvm::seq(problem.getBatchRank())))
+      if (operand.strides[loop] != 0) {
+        sizes.push_back(problem.sizes[loop]);
+        strides.push_back(operand.strides[loop]);
+        box.push_back(1);
+      }
+  }
+
+  Type element;
+  Extents sizes, strides;
+  SmallVector<int64_t> box;
+};
+} // namespace
+
 SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   const Problem &problem = step.problem;
   const Schedule &schedule = step.schedule;
-  KernelCall call(problem, schedule, step.partLength, Target::get(target));
-  OwningOpRef<KernelOp> created = createKernel(step, call);
+  const KernelFamily &family = getFamily(schedule.family);
+  LaunchShape shape = family.getLaunchShape(
+      problem, schedule,
+      step.partLength ? step.partLength : along(problem.sizes, Axis::K),
+      Target::get(target));
+  OwningOpRef<KernelOp> created = createKernel(step);
   Signature signature(*created);
   FlatSymbolRefAttr kernel = kernels.add(std::move(created));
 
@@ -143,10 +192,10 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   Extents dynamicSizes;
   for (const Parameter &pointer : signature.pointers) {
     if (pointer.kind == Parameter::Flags) {
-      buffers.push_back(step.getFlags(call.flags));
+      buffers.push_back(step.getFlags(shape.flags));
     } else if (pointer.kind == Parameter::Scratch) {
       types.push_back(
-          RankedTensorType::get(call.scratchBytes, builder.getI8Type()));
+          RankedTensorType::get(shape.scratchBytes, builder.getI8Type()));
     } else if (pointer.role != Role::Output) {
       buffers.push_back(getBuffer(problem, pointer));
     } else {
@@ -185,7 +234,9 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
 
   SmallVector<Attribute> tensorMaps;
   for (const Parameter &parameter : signature.tensorMaps) {
-    TensorMap map(problem, schedule, parameter);
+    TensorMap map(problem, parameter,
+                  *family.getBox(KernelTraits(problem), schedule,
+                                 parameter.role, parameter.operand));
     std::optional<unsigned> buffer, result;
     if (parameter.isWritten())
       result = parameter.operand;
@@ -195,12 +246,13 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
         buffer, result, map.element, toMap(map.sizes), toMap(map.strides),
         builder.getDenseI64ArrayAttr(map.box)));
   }
-  return LaunchOp::create(builder, types, kernel, buffers, symbols,
-                          toMap(call.blocks), toMap(scalars),
-                          toMap(dynamicSizes), builder.getArrayAttr(tensorMaps),
-                          builder.getI64IntegerAttr(call.footprint.threads),
-                          builder.getI64IntegerAttr(schedule.cluster.volume()),
-                          builder.getI64IntegerAttr(call.footprint.sharedBytes))
+  return LaunchOp::create(
+             builder, types, kernel, buffers, symbols, toMap(shape.blocks),
+             toMap(scalars), toMap(dynamicSizes),
+             builder.getArrayAttr(tensorMaps),
+             builder.getI64IntegerAttr(shape.footprint.threads),
+             builder.getI64IntegerAttr(schedule.cluster.volume()),
+             builder.getI64IntegerAttr(shape.footprint.sharedBytes))
       .getResults()
       .take_front(results.size());
 }

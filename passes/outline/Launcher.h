@@ -4,7 +4,7 @@
 #define BMM_PASSES_OUTLINE_LAUNCHER_H
 
 #include "mlir/IR/BuiltinOps.h"
-#include "passes/outline/KernelCall.h"
+#include "passes/families/Families.h"
 
 namespace mlir::bmm {
 
@@ -49,7 +49,7 @@ public:
   SmallVector<Value> createEmpty(const Results &results);
 
 private:
-  OwningOpRef<KernelOp> createKernel(const Step &step, const KernelCall &call);
+  OwningOpRef<KernelOp> createKernel(const Step &step);
   Value materialize(AffineExpr extent);
 
   ImplicitLocOpBuilder builder;

@@ -7,7 +7,6 @@
 #include "passes/Passes.h"
 #include "passes/outline/Launcher.h"
 #include "passes/outline/SplitPrecision.h"
-#include "passes/schedule/Library.h"
 #include "passes/schedule/Scheduler.h"
 #include "passes/schedule/Steps.h"
 
@@ -143,8 +142,8 @@ private:
     for (auto [index, factor] : llvm::enumerate(steps.main.factors))
       if (steps.repacks[index])
         factor.buffer = repack(steps, index);
-    if (schedule.family == Family::Cublas &&
-        !hasLibraryEpilogue(problem, &epilogue))
+    if (!steps.combine &&
+        !getFamily(schedule.family).hasEpilogue(problem, &epilogue))
       steps.combine =
           steps.main.split(getAffineConstantExpr(1, op.getContext()));
     schedule.split = 1;
@@ -180,9 +179,10 @@ private:
         continue;
       const Problem &finish =
           finishes
-              .emplace_back(index,
-                            problem.finishFold(
-                                index, getFoldSpan(traits, schedule, fold)))
+              .emplace_back(
+                  index, problem.finishFold(
+                             index, getFamily(schedule.family)
+                                        .getFoldSpan(traits, schedule, fold)))
               .second;
       written[index] = getBuffer(getVolume(finish.sizes, op.getContext()),
                                  finish.getSumType());

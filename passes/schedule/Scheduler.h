@@ -3,7 +3,7 @@
 #ifndef BMM_PASSES_SCHEDULE_SCHEDULER_H
 #define BMM_PASSES_SCHEDULE_SCHEDULER_H
 
-#include "passes/schedule/Model.h"
+#include "passes/families/Families.h"
 
 #include <map>
 
@@ -53,16 +53,13 @@ private:
   void considerFamily(Schedule variant);
 
   Problem problem;
+  Block *epilogue;
   int64_t epilogueOps;
   Target target;
   Workload whole;
-  bool libraryEpilogue;
   std::map<std::tuple<Family, Repack, bool, bool>, Workload> variants;
   SmallVector<Candidate> candidates;
 };
-
-/// Checks a kernel's schedule against what the kernel knows of its operands.
-Objection checkKernel(KernelOp kernel);
 
 } // namespace mlir::bmm
 

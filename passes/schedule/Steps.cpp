@@ -2,6 +2,8 @@
 
 #include "passes/schedule/Steps.h"
 
+#include "passes/families/Families.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -21,23 +23,14 @@ static void splitPrecision(Steps &steps) {
 
 Steps::Steps(Problem problem, const Schedule &schedule)
     : main(std::move(problem)) {
-  for (unsigned factor = 0; factor < main.factors.size(); ++factor) {
-    if (!schedule.repacks(factor))
-      continue;
-    // An outer product wants M and N contiguous. Tensor cores read 16-bit tiles
-    // in either order, so their copy need not transpose. The rest wants K.
-    const Problem::Operand &source = main.factors[factor];
-    bool alongFree =
-        schedule.family == Family::Simt ||
-        (schedule.family != Family::Stream && isHalf(source.element) &&
-         main.getUnitAxis(source) == getFreeAxis(factor));
-    repacks[factor] =
-        main.repack(factor, alongFree ? getFreeAxis(factor) : Axis::K);
-  }
-  splitsPrecision =
-      main.precision == Precision::SplitBF16 && !main.factors[0].as &&
-      !main.factors[1].as && schedule.repack == Repack::Both &&
-      (schedule.family == Family::Wgmma || schedule.family == Family::Mma);
+  const KernelFamily &family = getFamily(schedule.family);
+  for (unsigned factor = 0; factor < main.factors.size(); ++factor)
+    if (schedule.repacks(factor))
+      repacks[factor] = main.repack(factor, family.getRepackAxis(main, factor));
+  splitsPrecision = main.precision == Precision::SplitBF16 &&
+                    !main.factors[0].as && !main.factors[1].as &&
+                    schedule.repack == Repack::Both &&
+                    family.abilities.tensorCores;
   if (splitsPrecision)
     splitPrecision(*this);
   if (schedule.swap) {

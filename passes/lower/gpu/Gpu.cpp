@@ -5,11 +5,42 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
+constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3, kClusterSpace = 7;
 
-static Val declareSharedMemory(Kernel &kernel) {
-  Emitter &e = kernel.e;
-  OpBuilder builder(kernel.function);
+LLVM::LLVMFuncOp bmm::createGpuFunction(ModuleOp module, size_t tensorMaps,
+                                        size_t pointers, size_t numbers) {
+  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  SmallVector<Type> types(tensorMaps, b.getType<LLVM::LLVMPointerType>());
+  types.append(pointers, b.getType<LLVM::LLVMPointerType>(kGlobalSpace));
+  types.append(numbers, b.getI64Type());
+  auto function = LLVM::LLVMFuncOp::create(
+      b, *module.getSymName(),
+      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), types));
+  for (unsigned index = 0; index < tensorMaps; ++index)
+    function.setArgAttrs(
+        index,
+        {b.getNamedAttr("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
+                                          b.getI8Type(), 128))),
+         b.getNamedAttr("llvm.align", b.getI64IntegerAttr(64)),
+         b.getNamedAttr("nvvm.grid_constant", b.getUnitAttr())});
+  function.addEntryBlock(b);
+  return function;
+}
+
+void bmm::emitGpuFunction(KernelOp op, function_ref<void(Kernel &)> body) {
+  Signature signature(op);
+  LLVM::LLVMFuncOp function = createGpuFunction(
+      createKernelModule(op, op.getTarget()), signature.tensorMaps.size(),
+      signature.pointers.size(), signature.numbers.size());
+  Emitter e(op.getLoc(), &function.front());
+  Kernel kernel(op, e, function, e.wrap(function.getArguments()));
+  body(kernel);
+  kernel.finish();
+}
+
+static Val declareSharedMemory(const Routine &routine) {
+  Emitter &e = routine.e;
+  OpBuilder builder(routine.function);
   // Swizzle patterns repeat every 1024 bytes.
   auto global = LLVM::GlobalOp::create(
       builder, e.getLoc(), LLVM::LLVMArrayType::get(e.getI8Type(), 0),
@@ -18,41 +49,40 @@ static Val declareSharedMemory(Kernel &kernel) {
   return {e, LLVM::AddressOfOp::create(e, global)};
 }
 
-Gpu::Gpu(Kernel &kernel, const Footprint &footprint, int64_t blocksPerCore)
-    : kernel(kernel), e(kernel.e) {
-  auto clusterSize = int32_t(kernel.schedule.cluster.volume());
-  kernel.function->setAttr("nvvm.kernel", e.getUnitAttr());
-  kernel.function->setAttr(
-      "nvvm.maxntid",
-      e.getDenseI32ArrayAttr({int32_t(footprint.threads), 1, 1}));
-  kernel.function->setAttr("nvvm.minctasm",
-                           e.getI32IntegerAttr(int32_t(blocksPerCore)));
-  if (clusterSize > 1)
-    kernel.function->setAttr("nvvm.cluster_dim",
-                             e.getDenseI32ArrayAttr({clusterSize, 1, 1}));
+Gpu::Gpu(const Routine &routine, BlockShape shape, Type index)
+    : Routine(routine), shape(shape) {
+  function->setAttr("nvvm.kernel", e.getUnitAttr());
+  function->setAttr("nvvm.maxntid",
+                    e.getDenseI32ArrayAttr({int32_t(shape.threads), 1, 1}));
+  function->setAttr("nvvm.minctasm",
+                    e.getI32IntegerAttr(int32_t(shape.resident)));
+  if (shape.cluster > 1)
+    function->setAttr("nvvm.cluster_dim",
+                      e.getDenseI32ArrayAttr({int32_t(shape.cluster), 1, 1}));
 
   Type i32 = e.getI32Type();
   thread = e.emit<NVVM::ThreadIdXOp>(
-      i32, e.getAttr<LLVM::ConstantRangeAttr>(32, 0, footprint.threads));
+      i32, e.getAttr<LLVM::ConstantRangeAttr>(32, 0, shape.threads));
   lane = thread % kWarpSize;
   warp = thread / kWarpSize;
-  if (kernel.schedule.family == Family::Wgmma)
-    warp = e.emit<NVVM::ShflOp>(i32, e.i32(-1), warp, e.i32(0), e.i32(31),
-                                NVVM::ShflKind::idx, UnitAttr());
   Val block = e.emit<NVVM::BlockIdXOp>(i32);
-  cluster = (block / clusterSize).to(kernel.op.getIndexType());
-  rank = block % clusterSize;
-  if (footprint.sharedBytes)
-    shared = declareSharedMemory(kernel);
+  cluster = (block / shape.cluster).to(index);
+  rank = block % shape.cluster;
+  if (shape.hasSharedMemory)
+    shared = declareSharedMemory(*this);
+}
+
+void Gpu::broadcastWarp() {
+  warp = e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), warp, e.i32(0),
+                              e.i32(31), NVVM::ShflKind::idx, UnitAttr());
 }
 
 Val Gpu::countClusters() {
-  return e.emit<NVVM::GridDimXOp>(e.getI32Type()) /
-         kernel.schedule.cluster.volume();
+  return e.emit<NVVM::GridDimXOp>(e.getI32Type()) / shape.cluster;
 }
 
 void Gpu::awaitPredecessor() {
-  if (!kernel.target.hasClusters())
+  if (!target.hasClusters())
     return;
   NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
   // A block's signal costs as much as its launch, and its exit serves as well.

@@ -3,6 +3,7 @@
 #ifndef BMM_PASSES_LOWER_GPU_GPU_H
 #define BMM_PASSES_LOWER_GPU_GPU_H
 
+#include "dialect/tile/Types.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "passes/lower/Kernel.h"
 
@@ -22,17 +23,30 @@ Val combineLanes(Combiner combiner, Val value, int64_t mask);
 /// lanes, lane i gets part i of every lane.
 Vals transposeLanes(Val vector, int64_t count);
 
+/// Adds to `module` a function that takes so many tensor maps, pointers and
+/// numbers.
+LLVM::LLVMFuncOp createGpuFunction(ModuleOp module, size_t tensorMaps,
+                                   size_t pointers, size_t numbers);
+
+/// Puts before `op` a module with its function, which `body` fills.
+void emitGpuFunction(KernelOp op, function_ref<void(Kernel &)> body);
+
+struct BlockShape {
+  int64_t threads, cluster;
+  /// The blocks that the registers of a multiprocessor are shared among.
+  int64_t resident;
+  bool hasSharedMemory;
+};
+
 /// A GPU kernel as one of its threads sees it.
-class Gpu {
+class Gpu : public Routine {
 public:
   /// Declares the launch bounds, and reads the thread's position.
-  Gpu(Kernel &kernel, const Footprint &footprint, int64_t blocksPerCore);
+  Gpu(const Routine &routine, BlockShape shape, Type index);
 
-  Kernel &kernel;
-  Emitter &e;
-  /// `warp` is known to the assembler to be the same in all lanes.
+  BlockShape shape;
   Val thread, warp, lane;
-  /// The cluster's number, in the index type, and the block's rank in it.
+  /// The cluster's number, as an `index`, and the block's rank in it.
   Val cluster, rank;
   Val shared;
 
@@ -45,6 +59,9 @@ public:
 
   /// Calls the line at a global `address` into L2.
   void prefetch(Val address);
+
+  /// Lets the assembler know that `warp` is the same in all lanes.
+  void broadcastWarp();
 
   /// The cache hint for lines that L2 should drop before others.
   Val getEvictFirstPolicy();

@@ -1,0 +1,80 @@
+//===- Traits.h - The facts that shape a kernel -----------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_ANALYSIS_TRAITS_H
+#define BMM_PASSES_ANALYSIS_TRAITS_H
+
+#include "passes/analysis/Problem.h"
+
+namespace mlir::bmm {
+
+/// The facts about an access that shape a kernel.
+struct OperandTraits {
+  explicit OperandTraits(AccessAttr access);
+
+  int64_t bytes, vector, terms;
+  std::optional<Axis> unit;
+  /// `half` is of the type that is multiplied.
+  bool half, followsM, followsN;
+  /// Of a factor: its buffers, and whether it is multiplied as another type.
+  int64_t copies;
+  bool converted;
+  /// Of an output.
+  FoldAttr fold;
+};
+
+/// What is the same for a problem and for its kernel, whose sizes are erased. A
+/// family's rules and layout depend on nothing else.
+struct KernelTraits {
+  explicit KernelTraits(const Problem &problem);
+  explicit KernelTraits(KernelOp kernel);
+
+  SmallVector<OperandTraits, 2> factors, inputs, outputs;
+  unsigned batchRank;
+  Precision precision;
+  /// Whether the outputs are a workspace for the parts of K.
+  bool partial = false;
+  /// Whether a tensor map can describe each factor, and whether it has lines.
+  std::array<bool, 2> tensorMappable = {}, hasLines = {true, true};
+  /// Whether the factors are bf16, and `isTinyBatch`.
+  bool bf16 = false, tinyBatch;
+  /// The most that K can be, and the largest of the sizes. A kernel takes its
+  /// launches to keep to the rules on these.
+  int64_t longestK = 1, largestSize = 1;
+
+  bool hasPrologue, modifiersFollowK, rowwise;
+  /// Bounds on N, as far as they are known.
+  int64_t shortestRow;
+  std::optional<int64_t> longestRow;
+  /// See Problem::getSkew.
+  int64_t skew;
+  /// The type of both factors' elements, if they have 8 bits and are only
+  /// widened.
+  enum class Narrow { None, Float, Integer } narrow = Narrow::None;
+
+  /// The size of one sum.
+  int64_t getSumBytes() const { return sumBytes; }
+  int64_t countProducts() const {
+    return factors.empty()
+               ? 0
+               : std::max(factors.front().copies, factors.back().copies);
+  }
+  bool hasFold() const {
+    return llvm::any_of(
+        outputs, [](const OperandTraits &output) { return bool(output.fold); });
+  }
+  /// Whether a factor's tile has its rows along K, and not along M or N.
+  bool isKMajor(unsigned factor) const {
+    return factors[factor].unit != getFreeAxis(factor);
+  }
+
+private:
+  void setFactors(ArrayRef<AccessAttr> accesses);
+  int64_t sumBytes = 4;
+};
+
+/// About how many instructions a scalar region, if any, spends on an element.
+int64_t countOps(Block *region);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_ANALYSIS_TRAITS_H

@@ -1,0 +1,88 @@
+//===- Family.cpp - What holds for all families ---------------------------===//
+
+#include "passes/families/Family.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+Objection KernelFamily::check(const KernelTraits &traits,
+                              const Schedule &schedule,
+                              const Target &target) const {
+  if (Objection objection = checkProblem(traits, target))
+    return objection;
+  if (traits.rowwise && !abilities.reducesRows)
+    return "only the row family reduces with no product";
+  int64_t cluster = schedule.cluster.volume();
+  if (cluster > 1 && !target.hasClusters())
+    return "clusters need sm_90";
+  if (cluster > kMaxCluster)
+    return "a cluster has at most 8 blocks";
+  if (!abilities.sumsTerms &&
+      llvm::any_of(traits.factors,
+                   [](const OperandTraits &f) { return f.terms > 1; }))
+    return "only stream can sum a factor's terms; other families need a repack";
+  if (target.isGpu() &&
+      (schedule.block != MNK{} || schedule.pack != Repack::None))
+    return "block and pack belong to the cpu family";
+  if (Objection objection = checkSchedule(traits, schedule, target))
+    return objection;
+  if (schedule.streamK &&
+      (schedule.pingpong || schedule.cluster.k > 1 || traits.partial ||
+       !countPersistentBlocks(traits, schedule, target)))
+    return "stream_k is for wgmma, mma and simt, with no pingpong and no other "
+           "split of K";
+  if (schedule.streamK && (traits.countProducts() > 1 ||
+                           traits.narrow != KernelTraits::Narrow::None))
+    return "stream_k takes no siblings and no 8-bit factors";
+  for (const OperandTraits &output : traits.outputs)
+    if (output.fold &&
+        (schedule.cluster.k > 1 || !getFoldSpan(traits, schedule, output.fold)))
+      return "this schedule cannot reduce an output along that axis";
+  int64_t shared = getFootprint(traits, schedule).sharedBytes;
+  if (shared > target.sharedBytes)
+    return llvm::formatv("it needs {0} bytes of shared memory, but the target "
+                         "has {1}",
+                         shared, target.sharedBytes)
+        .str();
+  return std::nullopt;
+}
+
+/// Tensor cores read 16-bit tiles in either order, so their copy need not
+/// transpose.
+Axis KernelFamily::getRepackAxis(const Problem &problem,
+                                 unsigned factor) const {
+  const Problem::Operand &source = problem.factors[factor];
+  Axis free = getFreeAxis(factor);
+  return isHalf(source.element) && problem.getUnitAxis(source) == free
+             ? free
+             : Axis::K;
+}
+
+void KernelFamily::markTensorMaps(KernelOp kernel) const {
+  KernelTraits traits(kernel);
+  auto mark = [&](Role role) {
+    SmallVector<Attribute> marked;
+    for (auto a : getAccesses(kernel, role).getAsRange<AccessAttr>()) {
+      bool mapped =
+          getBox(traits, kernel.getSchedule().getValue(), role, marked.size())
+              .has_value();
+      // Only TMA reads a mapped factor, so its kernel serves any vector.
+      marked.push_back(AccessAttr::get(
+          a.getContext(), a.getElement(), a.getStrides(),
+          mapped && role == Role::Factor ? 1 : a.getVector(), a.getTerms(),
+          a.getSiblings(), a.getAs(), a.getFold(), mapped));
+    }
+    return ArrayAttr::get(kernel.getContext(), marked);
+  };
+  kernel.setFactorsAttr(mark(Role::Factor));
+  kernel.setOutputsAttr(mark(Role::Output));
+}
+
+AffineExpr KernelFamily::countTiles(const Problem &problem, int64_t m,
+                                    int64_t n) {
+  return getVolume(ArrayRef(problem.sizes).drop_back(3), problem.getContext()) *
+         along(problem.sizes, Axis::M).ceilDiv(m) *
+         along(problem.sizes, Axis::N).ceilDiv(n);
+}

@@ -1,0 +1,3 @@
+// Fitted to timings by `tools/dev fit`.
+
+BMM_WEIGHT(kIdleCost, 1.02)

@@ -1,0 +1,41 @@
+//===- Workload.cpp - A problem in plain numbers --------------------------===//
+
+#include "passes/families/Workload.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+static double countBytes(const Problem &problem,
+                         const Problem::Operand &operand) {
+  auto bytes = double(getByteWidth(operand.element) * operand.terms *
+                      (operand.siblings.size() + 1));
+  for (auto [size, stride] : llvm::zip(problem.sizes, operand.strides))
+    bytes *= stride == 0 ? 1 : double(getNominal(size));
+  return bytes;
+}
+
+Workload::Workload(const Problem &problem, int64_t epilogueOps)
+    : traits(problem),
+      batch(getNominal(getVolume(ArrayRef(problem.sizes).drop_back(3),
+                                 problem.getContext()))),
+      m(getNominal(along(problem.sizes, Axis::M))),
+      n(getNominal(along(problem.sizes, Axis::N))),
+      k(getNominal(along(problem.sizes, Axis::K))), epilogueOps(epilogueOps),
+      prologueOps(countOps(problem.prologue) + 2) {
+  // An empty problem is never launched, but still gets a schedule.
+  for (int64_t *size : {&batch, &m, &n, &k})
+    *size = std::max<int64_t>(*size, 1);
+  for (auto [index, factor] : llvm::enumerate(problem.factors))
+    factorBytes[index] = countBytes(problem, factor);
+  for (const Problem::Operand &input :
+       llvm::concat<const Problem::Operand>(problem.modifiers, problem.inputs))
+    inputBytes += countBytes(problem, input);
+  for (const Problem::Operand &output : problem.outputs)
+    outputBytes += countBytes(problem, output);
+  for (const Problem::Operand &operand : llvm::concat<const Problem::Operand>(
+           problem.factors, problem.inputs, problem.outputs))
+    for (auto [pitch, stride] : llvm::zip(llvm::reverse(pitches.emplace_back()),
+                                          llvm::reverse(operand.strides)))
+      pitch = std::abs(double(getNominal(stride))) *
+              double(getByteWidth(operand.element));
+}

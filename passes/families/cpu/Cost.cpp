@@ -1,0 +1,287 @@
+//===- Cost.cpp - The time that a schedule takes on a CPU -----------------===//
+
+#include "passes/families/cpu/Cost.h"
+
+#include "passes/families/cpu/Layout.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+// What a core of the last few years does in a clock.
+constexpr double kFmas = 2, kLoads = 2, kShuffles = 1.5, kInstructions = 4.5;
+constexpr double kL2Bytes = 32, kMemoryBytes = 12, kScatteredBytes = 8;
+/// With a margin, since a chain that has no slack feels every stall.
+constexpr double kFmaLatency = 4.4, kPairLatency = 6;
+constexpr int64_t kL1Bytes = 32 << 10;
+
+/// A thread is woken only for this many clocks of work.
+constexpr double kWakeClocks = 12000;
+constexpr int64_t kMaxThreads = 1 << 15;
+
+int64_t bmm::getTinyRows(const Workload &work) {
+  return work.m <= kTinySize ? work.m : 1;
+}
+
+namespace {
+
+/// The clocks that one schedule takes.
+class Cost {
+public:
+  Cost(const Workload &work, const Schedule &schedule, const Target &target)
+      : work(work), schedule(schedule), tile(schedule.tile), target(target),
+        layout(work.traits, schedule, target), rows(ceilDiv(work.m, tile.m)),
+        panels(ceilDiv(work.n, layout.block.n)),
+        passes(ceilDiv(work.k, layout.block.k)),
+        columns(std::min(work.n, layout.block.n)),
+        depth(std::min(work.k, layout.block.k)) {}
+
+  /// On one thread.
+  double getSerial() const {
+    double busy = layout.core == CpuCore::Map     ? getMap()
+                  : layout.core == CpuCore::Batch ? getBatch()
+                                                  : getTiles() + getEpilogue();
+    return overlap(busy, getTraffic()) + getPacking(0) + getPacking(1);
+  }
+
+  /// On the target's cores, if they are worth waking.
+  double getParallel() const {
+    double serial = getSerial();
+    int64_t blocks = layout.core == CpuCore::Batch ? countGroups()
+                                                   : work.batch * panels * rows;
+    int64_t threads = std::min(target.cores, blocks);
+    // Threads that share a panel of the rhs each pack it.
+    double repeats =
+        std::max(double(threads) / double(work.batch * panels) - 1, 0.0);
+    double share = double(ceilDiv(blocks, threads)) / double(blocks);
+    return std::min(serial,
+                    (serial + repeats * getPacking(1)) * share + kWakeClocks);
+  }
+
+private:
+  int64_t getWordBytes() const { return work.traits.getSumBytes(); }
+  double count(int64_t m, int64_t n) const {
+    return double(work.batch) * double(m) * double(n);
+  }
+
+  int64_t countGroups() const {
+    return ceilDiv(work.batch * (work.m / getTinyRows(work)), schedule.stages);
+  }
+
+  /// To move one vector of `operand` along `axis`.
+  double getMove(const OperandTraits &operand, Axis axis, int64_t lanes) const {
+    bool follows = axis == Axis::M ? operand.followsM : operand.followsN;
+    return follows && operand.unit != axis ? double(lanes) : 1;
+  }
+
+  /// To finish one vector of sums.
+  double getFinish(Axis axis, int64_t lanes) const {
+    double clocks = 1 + double(work.epilogueOps) / kFmas;
+    for (const OperandTraits &input : work.traits.inputs)
+      clocks += getMove(input, axis, lanes);
+    for (const OperandTraits &output : work.traits.outputs)
+      clocks += 2 * getMove(output, axis, lanes);
+    return clocks;
+  }
+
+  double getMap() const {
+    constexpr double kRowClocks = 10;
+    auto vectors = double(tile.n * tile.k) / double(layout.lanes);
+    double run = 2 + (tile.k > 1 ? getFinish(Axis::N, 1)
+                                 : vectors * getFinish(Axis::N, layout.lanes));
+    for (const OperandTraits &factor : work.traits.factors) {
+      double move = tile.k == 1 ? getMove(factor, Axis::N, layout.lanes) : 1;
+      run += double(ceilDiv(work.k, tile.k)) *
+                 std::max(vectors * move + 2, kFmaLatency) +
+             kFmaLatency * llvm::Log2_64(tile.k);
+    }
+    return count(work.m, panels) * kRowClocks +
+           count(work.m, ceilDiv(work.n, tile.n)) * run;
+  }
+
+  double getBatch() const {
+    constexpr double kGroupClocks = 8;
+    int64_t m = getTinyRows(work), outputs = m * work.n;
+    // A shuffle takes two vectors, and each further one needs another.
+    double shuffles = 0;
+    for (int64_t elements : {m * work.k, work.m == m ? work.k * work.n : 1})
+      shuffles += std::max(1.0, double(elements) / double(outputs));
+    auto vectors = double(ceilDiv(schedule.stages * outputs, layout.lanes));
+    // An operand that does not lie as the sums do is moved row by row.
+    bool flat = llvm::all_of(llvm::concat<const OperandTraits>(
+                                 work.traits.inputs, work.traits.outputs),
+                             [&](const OperandTraits &x) {
+                               return (x.followsM || work.m == 1) &&
+                                      (work.n == 1 || x.unit == Axis::N);
+                             });
+    double runs = flat ? vectors : double(schedule.stages * m);
+    int64_t width = flat ? 1 : work.n;
+    return double(countGroups()) *
+           (kGroupClocks + vectors * double(work.k) * shuffles / kShuffles +
+            runs * getFinish(Axis::N, width));
+  }
+
+  /// One turn of the innermost loop, with `vectors` vectors along N.
+  double getStep(int64_t vectors) const {
+    bool dot = layout.core == CpuCore::Dot;
+    double unroll = dot ? double(tile.k) / double(layout.lanes) : 1;
+    double fmas = double(tile.m * vectors) * unroll;
+    auto getLoads = [&](unsigned factor, int64_t count) {
+      bool widens = work.traits.factors[factor].half && !layout.packs[factor] &&
+                    layout.pair == 1;
+      return double(count) * unroll * (widens ? 3 : 1);
+    };
+    double loads = getLoads(0, tile.m) + getLoads(1, vectors);
+    auto vectorBytes = double(layout.lanes * getWordBytes());
+
+    // A factor that is read in place with long strides defeats the caches.
+    auto isScattered = [&](unsigned factor) {
+      return !layout.packs[factor] &&
+             work.traits.factors[factor].unit != Axis::K &&
+             depth > CpuLayout::kShortPass &&
+             along(work.pitches[factor], Axis::K) * double(depth) > kL1Bytes;
+    };
+    double fetch = 0;
+    if (isScattered(1))
+      fetch += (double(vectors) * vectorBytes + CpuLayout::kLineBytes) /
+               kScatteredBytes;
+    else if (columns * depth * getWordBytes() > kL1Bytes)
+      fetch += double(vectors) * unroll * vectorBytes / kL2Bytes;
+    if (isScattered(0))
+      fetch += 2 * CpuLayout::kLineBytes / kScatteredBytes;
+
+    // Loads are never wholly hidden, and many rows run out of address
+    // registers.
+    constexpr double kExposed = 0.05, kSpillClocks = 0.2;
+    double spills = tile.m > 6 && !work.traits.tinyBatch ? kSpillClocks : 0;
+    return std::max({fmas / kFmas, loads / kLoads, fetch,
+                     layout.pair == 2 ? kPairLatency : kFmaLatency,
+                     (fmas + loads + 2) / kInstructions}) +
+           kExposed * (loads + fetch) + spills;
+  }
+
+  double getTiles() const {
+    constexpr double kTileClocks = 12, kRowClocks = 8, kPrefetchClocks = 17;
+    bool dot = layout.core == CpuCore::Dot;
+    auto getTile = [&](int64_t vectors) {
+      // Each pass stores its sums, after it has added up the lanes of a dot.
+      double ending = double(tile.m * vectors) * (dot ? 2 : 1) +
+                      (dot ? double(8 * tile.m) : 0);
+      int64_t steps =
+          dot ? work.k / tile.k + ceilDiv(work.k % tile.k, layout.lanes)
+              : ceilDiv(work.k, tile.k);
+      return double(steps) * getStep(vectors) +
+             double(passes) * (kTileClocks + ending);
+    };
+    // What is left of a row takes tiles that are one vector wide.
+    int64_t width = dot ? tile.n : tile.n / layout.lanes;
+    int64_t vectors = ceilDiv(work.n, dot ? 1 : layout.lanes);
+    int64_t whole = dot ? ceilDiv(vectors, width) : vectors / width;
+    return count(rows, whole) * getTile(width) +
+           count(rows, dot ? 0 : vectors % width) * getTile(1) +
+           count(rows, panels * passes) *
+               (kRowClocks + (work.traits.tinyBatch ? 0 : kPrefetchClocks));
+  }
+
+  double getEpilogue() const {
+    int64_t lanes = target.isa->vectorBytes / getWordBytes();
+    if (layout.outputAxis == Axis::M)
+      return count(ceilDiv(work.m, lanes), work.n) *
+             (getFinish(Axis::M, lanes) + double(lanes));
+    return count(work.m, ceilDiv(work.n, std::min(lanes, columns))) *
+           getFinish(Axis::N, lanes);
+  }
+
+  double getBytes() const {
+    return work.factorBytes[0] + work.factorBytes[1] + work.inputBytes +
+           work.outputBytes;
+  }
+
+  /// How much longer than in one piece it takes to read a factor from memory,
+  /// if a block cuts its lines short.
+  double getCutting(unsigned factor) const {
+    constexpr double kRestartBytes = 1024;
+    const OperandTraits &source = work.traits.factors[factor];
+    auto [piece, line] = source.unit == Axis::K ? std::pair(depth, work.k)
+                         : factor ? std::pair(columns, work.n)
+                                  : std::pair(layout.strip, work.m);
+    return piece < line ? 1 + kRestartBytes / double(piece * source.bytes) : 1;
+  }
+
+  /// To read `bytes` that come back to the cache after `reuse` others.
+  double getReading(double bytes, double reuse) const {
+    return bytes / (reuse > double(target.l2Bytes) ? kMemoryBytes : kL2Bytes);
+  }
+
+  /// The reads and writes that overlap with arithmetic.
+  double getTraffic() const {
+    double lhs = work.factorBytes[0];
+    double once = work.inputBytes + work.outputBytes;
+    for (unsigned factor = 0; factor < work.traits.factors.size(); ++factor)
+      if (!layout.packs[factor])
+        once += work.factorBytes[factor] *
+                (layout.core == CpuCore::Outer ? getCutting(factor) : 1);
+    double clocks = getReading(once, getBytes());
+    if (layout.core == CpuCore::Map || layout.core == CpuCore::Batch)
+      return clocks;
+    if (!layout.packs[0])
+      clocks += getReading(count(work.m, panels - 1) *
+                               double(work.k * work.traits.factors[0].bytes),
+                           lhs / double(work.batch));
+    auto partial = double(std::min(work.m, layout.block.m) * columns);
+    return clocks + getReading(count(work.m, work.n) * double(passes - 1) * 2 *
+                                   double(getWordBytes()),
+                               2 * partial * double(getWordBytes()));
+  }
+
+  /// The lhs is packed for each panel, and the rhs for each band.
+  double getPacking(unsigned factor) const {
+    if (!layout.packs[factor])
+      return 0;
+    const OperandTraits &source = work.traits.factors[factor];
+    Axis wanted = factor && layout.core == CpuCore::Outer ? Axis::N : Axis::K;
+    int64_t free = factor ? work.n : work.m, lanes = layout.lanes;
+    int64_t words = ceilDiv(work.k, layout.pair);
+    double vectors =
+        source.unit && source.unit != wanted
+            ? count(ceilDiv(free, lanes) * lanes, ceilDiv(words, lanes)) *
+                  (1 + llvm::Log2_64(lanes) / kShuffles)
+        : wanted == Axis::K ? count(free, ceilDiv(words, lanes))
+                            : count(ceilDiv(free, lanes), words);
+    double clocks = vectors * (source.unit ? 1.5 : double(lanes));
+    double bytes = count(free, work.k) * double(source.bytes);
+    int64_t times = !factor      ? panels
+                    : passes > 1 ? ceilDiv(work.m, layout.block.m)
+                                 : 1;
+    return double(times) * clocks +
+           getReading(bytes * getCutting(factor), getBytes()) +
+           double(times - 1) * getReading(bytes, bytes / double(work.batch));
+  }
+
+  const Workload &work;
+  const Schedule &schedule;
+  const MNK &tile;
+  const Target &target;
+  CpuLayout layout;
+  /// How many rows of tiles, blocks along N and blocks along K there are.
+  int64_t rows, panels, passes;
+  /// The part of a block that the problem fills.
+  int64_t columns, depth;
+};
+
+} // namespace
+
+double bmm::estimateOnCpu(const Workload &work, const Schedule &schedule,
+                          const Target &target) {
+  return Cost(work, schedule, target).getParallel() / double(target.mhz);
+}
+
+int64_t bmm::countCpuThreads(const Problem &problem, const Schedule &schedule,
+                             const Target &target) {
+  constexpr int64_t kEpilogueOps = 4;
+  if (!llvm::all_of(problem.sizes, llvm::IsaPred<AffineConstantExpr>))
+    return kMaxThreads;
+  Workload work(problem, kEpilogueOps);
+  return int64_t(
+      std::clamp(Cost(work, schedule, target).getSerial() / kWakeClocks, 1.0,
+                 double(kMaxThreads)));
+}

@@ -1,0 +1,97 @@
+//===- Cpu.cpp - What the kernels of the cpu family share -----------------===//
+
+#include "passes/families/cpu/Cpu.h"
+
+#include "passes/families/cpu/Vectors.h"
+#include "passes/lower/Epilogue.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::cpu;
+
+Share::Share(Kernel &kernel, const HostCall &call)
+    : kernel(kernel), layout(kernel.traits, kernel.schedule, kernel.target),
+      begin(call.begin), end(call.end), scratch(call.scratch) {}
+
+int64_t Share::getBound(Axis axis) const {
+  int64_t size = along(kernel.op.getSizes(), axis);
+  return ShapedType::isDynamic(size) ? INT64_MAX : size;
+}
+
+void Share::forEachPanel(function_ref<void(const Panel &)> body) const {
+  int64_t height = kernel.schedule.tile.m, width = layout.block.n;
+  Val m = kernel.size(Axis::M), n = kernel.size(Axis::N);
+  Val blocks = ceilDiv(m, height), panels = ceilDiv(n, width);
+  kernel.e.loop(begin / blocks, ceilDiv(end, blocks), 1, [&](Val panel) {
+    Val top = kernel.index(0), bottom = m;
+    if (getBound(Axis::M) > height) {
+      Val first = panel * blocks;
+      top = (begin - min(begin, first)) * height;
+      bottom = min((end - first) * height, m);
+    }
+    auto locate = [&](Val number, Val row) {
+      return kernel.locate(number / panels, row, number % panels * width);
+    };
+    Coord origin = locate(panel, top);
+    body({origin, locate(panel + 1, kernel.index(0)), bottom - top,
+          min(n - along(origin, Axis::N), width)});
+  });
+}
+
+void Share::forEachPiece(Axis axis, Val extent, int64_t step,
+                         function_ref<void(Val, Val)> body) const {
+  if (getBound(axis) <= step)
+    return body(kernel.index(0), extent);
+  kernel.e.loop(0, extent, step,
+                [&](Val offset) { body(offset, min(extent - offset, step)); });
+}
+
+void Share::forEachRun(Axis axis, Val extent, RunWidths widths,
+                       function_ref<void(Val, int64_t)> body) const {
+  Val whole = kernel.index(0);
+  if (int64_t wide = widths.whole) {
+    whole = extent / wide * wide;
+    kernel.withinBounds(axis, [&] {
+      kernel.e.loop(0, whole, wide, [&](Val offset) { body(offset, wide); });
+    });
+  }
+  kernel.e.loop(whole, extent, widths.masked,
+                [&](Val offset) { body(offset, widths.masked); });
+}
+
+Val Share::getDepth(const Coord &origin) const {
+  return min(kernel.getDepth(), kernel.size(Axis::K) - along(origin, Axis::K));
+}
+
+void Share::finish(const Coord &origin, Val rows, Val columns, Val sums,
+                   int64_t pitch, Axis axis, RunWidths widths) const {
+  // What lies beyond these sums may be another thread's.
+  llvm::SaveAndRestore sizes(kernel.sizes);
+  along(kernel.sizes, Axis::M) = along(origin, Axis::M) + rows;
+  along(kernel.sizes, Axis::N) = along(origin, Axis::N) + columns;
+
+  Type type = kernel.getSumType();
+  bool down = axis == Axis::M;
+  auto finishRun = [&](Val m, Val n, int64_t width) {
+    Vals runs = kernel.forEachProduct([&](int64_t product) -> Vals {
+      Val first =
+          advance(sums, (m + product * layout.block.m) * pitch + n, type);
+      Vals pieces;
+      for (int64_t i = 0; i < (down ? width : 1); ++i)
+        pieces.push_back(down ? load(advance(first, i * pitch, type), type)
+                              : loadVector(first, type, width));
+      return {concat(pieces)};
+    });
+    Epilogue(kernel, {axis, width, 1, getCpuFoldSpan(kernel.schedule)},
+             origin.moved(m, n))
+        .run(runs);
+  };
+  // The inner loop keeps its mask.
+  forEachRun(axis, down ? rows : columns, widths, [&](Val x, int64_t width) {
+    kernel.withinBounds(down ? Axis::N : Axis::M, [&] {
+      kernel.e.loop(0, down ? columns : rows, 1, [&](Val y) {
+        finishRun(down ? x : y, down ? y : x, width);
+      });
+    });
+  });
+}

@@ -1,0 +1,76 @@
+//===- MapKernel.cpp - Pointwise ops and reductions -----------------------===//
+
+#include "passes/families/cpu/Cpu.h"
+#include "passes/families/cpu/Vectors.h"
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/Factors.h"
+#include "passes/lower/Summation.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::cpu;
+
+/// Combines the runs that `read` gives for each `step` of `depth`.
+static Val reduce(const Share &share, Val depth, int64_t step, int64_t width,
+                  function_ref<Val(Val k)> read) {
+  Kernel &kernel = share.kernel;
+  return reduceInBlocks({kernel.index(0), depth, step, kTermsPerBlock},
+                        kernel.op.getCombiner(),
+                        splat(kernel.getIdentity(), width),
+                        [&](Val k, const Vals &partial) -> Vals {
+                          return {kernel.combine(partial[0], read(k))};
+                        })[0];
+}
+
+/// The reductions of a tile's columns, each in a lane.
+static Val reduceColumns(const Share &share, const Coord &at) {
+  Kernel &kernel = share.kernel;
+  int64_t width = kernel.schedule.tile.n;
+  return reduce(share, share.getDepth(at), 1, width, [&](Val k) {
+    return FactorReader(kernel, 0, Axis::N, width)
+        .read(at.moved(Axis::K, k), /*insideK=*/true)
+        .to(kernel.getSumType());
+  });
+}
+
+/// One reduction of a factor that is contiguous along K, with the lanes along
+/// K.
+static Val reduceRow(const Share &share, const Coord &at) {
+  Kernel &kernel = share.kernel;
+  int64_t width = kernel.schedule.tile.k, lanes = share.layout.lanes;
+  Type type = kernel.getSumType(), element = kernel.factors[0].getStoredType();
+  Val row = kernel.factors[0].getAddress(at);
+  Val depth = share.getDepth(at), whole = depth / width * width;
+  auto halve = [&](Val sums, int64_t until) {
+    for (int64_t half = sums.getWidth() / 2; half >= until; half /= 2)
+      sums = kernel.combine(slice(sums, 0, half), slice(sums, half, half));
+    return sums;
+  };
+  Val sums = reduce(share, whole, width, width, [&](Val k) {
+    return loadVector(advance(row, k, element), element, width).to(type);
+  });
+  auto addTail = [&](Val k, const Vals &sum) -> Vals {
+    Val run = loadFirst(kernel.target, advance(row, k, element), element, lanes,
+                        depth - k);
+    return {select(getMask(depth - k, lanes),
+                   kernel.combine(sum[0], run.to(type)), sum[0])};
+  };
+  return halve(
+      kernel.e.loop(whole, depth, lanes, halve(sums, lanes), addTail)[0], 1);
+}
+
+void cpu::emitMapKernel(const Share &share) {
+  Kernel &kernel = share.kernel;
+  const MNK &tile = kernel.schedule.tile;
+  share.forEachPanel([&](const Panel &panel) {
+    kernel.e.loop(0, panel.rows, 1, [&](Val m) {
+      kernel.e.loop(0, panel.columns, tile.n, [&](Val n) {
+        Coord at = panel.origin.moved(m, n);
+        Vals sums = kernel.forEachProduct([&](int64_t) -> Vals {
+          return {tile.k > 1 ? reduceRow(share, at) : reduceColumns(share, at)};
+        });
+        Epilogue(kernel, {Axis::N, tile.n}, at).run(sums);
+      });
+    });
+  });
+}

@@ -1,0 +1,150 @@
+//===- Tile.cpp - The innermost loops: a tile of sums in registers --------===//
+
+#include "passes/families/cpu/Tile.h"
+
+#include "passes/families/cpu/Vectors.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::cpu;
+
+/// Where each of `count` rows starts. Rows past the end repeat the last one.
+static Vals getRows(const Slab &slab, int64_t count) {
+  Vals rows = {slab.base};
+  for (int64_t i = 1; i < count; ++i) {
+    Val row = slab.extent ? min(slab.extent - 1, i) : slab.freeStride.like(i);
+    rows.push_back(advance(slab.base, row * slab.freeStride, slab.element));
+  }
+  return rows;
+}
+
+static Val multiplyAdd(const Share &share, Val a, Val b, Val sum) {
+  if (share.layout.pair == 1)
+    return fma(a, b, sum);
+  Emitter &e = share.kernel.e;
+  return e.callIntrinsic(
+      share.kernel.target.isa->pairDot, sum.getType(),
+      {sum, reinterpret(a, e.getBF16Type()), reinterpret(b, e.getBF16Type())});
+}
+
+Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
+                        int64_t vectors, Val depth,
+                        ArrayRef<Lookahead> streams) {
+  Kernel &kernel = share.kernel;
+  Type type = kernel.getSumType();
+  int64_t lanes = share.layout.lanes;
+  Vals rows = getRows(lhs, kernel.schedule.tile.m);
+  Vals sums(rows.size() * vectors, kernel.e.zero(VectorType::get(lanes, type)));
+  // A pair that is read in place has no odd half at the end of K.
+  bool inPairs = share.layout.pair == 2 && lhs.element != type;
+  auto readLhs = [&](Val address, bool odd) {
+    if (!inPairs)
+      return loadScalar(address, lhs.element).to(type);
+    if (!odd)
+      return loadVector(address, type, 1)[0];
+    Val half = loadScalar(address, kernel.e.getI16Type());
+    return (half.to(kernel.e.getI32Type()) & 0xffff).bitcast(type);
+  };
+
+  auto step = [&](Val k, Vals next, Val extent, bool odd) {
+    Vals columns;
+    for (int64_t n = 0; n < vectors * lanes; n += lanes) {
+      Val address = advance(rhs.base, k * rhs.kStride + n, rhs.element);
+      columns.push_back((extent && n + lanes == vectors * lanes
+                             ? loadFirst(kernel.target, address, rhs.element,
+                                         lanes, extent - n)
+                             : loadVector(address, rhs.element, lanes))
+                            .to(type));
+    }
+    Val *sum = next.begin();
+    for (Val row : rows) {
+      Val address =
+          advance(row, k * lhs.kStride * (inPairs ? 2 : 1), lhs.element);
+      Val element = splat(readLhs(address, odd), lanes);
+      for (Val column : columns) {
+        *sum = multiplyAdd(share, element, column, *sum);
+        ++sum;
+      }
+    }
+    return next;
+  };
+  auto lookAhead = [&](Val k, int64_t turn) {
+    for (auto [address, rate, period] : streams)
+      if (turn % period == 0)
+        prefetch(advance(address, k * rate));
+  };
+
+  Val words = inPairs ? depth / 2 : ceilDiv(depth, share.layout.pair);
+  Val unrolled = kernel.index(0);
+  // A tile that needs a mask, and the last steps of any, are not unrolled.
+  if (int64_t unroll = share.layout.unroll; unroll > 1) {
+    unrolled = words / unroll * unroll;
+    if (rhs.extent)
+      unrolled = select(rhs.extent > vectors * lanes - 1, unrolled, 0);
+    sums = kernel.e.loop(0, unrolled, unroll, sums, [&](Val k, Vals next) {
+      for (int64_t turn = 0; turn < unroll; ++turn) {
+        lookAhead(k + turn, turn);
+        next = step(k + turn, next, /*extent=*/{}, /*odd=*/false);
+      }
+      return next;
+    });
+  }
+  sums = kernel.e.loop(unrolled, words, 1, sums, [&](Val k, const Vals &next) {
+    lookAhead(k, 0);
+    return step(k, next, rhs.extent, /*odd=*/false);
+  });
+  if (!inPairs)
+    return sums;
+  return kernel.e.branch(
+      words * 2 < depth,
+      [&] { return step(words, sums, rhs.extent, /*odd=*/true); },
+      [&] { return sums; });
+}
+
+Vals cpu::multiplyDot(const Share &share, const Slab &lhs, const Slab &rhs,
+                      Val depth) {
+  Kernel &kernel = share.kernel;
+  const MNK &tile = kernel.schedule.tile;
+  Type type = kernel.getSumType();
+  int64_t lanes = share.layout.lanes, cells = tile.m * tile.n;
+  Vals lhsRows = getRows(lhs, tile.m), rhsRows = getRows(rhs, tile.n);
+
+  // Adds one vector along K, or its first `count` elements, to each cell.
+  auto step = [&](Val k, Val count, MutableArrayRef<Val> sums) {
+    auto read = [&](Val row, Type element) {
+      Val address = advance(row, k, element);
+      return (count ? loadFirst(kernel.target, address, element, lanes, count)
+                    : loadVector(address, element, lanes))
+          .to(type);
+    };
+    // The factor with fewer rows stays in registers.
+    Vals a(tile.m), b(tile.n);
+    for (int64_t i = 0; i < cells; ++i) {
+      int64_t m = tile.m < tile.n ? i % tile.m : i / tile.n;
+      int64_t n = tile.m < tile.n ? i / tile.m : i % tile.n;
+      a[m] = a[m] ? a[m] : read(lhsRows[m], lhs.element);
+      b[n] = b[n] ? b[n] : read(rhsRows[n], rhs.element);
+      sums[m * tile.n + n] = fma(a[m], b[n], sums[m * tile.n + n]);
+    }
+  };
+
+  Val whole = depth / tile.k * tile.k;
+  Vals sums(share.layout.accumulators,
+            kernel.e.zero(VectorType::get(lanes, type)));
+  sums = kernel.e.loop(0, whole, tile.k, sums, [&](Val k, Vals next) {
+    for (int64_t i = 0; i < tile.k / lanes; ++i)
+      step(k + i * lanes, {}, MutableArrayRef(next).slice(i * cells, cells));
+    return next;
+  });
+  for (int64_t i = std::ssize(sums) - 1; i >= cells; --i)
+    sums[i - cells] = sums[i - cells] + sums.pop_back_val();
+  sums = kernel.e.loop(whole, depth, lanes, sums, [&](Val k, Vals next) {
+    step(k, depth - k, next);
+    return next;
+  });
+
+  Vals rows;
+  for (int64_t m = 0; m < tile.m; ++m)
+    rows.push_back(sumLanes(Vals(ArrayRef(sums).slice(m * tile.n, tile.n))));
+  return rows;
+}

@@ -1,0 +1,27 @@
+//===- Vectors.h - Moving and shuffling a CPU's vectors ---------*- C++ -*-===//
+
+#ifndef BMM_PASSES_FAMILIES_CPU_VECTORS_H
+#define BMM_PASSES_FAMILIES_CPU_VECTORS_H
+
+#include "passes/lower/Unaligned.h"
+
+namespace mlir::bmm::cpu {
+
+/// Asks for the cache line at `address`, which need not be valid.
+void prefetch(Val address);
+
+/// The lanes that `indices` name, of `a` followed by `b`.
+Val permute(Val a, Val b, ArrayRef<int64_t> indices);
+
+/// The same bits as a vector of `element`, which may be of another size.
+Val reinterpret(Val vector, Type element);
+
+/// Transposes as many vectors as each has lanes.
+Vals transpose(Vals rows);
+
+/// One vector with the sum of the lanes of each of `vectors`.
+Val sumLanes(Vals vectors);
+
+} // namespace mlir::bmm::cpu
+
+#endif // BMM_PASSES_FAMILIES_CPU_VECTORS_H

@@ -1,0 +1,141 @@
+//===- Family.cpp - Rules and candidates of the row family ----------------===//
+
+#include "passes/families/Families.h"
+#include "passes/families/row/Layout.h"
+#include "passes/families/row/Row.h"
+#include "passes/lower/cpu/HostFunction.h"
+#include "passes/lower/gpu/Gpu.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// On the CPU a block is a row.
+static void emitHostRows(Kernel &kernel, const HostCall &call) {
+  Val m = kernel.size(Axis::M);
+  kernel.e.loop(call.begin, call.end, 1, [&](Val row) {
+    emitRow(kernel, {kernel.locate(row / m, row % m, kernel.index(0)), 1,
+                     kernel.schedule.tile.n,
+                     kernel.e.constant(kernel.e.getBoolAttr(true)),
+                     [](ArrayRef<Combiner>, Vals totals) { return totals; }});
+  });
+}
+
+namespace {
+class RowFamily : public KernelFamily {
+public:
+  RowFamily() : KernelFamily({.reducesRows = true}) {}
+
+private:
+  Objection checkProblem(const KernelTraits &traits,
+                         const Target &) const override {
+    if (!traits.rowwise)
+      return "row needs a bmm.across and no product";
+    return std::nullopt;
+  }
+
+  Objection checkSchedule(const KernelTraits &traits, const Schedule &schedule,
+                          const Target &target) const override {
+    const MNK &tile = schedule.tile, &workers = schedule.workers,
+              &cluster = schedule.cluster;
+    if (schedule.pingpong || schedule.swap ||
+        schedule.stages * cluster.m * cluster.k * tile.k * workers.k != 1 ||
+        tile.m != workers.m || tile.n % workers.n || tile.n > 64 * workers.n)
+      return "a row tile has one row for each of workers' M, and up to 64 "
+             "elements for each of their N";
+    if (!target.isGpu())
+      return workers.volume() == 1 && llvm::isPowerOf2_64(tile.n)
+                 ? Objection()
+                 : "on the cpu, a row tile is a power of two, with no workers";
+    RowLayout layout(traits, schedule);
+    if (cluster.n > 1 && layout.warpsPerRow == 1)
+      return "a cluster shares a row only if each block has several warps on "
+             "it";
+    if (!llvm::isPowerOf2_64(layout.threads) || layout.threads < kWarpSize ||
+        layout.threads > 1024)
+      return "row's workers must be a power of two from 32 to 1024";
+    if (layout.elements > 1 &&
+        layout.registers >
+            std::min<int64_t>(kRegisterFile / layout.threads, 224))
+      return "a thread would hold more of its row than it has registers for";
+    return std::nullopt;
+  }
+
+  Footprint getFootprint(const KernelTraits &traits,
+                         const Schedule &schedule) const override {
+    return RowLayout(traits, schedule);
+  }
+
+  void enumerate(const Workload &work, const Target &target,
+                 function_ref<void(Schedule)> yield) const override {
+    if (!target.isGpu()) {
+      for (int64_t lanes = target.isa->vectorBytes / 4;
+           int64_t width : {lanes, 2 * lanes})
+        yield({Family::Row, {1, width, 1}});
+      return;
+    }
+    int64_t vector = RowOperands(work.traits).vector;
+    for (int64_t threads = 1; threads <= 1024; threads *= 2) {
+      llvm::SmallSetVector<int64_t, 16> counts(
+          llvm::from_range, ArrayRef<int64_t>{1, 4, 8, 16, 24, 32, 40, 48});
+      // The fewest that take the row in one step.
+      counts.insert(std::clamp<int64_t>(
+          ceilDiv(work.n, threads * vector) * vector, 1, 48));
+      for (int64_t elements : counts) {
+        int64_t rows = std::max<int64_t>(128 / threads, 1),
+                length = threads * elements;
+        Schedule schedule{Family::Row, {rows, length, 1}, {rows, threads, 1}};
+        if (length < 2 * work.n)
+          yield(schedule);
+        // As many blocks as take the row in one step.
+        schedule.cluster.n = std::min(
+            ceilDiv(work.n + work.traits.skew - 1, length), kMaxCluster);
+        if (schedule.cluster.n > 1 && threads >= 128 && elements % 8 == 0)
+          yield(schedule);
+      }
+    }
+  }
+
+  int64_t countBlocks(const Workload &work,
+                      const Schedule &schedule) const override {
+    return ceilDiv(work.batch * work.m, schedule.tile.m) * schedule.cluster.n;
+  }
+
+  double estimate(const Workload &work, const Schedule &schedule,
+                  const Target &target) const override {
+    return estimateRows(work, schedule, countBlocks(work, schedule), target);
+  }
+
+  LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
+                             AffineExpr, const Target &target) const override {
+    constexpr int64_t kElementsPerHostThread = 1 << 15;
+    ArrayRef<AffineExpr> sizes = problem.sizes;
+    AffineExpr rows = getVolume(sizes.drop_back(2), problem.getContext());
+    return {rows.ceilDiv(schedule.tile.m) * schedule.cluster.n,
+            target.isGpu()
+                ? getFootprint(KernelTraits(problem), schedule)
+                : Footprint{ceilDiv(
+                      getNominal(getVolume(sizes, problem.getContext())),
+                      kElementsPerHostThread)}};
+  }
+
+  void specialize(KernelOp kernel, const Problem &problem) const override {
+    RowLayout layout(KernelTraits(problem), kernel.getSchedule().getValue());
+    kernel.setOneStep(layout.oneStep);
+    kernel.setSkew(layout.skewed ? layout.run : 1);
+    kernel.setAtLeast(layout.wholeRuns * layout.pitch);
+  }
+
+  void emit(KernelOp kernel) const override {
+    if (Target::get(kernel.getTarget()).isGpu())
+      emitGpuFunction(kernel, emitGpuRows);
+    else
+      emitHostFunction(kernel, emitHostRows);
+  }
+};
+} // namespace
+
+const KernelFamily &bmm::getRowFamily() {
+  static const RowFamily family;
+  return family;
+}

@@ -1,0 +1,62 @@
+//===- Layout.cpp - How threads share a row -------------------------------===//
+
+#include "passes/families/row/Layout.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
+    : elements(schedule.tile.n / schedule.workers.n), run(1),
+      warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)),
+      skewed(traits.skew > 1 && schedule.workers.n >= kWarpSize &&
+             elements % traits.skew == 0),
+      oneStep(traits.longestRow &&
+              *traits.longestRow + (skewed ? traits.skew - 1 : 0) <=
+                  schedule.tile.n * schedule.cluster.n) {
+  threads = schedule.workers.volume();
+  for (const OperandTraits &operand :
+       llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
+    if (operand.unit == Axis::N)
+      run = std::max(run, std::gcd(operand.vector, elements));
+  if (skewed)
+    run = traits.skew;
+  pitch = run * schedule.workers.n * schedule.cluster.n;
+  wholeRuns = std::min(elements / run, traits.shortestRow / pitch);
+  // A thread keeps its first elements of each input that follows the row,
+  // widened if they are the row's own. Scalar loads that are clamped also need
+  // addresses.
+  bool clamped = !skewed && 2 * wholeRuns < elements / run;
+  int64_t bytes = 0, widest = 4;
+  for (const OperandTraits &input : traits.inputs) {
+    widest = std::max(widest, input.bytes);
+    if (input.followsN)
+      bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
+               (input.vector == 1 && clamped ? 4 : 0);
+  }
+  // Each later step holds two more runs of them. The places of many runs leave
+  // no room for a skew's or a cluster's values.
+  bool crowded =
+      run > 1 && elements > 4 * run && (skewed || schedule.cluster.n > 1);
+  int64_t held = elements + (oneStep ? 0 : std::min(elements, 2 * run)) +
+                 (crowded ? elements / run : 0);
+  registers = llvm::alignTo(
+      held * std::max(bytes, widest) / 4 + 4 * widest + (oneStep ? 16 : 32), 8);
+  blocksPerCore =
+      std::clamp<int64_t>(kRegisterFile / (registers * threads), 1, 16);
+  bufferBytes = schedule.cluster.n * threads / kWarpSize * 8;
+  if (warpsPerRow > 1)
+    sharedBytes = 2 * (bufferBytes + kBarrierBytes);
+}
+
+RowOperands::RowOperands(const KernelTraits &traits) {
+  for (const OperandTraits &operand :
+       llvm::concat<const OperandTraits>(traits.inputs, traits.outputs)) {
+    count += operand.followsN;
+    if (operand.followsN)
+      bytes = std::max(bytes, operand.bytes);
+    if (operand.unit == Axis::N)
+      vector = std::max(vector, operand.vector);
+  }
+}

@@ -1,0 +1,42 @@
+//===- Layout.h - How threads share a row -----------------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_FAMILIES_ROW_LAYOUT_H
+#define BMM_PASSES_FAMILIES_ROW_LAYOUT_H
+
+#include "passes/families/Family.h"
+
+namespace mlir::bmm {
+
+/// A row of `workers.n` threads for each row; each takes `elements` at a time.
+struct RowLayout : Footprint {
+  RowLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  int64_t elements, run, warpsPerRow;
+  /// Whether runs are aligned in memory, and not to the row's start.
+  bool skewed;
+  /// Whether they take the whole row at once.
+  bool oneStep;
+  /// From one of a thread's runs to the next, and how many of the first step's
+  /// end inside the row for all threads.
+  int64_t pitch, wholeRuns;
+  /// What a thread needs, and the blocks that a multiprocessor so holds.
+  int64_t registers, blocksPerCore;
+  /// Shared memory has two buffers, with a double for each warp of the cluster,
+  /// and then their barriers.
+  int64_t bufferBytes;
+};
+
+/// The operands that follow a row.
+struct RowOperands {
+  explicit RowOperands(const KernelTraits &traits);
+
+  /// How many there are, their widest element and their widest vector.
+  int64_t count = 0, bytes = 1, vector = 1;
+};
+
+double estimateRows(const Workload &work, const Schedule &schedule,
+                    int64_t blocks, const Target &target);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FAMILIES_ROW_LAYOUT_H

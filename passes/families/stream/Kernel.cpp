@@ -1,0 +1,258 @@
+//===- Kernel.cpp - Kernels that are bound by memory ----------------------===//
+//
+// For work with little reuse: dot products, thin and tiny matrices, pointwise
+// ops, copies and the sum over a split's parts. Operands go straight from
+// global memory to registers.
+//
+// The output is cut into *cells* of tile.m x tile.n, numbered along N, then M,
+// then the batch, and each thread takes `stages` of them; see also
+// StreamLayout::patches. The workers.k *lanes*
+// of a cell take turns along K, and add up their sums in a fixed order.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/families/stream/Stream.h"
+#include "passes/lower/Epilogue.h"
+#include "passes/lower/Factors.h"
+#include "passes/lower/Memory.h"
+#include "passes/lower/Summation.h"
+#include "passes/lower/gpu/Gpu.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+
+class StreamKernel {
+public:
+  explicit StreamKernel(Kernel &kernel)
+      : kernel(kernel), e(kernel.e), tile(kernel.schedule.tile),
+        workers(kernel.schedule.workers),
+        layout(kernel.traits, kernel.schedule),
+        gpu(kernel, {layout.threads, 1, 1, layout.sharedBytes > 0},
+            kernel.op.getIndexType()),
+        lane(gpu.thread / workers.n % workers.k), depth(tile.k / workers.k) {
+    for (const Operand &factor : kernel.factors)
+      runK = std::max(runK, getPieceWidth(kernel, factor, Axis::K, depth));
+  }
+
+  void emit() {
+    int64_t stages = kernel.schedule.stages;
+    Val own = gpu.thread / (workers.n * workers.k) * workers.n +
+              gpu.thread % workers.n;
+    Vals writes;
+    for (int64_t stage = 0; stage < stages; ++stage)
+      writes.push_back(
+          (layout.patches ? addCellOfPatch(own, stage) : addCell(own, stage)) &
+          equal(lane, 0));
+    gpu.awaitPredecessor();
+    SmallVector<Epilogue, 1> epilogues;
+    for (const Coord &origin : cells)
+      epilogues.emplace_back(kernel, RunLayout{Axis::N, tile.n, tile.m},
+                             origin);
+
+    Vals sums = kernel.factors.empty()
+                    ? Vals()
+                    : addUpLanes(kernel.forEachProduct(
+                                     [&](int64_t) { return accumulate(); }),
+                                 own);
+    for (int64_t stage = 0; stage < stages; ++stage)
+      e.when(writes[stage], [&] {
+        Vals runs;
+        for (size_t first = stage * tile.m * tile.n; first < sums.size();
+             first += layout.accumulators)
+          for (int64_t row = 0; row < tile.m; ++row)
+            runs.push_back(
+                concat(ArrayRef(sums).slice(first + row * tile.n, tile.n)));
+        epilogues[stage].run(runs);
+      });
+  }
+
+private:
+  /// Both return whether the cell is the thread's to store.
+  Val addCell(Val own, int64_t stage) {
+    Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
+    Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
+    Val count = kernel.countBatches() * rows * columns;
+    Val wanted = (gpu.cluster * kernel.schedule.stages + stage) *
+                     (workers.m * workers.n) +
+                 own;
+    // A thread past the end repeats the last cell.
+    Val number = min(wanted, count - 1), row = number / columns;
+    cells.push_back(kernel.locate(
+        row / rows, (kernel.traits.batchRank ? row % rows : row) * tile.m,
+        number % columns * tile.n));
+    return wanted < count;
+  }
+
+  Val addCellOfPatch(Val own, int64_t stage) {
+    int64_t width = workers.n * kernel.schedule.stages;
+    Val rows = ceilDiv(kernel.size(Axis::M), tile.m * workers.m);
+    Val columns = ceilDiv(kernel.size(Axis::N), tile.n * width);
+    Val row = gpu.cluster / columns;
+    Val n =
+        (gpu.cluster % columns * width + stage * workers.n + own % workers.n) *
+        tile.n;
+    cells.push_back(kernel.locate(
+        row / rows, (row % rows * workers.m + own / workers.n) * tile.m, n));
+    return n < kernel.size(Axis::N);
+  }
+
+  /// The elements of a factor that a thread uses in one step.
+  struct Block {
+    int64_t rows, columns, depth;
+    Vals elements;
+
+    Val &at(int64_t m, int64_t n, int64_t k) {
+      return elements[(m % rows * columns + n % columns) * depth + k];
+    }
+  };
+
+  /// How far a lane's `k`th element of a step lies from its first. Lanes
+  /// interleave in runs, which makes their loads contiguous.
+  int64_t getOffset(int64_t k) const {
+    return k / runK * runK * workers.k + k % runK;
+  }
+
+  Block loadBlock(unsigned index, const Coord &origin, bool whole) {
+    const Operand &factor = kernel.factors[index];
+    Block block{factor.follows(Axis::M) ? tile.m : 1,
+                factor.follows(Axis::N) ? tile.n : 1,
+                depth,
+                {}};
+    block.elements.resize(block.rows * block.columns * depth);
+    Axis axis = factor.isUnit(Axis::N)   ? Axis::N
+                : factor.isUnit(Axis::M) ? Axis::M
+                                         : Axis::K;
+    MNK run{axis == Axis::M ? block.rows : 1,
+            axis == Axis::N ? block.columns : 1, axis == Axis::K ? runK : 1};
+    for (int64_t k = 0; k < depth; k += run.k)
+      for (int64_t m = 0; m < block.rows; m += run.m)
+        for (int64_t n = 0; n < block.columns; n += run.n) {
+          Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
+          Val values = FactorReader(kernel, index, axis, run.volume())
+                           .read(at, /*insideK=*/whole)
+                           .to(kernel.getSumType());
+          // Both factors are zeroed past the end of K: 0 times infinity is NaN.
+          if (!whole)
+            values = select(along(at, Axis::K) < kernel.size(Axis::K), values,
+                            splat(kernel.getIdentity(), run.volume()));
+          for (int64_t i = 0; i < run.volume(); ++i)
+            block.at(m + i % run.m, n + i % run.n, k + i % run.k) = values[i];
+        }
+    return block;
+  }
+
+  /// One step for each cell, `k` past the cell's start. If it is `whole`, it
+  /// lies inside K.
+  Vals step(Val k, Vals sums, bool whole) {
+    SmallVector<Block> blocks;
+    for (const Coord &origin : cells)
+      for (unsigned factor = 0; factor < kernel.factors.size(); ++factor)
+        blocks.push_back(
+            loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
+    size_t factors = kernel.factors.size();
+    for (int64_t i = 0; i < depth; ++i)
+      for (auto [index, sum] : llvm::enumerate(sums)) {
+        int64_t n = int64_t(index) % tile.n,
+                m = int64_t(index) / tile.n % tile.m;
+        Block *own = &blocks[index / (tile.m * tile.n) * factors];
+        sum = factors == 2 ? fma(own[0].at(m, n, i), own[1].at(m, n, i), sum)
+                           : kernel.combine(sum, own[0].at(m, n, i));
+      }
+    return sums;
+  }
+
+  Vals accumulate() {
+    Vals sums(layout.accumulators, kernel.getIdentity());
+    if (along(kernel.op.getSizes(), Axis::K) == tile.k &&
+        !kernel.op.getPartial())
+      return step(kernel.index(0), sums, /*whole=*/true);
+
+    // Whole steps need no masks. The cells' parts of K may differ, so the last
+    // of them decides.
+    Val length = kernel.getDepth();
+    Val inside =
+        min(length, kernel.size(Axis::K) - along(cells.back(), Axis::K));
+    Val whole = inside / tile.k * tile.k;
+    Val end = min(length, kernel.size(Axis::K) - along(cells.front(), Axis::K));
+    auto addWhole = [&](Val k, Vals partial) {
+      return step(k, std::move(partial), true);
+    };
+    auto addMasked = [&](Val k, Vals partial) {
+      return step(k, std::move(partial), false);
+    };
+    if (!sumsInBlocks())
+      return e.loop(whole, end, tile.k,
+                    e.loop(0, whole, tile.k, sums, addWhole), addMasked);
+
+    Vals totals = reduceInBlocks(
+        {kernel.index(0), whole, tile.k,
+         std::max<int64_t>(kTermsPerBlock / depth, 1)},
+        SmallVector<Combiner>(sums.size(), Combiner::Add), sums, addWhole);
+    for (auto [total, rest] :
+         llvm::zip(totals, e.loop(whole, end, tile.k, sums, addMasked)))
+      total = total + rest;
+    return totals;
+  }
+
+  /// That takes a second register for each sum. Products of 16-bit factors have
+  /// bits to spare without it, and larger tiles no registers.
+  bool sumsInBlocks() const {
+    if (kernel.op.getCombiner() != Combiner::Add)
+      return false;
+    return kernel.factors.size() == 1
+               ? layout.accumulators <= 8
+               : layout.accumulators <= 4 && !isHalf(kernel.getFactorType());
+  }
+
+  /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a
+  /// warp, and through shared memory between warps.
+  Vals addUpLanes(Vals sums, Val cell) {
+    for (Val &sum : sums)
+      sum = combineLanes(kernel.op.getCombiner(), sum,
+                         (layout.lanesPerWarp - 1) * workers.n);
+    if (layout.laneGroups == 1)
+      return sums;
+
+    // Shared memory is [group][sum][cell].
+    Type type = kernel.getSumType();
+    int64_t cellCount = workers.m * workers.n;
+    auto slot = [&](Val group, size_t index) {
+      return advance(
+          advance(gpu.shared, group * (sums.size() * cellCount) + cell, type),
+          index * cellCount, type);
+    };
+    e.when(equal(lane % layout.lanesPerWarp, 0), [&] {
+      for (auto [index, sum] : llvm::enumerate(sums))
+        store(slot(lane / layout.lanesPerWarp, index), sum);
+    });
+    gpu.syncBlock();
+    return e.branch(
+        equal(lane, 0),
+        [&] {
+          Vals total = sums;
+          for (int64_t group = 1; group < layout.laneGroups; ++group)
+            for (auto [index, sum] : llvm::enumerate(total))
+              sum = kernel.combine(sum, load(slot(e.i32(group), index), type));
+          return total;
+        },
+        [&] { return sums; });
+  }
+
+  Kernel &kernel;
+  Emitter &e;
+  const MNK &tile, &workers;
+  StreamLayout layout;
+  Gpu gpu;
+  Val lane;
+  /// A lane's elements in each step, and how many of them are adjacent.
+  int64_t depth, runK = 1;
+  SmallVector<Coord, 1> cells;
+};
+
+} // namespace
+
+void bmm::emitStreamKernel(Kernel &kernel) { StreamKernel(kernel).emit(); }

@@ -1,0 +1,35 @@
+//===- Stream.h - The parts of the stream family ----------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_FAMILIES_STREAM_STREAM_H
+#define BMM_PASSES_FAMILIES_STREAM_STREAM_H
+
+#include "passes/families/Family.h"
+#include "passes/lower/Kernel.h"
+
+namespace mlir::bmm {
+
+/// A thread's number is (outer cell, lane, inner cell), with workers.m,
+/// workers.k and workers.n values.
+struct StreamLayout : Footprint {
+  StreamLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  /// The lanes of a cell that lie in one warp, and the number of such groups.
+  int64_t lanesPerWarp, laneGroups;
+  /// Whether a block takes a patch of workers.m rows of cells, and not a
+  /// stretch of their numbers. A warp can then read down columns and write
+  /// along rows.
+  bool patches;
+  /// Those of a thread's sums and operands.
+  int64_t registers;
+
+  static constexpr int64_t kMaxThreads = 256;
+};
+
+double estimateStream(const Workload &work, const Schedule &schedule,
+                      int64_t blockCount, const Target &target);
+
+void emitStreamKernel(Kernel &kernel);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FAMILIES_STREAM_STREAM_H

@@ -1,0 +1,107 @@
+//===- Cost.cpp - The time of a wgmma kernel ------------------------------===//
+
+#include "passes/families/tiled/TiledFamily.h"
+#include "passes/families/wgmma/Layout.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+#include "passes/families/wgmma/Weights.inc"
+
+/// A warpgroup converts its rows of a step, and then waits for their product.
+static double getConvertClocks(const Workload &work, const Schedule &schedule,
+                               double multiply) {
+  double convert = double(schedule.tile.m * work.traits.factors[0].copies) *
+                   (kRowOps + kOpCost * double(work.prologueOps - 2));
+  return overlap(convert, kWaitClocks + (convert + multiply) /
+                                            double(schedule.workers.volume()));
+}
+
+/// The clocks of one step along K, if DRAM and L2 keep up.
+static double getStepClocks(const Workload &work, const Schedule &schedule,
+                            const WgmmaLayout &layout, const Target &target) {
+  const MNK &tile = schedule.tile;
+  // A step is four instructions for each 64 rows. Each reads its operands
+  // from shared memory, at 128 bytes a clock.
+  auto area = double(tile.m * tile.n * work.traits.countProducts());
+  auto columns = double(layout.columns * layout.slabs[1].copies);
+  double read = area / columns / 64 * (64 + columns);
+  double fetched = 0, loading = 0;
+  for (auto [index, slabs] : llvm::enumerate(layout.slabs)) {
+    double inside = std::min(index ? double(work.n) / double(tile.n)
+                                   : double(work.m) / double(tile.m),
+                             1.0);
+    double bytes = double(slabs.getBytes() * slabs.copies) * inside,
+           own = 1 / double(slabs.sharers);
+    fetched += bytes * own;
+    // TMA is slower on a row that lies across lines, or is cut short.
+    int64_t pitch = work.getRowPitch(index);
+    bool kMajor = work.traits.isKMajor(index);
+    double row = pitch % 32               ? kSplitRowClocks
+                 : pitch % slabs.rowBytes ? kStraddlingRowClocks
+                                          : kRowClocks;
+    if (kMajor && work.k % tile.k)
+      row += kShortRowClocks / double(ceilDiv(work.k, tile.k));
+    loading += bytes / kBytesPerClock * (own + kMulticastCost * (1 - own)) +
+               double(slabs.rows * slabs.count * slabs.copies) * own *
+                   overlap(row * inside, kEmptyRowClocks);
+  }
+  if (layout.convertsLhs)
+    loading = overlap(loading,
+                      getConvertClocks(work, schedule,
+                                       area * 64 / double(target.tensorMacs)));
+  bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
+  double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
+                    read * kReadPower + fetched * kFetchPower +
+                    (waits ? area / columns / 64 * kDrainClocks : 0);
+  return overlap(std::max({multiply * (schedule.workers.volume() == 2 ? 1
+                                       : waits ? 1.5
+                                               : kAloneCost),
+                           read * kReadCost, kLeastClocks}),
+                 std::max(loading, kLoadLatency / double(schedule.stages - 1)));
+}
+
+/// What a launch costs before its first step, in microseconds.
+static double getStartTime(const Schedule &schedule, double busyShare) {
+  return kLaunch + kBlockLaunch * busyShare +
+         (schedule.workers.volume() == 2 ? kPairLaunch : 0) +
+         kStageSetUp * double(schedule.stages) +
+         (schedule.cluster.m * schedule.cluster.n > 1 ? kMulticastLaunch : 0) +
+         (schedule.streamK ? kRelay : 0);
+}
+
+double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
+                          int64_t blockCount, const Target &target) {
+  const MNK &cluster = schedule.cluster;
+  WgmmaLayout layout(work.traits, schedule);
+  auto mhz = double(target.mhz), blocks = double(blockCount);
+  auto cores = double(target.getUsableCores(cluster.volume()));
+
+  int64_t steps = ceilDiv(work.k, schedule.tile.k * cluster.k);
+  double multiply =
+      double(steps) * getStepClocks(work, schedule, layout, target) / mhz;
+  double finish =
+      (kTileClocks +
+       (cluster.k > 1
+            ? getExchangeClocks(work, schedule)
+            : getChunkClocks(work, layout.chunks,
+                             layout.accumulators /
+                                 work.traits.countProducts()) *
+                  (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
+      mhz;
+  double exposed = layout.hasBacklog(work.epilogueOps) ? kBacklogShare : 1;
+  double round = schedule.pingpong
+                     ? overlap(multiply, (multiply + finish * kHiddenCost) / 2)
+                     : multiply + finish * exposed;
+
+  // The rounds before the last. One that leaves multiprocessors idle is
+  // shorter, as the others get their power and bandwidth.
+  double rounds = std::max(blocks / cores, 1.0);
+  double full =
+      std::lerp(std::ceil(rounds), rounds, schedule.streamK ? 1 : kIdleGain) -
+      1;
+  double memory = kMemoryCost * getMemoryTime(work, schedule, target) *
+                  getSlowdown(target, blocks);
+  return getStartTime(schedule, std::min(blocks / cores, 1.0)) +
+         std::hypot(full * round + multiply, memory) + finish;
+}

@@ -1,0 +1,190 @@
+//===- Family.cpp - Rules and candidates of the Hopper family -------------===//
+
+#include "passes/families/Families.h"
+#include "passes/families/tiled/TiledFamily.h"
+#include "passes/families/wgmma/MainLoop.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+class WgmmaFamily : public TiledFamily {
+public:
+  WgmmaFamily() : TiledFamily(/*tensorCores=*/true) {}
+
+private:
+  Objection checkProblem(const KernelTraits &traits,
+                         const Target &target) const override {
+    if (!target.hasWgmma)
+      return "wgmma needs the target sm_90a";
+    if (traits.factors.size() != 2)
+      return "wgmma needs a product";
+    bool narrow = traits.narrow != KernelTraits::Narrow::None;
+    const OperandTraits &lhs = traits.factors[0], &rhs = traits.factors[1];
+    if (!narrow &&
+        (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half ||
+                                             traits.modifiersFollowK))))
+      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads "
+             "nothing else along K";
+    if (!rhs.half && !narrow && traits.precision != Precision::TF32)
+      return "wgmma takes 8-bit types, f16 or bf16, or f32 with "
+             "precision<tf32>";
+    // Their sums are i32, which this many products cannot overflow.
+    if (traits.narrow == KernelTraits::Narrow::Integer &&
+        traits.longestK >= 1 << 17)
+      return "wgmma takes i8 for a static K below 2^17";
+    for (auto [index, factor] : llvm::enumerate(traits.factors))
+      if (!traits.tensorMappable[index] ||
+          (factor.bytes != 2 && !traits.isKMajor(index)))
+        return "wgmma needs factors whose rows are contiguous (along K, for "
+               "f32) and aligned to 16 bytes, or a repack";
+    return std::nullopt;
+  }
+
+  Objection checkSchedule(const KernelTraits &traits, const Schedule &schedule,
+                          const Target &) const override {
+    const MNK &tile = schedule.tile, &workers = schedule.workers;
+    int64_t depth = WgmmaLayout::kRowBytes / traits.factors[1].bytes;
+    if (tile.k != depth)
+      return llvm::formatv("a wgmma tile's K must be {0}", depth).str();
+    if (workers.k != 1 || workers.volume() > (schedule.pingpong ? 1 : 2))
+      return "wgmma's workers are 1x1x1 or, without pingpong, 2x1x1 or 1x2x1";
+    if (tile.m % (64 * workers.m) || tile.n % (8 * workers.n) || tile.m > 256 ||
+        tile.n > 256)
+      return "a wgmma tile is at most 256x256, and a multiple of 64x8 for "
+             "each warpgroup";
+    if (schedule.stages < 2)
+      return "wgmma needs at least 2 stages";
+    if (schedule.cluster.m * schedule.cluster.n > 4)
+      return "at most 4 blocks can share operands";
+    if (schedule.cluster.k > 1 &&
+        (schedule.pingpong || schedule.cluster.m * schedule.cluster.n > 1))
+      return "a cluster that splits K cannot use pingpong or share operands";
+
+    WgmmaLayout layout(traits, schedule);
+    if (int64_t copies = layout.slabs[1].copies;
+        copies > 1 && (workers.n > 1 || copies * tile.n > 256))
+      return "the rhs's siblings share an instruction, of at most 256 columns";
+    if (traits.narrow == KernelTraits::Narrow::Integer && layout.columns % 16 &&
+        layout.columns > 32)
+      return "i8 needs a multiple of 16 columns";
+    if (layout.held > WgmmaLayout::kMaxAccumulators)
+      return llvm::formatv("a thread would hold {0} sums, but has room for {1}",
+                           layout.held, WgmmaLayout::kMaxAccumulators)
+          .str();
+    for (const WgmmaLayout::Slabs &slabs : layout.slabs) {
+      if (slabs.rowBytes < 32)
+        return "an N-contiguous factor needs a multiple of 16 columns";
+      if (slabs.rows % (8 * slabs.sharers))
+        return "each block of a cluster must load a multiple of 8 rows";
+    }
+    return std::nullopt;
+  }
+
+  Footprint getFootprint(const KernelTraits &traits,
+                         const Schedule &schedule) const override {
+    return WgmmaLayout(traits, schedule);
+  }
+
+  int64_t getFoldSpan(const KernelTraits &traits, const Schedule &schedule,
+                      FoldAttr fold) const override {
+    return fold.getRows() ? ChunkLayout::kRows
+                          : WgmmaLayout(traits, schedule).chunks.columns;
+  }
+
+  std::optional<int64_t>
+  countPersistentBlocks(const KernelTraits &, const Schedule &schedule,
+                        const Target &target) const override {
+    if (schedule.cluster.k > 1)
+      return std::nullopt;
+    return target.getUsableCores(schedule.cluster.volume());
+  }
+
+  bool wantsRepack(const Workload &work, unsigned index) const override {
+    const OperandTraits &factor = work.traits.factors[index];
+    return !work.traits.tensorMappable[index] ||
+           (factor.bytes != 2 && factor.unit != Axis::K);
+  }
+
+  /// Its rows come in 64s, and only its lhs can be converted.
+  bool weighsSwap(const Workload &work) const override {
+    return work.m <= 256 || work.m % 64 ||
+           (work.traits.factors.size() == 2 &&
+            work.traits.factors[1].converted);
+  }
+
+  void enumerate(const Workload &work, const Target &target,
+                 function_ref<void(Schedule)> yield) const override {
+    struct Shape {
+      int64_t rows, workers;
+      bool pingpong;
+    };
+    constexpr Shape kShapes[] = {{64, 1, false},
+                                 {64, 1, true},
+                                 {128, 2, false},
+                                 {128, 1, true},
+                                 {256, 2, false}};
+    int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[1].bytes;
+    for (Shape shape : kShapes) {
+      if (shape.rows >= 2 * work.m && shape.rows > 64)
+        continue;
+      for (int64_t n : {8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192,
+                        208, 224, 256}) {
+        Schedule schedule{
+            Family::Wgmma, {shape.rows, n, depth}, {shape.workers}};
+        schedule.pingpong = shape.pingpong;
+        if (!shape.pingpong || work.countTiles(shape.rows, n) > target.cores)
+          addClusters(work, target, schedule, yield);
+        if (n >= work.n && n >= 16)
+          break;
+      }
+    }
+  }
+
+  static void addClusters(const Workload &work, const Target &target,
+                          Schedule schedule,
+                          function_ref<void(Schedule)> yield) {
+    // As many stages as fit; more than this hide no further latency.
+    constexpr int64_t kMaxStages = 12;
+    WgmmaLayout layout(work.traits, schedule);
+    int64_t room =
+        target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
+    schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
+    yield(schedule);
+    if (schedule.tile.m * schedule.tile.n * work.traits.countProducts() <
+        128 * 96)
+      return;
+    for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {
+      schedule.cluster = cluster;
+      if (cluster.m == 2 ? work.m > schedule.tile.m : work.n > schedule.tile.n)
+        yield(schedule);
+    }
+  }
+
+  double estimate(const Workload &work, const Schedule &schedule,
+                  const Target &target) const override {
+    return estimateWgmma(work, schedule, countBlocks(work, schedule), target);
+  }
+
+  std::optional<Box> getBox(const KernelTraits &traits,
+                            const Schedule &schedule, Role role,
+                            unsigned operand) const override {
+    WgmmaLayout layout(traits, schedule);
+    if (role == Role::Factor)
+      return layout.getFactorBox(traits, operand);
+    if (layout.chunks.routes[operand] == ChunkLayout::Route::Tma)
+      return layout.getOutputBox();
+    return std::nullopt;
+  }
+
+  void emit(KernelOp op) const override {
+    TileKernel::emit(op, *this, 1, emitWgmmaKernel);
+  }
+};
+} // namespace
+
+const KernelFamily &bmm::getWgmmaFamily() {
+  static const WgmmaFamily family;
+  return family;
+}

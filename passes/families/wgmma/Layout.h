@@ -1,0 +1,65 @@
+//===- Layout.h - The stages and registers of a wgmma kernel ----*- C++ -*-===//
+
+#ifndef BMM_PASSES_FAMILIES_WGMMA_LAYOUT_H
+#define BMM_PASSES_FAMILIES_WGMMA_LAYOUT_H
+
+#include "passes/families/tiled/Layouts.h"
+
+namespace mlir::bmm {
+
+/// Shared memory: | stage 0: lhs, rhs | stage 1 ... | staging | barriers |
+struct WgmmaLayout : Footprint {
+  WgmmaLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  /// A factor's tile is `count` slabs side by side, each one TMA box of `rows`
+  /// rows of `rowBytes`. Under multicast, each of `sharers` blocks loads its
+  /// share of the rows for all.
+  struct Slabs {
+    int64_t rowBytes, rows, count, sharers;
+    /// The factor and its siblings, whose tiles follow each other.
+    int64_t copies;
+    int64_t getBytes() const { return rowBytes * rows * count; }
+  };
+
+  static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 192;
+  /// What the producer keeps, where it hands the rest to two consumers.
+  static constexpr int64_t kProducerRegisters = 40;
+  /// Warpgroups that multiply; the producer comes after them.
+  int64_t consumers;
+  /// Each of them has `rowBlocks` blocks of 64 x `columns` of each product.
+  /// Those of the rhs's siblings lie side by side in one instruction.
+  int64_t rowBlocks, columns;
+  /// Whether the lhs passes through registers, to be converted.
+  bool convertsLhs;
+  /// The registers of a thread's sums and of what is added to them.
+  int64_t held;
+  /// Whether the producer hands its registers to the consumers.
+  bool movesRegisters;
+  /// Those of a consumer's thread.
+  int64_t registers;
+  std::array<Slabs, 2> slabs;
+  ChunkLayout chunks;
+  int64_t stageBytes, stagingOffset, barrierOffset;
+
+  /// That of `factor`, or of an output that leaves by TMA.
+  Box getFactorBox(const KernelTraits &traits, unsigned factor) const;
+  Box getOutputBox() const {
+    return {Axis::N, Axis::M, chunks.columns, ChunkLayout::kRows};
+  }
+
+  /// Whether a tile's outputs wait in registers, and leave during the next
+  /// tile. That unrolls the epilogue, which takes too long if it is heavy.
+  bool hasBacklog(int64_t epilogueOps) const {
+    return backlogFits && epilogueOps <= 12;
+  }
+
+private:
+  bool backlogFits;
+};
+
+double estimateWgmma(const Workload &work, const Schedule &schedule,
+                     int64_t blockCount, const Target &target);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FAMILIES_WGMMA_LAYOUT_H

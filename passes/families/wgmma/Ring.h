@@ -1,0 +1,54 @@
+//===- Ring.h - The stages that TMA fills for wgmma -------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_FAMILIES_WGMMA_RING_H
+#define BMM_PASSES_FAMILIES_WGMMA_RING_H
+
+#include "passes/families/tiled/TileOrder.h"
+#include "passes/families/wgmma/Layout.h"
+
+namespace mlir::bmm {
+
+/// A stage has a tile of each factor, in which its siblings lie side by side.
+class Ring {
+public:
+  /// Declares the ring, and has `warp` set it up for all.
+  Ring(TileKernel &kernel, const WgmmaLayout &layout, int64_t warp);
+
+  /// For one thread: loads the factors of all the block's jobs.
+  void produce(TileOrder &order);
+
+  /// For the block's first warps: calls the start of the first job's factors
+  /// into L2. That is coherent, so the kernel before may still be writing them.
+  void prefetch(const Job &job);
+
+  Val getFirst() {
+    return e.emit<tile::SlotOp>(e.getType<tile::SlotType>(schedule.stages));
+  }
+  /// The next slot, or the one so many `steps` on.
+  Val advance(Val slot, Value steps = {}) {
+    return e.emit<tile::AdvanceOp>(slot, steps);
+  }
+
+  /// For the consumers' warps. The first gives the lhs and the rhs.
+  Vals await(Val slot);
+  void release(Val slot) { kernel.create<tile::ReleaseOp>(ring, slot); }
+
+private:
+  Type getTileType(unsigned factor) const;
+  /// Those of the first box of a factor's tile, from its `line` on.
+  SmallVector<Value> getCoordinates(unsigned factor, const Coord &origin,
+                                    Term line);
+  void load(unsigned factor, Val to, Val full, const Coord &origin);
+
+  TileKernel &kernel;
+  Emitter &e;
+  const Schedule &schedule;
+  const WgmmaLayout &layout;
+  /// The blocks that fill each other's stages.
+  int64_t sharers;
+  Val ring;
+};
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FAMILIES_WGMMA_RING_H

@@ -1,0 +1,70 @@
+//===- Generate.cpp - The passes that give kernels their code -------------===//
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Verifier.h"
+#include "passes/Passes.h"
+#include "passes/families/Families.h"
+#include "passes/lower/tile/Tiles.h"
+#include "passes/outline/Outline.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace mlir::bmm {
+#define GEN_PASS_DEF_LOWERPASS
+#define GEN_PASS_DEF_TOTILESPASS
+#include "passes/Passes.h.inc"
+} // namespace mlir::bmm
+
+/// Replaces `op` by what its family makes of it.
+static LogicalResult generate(KernelOp op) {
+  Schedule schedule = op.getSchedule().getValue();
+  const KernelFamily &family = getFamily(schedule.family);
+  Objection objection =
+      schedule.split != 1 || schedule.swap || schedule.repack != Repack::None
+          ? "split, swap and repack belong to a bmm.fused, not to a kernel"
+          : family.check(KernelTraits(op), schedule,
+                         Target::get(op.getTarget()));
+  if (objection)
+    return op.emitOpError() << "has an illegal schedule: " << *objection;
+  if (schedule.callsLibrary())
+    return success();
+  // A kernel of format 1 has no marks.
+  Signature stated(op);
+  family.markTensorMaps(op);
+  if (!stated.tensorMaps.empty() &&
+      !llvm::equal(stated.tensorMaps, Signature(op).tensorMaps,
+                   [](auto &a, auto &b) { return a.name == b.name; }))
+    return op.emitOpError("maps other operands than its schedule moves by TMA");
+  family.emit(op);
+  op.erase();
+  return success();
+}
+
+namespace {
+
+struct ToTilesPass : bmm::impl::ToTilesPassBase<ToTilesPass> {
+  void runOnOperation() override {
+    for (KernelOp op : llvm::to_vector(getOperation().getOps<KernelOp>()))
+      if (getFamily(op.getSchedule().getFamily()).abilities.tiles &&
+          failed(generate(op)))
+        return signalPassFailure();
+  }
+};
+
+struct LowerPass : bmm::impl::LowerPassBase<LowerPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(outlineKernels(module)))
+      return signalPassFailure();
+    for (KernelOp op : llvm::to_vector(module.getOps<KernelOp>()))
+      if (failed(generate(op)))
+        return signalPassFailure();
+    for (auto op : llvm::to_vector(module.getOps<tile::KernelOp>()))
+      if (failed(verify(op)) || failed(tile::lowerToNVVM(op)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,178 @@
+//===- GlobalMemory.cpp - Between views and registers ---------------------===//
+
+#include "passes/lower/Memory.h"
+#include "passes/lower/tile/Translator.h"
+#include <numeric>
+
+namespace mlir::bmm::tile {
+
+void Translator::lower(ViewOp op) {
+  views[op] = std::make_unique<View>(
+      View::get(gpu, op.getType(), get(op.getPointer()), get(op.getOffset()),
+                get(op.getRows()), get(op.getColumns()), get(op.getStrides())));
+}
+
+static Coord locate(const Coord &origin, const Share::Run &run) {
+  return origin.moved(run.row + run.down, run.column + run.right);
+}
+
+//===----------------------------------------------------------------------===//
+// Loads and stores
+//===----------------------------------------------------------------------===//
+
+/// From one of a thread's runs on tensor cores to the next.
+constexpr int64_t kRunPitch = 8;
+
+/// A load takes a clock of L1 for each row that it touches, however little it
+/// wants of them. So this many lanes each load all their runs of one
+/// repetition, and then exchange them.
+static int64_t countSharers(const Share &share, ViewType view) {
+  if (share.type.getSpread() > Spread::Wgmma || view.getStrides()[1] != 1 ||
+      !view.getStrides()[0] ||
+      share.width * getByteWidth(view.getElement()) % 4)
+    return 1;
+  int64_t width = std::gcd(view.getVector(), kRunPitch);
+  return std::gcd(std::max<int64_t>(width / share.width, 1), share.across);
+}
+
+static Vals request(Gpu &gpu, const View &view, TransitType type, Val row,
+                    Val column) {
+  Share share(gpu, type.getFragment());
+  int64_t sharers = countSharers(share, type.getView());
+  Coord origin = view.at(row, column);
+  Vals pieces;
+  for (size_t run = 0; run < share.runs.size(); run += sharers)
+    pieces.append(loadPieces(
+        view.loops, view.operand,
+        locate(origin, share.runs[run])
+            .moved(Axis::N, gpu.lane % sharers * (kRunPitch - share.width)),
+        share.axis, sharers * share.width));
+  return pieces;
+}
+
+static Vals receive(Gpu &gpu, TransitType type, ArrayRef<Val> pieces) {
+  Share share(gpu, type.getFragment());
+  int64_t sharers = countSharers(share, type.getView());
+  size_t each = pieces.size() * sharers / share.runs.size();
+  Vals runs;
+  for (; !pieces.empty(); pieces = pieces.drop_front(each))
+    runs.append(transposeLanes(joinPieces(type.getView().getElement(),
+                                          pieces.take_front(each),
+                                          sharers * share.width),
+                               sharers));
+  return runs;
+}
+
+void Translator::lower(RequestOp op) {
+  set(op, request(gpu, getView(op.getView()), op.getType(), get(op.getRow()),
+                  get(op.getColumn())));
+}
+
+void Translator::lower(ReceiveOp op) {
+  set(op, receive(gpu, op.getTransit().getType(), getAll(op.getTransit())));
+}
+
+void Translator::lower(LoadOp op) {
+  auto type = e.getType<TransitType>(op.getType(), op.getView().getType());
+  set(op, receive(gpu, type,
+                  request(gpu, getView(op.getView()), type, get(op.getRow()),
+                          get(op.getColumn()))));
+}
+
+void Translator::lower(StoreOp op) {
+  Share share(gpu, op.getValue().getType());
+  const View &view = getView(op.getView());
+  Coord origin = view.at(get(op.getRow()), get(op.getColumn()));
+  for (auto [run, value] : llvm::zip(share.runs, getAll(op.getValue()))) {
+    auto write = [&] {
+      storeRun(view.loops, view.operand, locate(origin, run), share.axis,
+               value);
+    };
+    run.owned ? e.when(run.owned, write) : write();
+  }
+}
+
+void Translator::lower(PrefetchOp op) {
+  const auto &[loops, operand] = getView(op.getView());
+  bool alongN = operand.isUnit(Axis::N);
+  Axis unit = alongN ? Axis::N : Axis::M, across = alongN ? Axis::M : Axis::N;
+  auto length = int64_t(alongN ? op.getColumns() : op.getRows()),
+       rows = int64_t(alongN ? op.getRows() : op.getColumns()),
+       threads = int64_t(op.getWarps()) * kWarpSize;
+  int64_t line = 128 / getByteWidth(operand.access.getElement()),
+          lines = llvm::divideCeilSigned(length, line);
+  Coord origin =
+      getView(op.getView()).at(get(op.getRow()), get(op.getColumn()));
+  e.loop(gpu.thread % threads,
+         e.i32((operand.follows(across) ? rows : 1) * lines), threads,
+         [&](Val index) {
+           Coord at = origin.moved(across, index / lines)
+                          .moved(unit, index % lines * line);
+           for (Axis axis : {Axis::M, Axis::N})
+             along(at, axis) = min(along(at, axis), loops.size(axis) - 1);
+           gpu.prefetch(operand.getAddress(at));
+         });
+}
+
+//===----------------------------------------------------------------------===//
+// Relays
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// A warp's scratch memory is [vector][lane], in vectors of 16 bytes.
+struct Relay {
+  Relay(Gpu &gpu, Type element, Val scratch, Val offset, Val flags, Val index)
+      : element(element), width(16 / getByteWidth(element)),
+        own(advance(scratch, offset + gpu.lane * width, element)),
+        flag(advance(flags, index, gpu.e.getI32Type())) {}
+
+  /// The address of the vector that starts with the thread's element `first`.
+  Val getVector(int64_t first) const {
+    return advance(own, first * kWarpSize, element);
+  }
+
+  Type element;
+  int64_t width;
+  Val own, flag;
+};
+} // namespace
+
+void Translator::lower(HandOnOp op) {
+  Relay relay(gpu, op.getValue().getType().getElement(), get(op.getScratch()),
+              get(op.getOffset()), get(op.getFlags()), get(op.getFlag()));
+  Vals elements = pack(op.getValue());
+  for (int64_t first = 0; first < std::ssize(elements); first += relay.width)
+    store(relay.getVector(first),
+          concat(ArrayRef(elements).slice(first, relay.width)));
+  gpu.syncWarp();
+  e.when(equal(gpu.lane, 0), [&] {
+    LLVM::StoreOp::create(e, e.i32(1), relay.flag, /*alignment=*/4, false,
+                          false, false, LLVM::AtomicOrdering::release,
+                          "device");
+  });
+}
+
+void Translator::lower(TakeOverOp op) {
+  Share share(gpu, op.getType());
+  Relay relay(gpu, op.getType().getElement(), get(op.getScratch()),
+              get(op.getOffset()), get(op.getFlags()), get(op.getFlag()));
+  e.spinWhile([&] {
+    return equal(e.emit<LLVM::LoadOp>(e.getI32Type(), relay.flag,
+                                      /*alignment=*/4, false, false, false,
+                                      false, LLVM::AtomicOrdering::acquire,
+                                      "device"),
+                 0);
+  });
+  Vals elements, runs;
+  while (std::ssize(elements) < std::ssize(share.runs) * share.width) {
+    Val vector = load(relay.getVector(std::ssize(elements)),
+                      VectorType::get(relay.width, relay.element));
+    for (int64_t i = 0; i < relay.width; ++i)
+      elements.push_back(vector[i]);
+  }
+  for (size_t first = 0; first < elements.size(); first += share.width)
+    runs.push_back(concat(ArrayRef(elements).slice(first, share.width)));
+  set(op, runs);
+}
+
+} // namespace mlir::bmm::tile

@@ -1,0 +1,98 @@
+//===- SharedMemory.cpp - Between tiles and registers ---------------------===//
+
+#include "passes/lower/tile/Translator.h"
+
+namespace mlir::bmm::tile {
+
+void Translator::lower(SharedOp op) {
+  set(op, advance(gpu.shared, get(op.getOffset())));
+}
+
+void Translator::lower(ReadOp op) {
+  Share share(gpu, op.getType());
+  SharedTile whole = getTile(op.getTile());
+  Val row = get(op.getRow()), column = get(op.getColumn()),
+      peer = get(op.getPeer());
+  bool clamps =
+      op.getType().getSpread() == Spread::Dealt &&
+      !matchPattern(share.axis == Axis::N ? op.getRow() : op.getColumn(),
+                    m_Zero());
+  SharedTile tile = clamps ? whole : whole.moved(row, column);
+  int64_t piece = tile.getPieceWidth(share.axis, share.width);
+  Type type = VectorType::get(piece, share.getRunType().getElementType());
+  Vals runs;
+  for (Share::Run run : share.runs) {
+    if (Shape shape = tile.type.getShape(); clamps) {
+      run = {row + run.row + run.down, column + run.column + run.right};
+      Val &line = share.axis == Axis::N ? run.row : run.column;
+      line =
+          min(line, (share.axis == Axis::N ? shape.rows : shape.columns) - 1);
+    }
+    Vals pieces;
+    for (int64_t i = 0; i < share.width; i += piece) {
+      Val address = tile.at(run, share.axis, i);
+      pieces.push_back(load(peer ? gpu.inBlock(peer, address) : address, type));
+    }
+    runs.push_back(concat(pieces));
+  }
+  set(op, runs);
+}
+
+/// Stores each 16 x 16 elements as four matrices.
+static void writeMatrices(Gpu &gpu, const Share &share, SharedTile tile,
+                          ArrayRef<Val> runs) {
+  Emitter &e = gpu.e;
+  Val row = gpu.lane % 16 + gpu.warp % 4 * Grid(share.type).warpStride,
+      column = gpu.lane / 16 * 8;
+  for (int64_t top = 0; top < std::ssize(runs); top += 2 * share.across)
+    for (int64_t first = top; first < top + share.across; first += 2) {
+      auto getWord = [&](int64_t offset) -> Value {
+        return e.emit<LLVM::BitcastOp>(e.getI32Type(), runs[first + offset]);
+      };
+      const Share::Run &corner = share.runs[first];
+      NVVM::StMatrixOp::create(
+          e, tile.at(row, column, corner.down, corner.right),
+          llvm::map_to_vector(
+              ArrayRef<int64_t>{0, share.across, 1, share.across + 1}, getWord),
+          NVVM::MMALayout::row, e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+          NVVM::LdStMatrixEltType::B16);
+    }
+}
+
+void Translator::lower(WriteOp op) {
+  FragmentType type = op.getValue().getType();
+  Share share(gpu, type);
+  SharedTile tile =
+      getTile(op.getTile()).moved(get(op.getRow()), get(op.getColumn()));
+  Vals runs = getAll(op.getValue());
+  if (gpu.target.capability == 90 && type.getSpread() <= Spread::Wgmma &&
+      type.getRows() > 1 && type.getColumns() % 16 == 0 &&
+      tile.type.getElementBytes() == 2 && tile.getPieceWidth(Axis::N, 8) == 8)
+    return writeMatrices(gpu, share, tile, runs);
+
+  int64_t piece = tile.getPieceWidth(share.axis, share.width);
+  for (auto [run, value] : llvm::zip(share.runs, runs)) {
+    auto write = [&] {
+      for (int64_t i = 0; i < share.width; i += piece)
+        store(tile.at(run, share.axis, i),
+              piece > 1 ? slice(value, i, piece) : value[i]);
+    };
+    run.owned ? e.when(run.owned, write) : write();
+  }
+}
+
+void Translator::lower(AnchorOp op) {
+  // Each read is of up to 16 bytes.
+  SharedTile slots = getTile(op.getSlots());
+  Val witness;
+  for (Value value : op.getValues())
+    for (Val run : getAll(value))
+      for (int64_t i = 0; i < run.getWidth();
+           i += 16 / slots.type.getElementBytes())
+        witness = witness ? witness + run[i] : run[i];
+  store(advance(slots.base, gpu.thread % slots.type.getLength(),
+                witness.getType()),
+        witness);
+}
+
+} // namespace mlir::bmm::tile

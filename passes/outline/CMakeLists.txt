@@ -1,0 +1,3 @@
+add_bmm_pass_library(BMMOutline
+  SOURCES Launcher.cpp Outline.cpp SplitPrecision.cpp
+  LINKS BMMSchedule)
