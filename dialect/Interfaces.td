@@ -36,6 +36,7 @@ def BMM_LaunchableOpInterface : OpInterface<"LaunchableOpInterface"> {
   let cppNamespace = "::mlir::bmm";
   let description = "A kernel, which knows what its launches must pass.";
   let methods = [
+    InterfaceMethod<"The target that it is for.", "::llvm::StringRef", "getTarget">,
     InterfaceMethod<"Checks a `bmm.launch` against the kernel's parameters.",
       "::llvm::LogicalResult", "verifyLaunch", (ins "::mlir::Operation *":$op)>
   ];

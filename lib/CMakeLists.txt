@@ -21,19 +21,22 @@ add_bmm_library(BMMPipeline
 
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
-    Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Jit.cpp
-    Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
+    Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Interpret.cpp
+    Compiler/Jit.cpp Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
     Compiler/SourceText.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMTileIncGen BMMPassesIncGen
-  LINKS BMMCache BMMPipeline MLIRBuiltinToLLVMIRTranslation
+  LINKS BMMCache BMMPipeline BMMReference MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser
     MLIRTargetLLVMIRExport)
 
 add_bmm_library(BMMReference
   SOURCES Reference/Compare.cpp Reference/Interpreter.cpp Reference/Scalars.cpp
-    Reference/Tensor.cpp
+    Reference/Tensor.cpp Reference/gpu/Cluster.cpp Reference/gpu/Control.cpp
+    Reference/gpu/Copies.cpp Reference/gpu/Fragments.cpp Reference/gpu/GlobalMemory.cpp
+    Reference/gpu/KernelOp.cpp Reference/gpu/Places.cpp Reference/gpu/SharedMemory.cpp
+    Reference/gpu/Views.cpp Reference/gpu/Waits.cpp
   DEPENDS BMMTileIncGen
-  LINKS BMMDialect)
+  LINKS BMMDialect BMMTileDialect)
 
 add_bmm_library(BMMRuntimeCAPI NO_MLIR
   SOURCES CAPI/CAPI.cpp

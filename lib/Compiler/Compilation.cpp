@@ -2,6 +2,7 @@
 
 #include "lib/Compiler/Compilation.h"
 
+#include "dialect/tile/Ops.h"
 #include "lib/Cache/KernelCache.h"
 #include "lib/Compiler/Autotune.h"
 #include "lib/Compiler/Limits.h"
@@ -32,6 +33,7 @@ Error Options::set(StringRef name, StringRef value) {
   } else if (bool *flag = StringSwitch<bool *>(name)
                               .Case("autotune", &autotune)
                               .Case("bucket_rows", &bucketRows)
+                              .Case("interpret", &interpret)
                               .Case("split_k", &splitK)
                               .Case("exact_rounding", &exactRounding)
                               .Case("split_precision", &splitPrecision)
@@ -43,7 +45,7 @@ Error Options::set(StringRef name, StringRef value) {
   } else {
     return fail(BMM_INVALID_PROGRAM,
                 "unknown option '{0}'; the options are autotune, bucket_rows, "
-                "entry, exact_rounding, matmul, schedule, split_k, "
+                "entry, exact_rounding, interpret, matmul, schedule, split_k, "
                 "split_precision and target",
                 name);
   }
@@ -101,11 +103,23 @@ LogicalResult Compilation::selectFunction() {
   if (!function.getBody().hasOneBlock())
     return function.emitError("the function must have a body of one block");
   for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
-    if (&op != function) {
+    if (&op != function && !isa<LaunchableOpInterface>(op)) {
       op.dropAllUses();
       op.erase();
     }
   return success();
+}
+
+/// Launches are run at the tile level, where the kernels that have no tiles
+/// stand beside those that do.
+static bool canRun(LaunchOp launch) {
+  auto module = launch->getParentOfType<ModuleOp>();
+  Operation *callee = module.lookupSymbol(launch.getKernel());
+  if (auto kernel = dyn_cast_or_null<KernelOp>(callee))
+    return !module.getOps<tile::KernelOp>().empty() &&
+           !isCpuTarget(kernel.getTarget()) && launch.getTensorMaps().empty() &&
+           !kernel.getSchedule().getValue().callsLibrary();
+  return callee;
 }
 
 LogicalResult Compilation::checkSupported() {
@@ -124,12 +138,12 @@ LogicalResult Compilation::checkSupported() {
   for (Operation &op : function.front()) {
     bool isIndex =
         op.getNumResults() == 1 && op.getResult(0).getType().isIndex();
-    bool known = isa<LoopNestOpInterface, func::ReturnOp, arith::ConstantOp,
-                     tensor::EmptyOp>(op) ||
+    bool known = isa<LoopNestOpInterface, LaunchOp, func::ReturnOp,
+                     arith::ConstantOp, tensor::EmptyOp>(op) ||
                  isView(&op) || (isIndex && isPure(&op) && !op.getNumRegions());
-    if (isa<LaunchOp>(op))
-      return op.emitError(
-          "the function is lowered already; pass an earlier level");
+    if (auto launch = dyn_cast<LaunchOp>(op); launch && !canRun(launch))
+      return op.emitError("the function is lowered already; pass an earlier "
+                          "level, or that of tiles");
     if (!known)
       return op.emitOpError(
           "cannot be compiled: it is no product, pointwise op "
@@ -161,7 +175,9 @@ Error Compilation::specialize(Arguments arguments) {
         {{BMMDialect::kStrides, b.getDenseI64ArrayAttr(getStrides(tensor))},
          {BMMDialect::kAlign, b.getI64IntegerAttr(align)}}));
   }
-  function.setAllArgAttrs(layouts);
+  // A launch has its strides among its scalars, so the arguments must fit it.
+  if (function.getOps<LaunchOp>().empty())
+    function.setAllArgAttrs(layouts);
   if (failed(shapes.run()))
     return unit->takeError(BMM_INVALID_ARGUMENT);
   if (!shapes.getSymbols().empty()) {
@@ -183,6 +199,8 @@ Error Compilation::specialize(Arguments arguments) {
     if (isa<BroadcastOp, ReshapeOp, tensor::EmptyOp>(op)) {
       unsigned kept = isView(&op);
       op.eraseOperands(kept, op.getNumOperands() - kept);
+    } else if (auto launch = dyn_cast<LaunchOp>(op)) {
+      launch.setResultSizes(launch.getResultSizes().getSliceMap(0, 0));
     }
   }
   function.setType(

@@ -28,6 +28,8 @@ struct Options {
   bool bucketRows = false;
   /// Allows several blocks to share the sum of a product.
   bool splitK = true;
+  /// Runs the kernels of a GPU's target in the interpreter, on the host.
+  bool interpret = false;
   /// Whether `describe` lists the candidates, of which an op may have
   /// thousands.
   bool listCandidates = true;

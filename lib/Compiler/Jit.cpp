@@ -2,6 +2,7 @@
 
 #include "lib/Compiler/Jit.h"
 
+#include "lib/Compiler/Interpret.h"
 #include "lib/Compiler/Signs.h"
 #include "lib/Runtime/Fork.h"
 
@@ -13,6 +14,13 @@ using mlir::bmm::Matmul;
 /// leaves calls on the CPU alone if it names a GPU.
 static Expected<std::string> selectTarget(Options options,
                                           const cuda::Device *gpu) {
+  if (options.interpret) {
+    if (gpu || options.target.empty() || isCpuTarget(options.target))
+      return fail(BMM_INVALID_ARGUMENT,
+                  "the interpreter needs a GPU's target, such as sm_90a, and "
+                  "arguments on the CPU");
+    return options.target;
+  }
   StringRef environment = getEnvironment("BMM_TARGET");
   if (options.target.empty() && !environment.empty()) {
     if (Error error = options.set("target", environment))
@@ -35,6 +43,8 @@ static Expected<std::string> selectTarget(Options options,
 }
 
 static Expected<Matmul> selectMatmul(Options options) {
+  if (options.interpret)
+    return Matmul::Generated;
   StringRef environment = getEnvironment("BMM_MATMUL");
   if (!options.matmul && !environment.empty())
     if (Error error = options.set("matmul", environment))
@@ -108,7 +118,9 @@ private:
       return compilation.takeError();
     if (gpu && gpu->isPartition())
       fitGrids(*compilation, *gpu);
-    Expected<Plan> plan = finishPlan(compilation->outline(), gpu);
+    Expected<Plan> plan = source.options.interpret
+                              ? finishInterpretedPlan(compilation->outline())
+                              : finishPlan(compilation->outline(), gpu);
     if (!plan)
       return plan.takeError();
     Bound bound = Executable::bind(std::move(*plan), arguments, gpu);

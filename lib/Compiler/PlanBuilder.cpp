@@ -96,18 +96,19 @@ void PlanBuilder::addBuffer(Value tensor) {
             getByteWidth(getTensorType(tensor).getElementType())));
 }
 
-int64_t PlanBuilder::addKernel(KernelOp kernel) {
+int64_t PlanBuilder::addKernel(Operation *kernel) {
   auto [known, isNew] = kernels.try_emplace(kernel, draft.sources.size());
   if (!isNew)
     return known->second;
   // The suffix that tells two kernels of a module apart is no part of either.
-  OwningOpRef<KernelOp> copy = kernel.clone();
-  copy->setSymName(getKernelName(kernel));
+  OwningOpRef<Operation *> copy = kernel->clone();
+  if (auto generated = dyn_cast<KernelOp>(*copy))
+    generated.setSymName(getKernelName(generated));
   KernelSource &source = draft.sources.emplace_back();
-  source.name = copy->getSymName();
-  source.target = kernel.getTarget();
+  source.name = SymbolTable::getSymbolName(*copy).str();
+  source.target = draft.plan.target;
   llvm::raw_string_ostream stream(source.text);
-  copy->print(stream, OpPrintingFlags().assumeVerified());
+  copy.get()->print(stream, OpPrintingFlags().assumeVerified());
   return known->second;
 }
 
@@ -134,13 +135,19 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
       return e.replaceSymbols(values);
     }));
   };
-  auto kernel = symbols.lookup<KernelOp>(op.getKernel());
-  bool library = kernel.getSchedule().getValue().callsLibrary();
-  LaunchSpec launch{.kernel = library ? -1 : addKernel(kernel),
+  auto callee = symbols.lookup<LaunchableOpInterface>(op.getKernel());
+  if (callee.getTarget() != draft.plan.target)
+    return op.emitError() << op.getKernelAttr() << " is for "
+                          << callee.getTarget() << ", but the target is "
+                          << draft.plan.target;
+  auto kernel = dyn_cast<KernelOp>(*callee);
+  bool library = kernel && kernel.getSchedule().getValue().callsLibrary();
+  LaunchSpec launch{.kernel = library ? -1 : addKernel(callee),
                     .blocks = apply(op.getBlocks())[0],
                     .threads = int64_t(op.getThreads()),
                     .sharedBytes = int64_t(op.getSharedBytes()),
-                    .scalars = apply(op.getScalars())};
+                    .scalars = apply(op.getScalars()),
+                    .operands = op.getBuffers().size()};
   for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
     launch.tensorMaps.push_back(
         {op.findPointer(map),
@@ -157,7 +164,7 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
 
   size_t bytes = 8 * (launch.buffers.size() + launch.scalars.size()) +
                  sizeof(cuda::TensorMap) * launch.tensorMaps.size();
-  if (!isCpuTarget(kernel.getTarget()) && bytes > size_t(kMaxParameterBytes))
+  if (!isCpuTarget(draft.plan.target) && bytes > size_t(kMaxParameterBytes))
     return emitError(op.getLoc())
            << "the addresses, sizes and strides of this op take " << bytes
            << " bytes, but a GPU kernel's parameters may take "

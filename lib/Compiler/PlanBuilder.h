@@ -31,7 +31,7 @@ private:
   Expr add(mlir::AffineExpr extent);
   std::vector<Expr> add(llvm::ArrayRef<mlir::AffineExpr> extents);
   void addBuffer(mlir::Value tensor);
-  int64_t addKernel(mlir::bmm::KernelOp kernel);
+  int64_t addKernel(mlir::Operation *kernel);
   CublasSpec getCublasSpec(mlir::bmm::LaunchOp op, mlir::bmm::KernelOp kernel);
   mlir::LogicalResult addLaunch(mlir::bmm::LaunchOp op,
                                 mlir::SymbolTable &symbols);

@@ -3,6 +3,7 @@
 #include "lib/Reference/Interpreter.h"
 
 #include "dialect/Ops.h"
+#include "lib/Reference/Scalars.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -38,29 +39,6 @@ static Tensor spread(const Tensor &source, Shape dims, Shape shape) {
 static SmallVector<int64_t> trailing(size_t count, size_t end) {
   return llvm::to_vector(
       llvm::seq<int64_t>(int64_t(end - count), int64_t(end)));
-}
-
-/// [batch..., M, K] times [batch..., K, N], rounded to `type`.
-static Tensor multiply(const Tensor &lhs, const Tensor &rhs, Type type) {
-  SmallVector<int64_t> shape = lhs.shape;
-  int64_t m = shape.end()[-2], k = shape.back(), n = rhs.shape.back();
-  shape.back() = n;
-  Tensor result(type, shape);
-  bool real = result.isFloat();
-  for (int64_t row = 0; row * n < std::ssize(result.data); ++row)
-    for (int64_t i = 0; i < k; ++i) {
-      Scalar left = lhs.data[row * k + i];
-      const Scalar *right = &rhs.data[(row / m * k + i) * n];
-      for (int64_t column = 0; column < n; ++column)
-        if (Scalar &sum = result.data[row * n + column]; real)
-          sum.real += left.real * right[column].real;
-        else
-          sum.integer += left.integer * right[column].integer;
-    }
-  for (Scalar &sum : result.data)
-    sum = real ? Scalar{.real = roundTo(type, sum.real)}
-               : Scalar{.integer = wrapTo(type, sum.integer)};
-  return result;
 }
 
 /// The first element of `source` along each dimension that `map` does not
@@ -140,9 +118,9 @@ private:
       shape[summed] = factor.shape[llvm::find(dims, summed) - dims.begin()];
       return spread(factor, dims, shape);
     };
-    return {multiply(expand(op.getLhs(), op.getTransposeLhs(), rank - 1),
-                     expand(op.getRhs(), op.getTransposeRhs(), rank - 2),
-                     type.getElementType())};
+    return {multiplyAdd(expand(op.getLhs(), op.getTransposeLhs(), rank - 1),
+                        expand(op.getRhs(), op.getTransposeRhs(), rank - 2),
+                        Tensor(type.getElementType(), type.getShape()))};
   }
 
   Results evaluate(ReduceOp op) {

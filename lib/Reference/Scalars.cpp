@@ -1,6 +1,6 @@
 //===- Scalars.cpp - What the ops of a scalar region mean -----------------===//
 
-#include "lib/Reference/Interpreter.h"
+#include "lib/Reference/Scalars.h"
 
 #include "dialect/Ops.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -12,11 +12,8 @@ using namespace bmmjit::reference;
 using namespace mlir;
 using namespace mlir::arith;
 
-/// Takes three operands, and ignores those that the op lacks.
-using Function = std::function<Scalar(Scalar, Scalar, Scalar)>;
-
 template <typename Callable>
-static Function onReals(Callable f) {
+static ScalarFunction onReals(Callable f) {
   return [f](Scalar a, Scalar b, Scalar) {
     if constexpr (std::is_invocable_v<Callable, double>)
       return Scalar{.real = f(a.real)};
@@ -26,20 +23,27 @@ static Function onReals(Callable f) {
 }
 
 template <typename Callable>
-static Function onBits(Callable f) {
+static ScalarFunction onBits(Callable f) {
   return [f](Scalar a, Scalar b, Scalar) {
     return Scalar{.integer =
                       int64_t(f(uint64_t(a.integer), uint64_t(b.integer)))};
   };
 }
 
-static Function onFloats(APFloat (*f)(const APFloat &, const APFloat &)) {
+template <typename Callable>
+static ScalarFunction onUnsigned(Operation *op, Callable f) {
+  auto mask = llvm::maskTrailingOnes<uint64_t>(
+      op->getResult(0).getType().getIntOrFloatBitWidth());
+  return onBits([=](uint64_t a, uint64_t b) { return f(a & mask, b & mask); });
+}
+
+static ScalarFunction onFloats(APFloat (*f)(const APFloat &, const APFloat &)) {
   return onReals([f](double a, double b) {
     return f(APFloat(a), APFloat(b)).convertToDouble();
   });
 }
 
-static Function getConversion(Operation *op) {
+static ScalarFunction getConversion(Operation *op) {
   Type from = op->getOperand(0).getType();
   auto mask = llvm::maskTrailingOnes<uint64_t>(from.getIntOrFloatBitWidth());
   return [op, mask](Scalar a, Scalar, Scalar) -> Scalar {
@@ -69,9 +73,9 @@ static Function getConversion(Operation *op) {
   };
 }
 
-static Function getFunction(Operation *op) {
-  auto give = [](Function f) { return [f](auto) { return f; }; };
-  return TypeSwitch<Operation *, Function>(op)
+ScalarFunction reference::getScalarFunction(Operation *op) {
+  auto give = [](ScalarFunction f) { return [f](auto) { return f; }; };
+  return TypeSwitch<Operation *, ScalarFunction>(op)
       .Case<AddFOp>(give(onReals(std::plus())))
       .Case<SubFOp>(give(onReals(std::minus())))
       .Case<MulFOp>(give(onReals(std::multiplies())))
@@ -107,12 +111,13 @@ static Function getFunction(Operation *op) {
       .Case<XOrIOp>(give(onBits(std::bit_xor())))
       .Case<ShLIOp>(
           give(onBits([](uint64_t a, uint64_t b) { return a << b % 64; })))
-      .Case([](ShRUIOp shift) {
-        auto mask = llvm::maskTrailingOnes<uint64_t>(
-            shift.getType().getIntOrFloatBitWidth());
-        return onBits(
-            [mask](uint64_t a, uint64_t b) { return (a & mask) >> b % 64; });
+      .Case<ShRSIOp>(
+          give(onBits([](int64_t a, uint64_t b) { return a >> b % 64; })))
+      .Case([&](ShRUIOp) {
+        return onUnsigned(op, [](auto a, auto b) { return a >> b % 64; });
       })
+      .Case([&](DivUIOp) { return onUnsigned(op, std::divides()); })
+      .Case([&](RemUIOp) { return onUnsigned(op, std::modulus()); })
       .Case<MaxSIOp>(
           give(onBits([](int64_t a, int64_t b) { return std::max(a, b); })))
       .Case<MinSIOp>(
@@ -124,13 +129,13 @@ static Function getFunction(Operation *op) {
           return applyCmpPredicate(p, APInt(64, a), APInt(64, b));
         });
       })
-      .Case([](CmpFOp compare) -> Function {
+      .Case([](CmpFOp compare) -> ScalarFunction {
         return [p = compare.getPredicate()](Scalar a, Scalar b, Scalar) {
           return Scalar{.integer = applyCmpPredicate(p, APFloat(a.real),
                                                      APFloat(b.real))};
         };
       })
-      .Case([](ConstantOp constant) -> Function {
+      .Case([](ConstantOp constant) -> ScalarFunction {
         auto real = dyn_cast<FloatAttr>(constant.getValue());
         Scalar value =
             real ? Scalar{.real = real.getValueAsDouble()}
@@ -186,15 +191,11 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
     std::array<const Tensor *, 3> operands = {&result, &result, &result};
     for (OpOperand &operand : op.getOpOperands())
       operands[operand.getOperandNumber()] = &values.at(operand.get());
-    Function function = getFunction(&op);
-    for (auto [i, scalar] : llvm::enumerate(result.data)) {
-      scalar = function(operands[0]->data[i], operands[1]->data[i],
-                        operands[2]->data[i]);
-      if (result.isFloat())
-        scalar.real = roundTo(result.element, scalar.real);
-      else
-        scalar.integer = wrapTo(result.element, scalar.integer);
-    }
+    ScalarFunction function = getScalarFunction(&op);
+    for (auto [i, scalar] : llvm::enumerate(result.data))
+      scalar = fitTo(result.element,
+                     function(operands[0]->data[i], operands[1]->data[i],
+                              operands[2]->data[i]));
     values.try_emplace(op.getResult(0), std::move(result));
   }
   std::vector<Tensor> results;

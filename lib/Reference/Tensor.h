@@ -30,6 +30,28 @@ struct Tensor {
   bool isFloat() const { return llvm::isa<mlir::FloatType>(element); }
 };
 
+/// How a type's values lie in memory.
+struct Format {
+  explicit Format(mlir::Type element);
+
+  Scalar read(const char *bytes) const;
+  void write(Scalar scalar, char *bytes) const;
+
+  mlir::Type element;
+  int64_t width;
+  /// Null for an integer.
+  const llvm::fltSemantics *semantics;
+};
+
+/// `sums` plus [batch..., M, K] times [batch..., K, N], rounded to its type.
+Tensor multiplyAdd(const Tensor &lhs, const Tensor &rhs, Tensor sums);
+
+/// The same values in a type that holds them all. Integers are signed.
+Tensor widen(Tensor tensor, mlir::Type element);
+
+/// Rounds a float, and wraps an integer.
+Scalar fitTo(mlir::Type type, Scalar scalar);
+
 /// The nearest value of the float `type`; ties go to even.
 double roundTo(mlir::Type type, double value);
 

@@ -280,7 +280,8 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
   if (gpu)
     scope.emplace(*gpu);
   for (const LaunchSpec &spec : plan.launches)
-    if (Error error = launch(spec, buffers, caller.stream))
+    if (Error error = plan.interpret ? interpret(spec, buffers, arguments)
+                                     : launch(spec, buffers, caller.stream))
       return error;
   if (caller.counted) {
     count(BMM_GENERATED_CALLS, plan.fusedOps - libraryCalls.size());
@@ -360,4 +361,25 @@ Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
       gpu->driver.launchKernel(&config, functions[spec.kernel],
                                parameters.data(), nullptr),
       "launching " + plan.kernels[spec.kernel]->getBinary().name);
+}
+
+Error Executable::interpret(const LaunchSpec &spec, ArrayRef<char *> buffers,
+                            Arguments arguments) const {
+  Launch launch{
+      values[spec.blocks], spec.sharedBytes, {}, {}, getValues(spec.scalars)};
+  for (const TensorMapSpec &map : spec.tensorMaps)
+    launch.tensorMaps.push_back(
+        {map.buffer, getValues(map.sizes), getValues(map.strides)});
+  for (auto [position, number] : enumerate(spec.buffers)) {
+    Launch::Buffer &buffer = launch.buffers.emplace_back(
+        Launch::Buffer{buffers[number], 0, 0, position >= spec.operands});
+    if (number >= std::ssize(arguments)) {
+      buffer.end = values[plan.bufferBytes[number - arguments.size()]];
+    } else if (const DLTensor &tensor = arguments[number]; !isEmpty(tensor)) {
+      int64_t width = buffer.end = tensor.dtype.bits / 8;
+      for (auto [size, stride] : zip(getShape(tensor), getStrides(tensor)))
+        (stride < 0 ? buffer.begin : buffer.end) += (size - 1) * stride * width;
+    }
+  }
+  return plan.interpret(spec.kernel, launch);
 }

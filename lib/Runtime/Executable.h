@@ -56,6 +56,8 @@ private:
                      cuda::TensorMap &map) const;
   llvm::Error launch(const LaunchSpec &spec, llvm::ArrayRef<char *> buffers,
                      void *stream) const;
+  llvm::Error interpret(const LaunchSpec &spec, llvm::ArrayRef<char *> buffers,
+                        Arguments arguments) const;
 
   Plan plan;
   /// Null on the CPU.

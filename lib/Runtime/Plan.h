@@ -3,6 +3,7 @@
 #ifndef BMM_LIB_RUNTIME_PLAN_H
 #define BMM_LIB_RUNTIME_PLAN_H
 
+#include "lib/Runtime/Launch.h"
 #include "lib/Runtime/Report.h"
 
 #include <memory>
@@ -89,6 +90,8 @@ struct LaunchSpec {
   std::vector<Expr> scalars;
   /// If it is set, there is no kernel.
   std::optional<CublasSpec> cublas;
+  /// How many of `buffers` are only read. Only the interpreter is told.
+  size_t operands = 0;
 };
 
 /// A function, compiled for one target. Its buffers are numbered: the
@@ -103,6 +106,8 @@ struct Plan {
   std::vector<ResultSpec> results;
   std::vector<LaunchSpec> launches;
   std::vector<std::shared_ptr<Kernel>> kernels;
+  /// If it is set, there are no kernels, and the buffers are the host's.
+  std::function<llvm::Error(int64_t kernel, const Launch &)> interpret;
 };
 
 } // namespace bmmjit

@@ -54,6 +54,7 @@ def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object
         bucket_rows: schedule for M rounded up, so that many sizes share few kernels.
         entry: the function to compile; by default the only public one, or `main`.
         exact_rounding: round after every 16-bit op, as eager PyTorch does.
+        interpret: run a GPU `target`'s kernels on the CPU, slowly, and fail at any race.
         matmul: `auto`, `generated` or `cublas`: who runs products on a GPU.
         schedule: a `#bmm.schedule<...>` to use for every product.
         split_k: False keeps each sum of a product within one block.

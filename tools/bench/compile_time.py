@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
-from sweep import DTYPES, Problem
+from problems import DTYPES, Problem
 
 import bmm_jit
 from bmm_jit import _ir

@@ -14,95 +14,17 @@ import statistics
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import timing
 import torch
+from problems import Problem
 from tqdm import tqdm
 
 import bmm_jit
-from bmm_jit import _ir
-from bmm_jit.torch._pointwise import find_rule
 
-DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 FINALISTS = 5
-
-
-@dataclass(frozen=True)
-class Problem:
-    batch: int
-    m: int
-    n: int
-    k: int
-    element: str
-    layout: str  # As in BLAS: "nt" has a transposed rhs.
-    epilogue: str = ""  # "gelu" is bias and GELU; "add" is a residual.
-
-    @staticmethod
-    def parse(text: str) -> "Problem":
-        sizes, *rest = text.split(":")
-        batch, m, n, k = map(int, sizes.split("x"))
-        return Problem(batch, m, n, k, rest[0], rest[1], "".join(rest[2:]))
-
-    @staticmethod
-    def draw(source: random.Random) -> "Problem":
-        """Sizes are log-uniform, and mostly multiples of 64 or 8, as in real models."""
-
-        def size(most: int) -> int:
-            value = round(math.exp(source.uniform(0, math.log(most))))
-            step = source.choice([64, 64, 64, 8, 1])
-            return value if value < step else value // step * step
-
-        while True:
-            batch = source.choice([1, 1, size(4096)])
-            m, n, k = size(16384), size(16384), size(65536)
-            element = source.choice(["f16", "bf16", "bf16", "f32"])
-            elements = batch * (m * k + k * n + m * n)
-            if 1 << 18 < elements < 1 << 27 and batch * m * n * k < 1 << (
-                33 if element == "f32" else 37
-            ):
-                layout = source.choice(["nn", "nt", "nt", "tn"])
-                epilogue = source.choice(["", "", "gelu", "add"])
-                return Problem(batch, m, n, k, element, layout, epilogue)
-
-    def __str__(self) -> str:
-        sizes = f"{self.batch}x{self.m}x{self.n}x{self.k}"
-        return ":".join(filter(None, [sizes, self.element, self.layout, self.epilogue]))
-
-    def shapes(self) -> list[tuple[int, ...]]:
-        extra: dict[str, list[tuple[int, ...]]]
-        extra = {"": [], "gelu": [(self.n,)], "add": [(self.batch, self.m, self.n)]}
-        return [(self.batch, self.m, self.k), (self.batch, self.k, self.n), *extra[self.epilogue]]
-
-    def inputs(self) -> list[torch.Tensor]:
-        xs = [
-            torch.randn(shape, device="cuda", dtype=DTYPES[self.element]) for shape in self.shapes()
-        ]
-        xs[1] *= self.k**-0.5
-        return self.lay_out(xs)
-
-    def lay_out(self, xs: list[torch.Tensor]) -> list[torch.Tensor]:
-        for index, order in enumerate(self.layout):
-            if order == "t":
-                xs[index] = xs[index].mT.contiguous().mT
-        return xs
-
-    def text(self) -> str:
-        function = _ir.Function()
-        lhs, rhs, *extra = (function.argument(shape, self.element) for shape in self.shapes())
-        result = function.matmul(lhs, rhs, self.element)
-
-        def finish(_: _ir.Region, values: list[_ir.Scalar]) -> _ir.Scalar:
-            x, y = (value.to("f32") for value in values)
-            gelu = find_rule(torch.ops.aten.gelu.default, torch.float32)
-            assert gelu
-            return (gelu.formula(x + y) if self.epilogue == "gelu" else x + y).to(self.element)
-
-        if extra:
-            result = function.pointwise([result, *extra], result.shape, finish)
-        return function.finish([result])
 
 
 def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]:
@@ -128,8 +50,7 @@ class Race:
         self.problem, self.sets = problem, timing.draw_sets(problem.inputs)
         self.text = problem.text()
         program = bmm_jit.compile(self.text, matmul="generated")
-        self.listed = program.describe(*self.sets[0])[0]["candidates"]
-        self.candidates = choose(self.listed, limit)
+        self.candidates = choose(program.describe(*self.sets[0])[0]["candidates"], limit)
         self.programs = pool.map(self.prepare, self.candidates)
 
     def prepare(self, candidate: dict[str, Any]) -> bmm_jit.Program:
@@ -159,11 +80,8 @@ class Race:
                 again = self.time(program, candidate["estimate_us"], best)
                 candidate["us"] = min(candidate["us"], again)
         torch.cuda.empty_cache()
-        return {
-            "problem": str(self.problem),
-            "listed": len(self.listed),
-            "candidates": self.candidates,
-        }
+        times = {each["schedule"]: round(each["us"], 2) for each in self.candidates}
+        return {"problem": str(self.problem), "us": times}
 
 
 def sweep(problems: Sequence[Problem], limit: int) -> Iterator[dict[str, Any]]:
@@ -183,19 +101,18 @@ class Result(NamedTuple):
     best: str
 
 
-def run_final(problem: Problem, searched: list[dict[str, Any]]) -> Result:
+def run_final(problem: Problem, searched: dict[str, float]) -> Result:
     sets, text = timing.draw_sets(problem.inputs), problem.text()
     chosen = bmm_jit.compile(text, matmul="generated").describe(*sets[0])[0]["schedule"]
-    fastest = sorted(searched, key=lambda candidate: candidate["us"])[:FINALISTS]
+    fastest = sorted(searched, key=searched.__getitem__)[:FINALISTS]
     programs = {
-        schedule: bmm_jit.compile(text, schedule=schedule)
-        for schedule in [chosen, *(candidate["schedule"] for candidate in fastest)]
+        schedule: bmm_jit.compile(text, schedule=schedule) for schedule in [chosen, *fastest]
     }
     programs["cublas"] = bmm_jit.compile(text, matmul="cublas")
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda program: program.prepare(*sets[0]), programs.values()))
     programs["cublas"](*sets[0])
-    calls = timing.count_calls(fastest[0]["us"], sets, budget_us=500)
+    calls = timing.count_calls(searched[fastest[0]], sets, budget_us=500)
     timers = {key: timing.make_timer(program, sets, calls) for key, program in programs.items()}
     rounds = [{key: timer() for key, timer in timers.items()} for _ in range(5)]
     times = {key: statistics.median(each[key] for each in rounds) for key in timers}
@@ -206,7 +123,7 @@ def run_final(problem: Problem, searched: list[dict[str, Any]]) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", type=Problem.parse, help="BxMxNxK:f16:nt[:gelu|add]")
+    parser.add_argument("problems", nargs="*", type=Problem.parse, help="BxMxNxK:f16:nt[:EPILOGUE]")
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int, default=1 << 30, help="candidates for each problem")
@@ -218,10 +135,10 @@ def main() -> None:
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []
-    searched = {row["problem"]: row["candidates"] for row in map(json.loads, lines)}
+    searched = {row["problem"]: row["us"] for row in map(json.loads, lines)}
     missing = [problem for problem in problems if str(problem) not in searched]
     for row in tqdm(sweep(missing, args.limit), total=len(missing), disable=None):
-        searched[row["problem"]] = row["candidates"]
+        searched[row["problem"]] = row["us"]
         if args.out:
             with args.out.open("a") as out:
                 print(json.dumps(row), file=out)

@@ -5,6 +5,7 @@
 #include "lib/Reference/Compare.h"
 #include "lib/Reference/Interpreter.h"
 #include "lib/Runtime/Artifact.h"
+#include "mlir/Support/DebugStringHelper.h"
 #include "tools/Tools.h"
 #include "tools/bmm-run/Npy.h"
 #include "tools/bmm-run/Runner.h"
@@ -68,6 +69,9 @@ struct Flags {
   cl::opt<unsigned> seed{"seed", ours, cl::desc("The seed of random data")};
   cl::opt<bool> check{"check", ours,
                       cl::desc("Compare with the reference interpreter")};
+  cl::opt<bool> interpret{
+      "interpret", ours,
+      cl::desc("Run a GPU target's kernels on the host, and look for races")};
   cl::opt<bool> bench{"bench", ours,
                       cl::desc("Time the first call and later ones")};
 };
@@ -97,10 +101,10 @@ static bool isStream(StringRef path) {
 static Error emitCode(const Flags &flags, const Source &source,
                       ArrayRef<std::string> targets) {
   std::string path = flags.outputs.empty() ? "-" : flags.outputs[0];
-  if (flags.check || flags.bench || !flags.inputs.empty() ||
+  if (flags.check || flags.bench || flags.interpret || !flags.inputs.empty() ||
       flags.outputs.size() > 1)
     return createStringError(
-        "--emit runs nothing: it takes no --check, --bench "
+        "--emit runs nothing: it takes no --check, --bench, --interpret "
         "or --input, and one -o");
   if (flags.emit >= Emit::Cubin && path == "-" && isatty(STDOUT_FILENO))
     return createStringError("the output is binary; name a file with -o");
@@ -229,14 +233,24 @@ static Error benchmark(Runner &runner, double firstCall, double flops) {
   return Error::success();
 }
 
-static Error check(Compilation &compilation, const Runner &runner,
-                   ArrayRef<Tensor> arguments, ArrayRef<Tensor> results) {
-  if (Error error = compilation.specialize(runner.getArguments()))
+/// A function that launches kernels is compared with @reference.
+static Error check(Source source, mlir::func::FuncOp function,
+                   const Runner &runner, ArrayRef<Tensor> arguments,
+                   ArrayRef<Tensor> results) {
+  if (!function.getOps<mlir::bmm::LaunchOp>().empty())
+    source.options.entry = "reference";
+  Expected<Compilation> compilation = Compilation::start(source);
+  if (!compilation)
+    return compilation.takeError();
+  if (mlir::debugString(compilation->getFunction().getFunctionType()) !=
+      mlir::debugString(function.getFunctionType()))
+    return createStringError("@reference has another type than the function");
+  if (Error error = compilation->specialize(runner.getArguments()))
     return error;
-  auto expected = reference::interpret(compilation.getFunction(), arguments);
+  auto expected = reference::interpret(compilation->getFunction(), arguments);
   if (failed(expected))
     return createStringError("the interpreter cannot run the function");
-  double tolerance = reference::getTolerance(compilation.getFunction());
+  double tolerance = reference::getTolerance(compilation->getFunction());
   for (auto [index, got, wanted] : enumerate(results, *expected)) {
     auto [error, complaint] = reference::compare(got, wanted, tolerance);
     if (!complaint.empty())
@@ -292,7 +306,8 @@ static Error execute(const Flags &flags, const Source &source,
     if (Error error = publish(path, formatNpy(tensor)))
       return error;
   if (flags.check)
-    if (Error error = check(*compilation, runner, arguments, results))
+    if (Error error = check(source, compilation->getFunction(), runner,
+                            arguments, results))
       return error;
   return flags.bench ? benchmark(runner, firstCall, flops) : Error::success();
 }
@@ -305,6 +320,7 @@ static Error run(const Flags &flags) {
                  .exactRounding = flags.exactRounding,
                  .splitPrecision = flags.splitPrecision,
                  .autotune = flags.autotune,
+                 .interpret = flags.interpret,
                  .listCandidates = false}};
   if (!flags.matmul.empty())
     if (Error error = source.options.set("matmul", flags.matmul))
@@ -321,13 +337,13 @@ static Error run(const Flags &flags) {
     return createStringError("only --emit=artifact takes several targets");
 
   const cuda::Device *gpu = nullptr;
-  if (targets.empty() ||
-      (flags.emit == Emit::Nothing && !isCpuTarget(targets[0]))) {
+  if (!flags.interpret && (targets.empty() || (flags.emit == Emit::Nothing &&
+                                               !isCpuTarget(targets[0])))) {
     Error error = cuda::Device::find({kDLCUDA, 0}).moveInto(gpu);
     if (error && !targets.empty())
       return createStringError("cannot run on " + targets[0] + ": " +
                                toString(std::move(error)) +
-                               "; --emit compiles without a GPU");
+                               "; --emit and --interpret need no GPU");
     consumeError(std::move(error));
   }
   if (targets.empty())

@@ -112,6 +112,7 @@ void Translator::lower(FetchOp op) {
 void Translator::lower(DeliverOp op) {
   getLoader(op.getLoader())
       .deliver(getAll(op.getCargo()), getTile(op.getTile()));
+  publish(op.getTile());
 }
 
 } // namespace mlir::bmm::tile

@@ -119,11 +119,12 @@ void Translator::lower(PrefetchOp op) {
 //===----------------------------------------------------------------------===//
 
 namespace {
-/// A warp's scratch memory is [vector][lane], in vectors of 16 bytes.
+/// A warp's scratch memory is [vector][lane], in vectors of 16 bytes. The lane
+/// is pinned, or its address would take registers throughout the main loop.
 struct Relay {
   Relay(Gpu &gpu, Type element, Val scratch, Val offset, Val flags, Val index)
       : element(element), width(16 / getByteWidth(element)),
-        own(advance(scratch, offset + gpu.lane * width, element)),
+        own(advance(scratch, offset + pin(gpu.lane)[0] * width, element)),
         flag(advance(flags, index, gpu.e.getI32Type())) {}
 
   /// The address of the vector that starts with the thread's element `first`.

@@ -59,7 +59,27 @@ static void writeMatrices(Gpu &gpu, const Share &share, SharedTile tile,
     }
 }
 
+/// wgmma reads through another proxy than threads write, and may read any tile
+/// of a factor's type.
+void Translator::publish(TypedValue<SharedType> tile) {
+  auto findReader = [&](DotAsyncOp dot) {
+    return llvm::is_contained(dot->getOperandTypes(), tile.getType())
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  if (tile.getParentRegion()
+          ->getParentOfType<KernelOp>()
+          .walk(findReader)
+          .wasInterrupted())
+    gpu.fenceSharedMemory();
+}
+
 void Translator::lower(WriteOp op) {
+  write(op);
+  publish(op.getTile());
+}
+
+void Translator::write(WriteOp op) {
   FragmentType type = op.getValue().getType();
   Share share(gpu, type);
   SharedTile tile =

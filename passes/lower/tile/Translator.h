@@ -57,6 +57,8 @@ private:
   void lower(SharedOp op);
   void lower(ReadOp op);
   void lower(WriteOp op);
+  void write(WriteOp op);
+  void publish(TypedValue<SharedType> tile);
   void lower(AnchorOp op);
 
   // In Copies.cpp.

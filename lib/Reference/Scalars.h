@@ -1,0 +1,29 @@
+//===- Scalars.h - What the ops of a scalar region mean ---------*- C++ -*-===//
+
+#ifndef BMM_LIB_REFERENCE_SCALARS_H
+#define BMM_LIB_REFERENCE_SCALARS_H
+
+#include "dialect/Attributes.h"
+#include "lib/Reference/Tensor.h"
+
+namespace bmmjit::reference {
+
+/// Takes three operands, and ignores those that the op lacks. The result is yet
+/// to be fitted to its type.
+using ScalarFunction = std::function<Scalar(Scalar, Scalar, Scalar)>;
+ScalarFunction getScalarFunction(mlir::Operation *op);
+
+/// `source` with each element combined with all others along `dim`. A `dim` of
+/// size 0 gets size 1.
+Tensor combineAlong(const Tensor &source, size_t dim,
+                    mlir::bmm::Combiner combiner);
+
+/// Applies a scalar region to tensors of one shape, whose dimensions are the
+/// loops that a `bmm.across` names.
+std::vector<Tensor> interpretScalars(mlir::Block &body,
+                                     std::vector<Tensor> arguments,
+                                     llvm::ArrayRef<int64_t> shape);
+
+} // namespace bmmjit::reference
+
+#endif // BMM_LIB_REFERENCE_SCALARS_H

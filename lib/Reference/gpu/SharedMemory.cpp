@@ -1,0 +1,100 @@
+//===- SharedMemory.cpp - Between tiles and registers ---------------------===//
+
+#include "lib/Reference/gpu/Warp.h"
+
+#include "dialect/tile/Grid.h"
+
+namespace bmmjit::reference {
+
+void Warp::execute(SharedOp op) {
+  SharedType type = op.getType();
+  int64_t start = get(op.getOffset()), align = type.getSwizzle()
+                                                   ? 8 * type.getSwizzle()
+                                                   : type.getElementBytes();
+  if (start < 0 || start + type.getBytes() > cluster.memory.launch.sharedBytes)
+    fault(op) << "reaches past the launch's shared memory";
+  if (start % align)
+    fault(op) << "is not aligned to " << align << " bytes";
+  set(op, start);
+}
+
+void Warp::touch(Operation *op, const Window &window, bool writes,
+                 function_ref<void(size_t, char *)> visit) {
+  if (window.block < 0 || window.block >= std::ssize(cluster.blocks)) {
+    fault(op) << "names block " << window.block << " of the cluster";
+    return;
+  }
+  SharedType type = window.tile.getType();
+  auto [rows, columns, element] = type.getShape();
+  std::vector<int32_t> &offsets = tables.offsets[type];
+  for (int64_t i = std::ssize(offsets); i < rows * columns; ++i)
+    offsets.push_back(int32_t(type.getOffset(i / columns, i % columns)));
+
+  int64_t start = get(window.tile), width = type.getElementBytes();
+  llvm::BitVector bytes(type.getBytes());
+  for (auto [index, place] : llvm::enumerate(window.places.all)) {
+    int64_t row = window.origin.row + place.row,
+            column = window.origin.column + place.column;
+    if (row < 0 || row >= rows || column < 0 || column >= columns) {
+      fault(op) << "touches [" << row << ", " << column << "] of " << type;
+      return;
+    }
+    int32_t offset = offsets[row * columns + column];
+    bytes.set(offset, offset + width);
+    visit(index, &cluster.blocks[window.block].shared[start + offset]);
+  }
+  cluster.record(
+      window.block,
+      {op, number, rank, window.stamp, writes, start, std::move(bytes)}, known);
+}
+
+Tensor Warp::read(Operation *op, const Window &window) {
+  Tensor elements(window.tile.getType().getElement(),
+                  {window.places.rows, window.places.columns});
+  Format format(elements.element);
+  touch(op, window, false, [&](size_t index, char *address) {
+    elements.data[index] = format.read(address);
+  });
+  return elements;
+}
+
+void Warp::write(Operation *op, const Window &window, const Tensor &elements) {
+  Format format(elements.element);
+  touch(op, window, true, [&](size_t index, char *address) {
+    format.write(elements.data[index], address);
+  });
+}
+
+void Warp::execute(ReadOp op) {
+  Place origin{get(op.getRow()), get(op.getColumn())};
+  Places places = getPlaces(op.getType());
+  if (op.getType().getSpread() == Spread::Dealt) {
+    Shape shape = op.getTile().getType().getShape();
+    bool down = Deal(op.getType()).down;
+    for (auto &[row, column] : places.all)
+      if (down)
+        column = std::min(column, shape.columns - 1 - origin.column);
+      else
+        row = std::min(row, shape.rows - 1 - origin.row);
+  }
+  set(op, read(op, {op.getTile(), origin, places,
+                    op.getPeer() ? get(op.getPeer()) : rank, now()}));
+}
+
+void Warp::execute(WriteOp op) {
+  write(op,
+        {op.getTile(),
+         {get(op.getRow()), get(op.getColumn())},
+         getPlaces(op.getValue().getType()),
+         rank,
+         now()},
+        getElements(op.getValue()));
+}
+
+void Warp::execute(AnchorOp op) {
+  int64_t first = number * bmm::kWarpSize % op.getSlots().getType().getLength();
+  touch(op, {op.getSlots(), {0, first}, Places(1, bmm::kWarpSize), rank, now()},
+        true, [](size_t, char *address) { *address = kPoison; });
+}
+
+} // namespace bmmjit::reference

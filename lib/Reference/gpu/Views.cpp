@@ -1,0 +1,109 @@
+//===- Views.cpp - Between views and registers ----------------------------===//
+
+#include "lib/Reference/gpu/Warp.h"
+
+namespace bmmjit::reference {
+
+Warp::View Warp::getView(Value value) const {
+  auto op = value.getDefiningOp<ViewOp>();
+  SmallVector<int64_t, 2> strides(op.getType().getStrides());
+  auto dynamic = op.getStrides().begin();
+  for (int64_t &stride : strides)
+    if (ShapedType::isDynamic(stride))
+      stride = get(*dynamic++);
+  return {Format(op.getType().getElement()),
+          get(op.getPointer()),
+          get(op.getOffset()),
+          get(op.getRows()),
+          get(op.getColumns()),
+          strides[0],
+          strides[1]};
+}
+
+/// A GPU faults at a vector that is not aligned.
+void Warp::execute(ViewOp op) {
+  View view = getView(op);
+  int64_t vector = op.getType().getVector();
+  auto address = reinterpret_cast<intptr_t>(
+      cluster.memory.launch.buffers[view.buffer].data);
+  auto fits = [&](int64_t size, int64_t stride) {
+    return size == 1 || stride == 1 || stride % vector == 0;
+  };
+  if ((address / view.format.width + view.offset) % vector ||
+      !fits(view.rows, view.rowStride) ||
+      !fits(view.columns, view.columnStride))
+    fault(op) << "is not aligned to vectors of " << vector;
+}
+
+char *Warp::locate(Operation *op, int64_t buffer, int64_t index, int64_t width,
+                   bool writes) {
+  if (!awaitedPredecessor)
+    fault(op) << "comes before tile.await_predecessor";
+  return cluster.memory.locate(op, buffer, index, width, writes);
+}
+
+char *Warp::locate(Operation *op, const View &view, Place place, bool writes) {
+  return locate(
+      op, view.buffer,
+      view.offset + std::min(place.row, view.rows - 1) * view.rowStride +
+          std::min(place.column, view.columns - 1) * view.columnStride,
+      view.format.width, writes);
+}
+
+/// `op` takes a view, a row and a column.
+Tensor Warp::load(Operation *op, FragmentType type) {
+  View view = getView(op->getOperand(0));
+  int64_t row = get(op->getOperand(1)), column = get(op->getOperand(2));
+  return tabulate(type.getElement(), getPlaces(type), [&](Place place) {
+    return view.format.read(
+        locate(op, view, {row + place.row, column + place.column}, false));
+  });
+}
+
+void Warp::execute(LoadOp op) { set(op, load(op, op.getType())); }
+
+void Warp::execute(RequestOp op) {
+  set(op, load(op, op.getType().getFragment()));
+}
+
+void Warp::execute(StoreOp op) {
+  View view = getView(op.getView());
+  int64_t row = get(op.getRow()), column = get(op.getColumn());
+  for (auto [place, scalar] : llvm::zip(getPlaces(op.getValue().getType()).all,
+                                        getElements(op.getValue()).data))
+    if (Place at{row + place.row, column + place.column};
+        at.row < view.rows && at.column < view.columns)
+      view.format.write(scalar, locate(op, view, at, true));
+}
+
+//===----------------------------------------------------------------------===//
+// Relays
+//===----------------------------------------------------------------------===//
+
+constexpr int64_t kFlagBytes = 4;
+
+void Warp::execute(HandOnOp op) {
+  const Tensor &elements = getElements(op.getValue());
+  Format format(elements.element);
+  int64_t index = get(op.getOffset());
+  for (Scalar scalar : elements.data)
+    format.write(scalar,
+                 locate(op, get(op.getScratch()), index++, format.width, true));
+  // The flags are an operand, since they come zeroed.
+  *locate(op, get(op.getFlags()), get(op.getFlag()), kFlagBytes, false) = 1;
+}
+
+bool Warp::execute(TakeOverOp op) {
+  if (!*locate(op, get(op.getFlags()), get(op.getFlag()), kFlagBytes, false))
+    return false;
+  Format format(op.getType().getElement());
+  int64_t index = get(op.getOffset());
+  set(op,
+      tabulate(op.getType().getElement(), getPlaces(op.getType()), [&](Place) {
+        return format.read(
+            locate(op, get(op.getScratch()), index++, format.width, false));
+      }));
+  return true;
+}
+
+} // namespace bmmjit::reference
