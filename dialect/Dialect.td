@@ -17,7 +17,7 @@ def BMM_Dialect : Dialect {
     | graph | `bmm.matmul`, `bmm.batch_matmul`, `bmm.reduce`, `bmm.pointwise`, and the views `bmm.transpose`, `bmm.broadcast` and `bmm.reshape` |
     | fused | `bmm.fused` and views |
     | scheduled | the same, with a `#bmm.schedule` on each `bmm.fused` |
-    | lowered | `bmm.launch` of a `bmm.kernel`, or of the module that it was lowered to |
+    | lowered | `bmm.launch` of a `bmm.kernel`, or of the [`tile.kernel`](tile-dialect.md) or the module that it was lowered to |
 
     A view moves no data: it changes the strides that its users read with.
     Results are dense and row-major. So are arguments, unless they carry

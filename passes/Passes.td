@@ -60,6 +60,10 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
            "cpu, sm_90a or sm_NN; by default the module's bmm.target">,
     Option<"matmul", "matmul", "std::string", [{"generated"}],
            "Who runs a GPU's products: generated, cublas, or by cost (auto)">,
+    Option<"bucketRows", "bucket-rows", "bool", "false",
+           "Schedule for M rounded up, so that many sizes share few kernels">,
+    Option<"splitK", "split-k", "bool", "true",
+           "Allow several blocks to share the sum of a product">,
     Option<"remarks", "remarks", "bool", "false",
            "Say why a fused op was taken apart">];
   let dependentDialects = ["BMMDialect"];

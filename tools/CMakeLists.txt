@@ -27,3 +27,9 @@ set_target_properties(BMMPlugin PROPERTIES PREFIX "")
 # For tools/dev lint. It needs Clang's headers, and takes their code from clang-tidy.
 add_library(TidyScope MODULE EXCLUDE_FROM_ALL TidyScope.cpp)
 set_target_properties(TidyScope PROPERTIES PREFIX "")
+
+# For tools/dev fit.
+add_bmm_library(BMMEstimate SOURCES fit/Estimate.cpp
+  DEPENDS BMMTileIncGen BMMPassesIncGen LINKS BMMCompiler)
+add_executable(bmm-estimate $<TARGET_OBJECTS:BMMEstimate>)
+target_link_libraries(bmm-estimate PRIVATE BMMEstimate)

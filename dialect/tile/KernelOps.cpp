@@ -170,6 +170,7 @@ void PositionOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
 }
 
 void PlaceOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
+  setName(getMatrix(), "matrix");
   setName(getRow(), "row");
   setName(getColumn(), "column");
 }

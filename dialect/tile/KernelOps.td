@@ -92,18 +92,19 @@ def Tile_PositionOp : Tile_PlainOp<"position", [
 def Tile_PlaceOp : Tile_PlainOp<"place", [
     Pure, OneThread, SameOperandsAndResultType,
     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
-  let summary = "The row and column of a numbered tile";
+  let summary = "The matrix, row and column of a numbered tile";
   let description = [{
     A grid of tiles is numbered in bands of `band` rows, column by column, so that
-    those in flight at one time share their operands in L2.
+    those in flight at one time share their operands in L2. Such grids follow each
+    other. If the `matrix` is unused, the number must lie in the first.
 
     ```mlir
-    %row, %column = tile.place %number in %rows x %columns band 16 : i32
+    %matrix, %row, %column = tile.place %number in %rows x %columns band 16 : i32
     ```
   }];
   let arguments = (ins Tile_Index:$number, Tile_Index:$rows, Tile_Index:$columns,
                        Tile_Count<65536>:$band);
-  let results = (outs Tile_Index:$row, Tile_Index:$column);
+  let results = (outs Tile_Index:$matrix, Tile_Index:$row, Tile_Index:$column);
   let assemblyFormat = [{
     $number `in` $rows `x` $columns `band` $band attr-dict `:` type($row)
   }];

@@ -12,11 +12,11 @@ namespace mlir::bmm::tile {
 
 /// The op may stand in a `tile.elect`.
 template <typename Op>
-struct OneThread : OpTrait::TraitBase<Op, OneThread> {};
+struct OneThread : OpTrait::TraitBase<Op, OneThread> {}; // NOLINT: MLIR's way
 
 /// The op needs sm_90a.
 template <typename Op>
-struct Hopper : OpTrait::TraitBase<Op, Hopper> {};
+struct Hopper : OpTrait::TraitBase<Op, Hopper> {}; // NOLINT: MLIR's way
 
 } // namespace mlir::bmm::tile
 

@@ -67,8 +67,8 @@ BMM_API void bmmErrorDestroy(BmmError *error);
 typedef struct BmmProgram BmmProgram;
 
 /** The names are "autotune", "bucket_rows", "entry", "exact_rounding",
- * "matmul", "schedule", "split_k", "split_precision" and "target". A flag's
- * value is "true" or "false". */
+ * "interpret", "matmul", "schedule", "split_k", "split_precision" and "target".
+ * A flag's value is "true" or "false". */
 typedef struct {
   const char *name;
   const char *value;

@@ -236,44 +236,6 @@ LogicalResult Compilation::imposeSchedule() {
   return success();
 }
 
-/// Few rows cost little more than reading the other factor, so their buckets
-/// are wide. Those of many rows end at 2 and 3 times each power of two.
-static int64_t getBucket(int64_t rows) {
-  constexpr int64_t kFewRows[] = {1, 16, 64, 128, 256, 512};
-  const int64_t *few = llvm::lower_bound(kFewRows, rows);
-  if (few != std::end(kFewRows))
-    return *few;
-  return int64_t(llvm::alignTo(rows, llvm::PowerOf2Ceil(rows) / 4));
-}
-
-/// Chooses again for the ops that `bucketRows` or `splitK` bear on.
-void Compilation::narrowSchedules(ArrayRef<FusedOp> ops) {
-  const Options &options = source.options;
-  ShapeAnalysis shapes(function);
-  if ((!options.bucketRows && options.splitK) || failed(shapes.run()))
-    return;
-  Target target = Target::get(
-      unit->getModule()->getAttrOfType<TargetAttr>(BMMDialect::kTarget));
-  for (FusedOp op : ops) {
-    Problem problem = Problem::get(op, shapes), nominal = problem;
-    AffineExpr &rows = nominal.sizes[nominal.getBatchRank()];
-    if (auto count = getConstant(rows); count && options.bucketRows)
-      rows = getAffineConstantExpr(getBucket(*count), op.getContext());
-    bool maySplit = options.splitK || problem.factors.size() < 2;
-    Scheduler scheduler(problem, op.getBody(), target);
-    for (const Candidate &candidate :
-         Scheduler(nominal, op.getBody(), target).rank(matmul)) {
-      const Schedule &schedule = candidate.schedule;
-      bool splits = schedule.split > 1 || schedule.cluster.k > 1 ||
-                    schedule.streamK || schedule.callsLibrary();
-      if ((maySplit || !splits) && !scheduler.check(schedule)) {
-        op.setScheduleAttr(ScheduleAttr::get(op.getContext(), schedule));
-        break;
-      }
-    }
-  }
-}
-
 void Compilation::dumpStage(StringRef stage) {
   if (getEnvironment("BMM_DUMP_DIR").empty())
     return;
@@ -308,13 +270,14 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
     if (op.getSchedule())
       given.insert(op);
   if (Error error = unit->run([&](OpPassManager &pm) {
-        pm.addPass(createSchedulePass({"", stringifyMatmul(matmul).str()}));
+        pm.addPass(createSchedulePass({.matmul = stringifyMatmul(matmul).str(),
+                                       .bucketRows = source.options.bucketRows,
+                                       .splitK = source.options.splitK}));
       }))
     return error;
   auto open =
       llvm::filter_to_vector(function.getOps<FusedOp>(),
                              [&](FusedOp op) { return !given.contains(op); });
-  narrowSchedules(open);
   if (source.options.autotune && source.options.splitK && device)
     autotune(open, matmul, *device);
   if (!device && callsLibrary())

@@ -76,7 +76,6 @@ private:
   mlir::LogicalResult selectFunction();
   mlir::LogicalResult checkSupported();
   mlir::LogicalResult imposeSchedule();
-  void narrowSchedules(llvm::ArrayRef<mlir::bmm::FusedOp> ops);
   void dumpStage(llvm::StringRef stage);
 
   std::unique_ptr<Unit> unit;

@@ -22,7 +22,7 @@ SmallVectorImpl<Weight> &getWeights();
 #define BMM_WEIGHT(name, fitted)                                               \
   static double name = fitted;                                                 \
   [[maybe_unused]] static const Weight &name##Entry =                          \
-      getWeights().emplace_back(Weight{__FILE__, #name, &name});
+      getWeights().emplace_back(Weight{__FILE__, #name, &(name)});
 
 } // namespace mlir::bmm
 

@@ -48,13 +48,23 @@ static LogicalResult insertCopies(func::FuncOp function) {
   return success();
 }
 
+/// Few rows cost little more than reading the other factor, so their buckets
+/// are wide. Those of many rows end at 2 and 3 times each power of two.
+static int64_t getBucket(int64_t rows) {
+  constexpr int64_t kFewRows[] = {1, 16, 64, 128, 256, 512};
+  const int64_t *few = llvm::lower_bound(kFewRows, rows);
+  if (few != std::end(kFewRows))
+    return *few;
+  return int64_t(llvm::alignTo(rows, llvm::PowerOf2Ceil(rows) / 4));
+}
+
 namespace {
 class FunctionScheduler {
 public:
-  FunctionScheduler(func::FuncOp function, const Target &target, Matmul matmul,
-                    bool remarks)
-      : function(function), shapes(function), target(target), matmul(matmul),
-        remarks(remarks) {}
+  FunctionScheduler(func::FuncOp function, const Target &target,
+                    SchedulePassOptions options)
+      : function(function), shapes(function), target(target),
+        matmul(*parseMatmul(options.matmul)), options(std::move(options)) {}
 
   LogicalResult run() {
     if (failed(insertCopies(function)) || failed(shapes.run()))
@@ -76,8 +86,11 @@ public:
       if (!llvm::all_of(outcome.ops,
                         [](FusedOp part) { return part.getSchedule(); }))
         return emitError(loc, "no kernel of this target can hold this op");
+      if (options.bucketRows || !options.splitK)
+        for (FusedOp part : outcome.ops)
+          narrow(part);
       for (const std::string &remark : outcome.remarks)
-        if (remarks)
+        if (options.remarks)
           emitRemark(loc) << remark;
     }
     return success();
@@ -140,6 +153,23 @@ private:
     return apart;
   }
 
+  /// Chooses again, within what `bucketRows` and `splitK` allow.
+  void narrow(FusedOp op) {
+    Problem problem = Problem::get(op, shapes), nominal = problem;
+    AffineExpr &rows = along(nominal.sizes, Axis::M);
+    if (auto count = getConstant(rows); count && options.bucketRows)
+      rows = getAffineConstantExpr(getBucket(*count), op.getContext());
+    bool maySplit = options.splitK || problem.factors.size() < 2;
+    Scheduler scheduler(problem, op.getBody(), target);
+    for (auto &[schedule, time] :
+         Scheduler(nominal, op.getBody(), target).rank(matmul)) {
+      bool splits = schedule.split > 1 || schedule.cluster.k > 1 ||
+                    schedule.streamK || schedule.callsLibrary();
+      if ((maySplit || !splits) && !scheduler.check(schedule))
+        return op.setScheduleAttr(ScheduleAttr::get(op.getContext(), schedule));
+    }
+  }
+
   /// A part's result may have a size where the op's type has a `?`.
   static void replace(FusedOp op, ValueRange values) {
     for (auto [result, value] : llvm::zip(op.getResults(), values)) {
@@ -153,8 +183,9 @@ private:
   ShapeAnalysis shapes;
   const Target &target;
   Matmul matmul;
-  bool remarks;
+  SchedulePassOptions options;
 };
+
 struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
   using Base::Base;
 
@@ -169,9 +200,10 @@ struct SchedulePass : bmm::impl::SchedulePassBase<SchedulePass> {
     }
     getOperation()->setAttr(BMMDialect::kTarget, attr);
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(FunctionScheduler(function, Target::get(attr),
-                                   *parseMatmul(matmul), remarks)
-                     .run()))
+      if (failed(
+              FunctionScheduler(function, Target::get(attr),
+                                {target, matmul, bucketRows, splitK, remarks})
+                  .run()))
         return signalPassFailure();
   }
 

@@ -29,7 +29,7 @@ struct Thread {
 };
 } // namespace
 
-static thread_local Thread self;
+static thread_local Thread self; // NOLINT: it fails only if memory is out
 
 static void sleepIfExiting(const Thread &thread, bool hasGil) {
   if (!exiting || thread.finalizes)

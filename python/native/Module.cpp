@@ -105,7 +105,7 @@ public:
 
   DLTensor view(nb::handle object) {
     const DLPackExchangeAPI *api = findExchange(object);
-    DLTensor tensor{};
+    DLTensor tensor{.device = {kDLCPU, 0}};
     if (api && api->dltensor_from_py_object_no_sync(object.ptr(), &tensor))
       throw nb::python_error();
     // A call runs on the framework's stream. Only an export makes that wait for

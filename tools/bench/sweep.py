@@ -43,6 +43,16 @@ def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]
     return [candidates[i] for i in sorted(range(len(ratings)), key=ratings.__getitem__)[:limit]]
 
 
+def describe_gpu() -> str:
+    gpu = torch.cuda.get_device_properties(0)
+    bandwidth = gpu.memory_clock_rate * gpu.memory_bus_width // 4_000_000
+    return (
+        f'#bmm.target<name = "sm_{gpu.major}{gpu.minor}{"a" * (gpu.major == 9)}", '
+        f"cores = {gpu.multi_processor_count}, mhz = {gpu.clock_rate // 1000}, "
+        f"l2_bytes = {gpu.L2_cache_size}, gb_per_s = {bandwidth}>"
+    )
+
+
 class Race:
     """Compiles a problem's candidates in the background, and then times them."""
 
@@ -81,7 +91,7 @@ class Race:
                 candidate["us"] = min(candidate["us"], again)
         torch.cuda.empty_cache()
         times = {each["schedule"]: round(each["us"], 2) for each in self.candidates}
-        return {"problem": str(self.problem), "us": times}
+        return {"problem": str(self.problem), "target": describe_gpu(), "us": times}
 
 
 def sweep(problems: Sequence[Problem], limit: int) -> Iterator[dict[str, Any]]:

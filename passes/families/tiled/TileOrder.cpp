@@ -61,11 +61,9 @@ Job TileOrder::getJob(Val number) {
 Coord TileOrder::locate(Val number) {
   const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
   int64_t bandRows = std::max<int64_t>(kBandRows / (tile.m * cluster.m), 1);
-  Val batch =
-      kernel.traits.batchRank ? number / (rows * columns) : kernel.index(0);
-  Vals place = kernel.create<tile::PlaceOp>(number - batch * (rows * columns),
-                                            rows, columns, bandRows);
-  Val row = place[0] * cluster.m + kernel.rank % cluster.m;
-  Val column = place[1] * cluster.n + kernel.rank / cluster.m % cluster.n;
+  Vals place = kernel.create<tile::PlaceOp>(number, rows, columns, bandRows);
+  Val batch = kernel.traits.batchRank ? place[0] : kernel.index(0);
+  Val row = place[1] * cluster.m + kernel.rank % cluster.m;
+  Val column = place[2] * cluster.n + kernel.rank / cluster.m % cluster.n;
   return kernel.locate(batch, row * tile.m, column * tile.n);
 }

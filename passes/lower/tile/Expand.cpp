@@ -102,9 +102,12 @@ Replacement expandOp(Emitter &e, ReleaseOp op, Adaptor<ReleaseOp> operands) {
 Replacement expandOp(Emitter &e, PlaceOp op, Adaptor<PlaceOp>) {
   Val number(e, op.getNumber()), rows(e, op.getRows()),
       columns(e, op.getColumns());
+  Val matrix =
+      op.getMatrix().use_empty() ? number.like(0) : number / (rows * columns);
+  number = number - matrix * (rows * columns);
   Val top = number / (columns * op.getBand()) * op.getBand();
   Val inBand = number - top * columns, height = min(rows - top, op.getBand());
-  return {{top + inBand % height}, {inBand / height}};
+  return {{matrix}, {top + inBand % height}, {inBand / height}};
 }
 
 template <typename Op>

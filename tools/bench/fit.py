@@ -1,0 +1,133 @@
+"""Fits the cost model's weights to the times that sweep.py took, and rewrites their files.
+
+A quarter of the problems is held out. The fit makes the logarithm of each estimate right, and
+above all its distance from the problem's other good schedules, since that decides the choice.
+A weight that the times say little about stays near its value.
+"""
+
+import argparse
+import json
+import lzma
+import re
+import subprocess
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from problems import Problem
+from scipy.optimize import least_squares
+
+Array = npt.NDArray[np.float64]
+ROOT = Path(__file__).parents[2]
+# How much a problem's common error counts, and a weight's change.
+LEVEL, ANCHOR = 0.3, 0.06
+
+
+def describe(row: dict[str, Any]) -> dict[str, Any]:
+    """What bmm-estimate takes: the problem as IR, with its layouts and its GPU."""
+    problem = Problem.parse(row["problem"])
+    strides = (list(x.stride()) for x in problem.inputs("meta"))
+    head, body = problem.text().split("->", 1)
+    head = re.sub(
+        r"tensor<\w+>",
+        lambda type_: f"{type_[0]} {{bmm.strides = array<i64: {str(next(strides))[1:-1]}>}}",
+        head,
+    )
+    text = f"module attributes {{bmm.target = {row['target']}}} {{{head}->{body}}}"
+    return {"problem": row["problem"], "text": text, "schedules": list(row["us"])}
+
+
+class Model:
+    """The real cost model, in a process of its own."""
+
+    def __init__(self, rows: list[dict[str, Any]]) -> None:
+        tool = ROOT / "build/bin/bmm-estimate"
+        process = subprocess.Popen([tool], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert process.stdin
+        assert process.stdout
+        self.process, self.requests, self.answers = process, process.stdin, process.stdout
+        self.send(json.dumps([describe(row) for row in rows]))
+        self.files, self.names, values = zip(*json.loads(self.answers.readline()), strict=True)
+        self.weights = np.array(values, dtype=np.float64)
+
+        self.times = np.log([us for row in rows for us in row["us"].values()])
+        self.owners = np.repeat(np.arange(len(rows)), [len(row["us"]) for row in rows])
+        self.count = len(self.times)
+        self.legal = np.isfinite(self.ask(self.weights))
+        self.times, self.owners = self.times[self.legal], self.owners[self.legal]
+
+    def send(self, line: str) -> None:
+        self.requests.write(line.encode() + b"\n")
+        self.requests.flush()
+
+    def ask(self, weights: Array) -> Array:
+        self.send(" ".join(map(str, weights)))
+        return np.frombuffer(self.answers.read(8 * self.count))
+
+    def estimate(self, weights: Array) -> Array:
+        """The logarithm of the time of each schedule that is still legal."""
+        return np.log(self.ask(weights)[self.legal].clip(1e-3))
+
+    def get_losses(self) -> Array:
+        """The logarithm of each time over the best of its problem."""
+        best = np.full(self.owners.max() + 1, np.inf)
+        np.minimum.at(best, self.owners, self.times)
+        return self.times - best[self.owners]
+
+    def fit(self) -> Array:
+        shares = np.exp(-2 * self.get_losses()) + 0.05
+        shares /= np.bincount(self.owners, shares)[self.owners]
+
+        def get_residuals(changes: Array) -> Array:
+            errors = self.estimate(self.weights * np.exp(changes)) - self.times
+            levels = np.bincount(self.owners, shares * errors)[self.owners]
+            errors = np.arcsinh((errors - (1 - LEVEL) * levels) * 10) / 10
+            return np.concatenate([errors * np.sqrt(shares), ANCHOR * changes])
+
+        # The steps of its derivatives are relative, and so it starts at 1.
+        start = np.ones_like(self.weights)
+        end = least_squares(lambda x: get_residuals(x - 1), start, diff_step=0.01, max_nfev=15).x
+        return np.array([float(f"{weight:.3g}") for weight in self.weights * np.exp(end - 1)])
+
+    def report(self, label: str, weights: Array) -> None:
+        estimates, losses = self.estimate(weights), self.get_losses()
+        owned = (self.owners == owner for owner in np.unique(self.owners))
+        chosen = np.exp([losses[own][estimates[own].argmin()] for own in owned])
+        error = np.expm1(np.median(abs(estimates - self.times)))
+        print(
+            f"{label}: {len(chosen)} problems, median error {error:.1%}, chosen / best "
+            f"{np.exp(np.log(chosen).mean()):.3f} in geometric mean and {chosen.max():.2f} at worst"
+        )
+
+    def write(self, weights: Array) -> None:
+        for file, name, weight in zip(self.files, self.names, weights, strict=True):
+            path = ROOT / file[file.rindex("passes/") :]
+            path.write_text(re.sub(rf"\({name}, .*\)", f"({name}, {weight:g})", path.read_text()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="sweep.py's --out, packed by xz")
+    parser.add_argument("--report", action="store_true", help="only rate the present weights")
+    args = parser.parse_args()
+    files = args.files or sorted((ROOT / "tools/fit").glob("*.jsonl.xz"))
+    rows = [
+        json.loads(x) for file in files for x in lzma.decompress(file.read_bytes()).splitlines()
+    ]
+    fitted, held_out = (
+        Model([row for row in rows if (zlib.crc32(row["problem"].encode()) % 4 == 0) == held])
+        for held in (False, True)
+    )
+    fitted.report("before, fitted", fitted.weights)
+    held_out.report("before, held out", fitted.weights)
+    if not args.report:
+        weights = fitted.fit()
+        fitted.report("after, fitted", weights)
+        held_out.report("after, held out", weights)
+        fitted.write(weights)
+
+
+if __name__ == "__main__":
+    main()
