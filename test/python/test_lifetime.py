@@ -96,7 +96,9 @@ def test_a_lock_that_is_never_released_only_delays_a_compile():
 
 @pytest.mark.usefixtures("all_locks")
 def test_a_wait_for_a_lock_can_be_interrupted():
-    process = start("print(flush=True); multiply(3); print('done')")
+    # A shell's background job starts with SIGINT ignored.
+    handle = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    process = start(f"{handle}; print(flush=True); multiply(3); print('done')")
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
     output, errors = process.communicate(timeout=60)

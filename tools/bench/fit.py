@@ -68,7 +68,7 @@ class Model:
 
     def estimate(self, weights: Array) -> Array:
         """The logarithm of the time of each schedule that is still legal."""
-        return np.log(self.ask(weights)[self.legal].clip(1e-3))
+        return np.asarray(np.log(self.ask(weights)[self.legal].clip(1e-3)))
 
     def get_losses(self) -> Array:
         """The logarithm of each time over the best of its problem."""

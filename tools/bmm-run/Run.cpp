@@ -157,7 +157,7 @@ static Expected<Tensor> drawTensor(mlir::Type element, ArrayRef<int64_t> shape,
   for (reference::Scalar &scalar : tensor.data) {
     int64_t step = int64_t(random() % 33) - 16;
     if (tensor.isFloat())
-      scalar.real = double(step) / 16;
+      scalar.real = reference::roundTo(element, double(step) / 16);
     else
       scalar.integer = reference::wrapTo(element, step);
   }

@@ -46,7 +46,10 @@ PipelineLayout::PipelineLayout(const KernelTraits &traits,
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
 
   if (schedule.streamK && (tensorCores || tiles[0].width * tiles[1].width == 1))
-    registers += tiles[0].skewed || tiles[1].skewed ? 24 : 16;
+    registers += 16;
+  // Two skewed factors in a loop over tiles need just over 128.
+  if (schedule.streamK && tiles[0].skewed && tiles[1].skewed)
+    registers += 24;
   registers += 8 * std::max<int64_t>(0, traits.inputs.size() +
                                             traits.outputs.size() - 3);
   blocksPerCore =
