@@ -1,3 +1,3 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 BMM_WEIGHT(kIdleCost, 1.02)

@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 BMM_WEIGHT(kCopyLaunch, 1.24)
 BMM_WEIGHT(kCopyCost, 1.08)

@@ -109,17 +109,16 @@ class Model:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="sweep.py's --out, packed by xz")
+    parser.add_argument("files", nargs="+", type=Path, help="sweep.py's --out, packed by xz")
     parser.add_argument("--report", action="store_true", help="only rate the present weights")
     args = parser.parse_args()
-    files = args.files or sorted((ROOT / "tools/fit").glob("*.jsonl.xz"))
-    rows = [
-        json.loads(x) for file in files for x in lzma.decompress(file.read_bytes()).splitlines()
-    ]
-    fitted, held_out = (
-        Model([row for row in rows if (zlib.crc32(row["problem"].encode()) % 4 == 0) == held])
-        for held in (False, True)
-    )
+    lines = b"".join(lzma.decompress(file.read_bytes()) for file in args.files).splitlines()
+    parts: tuple[list[dict[str, Any]], ...] = ([], [])
+    for row in map(json.loads, lines):
+        parts[zlib.crc32(row["problem"].encode()) % 4 == 0].append(row)
+    if not all(parts):
+        parser.error("there are too few problems to hold some out")
+    fitted, held_out = map(Model, parts)
     fitted.report("before, fitted", fitted.weights)
     held_out.report("before, held out", fitted.weights)
     if not args.report:

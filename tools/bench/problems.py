@@ -44,10 +44,6 @@ class Problem:
         return Problem(batch, m, n, k, rest[0], rest[1], "".join(rest[2:]))
 
     @staticmethod
-    def draw(source: random.Random) -> "Problem":
-        return (Problem.draw_layer if source.random() < 0.4 else Problem.draw_any)(source)
-
-    @staticmethod
     def draw_layer(source: random.Random) -> "Problem":
         """A few waves of tiles, of which the last is seldom full."""
         m = draw_size(source, 128, 8192, [1, 8, 64])
@@ -56,12 +52,15 @@ class Problem:
         return Problem(1, m, n, k, "bf16", source.choice(["nn", "nt", "nt"]), epilogue)
 
     @staticmethod
-    def draw_any(source: random.Random) -> "Problem":
+    def draw(source: random.Random) -> "Problem":
+        """Sizes are mostly multiples of 64 or 8, as in real models."""
+
+        def size(most: int) -> int:
+            return draw_size(source, 1, most, [64, 64, 64, 8, 1])
+
         while True:
-            batch, m, n, k = (
-                draw_size(source, 1, most, [64, 64, 64, 8, 1])
-                for most in (source.choice([1, 1, 4096]), 16384, 16384, 65536)
-            )
+            batch = source.choice([1, 1, size(4096)])
+            m, n, k = size(16384), size(16384), size(65536)
             element = source.choice(["f16", "bf16", "bf16", "f32"])
             elements, most = batch * (m * k + k * n + m * n), 33 if element == "f32" else 37
             if 1 << 18 < elements < 1 << 27 and batch * m * n * k < 1 << most:

@@ -135,6 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", type=Problem.parse, help="BxMxNxK:f16:nt[:EPILOGUE]")
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
+    parser.add_argument("--layers", type=int, default=0, help="mid-sized fused layers to add")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int, default=1 << 30, help="candidates for each problem")
     parser.add_argument("--out", type=Path, help="a JSON Lines file of every time, to resume from")
@@ -143,6 +144,7 @@ def main() -> None:
         parser.error("the sweep needs a CUDA GPU")
     source = random.Random(args.seed)
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
+    problems += [Problem.draw_layer(source) for _ in range(args.layers)]
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []
     searched = {row["problem"]: row["us"] for row in map(json.loads, lines)}

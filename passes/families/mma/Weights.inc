@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 BMM_WEIGHT(kHopperShare, 0.8)
 BMM_WEIGHT(kReadCost, 1.8)

@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 // What does not fit in one step is read and computed again for each pass.
 BMM_WEIGHT(kRereadShare, 0.288)

@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 // A thread's larger tiles leave ptxas less room to avoid register banks.
 BMM_WEIGHT(kFmaCost, 1.07)

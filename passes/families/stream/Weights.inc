@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 // Instructions of a warp.
 BMM_WEIGHT(kCellOps, 6.12)

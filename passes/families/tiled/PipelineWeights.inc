@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 // For each instruction of a warp.
 BMM_WEIGHT(kCopyClocks, 2.63)

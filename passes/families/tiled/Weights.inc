@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 BMM_WEIGHT(kL2BytesPerClock, 267)
 BMM_WEIGHT(kL2Room, 0.641)

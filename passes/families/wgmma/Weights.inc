@@ -1,4 +1,4 @@
-// Fitted to timings by `tools/dev fit`.
+// Regression weights, which `tools/dev fit` rewrites.
 
 BMM_WEIGHT(kRowOps, 4.18)
 BMM_WEIGHT(kOpCost, 0.389)
