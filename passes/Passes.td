@@ -8,7 +8,7 @@ def ConvertLinalgToBMM : Pass<"convert-linalg-to-bmm"> {
   let description = [{
     Converts linalg's contractions (`matmul`, `batch_matmul`, `matvec`, `dot`,
     `contract` and the like, with any `indexing_maps`), its reductions by `addf`,
-    `maximumf` or `minimumf`, its all-parallel ops (`generic`, `elementwise`,
+    `maximumf`, `minimumf`, `maxnumf` or `minnumf`, `softmax`, its all-parallel ops (`generic`, `elementwise`,
     `map`, `fill`, `transpose`, `broadcast` and the named pointwise ops), splat
     constants, and `tensor.expand_shape`, `collapse_shape`, `reshape` and `cast`.
     Of a contraction's summed loops, one at most may be dynamic. `outs` joins a

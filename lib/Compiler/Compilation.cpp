@@ -10,6 +10,7 @@
 #include "lib/Compiler/SourceText.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "passes/Passes.h"
+#include "passes/import/Refusal.h"
 
 using namespace bmmjit;
 using namespace mlir;
@@ -145,9 +146,7 @@ LogicalResult Compilation::checkSupported() {
       return op.emitError("the function is lowered already; pass an earlier "
                           "level, or that of tiles");
     if (!known)
-      return op.emitOpError(
-          "cannot be compiled: it is no product, pointwise op "
-          "or view that bmm-jit supports");
+      return op.emitOpError("cannot be compiled: ") << explainRefusal(&op);
   }
   return failure(failed(checkLimits(function)) ||
                  failed(ShapeAnalysis(function).run()));

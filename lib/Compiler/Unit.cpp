@@ -5,6 +5,7 @@
 #include "lib/Compiler/Pipeline.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
@@ -42,8 +43,44 @@ Error Unit::run(function_ref<void(mlir::OpPassManager &)> populate,
   return failed(passes.run(*module)) ? takeError(kind) : Error::success();
 }
 
+/// Cuts each long line that is quoted to the part round its caret.
+static std::string shortenQuotes(StringRef text) {
+  constexpr size_t kWidth = 160;
+  SmallVector<std::string> lines(split(text, '\n'));
+  for (auto [quote, caret] : zip(lines, drop_begin(lines))) {
+    if (StringRef(caret).trim() != "^" || quote.size() <= kWidth)
+      continue;
+    size_t column = std::min(caret.find('^'), quote.size()),
+           start = column - std::min(column, kWidth / 2);
+    StringRef cut = start ? "..." : "";
+    quote = (cut + StringRef(quote).substr(start, kWidth) +
+             (start + kWidth < quote.size() ? "..." : ""))
+                .str();
+    caret = std::string(cut.size() + column - start, ' ') + '^';
+  }
+  return join(lines, "\n");
+}
+
+/// How to get linalg from the dialect that `messages` complain of.
+static StringRef findHint(StringRef messages) {
+  constexpr std::pair<StringLiteral, StringLiteral> kHints[] = {
+      {"stablehlo", "\nnote: to get linalg, run stablehlo-opt "
+                    "--stablehlo-legalize-to-linalg"},
+      {"tosa", "\nnote: to get linalg, run mlir-opt --tosa-to-linalg-pipeline"},
+      {"torch", "\nnote: to get linalg, export with torch-mlir's "
+                "output_type=\"linalg-on-tensors\""}};
+  for (auto [dialect, hint] : kHints)
+    if (messages.contains(("Dialect `" + dialect + "'").str()) ||
+        (messages.contains("unregistered dialect") &&
+         messages.contains(("\"" + dialect).str())))
+      return hint;
+  return "";
+}
+
 Error Unit::takeError(BmmErrorKind kind) {
-  return fail(kind, "{0}", StringRef(std::exchange(messages, {})).rtrim());
+  std::string text = std::exchange(messages, {});
+  return fail(kind, "{0}{1}", shortenQuotes(StringRef(text).rtrim()),
+              findHint(text));
 }
 
 std::string Unit::print() {

@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMImport
-  SOURCES Elementwise.cpp LinalgToBMM.cpp Operands.cpp Sums.cpp
+  SOURCES Elementwise.cpp LinalgToBMM.cpp Operands.cpp Refusal.cpp Simplify.cpp Sums.cpp
   LINKS BMMDialect MLIRLinalgDialect MLIRPass MLIRTensorUtils MLIRTransforms)

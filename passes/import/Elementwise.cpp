@@ -11,7 +11,7 @@ using namespace mlir::bmm;
 using namespace mlir::bmm::importing;
 using linalg::LinalgOp;
 
-static bool isConstantScalar(Value value) {
+bool importing::isConstantScalar(Value value) {
   return isScalarType(value.getType()) && matchPattern(value, m_Constant());
 }
 

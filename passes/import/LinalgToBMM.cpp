@@ -100,6 +100,7 @@ namespace {
 struct ConvertLinalgToBMM
     : bmm::impl::ConvertLinalgToBMMBase<ConvertLinalgToBMM> {
   void runOnOperation() override {
+    simplify(getOperation());
     getOperation()->walk([](Operation *op) {
       ImplicitLocOpBuilder builder(op->getLoc(), op);
       SmallVector<Value> results;
@@ -108,6 +109,9 @@ struct ConvertLinalgToBMM
       else if (isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp,
                    tensor::ReshapeOp, tensor::CastOp>(op))
         results = importReshape(builder, op);
+      else if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
+               softmax && isImportableSoftmax(softmax))
+        results = {importSoftmax(builder, softmax)};
       else if (auto constant = dyn_cast<arith::ConstantOp>(op))
         results = importSplat(builder, constant);
       if (results.empty())
@@ -119,7 +123,8 @@ struct ConvertLinalgToBMM
     getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>(
         [](Operation *op) {
           if (isa<tensor::EmptyOp, tensor::DimOp, tensor::FromElementsOp,
-                  arith::ConstantOp, PointwiseOp, BroadcastOp>(op) &&
+                  arith::ConstantOp, PointwiseOp, BroadcastOp, ReshapeOp,
+                  TransposeOp>(op) &&
               op->use_empty())
             op->erase();
         });

@@ -7,6 +7,11 @@
 
 namespace mlir::bmm::importing {
 
+/// Rewrites the linalg ops under `root` into forms that can be imported.
+void simplify(Operation *root);
+
+bool isConstantScalar(Value value);
+
 /// Whether the operands of `op` can be viewed, and its region is one that a
 /// `bmm.pointwise` could have.
 bool hasImportableParts(linalg::LinalgOp op);
@@ -26,6 +31,9 @@ Value importContraction(ImplicitLocOpBuilder &builder, linalg::LinalgOp op);
 
 bool isImportableReduction(linalg::LinalgOp op);
 Value importReduction(ImplicitLocOpBuilder &builder, linalg::LinalgOp op);
+
+bool isImportableSoftmax(linalg::SoftmaxOp op);
+Value importSoftmax(ImplicitLocOpBuilder &builder, linalg::SoftmaxOp op);
 
 } // namespace mlir::bmm::importing
 

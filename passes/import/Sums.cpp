@@ -25,6 +25,8 @@ static Value mergeDims(ImplicitLocOpBuilder &builder, Value tensor,
 static bool isNeutral(Value tensor, Combiner combiner) {
   if (auto broadcast = tensor.getDefiningOp<BroadcastOp>())
     return isNeutral(broadcast.getInput(), combiner);
+  if (isa_and_nonnull<ReshapeOp, TransposeOp>(tensor.getDefiningOp()))
+    return isNeutral(tensor.getDefiningOp()->getOperand(0), combiner);
   if (auto pointwise = tensor.getDefiningOp<PointwiseOp>())
     tensor = pointwise.getBody()->getTerminator()->getOperand(0);
   return matchPattern(tensor, combiner == Combiner::Add   ? m_AnyZeroFloat()
@@ -181,18 +183,58 @@ Value importing::importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
 // Reductions
 //===----------------------------------------------------------------------===//
 
-/// For a region that is `out = combine(out, term)`: the combiner and the term.
-static std::optional<std::pair<Combiner, Value>> matchReduction(LinalgOp op) {
+namespace {
+/// A region that is `out = combine(out, term)`.
+struct Reduction {
+  Combiner combiner;
+  bool skipsNaN;
+  Value term;
+};
+} // namespace
+
+static std::optional<Reduction> matchReduction(LinalgOp op) {
+  using namespace arith;
   Value out = op.getRegionOutputArgs().front();
   Operation *last =
       op.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
   if (!out.hasOneUse() || *out.user_begin() != last ||
-      !isa<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp>(last))
+      !isa<AddFOp, MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp>(last))
     return std::nullopt;
-  return std::pair(isa<arith::AddFOp>(last)       ? Combiner::Add
-                   : isa<arith::MaximumFOp>(last) ? Combiner::Max
-                                                  : Combiner::Min,
-                   last->getOperand(last->getOperand(0) == out));
+  return Reduction{isa<AddFOp>(last)                  ? Combiner::Add
+                   : isa<MaximumFOp, MaxNumFOp>(last) ? Combiner::Max
+                                                      : Combiner::Min,
+                   isa<MaxNumFOp, MinNumFOp>(last),
+                   last->getOperand(last->getOperand(0) == out)};
+}
+
+/// The extreme of `init` and of those `terms`, along their last dimension, that
+/// are no NaN. There are none just if their maximum is below their minimum.
+static Value reduceNumbers(ImplicitLocOpBuilder &b, Value terms, Value init,
+                           Combiner combiner) {
+  RankedTensorType type = getTensorType(init);
+  auto combine = [&](Combiner by, Value x, Value y) -> Value {
+    if (by == Combiner::Max)
+      return arith::MaxNumFOp::create(b, x, y);
+    return arith::MinNumFOp::create(b, x, y);
+  };
+  auto reduce = [&](Combiner by) -> Value {
+    Value numbers = createPointwise(
+        b, terms.getType(), terms, [&](Block::BlockArgListType args) {
+          return combine(
+              by, args[0],
+              arith::ConstantOp::create(b, getIdentity(by, args[0].getType())));
+        });
+    return ReduceOp::create(b, type, by, numbers, type.getRank());
+  };
+  return createPointwise(
+      b, type, {reduce(Combiner::Max), reduce(Combiner::Min), init},
+      [&](Block::BlockArgListType args) -> Value {
+        Value none = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT,
+                                           args[0], args[1]);
+        return arith::SelectOp::create(
+            b, none, args[2],
+            combine(combiner, args[combiner == Combiner::Min], args[2]));
+      });
 }
 
 bool importing::isImportableReduction(LinalgOp op) {
@@ -206,8 +248,7 @@ bool importing::isImportableReduction(LinalgOp op) {
       return false;
   // The terms may be stored, so an input that the region reads must be as large
   // as they are. It also gives the size of every loop.
-  return result.isProjectedPermutation() &&
-         llvm::none_of(op.getBlock()->without_terminator(),
+  return llvm::none_of(op.getBlock()->without_terminator(),
                        [](Operation &inner) { return inner.use_empty(); }) &&
          llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
            return op.payloadUsesValueFromOperand(input) &&
@@ -216,10 +257,12 @@ bool importing::isImportableReduction(LinalgOp op) {
 }
 
 Value importing::importReduction(ImplicitLocOpBuilder &builder, LinalgOp op) {
-  auto [combiner, term] = *matchReduction(op);
-  Value init = op.getDpsInits().front();
+  auto [combiner, skipsNaN, term] = *matchReduction(op);
+  // A dimension that is kept with size 1 comes back at the end.
+  AffineMap map = op.getIndexingMapsArray().back();
+  SmallVector<unsigned> loops = getLoops(map.dropZeroResults());
+  Value init = alignTo(builder, op.getDpsInits().front(), map, loops);
   RankedTensorType type = getTensorType(init);
-  SmallVector<unsigned> loops = getLoops(op.getIndexingMapsArray().back());
   op.getReductionDims(loops);
 
   // A reduction widens 16-bit terms itself.
@@ -231,8 +274,53 @@ Value importing::importReduction(ImplicitLocOpBuilder &builder, LinalgOp op) {
       builder, op, term, loops,
       llvm::map_to_vector(loops, [&](unsigned loop) { return ranges[loop]; }));
   terms = mergeDims(builder, terms, type.getRank(), op.getNumReductionLoops());
-  return accumulate(builder, init, combiner, [&](Type element) -> Value {
+  auto reduce = [&](Type element) -> Value {
     return ReduceOp::create(builder, type.clone(element), combiner, terms,
                             type.getRank());
-  });
+  };
+  return reshapeLike(builder,
+                     skipsNaN ? reduceNumbers(builder, terms, init, combiner)
+                              : accumulate(builder, init, combiner, reduce),
+                     op.getDpsInits().front());
+}
+
+//===----------------------------------------------------------------------===//
+// Softmax
+//===----------------------------------------------------------------------===//
+
+bool importing::isImportableSoftmax(linalg::SoftmaxOp op) {
+  return op->getNumResults() == 1 && isImportable(op.getInput().getType()) &&
+         op.getInput().getType() == op->getResult(0).getType() &&
+         isArithmeticFloat(op.getInput().getType().getElementType());
+}
+
+Value importing::importSoftmax(ImplicitLocOpBuilder &b, linalg::SoftmaxOp op) {
+  using Arguments = Block::BlockArgListType;
+  RankedTensorType type = getTensorType(op.getInput());
+  Type element = type.getElementType(), wide = getSumType(element);
+  auto dim = int64_t(op.getDimension());
+  auto others = llvm::to_vector(llvm::seq(type.getRank()));
+  others.erase(&others[dim]);
+  auto across = [&](Combiner combiner, Value terms) {
+    RankedTensorType reduced =
+        RankedTensorType::Builder(type.clone(wide)).dropDim(dim);
+    return broadcastLike(b, ReduceOp::create(b, reduced, combiner, terms, dim),
+                         others, op.getInput());
+  };
+  Value weights = createPointwise(
+      b, type.clone(wide),
+      {op.getInput(), across(Combiner::Max, op.getInput())},
+      [&](Arguments args) -> Value {
+        Value x = args[0];
+        if (wide != element)
+          x = arith::ExtFOp::create(b, wide, x);
+        return math::ExpOp::create(b, arith::SubFOp::create(b, x, args[1]));
+      });
+  return createPointwise(b, type, {weights, across(Combiner::Add, weights)},
+                         [&](Arguments args) -> Value {
+                           Value y = arith::DivFOp::create(b, args[0], args[1]);
+                           return wide == element
+                                      ? y
+                                      : arith::TruncFOp::create(b, element, y);
+                         });
 }

@@ -233,6 +233,12 @@ Val Evaluator::evaluateFast(Operation *op) {
 Val Evaluator::applyPrecisely(Operation *op, ArrayRef<Val> operands) const {
   Val x = operands[0];
   Emitter &here = x.emitter();
+  // LLVM would narrow these to f16, for which x86 calls the C library.
+  if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op) && !routine.target.isGpu()) {
+    Val y = operands[1], wins = isa<arith::MaxNumFOp>(op) ? x > y : x < y;
+    return select(
+        wins | here.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, y, y), x, y);
+  }
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::ExpOp) { return precise::exp(x); })
       .Case([&](math::LogOp) { return precise::log(x); })

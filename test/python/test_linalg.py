@@ -187,3 +187,123 @@ def test_reshapes(dynamic):
     shape = "[%rows, %columns]" if dynamic else "[4, 6]"
     expand = f"\n%r = tensor.expand_shape %0 [[0, 1]] output_shape {shape} : !t0 into !r"
     check(sizes + expand, [x.ravel(), like], x.reshape(4, 6), dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_reduction_that_keeps_its_dimension(dynamic):
+    x, init = draw((3, 5, 7), (3, 1, 7))
+    body = """%r = linalg.generic {
+        indexing_maps = [affine_map<(i, j, k) -> (i, j, k)>, affine_map<(i, j, k) -> (i, 0, k)>],
+        iterator_types = ["parallel", "reduction", "parallel"]} ins(%0 : !t0) outs(%1 : !t1) {
+      ^bb0(%x: f32, %sum: f32):
+        %more = arith.addf %x, %sum : f32
+        linalg.yield %more : f32
+      } -> !r"""
+    check(body, [x, init], x.sum(1, keepdims=True) + init, dynamic and (3, 5, 7))
+
+
+def test_several_reductions_and_an_unused_argmax():
+    x, init = draw((5, 7), (5,))
+    body = """%none = arith.constant dense<0> : tensor<5xi64>
+      %top, %at, %sum = linalg.generic {
+        indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>,
+                         affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>],
+        iterator_types = ["parallel", "reduction"]}
+        ins(%0 : !t0) outs(%1, %none, %1 : !t1, tensor<5xi64>, !t1) {
+      ^bb0(%x: f32, %best: f32, %place: i64, %total: f32):
+        %j = linalg.index 1 : index
+        %here = arith.index_cast %j : index to i64
+        %higher = arith.maximumf %x, %best : f32
+        %wins = arith.cmpf ogt, %x, %best : f32
+        %chosen = arith.select %wins, %here, %place : i64
+        %more = arith.addf %x, %total : f32
+        linalg.yield %higher, %chosen, %more : f32, i64, f32
+      } -> (!t1, tensor<5xi64>, !t1)
+      %r = linalg.sub ins(%top, %sum : !t1, !t1) outs(%1 : !t1) -> !r"""
+    check(body, [x, init], np.maximum(x.max(1), init) - x.sum(1) - init)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(("op", "combine"), [("maxnumf", np.fmax), ("minnumf", np.fmin)])
+def test_reductions_that_skip_nan(op, combine, dtype):
+    values = [np.nan, -np.inf, np.inf, 1, 2]
+    all_ = np.array(np.meshgrid(values, values, values), dtype).reshape(3, -1)
+    x, init = all_[:2].T.copy(), all_[2]
+    body = f"%r = linalg.reduce {{ arith.{op} }} ins(%0 : !t0) outs(%1 : !t1) dimensions = [1]"
+    check(body, [x, init], combine.reduce(all_))
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 5, -3])
+def test_a_constant_power(exponent):
+    x = np.array([0.5, -2, 4, np.inf], np.float32)
+    body = f"""%n = arith.constant {exponent} : i64
+      %r = linalg.map ins(%0 : !t0) outs(%0 : !t0) (%x: f32, %out: f32) {{
+        %y = math.fpowi %x, %n : f32, i64
+        linalg.yield %y : f32
+      }}"""
+    check(body, [x], x**exponent)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_softmax(dim, dtype, dynamic):
+    x = draw((3, 5, 7), dtype=dtype)[0] + 200
+    program = bmm_jit.compile(f"""!t = {type_of(x, dynamic)}
+      func.func @main(%x: !t) -> !t {{
+        %r = linalg.softmax dimension({dim}) ins(%x : !t) outs(%x : !t) -> !t
+        return %r : !t
+      }}""")
+    weights = np.exp(x.astype(float) - 200)
+    expected = weights / weights.sum(dim, keepdims=True)
+    np.testing.assert_allclose(program(x), expected, rtol=4 * np.finfo(dtype).eps)
+
+
+def generic(map_="(i)", op="arith.negf %x : f32", padding=""):
+    return f"""func.func @main(%a: tensor<8xf32>) -> tensor<8xf32> {{
+      {padding} %r = linalg.generic {{ {padding}
+          indexing_maps = [affine_map<(i) -> {map_}>, affine_map<(i) -> (i)>],
+          iterator_types = ["parallel"]}} ins(%a : tensor<8xf32>) outs(%a : tensor<8xf32>) {{
+      ^bb0(%x: f32, %out: f32):
+        %y = {op}
+        linalg.yield %y : f32
+      }} -> tensor<8xf32>
+      return %r : tensor<8xf32>
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (generic(op="math.sin %x : f32"), r"its region has math.sin of type \(f32\) -> f32"),
+        (generic(map_="(i floordiv 2)"), r"the map of operand 0, \(d0\) -> \(d0 floordiv 2\)"),
+        (generic(op="math.sin %x : f32", padding=" " * 900), r"\n\.\.\..{160}\.\.\.\n {83}\^"),
+        (generic(op="stablehlo.abs %x : f32"), "stablehlo-legalize-to-linalg"),
+        (generic(op='"tosa.abs"(%x) : (f32) -> f32'), "tosa-to-linalg-pipeline"),
+        ("func.func private @main(!torch.vtensor<[8],f32>)", "linalg-on-tensors"),
+    ],
+    ids=["op", "map", "long line", "stablehlo", "tosa", "torch"],
+)
+def test_a_refusal_names_its_cause(text, cause):
+    with pytest.raises(bmm_jit.CompileError, match=cause):
+        bmm_jit.compile(text)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("op", "formula"),
+    [
+        ("arith.maxnumf", np.fmax),
+        ("arith.minnumf", np.fmin),
+        ("arith.maximumf", np.maximum),
+        ("arith.minimumf", np.minimum),
+        ("math.floor", np.floor),
+        ("math.ceil", np.ceil),
+        ("math.roundeven", np.rint),
+    ],
+)
+def test_an_op_alone_needs_no_library_in_any_type(op, formula, dtype):
+    values = [np.nan, -np.inf, np.inf, -1.5, 2.5, 3]
+    arrays = [x.ravel().astype(dtype) for x in np.meshgrid(values, values)][: formula.nin]
+    inputs = "%0, %1 : !t0, !t1" if formula.nin == 2 else "%0 : !t0"
+    check(f"%r = linalg.map {{ {op} }} ins({inputs}) outs(%0 : !t0)", arrays, formula(*arrays))

@@ -30,6 +30,6 @@ func.func @strided_access(%a: tensor<16xf32>, %out: tensor<8xf32>) -> tensor<8xf
 
 // CHECK: linalg.reduce
 func.func @other_combiner(%a: tensor<4x8xf32>, %out: tensor<4xf32>) -> tensor<4xf32> {
-  %0 = linalg.reduce { arith.maxnumf } ins(%a : tensor<4x8xf32>) outs(%out : tensor<4xf32>) dimensions = [1]
+  %0 = linalg.reduce { arith.mulf } ins(%a : tensor<4x8xf32>) outs(%out : tensor<4xf32>) dimensions = [1]
   return %0 : tensor<4xf32>
 }
