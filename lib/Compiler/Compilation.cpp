@@ -10,6 +10,7 @@
 #include "lib/Compiler/SourceText.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "passes/Passes.h"
+#include "passes/import/Calls.h"
 #include "passes/import/Refusal.h"
 
 using namespace bmmjit;
@@ -103,6 +104,8 @@ LogicalResult Compilation::selectFunction() {
   }
   if (!function.getBody().hasOneBlock())
     return function.emitError("the function must have a body of one block");
+  if (failed(inlineCalls(function, kMaxInlinedOps)))
+    return failure();
   for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
     if (&op != function && !isa<LaunchableOpInterface>(op)) {
       op.dropAllUses();

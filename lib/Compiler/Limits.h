@@ -10,7 +10,8 @@ namespace bmmjit {
 // docs/limits.md lists these.
 constexpr size_t kMaxBytes = 64 << 20, kMaxBrackets = 256, kMaxDepth = 1024,
                  kMaxAffineTerms = 4096, kMaxRank = 64, kMaxTensors = 64,
-                 kMaxScalarOps = 2048, kMaxChain = 256;
+                 kMaxScalarOps = 2048, kMaxChain = 256,
+                 kMaxInlinedOps = 1 << 20;
 
 /// Refuses what no kernel could hold, and what would take the passes too deep
 /// into the stack. It takes linear time, which verifiers and passes do only

@@ -1,3 +1,4 @@
 add_bmm_pass_library(BMMImport
-  SOURCES Elementwise.cpp LinalgToBMM.cpp Operands.cpp Refusal.cpp Simplify.cpp Sums.cpp
+  SOURCES Calls.cpp Elementwise.cpp LinalgToBMM.cpp Operands.cpp
+    Refusal.cpp Simplify.cpp Sums.cpp
   LINKS BMMDialect MLIRLinalgDialect MLIRPass MLIRTensorUtils MLIRTransforms)

@@ -307,3 +307,38 @@ def test_an_op_alone_needs_no_library_in_any_type(op, formula, dtype):
     arrays = [x.ravel().astype(dtype) for x in np.meshgrid(values, values)][: formula.nin]
     inputs = "%0, %1 : !t0, !t1" if formula.nin == 2 else "%0 : !t0"
     check(f"%r = linalg.map {{ {op} }} ins({inputs}) outs(%0 : !t0)", arrays, formula(*arrays))
+
+
+CALLEES = """!t = tensor<?xf32>
+    func.func private @add(%a: !t, %b: !t) -> (!t, !t) {
+      %sum = linalg.add ins(%a, %b : !t, !t) outs(%a : !t) -> !t
+      return %sum, %a : !t, !t
+    }
+    func.func private @thrice(%a: !t) -> !t {
+      %two, %one = call @add(%a, %a) : (!t, !t) -> (!t, !t)
+      %three:2 = call @add(%two, %one) : (!t, !t) -> (!t, !t)
+      return %three#0 : !t
+    }
+    func.func private @forever(%a: !t) -> !t {
+      %b = call @forever(%a) : (!t) -> !t
+      return %b : !t
+    }
+    func.func private @declared(!t) -> !t
+    func.func @main(%a: !t) -> !t {
+      %b = call @CALLEE(%a) : (!t) -> !t
+      return %b : !t
+    }"""
+
+
+def test_calls_are_inlined():
+    (x,) = draw((9,))
+    np.testing.assert_array_equal(bmm_jit.compile(CALLEES.replace("CALLEE", "thrice"))(x), 3 * x)
+
+
+@pytest.mark.parametrize(
+    ("callee", "cause"),
+    [("main", "is recursive"), ("forever", "is recursive"), ("declared", "needs a callee with a")],
+)
+def test_a_call_that_cannot_be_inlined(callee, cause):
+    with pytest.raises(bmm_jit.CompileError, match=cause):
+        bmm_jit.compile(CALLEES.replace("CALLEE", callee))
