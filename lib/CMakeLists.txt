@@ -17,7 +17,7 @@ add_bmm_library(BMMPipeline
   SOURCES Compiler/Pipeline.cpp
   DEPENDS BMMTileIncGen BMMPassesIncGen
   LINKS BMMPasses MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM
-    MLIRNVVMToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM)
+    MLIRMLProgramDialect MLIRNVVMToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM)
 
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp

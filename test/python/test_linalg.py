@@ -342,3 +342,9 @@ def test_calls_are_inlined():
 def test_a_call_that_cannot_be_inlined(callee, cause):
     with pytest.raises(bmm_jit.CompileError, match=cause):
         bmm_jit.compile(CALLEES.replace("CALLEE", callee))
+
+
+def test_an_unused_global_is_dropped():
+    seed = "ml_program.global private mutable @global_seed(dense<0> : tensor<i64>) : tensor<i64>"
+    (x,) = draw((8,))
+    np.testing.assert_array_equal(bmm_jit.compile(f"{seed} {generic()}")(x), -x)
