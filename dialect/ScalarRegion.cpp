@@ -75,7 +75,7 @@ llvm::SmallBitVector bmm::getSourceArguments(Value value) {
 
 void bmm::eraseUnusedOps(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() && op.use_empty())
+    if (isOpTriviallyDead(&op))
       op.erase();
 }
 

@@ -27,12 +27,6 @@ static void expandPower(math::FPowIOp op) {
   op.erase();
 }
 
-static void eraseDeadOps(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
-}
-
 /// A reduction of its own for one result of `op`; null if that reads another.
 static linalg::GenericOp isolate(linalg::GenericOp op, unsigned result) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -48,7 +42,7 @@ static linalg::GenericOp isolate(linalg::GenericOp op, unsigned result) {
   Block &body = *alone.getBody();
   Operation *yield = body.getTerminator();
   yield->setOperands(yield->getOperand(result));
-  eraseDeadOps(body);
+  eraseUnusedOps(body);
 
   auto isOther = [&, own = body.getArgument(inputs + result)](BlockArgument x) {
     return x.getArgNumber() >= inputs && x != own;
@@ -78,7 +72,7 @@ void importing::simplify(Operation *root) {
     if (!op.hasPureTensorSemantics())
       return;
     op->walk(expandPower);
-    eraseDeadOps(*op.getBlock());
+    eraseUnusedOps(*op.getBlock());
     auto generic = dyn_cast<linalg::GenericOp>(*op);
     if (generic && op.getNumReductionLoops() && op->getNumResults() > 1)
       separateResults(generic);
