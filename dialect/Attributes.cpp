@@ -106,7 +106,12 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Type element, ArrayRef<int64_t> strides,
                                  int64_t vector, int64_t terms,
-                                 int64_t siblings, Type as, FoldAttr, bool) {
+                                 int64_t siblings, Type as, FoldAttr, bool,
+                                 bool iota, int64_t indexed) {
+  if (iota && (!element.isInteger(64) || siblings || terms != 1))
+    return emitError() << "an iota is plain i64";
+  if (indexed < 0 || indexed > 64)
+    return emitError() << "a table has up to 64 indexed dimensions";
   if (!isScalarType(element))
     return emitError() << "unsupported element type " << element;
   if (vector > 16 || !llvm::isPowerOf2_64(vector) ||
@@ -115,7 +120,7 @@ LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (siblings < 0 || siblings >= kMaxProducts)
     return emitError() << "a factor has fewer than " << kMaxProducts
                        << " siblings";
-  if (as && !isArithmeticFloat(as))
+  if (as && !isArithmeticFloat(as) && !as.isInteger(64))
     return emitError() << "a factor cannot be multiplied as " << as;
   if (terms < 1 || terms > kMaxTerms)
     return emitError() << "a factor has from 1 to " << kMaxTerms << " terms";

@@ -27,7 +27,8 @@ def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
   I32EnumCase<"Stream", 3, "stream">,
   I32EnumCase<"Cpu", 4, "cpu">,
   I32EnumCase<"Cublas", 5, "cublas">,
-  I32EnumCase<"Row", 6, "row">]>;
+  I32EnumCase<"Row", 6, "row">,
+  I32EnumCase<"Scatter", 7, "scatter">]>;
 
 def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"None", 0, "none">,
@@ -137,7 +138,9 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
     further stride apart. A factor's `siblings` are further buffers of the same
     layout, each with a product of its own. A factor is multiplied `as` another
     type after the kernel's prologue or, with none, after it is widened. Each
-    buffer of a `mapped` operand is also passed as a tensor map.
+    buffer of a `mapped` operand is also passed as a tensor map. An `iota` has no
+    buffer: its elements are a first value plus their offsets. A table has so many
+    `indexed` dimensions beside its loops.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
@@ -149,10 +152,24 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
                         DefaultValuedParameter<"int64_t", "0">:$siblings,
                         OptionalParameter<"Type">:$as,
                         OptionalParameter<"FoldAttr">:$fold,
-                        DefaultValuedParameter<"bool", "false">:$mapped);
+                        DefaultValuedParameter<"bool", "false">:$mapped,
+                        DefaultValuedParameter<"bool", "false">:$iota,
+                        DefaultValuedParameter<"int64_t", "0">:$indexed);
   let assemblyFormat = [{
     `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
-    (`,` struct($terms, $siblings, $as, $fold, $mapped)^)? `>`
+    (`,` struct($terms, $siblings, $as, $fold, $mapped, $iota, $indexed)^)? `>`
+  }];
+  let builders = [AttrBuilderWithInferredContext<(ins "Type":$element,
+      "ArrayRef<int64_t>":$strides, "int64_t":$vector), [{
+    return $_get(element.getContext(), element, strides, vector, 1, 0, Type(),
+                 FoldAttr(), false, false, 0);
+  }]>];
+  let extraClassDeclaration = [{
+    /// The same operand, moved in another way.
+    AccessAttr with(ArrayRef<int64_t> strides, int64_t vector, bool mapped = false) const {
+      return get(getContext(), getElement(), strides, vector, getTerms(), getSiblings(),
+                 getAs(), getFold(), mapped, getIota(), getIndexed());
+    }
   }];
 }
 

@@ -13,10 +13,10 @@ add_public_tablegen_target(BMMDialectIncGen)
 
 add_bmm_library(BMMDialect
   SOURCES Attributes.cpp Canonicalize.cpp ComputeOps.cpp Dialect.cpp
-    FusedOp.cpp Interfaces.cpp KernelOps.cpp LaunchOp.cpp ScalarRegion.cpp
+    FusedOp.cpp IndexingOps.cpp Interfaces.cpp KernelOps.cpp LaunchOp.cpp ScalarRegion.cpp
     Signature.cpp ViewOps.cpp
   DEPENDS BMMDialectIncGen
   LINKS MLIRArithDialect MLIRFuncDialect MLIRIR MLIRMathDialect
-    MLIRTensorDialect)
+    MLIRTensorDialect MLIRViewLikeInterface)
 
 add_subdirectory(tile)

@@ -37,8 +37,7 @@ static bool sizesSurviveWithout(PointwiseOp op, OpOperand &operand) {
 
 /// The one value of all elements of `tensor`, if it is a constant.
 static TypedAttr getSplatValue(Value tensor) {
-  if (auto broadcast = tensor.getDefiningOp<BroadcastOp>())
-    return getSplatValue(broadcast.getInput());
+  tensor = skipViews(tensor);
   SplatElementsAttr splat;
   if (matchPattern(tensor, m_Constant(&splat)))
     return splat.getSplatValue<TypedAttr>();
@@ -205,7 +204,10 @@ struct SimplifyPointwiseInputs : OpRewritePattern<PointwiseOp> {
     Block *body = op.getBody();
     for (OpOperand &input : op->getOpOperands()) {
       BlockArgument element = body->getArgument(input.getOperandNumber());
-      TypedAttr splat = getSplatValue(input.get());
+      if (countIndexed(element) && !element.use_empty())
+        continue;
+      TypedAttr splat =
+          element.use_empty() ? TypedAttr() : getSplatValue(input.get());
       auto broadcast = input.get().getDefiningOp<BroadcastOp>();
       bool erasable = splat || element.use_empty();
       if (!(erasable || (broadcast && isImplicit(broadcast))) ||
@@ -253,18 +255,31 @@ struct ResolveDim : OpRewritePattern<tensor::DimOp> {
                                 PatternRewriter &rewriter) const override {
     auto result = dyn_cast<OpResult>(op.getSource());
     std::optional<int64_t> dim = op.getConstantIndex();
-    if (!result || !dim ||
-        !(isView(result.getOwner()) ||
-          isa<LoopNestOpInterface>(result.getOwner())))
+    if (!result || !dim || !isa<BMMDialect>(result.getOwner()->getDialect()) ||
+        isa<LaunchOp, CompositeOp>(result.getOwner()))
       return failure();
     RankedTensorType type = getTensorType(result);
     if (*dim < 0 || *dim >= type.getRank() || !type.isDynamicDim(*dim))
       return failure();
 
     Operation *source = result.getOwner();
-    if (isa<BroadcastOp, ReshapeOp>(source)) {
-      rewriter.replaceOp(op,
-                         source->getOperand(1 + type.getDynamicDimIndex(*dim)));
+    auto measure = [&](Value tensor) {
+      return rewriter.createOrFold<tensor::DimOp>(op.getLoc(), tensor, *dim);
+    };
+    auto fused = dyn_cast<FusedOp>(source);
+    if (auto sizes = getSizeOperands(source)) {
+      rewriter.replaceOp(op, (*sizes)[type.getDynamicDimIndex(*dim)].get());
+    } else if (isa<InsertOp, ScatterOp, PlaceOp>(source)) {
+      rewriter.replaceOp(op, measure(source->getOperand(1)));
+    } else if (fused && fused.getUpdated()) {
+      rewriter.replaceOp(op, measure(fused.getUpdated()->get()));
+    } else if (auto concat = dyn_cast<ConcatOp>(source)) {
+      Value size = measure(concat.getParts()[0]);
+      if (concat.getDimension() == uint64_t(*dim))
+        for (Value part : concat.getParts().drop_front())
+          size =
+              arith::AddIOp::create(rewriter, op.getLoc(), size, measure(part));
+      rewriter.replaceOp(op, size);
     } else if (auto transpose = dyn_cast<TransposeOp>(source)) {
       rewriter.replaceOpWithNewOp<tensor::DimOp>(
           op, transpose.getInput(), transpose.getPermutation()[*dim]);

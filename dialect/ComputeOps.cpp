@@ -7,10 +7,9 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// The indices of a tensor of `shape` that is broadcast, as in NumPy, over the
-/// first `rank` loops.
-static SmallVector<AffineExpr>
-broadcastIndices(ArrayRef<int64_t> shape, unsigned rank, MLIRContext *context) {
+SmallVector<AffineExpr> bmm::broadcastIndices(ArrayRef<int64_t> shape,
+                                              unsigned rank,
+                                              MLIRContext *context) {
   SmallVector<AffineExpr> indices;
   for (auto [dim, size] : llvm::enumerate(shape))
     indices.push_back(
@@ -147,28 +146,68 @@ LogicalResult ReduceOp::verify() {
 // PointwiseOp
 //===----------------------------------------------------------------------===//
 
+/// The region may be yet to be verified.
+static unsigned getIndexed(PointwiseOp op, OpOperand &input) {
+  unsigned number = input.getOperandNumber();
+  if (number >= op.getBody()->getNumArguments())
+    return 0;
+  return std::min<unsigned>(countIndexed(op.getBody()->getArgument(number)),
+                            getTensorType(input.get()).getRank());
+}
+
 SmallVector<AffineMap> PointwiseOp::getLoopMaps() {
   MLIRContext *context = getContext();
   unsigned rank = getType().getRank();
   SmallVector<AffineMap> maps;
-  for (Value input : getInputs())
-    maps.push_back(AffineMap::get(
-        rank, 0,
-        broadcastIndices(getTensorType(input).getShape(), rank, context),
+  for (OpOperand &input : getInputsMutable()) {
+    unsigned indexed = getIndexed(*this, input);
+    maps.push_back(getTableMap(
+        rank, indexed,
+        broadcastIndices(
+            getTensorType(input.get()).getShape().drop_front(indexed), rank,
+            context),
         context));
+  }
   maps.push_back(AffineMap::getMultiDimIdentityMap(rank, context));
   return maps;
 }
 
 LogicalResult PointwiseOp::verify() {
-  for (Value input : getInputs())
-    if (getTensorType(input).getRank() > getType().getRank())
-      return emitOpError() << "cannot broadcast " << input.getType() << " to "
-                           << getType();
+  for (OpOperand &input : getInputsMutable())
+    if (getTensorType(input.get()).getRank() - getIndexed(*this, input) >
+        getType().getRank())
+      return emitOpError() << "cannot broadcast " << input.get().getType()
+                           << " to " << getType();
   return verifyLoopNest(*this);
 }
 
 LogicalResult PointwiseOp::verifyRegions() {
-  return verifyScalarRegion(getRegion(), getElementTypes(getInputs()),
-                            getType().getElementType());
+  SmallVector<Type> arguments;
+  for (OpOperand &input : getInputsMutable())
+    arguments.push_back(getArgumentType(getElementTypeOrSelf(input.get()),
+                                        getIndexed(*this, input)));
+  return verifyScalarRegion(getRegion(), arguments, getType().getElementType());
+}
+
+Value bmm::createPointwise(ImplicitLocOpBuilder &builder,
+                           ArrayRef<int64_t> shape, ValueRange inputs,
+                           function_ref<Value(ValueRange)> compute,
+                           ArrayRef<unsigned> indexed) {
+  SmallVector<Type> types = getElementTypes(inputs);
+  for (auto [type, count] : llvm::zip(types, indexed))
+    type = getArgumentType(type, count);
+  Region region;
+  Value element;
+  {
+    OpBuilder::InsertionGuard guard(builder);
+    Block *body = builder.createBlock(
+        &region, {}, types,
+        SmallVector<Location>(types.size(), builder.getLoc()));
+    element = compute(body->getArguments());
+    YieldOp::create(builder, element);
+  }
+  auto op = PointwiseOp::create(
+      builder, RankedTensorType::get(shape, element.getType()), inputs);
+  op.getRegion().takeBody(region);
+  return op;
 }

@@ -3,6 +3,7 @@
 #include "dialect/Ops.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -72,5 +73,42 @@ LogicalResult BMMDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                          << least;
     return success();
   }
+  if (attr.getName() == kExtents) {
+    auto extents = dyn_cast<AffineMapAttr>(attr.getValue());
+    if (AffineMap map = extents ? extents.getValue() : AffineMap();
+        !map || map.getNumDims() || map.getNumSymbols() != type.getRank() ||
+        map.getNumResults() != 2 * type.getRank())
+      return emitError() << kExtents << " must map " << type.getRank()
+                         << " symbols to as many sizes and strides";
+    return success();
+  }
+  if (attr.getName() == kResult) {
+    auto result = dyn_cast<IntegerAttr>(attr.getValue());
+    if (!result || !result.getType().isSignlessInteger(64) ||
+        uint64_t(result.getInt()) >= function.getNumResults())
+      return emitError() << kResult << " must be the number of a result";
+    auto written =
+        dyn_cast<RankedTensorType>(function.getResultTypes()[result.getInt()]);
+    if (!written || written.getElementType() != type.getElementType() ||
+        failed(verifyCompatibleShape(written, type)))
+      return emitError() << type << " cannot hold result " << result.getInt();
+    for (unsigned other = 0; other < index; ++other)
+      if (function.getArgAttr(other, kResult) == result)
+        return emitError() << "argument " << other << " has that result too";
+    return success();
+  }
+  if ((attr.getName() == kOverlaps || attr.getName() == kBits) &&
+      isa<UnitAttr>(attr.getValue()))
+    return success();
   return emitError() << "unknown attribute " << attr.getName();
+}
+
+std::optional<unsigned> bmm::getTiedResult(BlockArgument argument) {
+  auto function =
+      dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+  if (!function || !argument.getOwner()->isEntryBlock())
+    return std::nullopt;
+  auto result = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
+                                                       BMMDialect::kResult);
+  return result ? std::optional<unsigned>(result.getInt()) : std::nullopt;
 }

@@ -38,6 +38,14 @@ Operation *FusedOp::getReduction(unsigned result) {
       .getDefiningOp<AcrossOp>();
 }
 
+OpOperand *FusedOp::getUpdated() {
+  auto update =
+      getBody()->getTerminator()->getOperand(0).getDefiningOp<UpdateOp>();
+  return update ? &getInputsMutable()[cast<BlockArgument>(update.getTable())
+                                          .getArgNumber()]
+                : nullptr;
+}
+
 static LogicalResult verifyMap(FusedOp op, Value tensor, AffineMap map,
                                unsigned loops) {
   RankedTensorType type = getTensorType(tensor);
@@ -45,12 +53,17 @@ static LogicalResult verifyMap(FusedOp op, Value tensor, AffineMap map,
     return op.emitOpError()
            << "map " << AffineMapAttr::get(map) << " of " << type << " must ";
   };
-  if (map.getNumDims() != loops || map.getNumSymbols() != 0 ||
-      map.getNumResults() != type.getRank())
+  unsigned indexed = map.getNumSymbols();
+  if (map.getNumDims() != loops || map.getNumResults() != type.getRank())
     return emitError() << "take " << loops << " loops to " << type.getRank()
                        << " indices";
+  if (indexed > type.getRank() || (indexed && !op.getFactors().empty()) ||
+      map != getTableMap(loops, indexed, map.getResults().drop_front(indexed),
+                         op.getContext()))
+    return emitError() << "start with its symbols, and have none in a product";
   SmallBitVector followed(loops);
-  for (auto [expr, size] : llvm::zip(map.getResults(), type.getShape())) {
+  for (auto [expr, size] : llvm::drop_begin(
+           llvm::zip(map.getResults(), type.getShape()), indexed)) {
     auto loop = dyn_cast<AffineDimExpr>(expr);
     if (loop && !followed[loop.getPosition()])
       followed.set(loop.getPosition());
@@ -112,7 +125,9 @@ static LogicalResult verifyFactors(FusedOp op) {
               "a factor's prologue may read that factor, and `with` "
               "operands that follow no other loops");
   }
-  if (!llvm::all_equal(types) || !isArithmeticFloat(types[0]))
+  if (!llvm::all_equal(types) ||
+      !(isArithmeticFloat(types[0]) ||
+        (types.size() == 1 && types[0].isInteger(64))))
     return op.emitOpError()
            << "must multiply one of f16, bf16, f32 and f64, not (" << types
            << ")";
@@ -214,6 +229,18 @@ static LogicalResult verifyResultLoops(FusedOp op) {
   return success();
 }
 
+static LogicalResult verifyUpdate(FusedOp op) {
+  OpOperand *table = op.getUpdated();
+  SmallVector<AffineMap> maps = op.getLoopMaps();
+  if (!table || table->get().getType() != op.getType(0) ||
+      maps[table->getOperandNumber()] != maps.back())
+    return op.emitOpError(
+        "a result with symbols must update a table of its type and map");
+  if ((~op.getRegionLoops()).count() > 1)
+    return op.emitOpError("an update may lack only one loop");
+  return success();
+}
+
 LogicalResult FusedOp::verifyRegions() {
   SmallVector<Type> arguments;
   if (!getFactors().empty()) {
@@ -221,10 +248,20 @@ LogicalResult FusedOp::verifyRegions() {
       return failure();
     arguments.assign(getNumSums(), getSumType(getFactorType()));
   }
-  arguments.append(getElementTypes(getInputs()));
-  if (failed(verifyScalarRegion(getRegion(), arguments,
-                                getElementTypes(getResults()))))
+  SmallVector<AffineMap> maps = getLoopMaps();
+  auto getType = [&](Value tensor, size_t index) {
+    return getArgumentType(getElementTypeOrSelf(tensor),
+                           maps[index].getNumSymbols());
+  };
+  for (OpOperand &input : getInputsMutable())
+    arguments.push_back(getType(input.get(), input.getOperandNumber()));
+  auto results = llvm::map_to_vector(getResults(), [&](OpResult result) {
+    return getType(result, getNumOperands() + result.getResultNumber());
+  });
+  if (failed(verifyScalarRegion(getRegion(), arguments, results)))
     return failure();
+  if (llvm::any_of(results, llvm::IsaPred<TensorType>))
+    return verifyUpdate(*this);
   for (AcrossOp across : getBody()->getOps<AcrossOp>())
     if (failed(verifyReduction(*this, across)))
       return failure();

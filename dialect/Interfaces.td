@@ -7,7 +7,8 @@ def BMM_LoopNestOpInterface : OpInterface<"LoopNestOpInterface"> {
   let cppNamespace = "::mlir::bmm";
   let description = [{
     An op that is a perfect loop nest. Each dimension of each operand and result
-    follows one loop, or has size 1 and stays at 0. All the dimensions that
+    follows one loop, or has size 1 and stays at 0, or is a table's and has a
+    symbol. All the dimensions that
     follow a loop have the same size.
   }];
   let methods = [

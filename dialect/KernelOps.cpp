@@ -6,8 +6,10 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 static SmallVector<Type> getStoredTypes(ArrayAttr accesses) {
-  return llvm::map_to_vector(accesses.getAsRange<AccessAttr>(),
-                             [](AccessAttr a) { return a.getElement(); });
+  return llvm::map_to_vector(
+      accesses.getAsRange<AccessAttr>(), [](AccessAttr a) {
+        return getArgumentType(a.getElement(), a.getIndexed());
+      });
 }
 
 static SmallVector<Type> getFactorTypes(KernelOp op) {
@@ -29,7 +31,10 @@ LogicalResult KernelOp::verify() {
     return emitOpError("static sizes must be positive");
   SmallVector<Type> factors = getFactorTypes(*this);
   if (factors.size() > 2 || !llvm::all_equal(factors) ||
-      !llvm::all_of(factors, isArithmeticFloat))
+      !llvm::all_of(factors, [&](Type type) {
+        return isArithmeticFloat(type) ||
+               (factors.size() == 1 && type.isInteger(64));
+      }))
     return emitOpError("takes at most two factors, of one float type");
   if (factors.size() != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
@@ -54,6 +59,14 @@ LogicalResult KernelOp::verify() {
       else if (access.getMapped() && accesses != getFactors() &&
                accesses != getOutputs())
         return emitOpError("only a factor or an output can be mapped");
+      else if (access.getIndexed() && (!factors.empty() || getSkew() != 1 ||
+                                       accesses == getModifiers()))
+        return emitOpError("has tables only with no factors and no skew");
+      else if (access.getIota() &&
+               (accesses == getOutputs() || getSkew() != 1 ||
+                (factors.size() == 2 && accesses != getInputs())))
+        return emitOpError(
+            "an iota is not written, skewed or part of a product's factor");
       else if (access.getFold() &&
                (accesses != getOutputs() || factors.size() != 2 ||
                 access.getElement() != getSumType(factors[0])))
@@ -83,6 +96,9 @@ LogicalResult KernelOp::verifyRegions() {
   }
   if (sums && !getBody()->getOps<AcrossOp>().empty())
     return emitOpError("reduces by the fold of an output if it has factors");
+  if (getBody()->getOps<UpdateOp>().empty() &&
+      llvm::any_of(getStoredTypes(getOutputs()), llvm::IsaPred<TensorType>))
+    return emitOpError("only a bmm.update gives an output that is a table");
   arguments = getStoredTypes(getInputs());
   if (sums)
     arguments.insert(arguments.begin(), sums, getSumType(factors[0]));

@@ -9,7 +9,9 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -33,8 +35,46 @@ inline SmallVector<Type> getElementTypes(ValueRange tensors) {
 }
 
 inline bool isView(Operation *op) {
-  return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp>(op);
+  return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp, SliceOp>(op);
 }
+
+/// The tensor that `value` is a view of, or else `value`.
+inline Value skipViews(Value value) {
+  while (isView(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// The tensor whose elements `value` has in another order or shape. The `views`
+/// on the way are appended.
+inline Value skipRearrangements(Value value,
+                                SmallVectorImpl<Operation *> &views) {
+  for (; isa_and_nonnull<TransposeOp, ReshapeOp>(value.getDefiningOp());
+       value = views.back()->getOperand(0))
+    views.push_back(value.getDefiningOp());
+  return value;
+}
+
+/// The operands that give the `?`s of the result, if `op` has such a list.
+std::optional<MutableOperandRange> getSizeOperands(Operation *op);
+
+/// Checks that there is one for each `?`.
+LogicalResult verifySizeOperands(Operation *op);
+
+/// The indices of a tensor of `shape` that is broadcast, as in NumPy, over the
+/// first `rank` loops.
+SmallVector<AffineExpr> broadcastIndices(ArrayRef<int64_t> shape, unsigned rank,
+                                         MLIRContext *context);
+
+/// The map of a table, of which `rest` indexes all but `indexed` dimensions.
+AffineMap getTableMap(unsigned loops, unsigned indexed,
+                      ArrayRef<AffineExpr> rest, MLIRContext *context);
+
+/// Whether the region of its op chooses some of the indices of `operand`.
+bool isTable(OpOperand &operand);
+
+/// The result of `function` that is written over `argument`.
+std::optional<unsigned> getTiedResult(BlockArgument argument);
 
 /// Whether a launch may pass a tensor of `given` for one of `taken`. A factor
 /// of split precision is written four elements at a time.
@@ -71,6 +111,13 @@ Value createMatmul(OpBuilder &builder, Location loc, RankedTensorType type,
                    Value lhs, Value rhs, bool transposeLhs = false,
                    bool transposeRhs = false,
                    Precision precision = Precision::Full);
+
+/// Creates a `bmm.pointwise` whose region `compute` fills. The first inputs are
+/// tables, with so many `indexed` dimensions each.
+Value createPointwise(ImplicitLocOpBuilder &builder, ArrayRef<int64_t> shape,
+                      ValueRange inputs,
+                      function_ref<Value(ValueRange)> compute,
+                      ArrayRef<unsigned> indexed = {});
 
 /// Checks what all ops that multiply ask of the type of their factors.
 LogicalResult verifyPrecision(Operation *op, Type factor, Precision precision);

@@ -1,25 +1,8 @@
 #ifndef BMM_DIALECT_OPS_TD
 #define BMM_DIALECT_OPS_TD
 
-include "dialect/Attributes.td"
-include "dialect/Interfaces.td"
-include "mlir/IR/SymbolInterfaces.td"
-include "mlir/Interfaces/ControlFlowInterfaces.td"
-include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
-class BMM_Op<string mnemonic, list<Trait> traits = []>
-    : Op<BMM_Dialect, mnemonic, traits> {
-  let hasVerifier = 1;
-}
-
-def BMM_FloatTensor : RankedTensorOf<[F16, BF16, F32, F64]>;
-def BMM_FactorTensor : RankedTensorOf<[F8E4M3FN, F8E5M2, F16, BF16, F32, F64, I8]>;
-def BMM_Tensor : RankedTensorOf<[F8E4M3FN, F8E5M2, F16, BF16, F32, F64,
-                                 I1, I8, I16, I32, I64]>;
-def BMM_Precision : DefaultValuedAttr<BMM_PrecisionAttr, "Precision::Full">;
-def BMM_Reduction : DefaultValuedAttr<BMM_CombinerAttr, "Combiner::Add">;
-def BMM_Accesses : TypedArrayAttrBase<BMM_AccessAttr, "accesses">;
+include "dialect/IndexingOps.td"
+include "dialect/OpBase.td"
 
 //===----------------------------------------------------------------------===//
 // Compute
@@ -80,15 +63,15 @@ def BMM_ReduceOp : BMM_Op<"reduce", [
     The result lacks `dimension`. As in a product, a sum is taken in `f32` or
     `f64` and rounded once, and the result has the type of the input or of the
     sum. `max` and `min` give NaN if any element is NaN, and an infinity if
-    there are no elements.
+    there are no elements. A sum of `i64` wraps, and its `max` and `min` are signed.
 
     ```mlir
     %r = bmm.reduce max %x [1] : tensor<8x?xf16> -> tensor<8xf16>
     ```
   }];
-  let arguments = (ins BMM_CombinerAttr:$combiner, BMM_FloatTensor:$input,
+  let arguments = (ins BMM_CombinerAttr:$combiner, BMM_ReducibleTensor:$input,
                        I64Attr:$dimension);
-  let results = (outs BMM_FloatTensor:$result);
+  let results = (outs BMM_ReducibleTensor:$result);
   let assemblyFormat = [{
     $combiner $input ` ` `[` $dimension `]` attr-dict
     `:` type($input) `->` type($result)
@@ -101,7 +84,9 @@ def BMM_PointwiseOp : BMM_Op<"pointwise", [
   let summary = "A scalar function applied at every index";
   let description = [{
     The region maps one element of each input to one element of the result.
-    Inputs broadcast to the result's shape as in NumPy.
+    Inputs broadcast to the result's shape as in NumPy. An input whose argument is
+    a tensor is a *table*: the region chooses the index of so many leading
+    dimensions, by `bmm.lookup`, and only the others broadcast.
 
     ```mlir
     %y = bmm.pointwise(%x, %bias)
@@ -119,6 +104,27 @@ def BMM_PointwiseOp : BMM_Op<"pointwise", [
     `(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $region
   }];
   let hasRegionVerifier = 1;
+}
+
+def BMM_CompositeOp : BMM_Op<"composite", [Pure, AttrSizedOperandSegments]> {
+  let summary = "A named function that `--bmm-decompose` spells out in other ops";
+  let description = [{
+    [That pass](passes.md#-bmm-decompose) lists the names, and what each takes.
+
+    ```mlir
+    %p = bmm.composite "softmax"(%x) dims [1] : (tensor<8x?xf16>) -> tensor<8x?xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$callee, Variadic<BMM_Tensor>:$inputs,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$dims,
+                       DefaultValuedAttr<DenseF64ArrayAttr, "{}">:$numbers,
+                       Variadic<Index>:$sizes);
+  let results = (outs Variadic<BMM_Tensor>:$results);
+  let assemblyFormat = [{
+    $callee `(` $inputs `)` (`dims` $dims^)? (`numbers` $numbers^)?
+    (`sizes` `(` $sizes^ `)`)? attr-dict `:` functional-type($inputs, $results)
+  }];
+  let hasVerifier = 0;
 }
 
 def BMM_FusedOp : BMM_Op<"fused", [
@@ -141,6 +147,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | `product(%x, %g, %u)` | The first factor times each of up to four others, which have one type and map. The region takes a sum for each. |
     | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. |
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
+    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no product has tables. |
+    | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order. |
 
     ```mlir
     %y = bmm.fused product(%x, %w) ins(%bias)
@@ -181,6 +189,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
     llvm::SmallBitVector getRegionLoops();
     /// The reduction that is yielded as `result`, with at most a rounding.
     Operation *getReduction(unsigned result);
+    /// The table that the op updates, if it does.
+    OpOperand *getUpdated();
   }];
 }
 
@@ -198,8 +208,8 @@ def BMM_AcrossOp : BMM_Op<"across", [
     ```
   }];
   let arguments = (ins BMM_CombinerAttr:$combiner, DenseI64ArrayAttr:$loops,
-                       AnyTypeOf<[F32, F64]>:$value);
-  let results = (outs AnyTypeOf<[F32, F64]>:$result);
+                       AnyTypeOf<[F32, F64, I64]>:$value);
+  let results = (outs AnyTypeOf<[F32, F64, I64]>:$result);
   let assemblyFormat = "$combiner ` ` $loops $value attr-dict `:` type($result)";
   let hasVerifier = 0;
 }
@@ -302,7 +312,8 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     The kernel's parameters are a tensor map for each `mapped` buffer; a pointer
     for each factor, sibling, modifier, input and output; and then as `i64` each
     `?` of `sizes`, each `?` stride and stride between terms, and in a `partial`
-    kernel the length of a part. Under `stream_k`, zeroed flags follow the inputs
+    kernel the length of a part. An `iota` has its first value in place of a
+    pointer, and a table a size and a stride for each `indexed` dimension. Under `stream_k`, zeroed flags follow the inputs
     and scratch memory the outputs. A `cublas` kernel has such memory too, but
     gets no code: the runtime calls the library.
   }];
@@ -341,7 +352,8 @@ def BMM_LaunchOp : BMM_Op<"launch", [
     The kernel is passed the first element of each operand and result; all
     strides are among its `scalars`. The maps are functions of `symbols`.
     `result_sizes` has one value for each `?` of the results. On the CPU a block
-    is one item of work. The verifier checks the operands, results, scalars and
+    is one item of work. A result that `bmm.place` takes is written over what is
+    there. The verifier checks the operands, results, scalars and
     tensor maps against the kernel's parameters.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<BMM_Tensor>:$buffers,

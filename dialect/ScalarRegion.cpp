@@ -15,12 +15,25 @@ bool bmm::isScalarType(Type type) {
 }
 
 Type bmm::getSumType(Type factor) {
+  if (factor.isInteger(64))
+    return factor;
   if (factor.isInteger())
     return IntegerType::get(factor.getContext(), 32);
   return factor.isF64() ? factor : Float32Type::get(factor.getContext());
 }
 
+Type bmm::getArgumentType(Type element, int64_t indexed) {
+  if (!indexed)
+    return element;
+  return RankedTensorType::get(
+      SmallVector<int64_t>(indexed, ShapedType::kDynamic), element);
+}
+
 TypedAttr bmm::getIdentity(Combiner combiner, Type type) {
+  if (type.isInteger())
+    return IntegerAttr::get(type, combiner == Combiner::Add   ? 0
+                                  : combiner == Combiner::Max ? INT64_MIN
+                                                              : INT64_MAX);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return FloatAttr::get(type, combiner == Combiner::Add   ? 0
                               : combiner == Combiner::Max ? -kInfinity
@@ -40,13 +53,14 @@ bool bmm::isScalarOp(Operation *op) {
   // A 16-bit float may be held in f32, and so has no bits to show.
   if (isa<BitcastOp>(op))
     return op->getResult(0).getType().getIntOrFloatBitWidth() >= 32;
-  // These two are approximated by way of wider arithmetic, which f64 lacks.
-  if (isa<math::ErfOp, math::PowFOp>(op))
+  // These are approximated by way of wider arithmetic, which f64 lacks.
+  if (isa<math::ErfOp, math::PowFOp, math::SinOp, math::CosOp>(op))
     return !op->getResult(0).getType().isF64();
   return isa<ConstantOp, AddFOp, SubFOp, MulFOp, DivFOp, NegFOp, MaximumFOp,
              MinimumFOp, MaxNumFOp, MinNumFOp, CmpFOp, SelectOp, ExtFOp,
              SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp, AddIOp, SubIOp, MulIOp,
-             AndIOp, OrIOp, XOrIOp, ShLIOp, ShRUIOp, MaxSIOp, MinSIOp, CmpIOp,
+             AndIOp, OrIOp, XOrIOp, ShLIOp, ShRUIOp, ShRSIOp, DivSIOp, DivUIOp,
+             RemSIOp, RemUIOp, MaxSIOp, MinSIOp, MaxUIOp, MinUIOp, CmpIOp,
              ExtSIOp, ExtUIOp, TruncIOp, math::AbsFOp, math::FloorOp,
              math::CeilOp, math::RoundEvenOp, math::FmaOp, math::SqrtOp,
              math::RsqrtOp, math::ExpOp, math::LogOp, math::TanhOp>(op);
@@ -73,6 +87,13 @@ llvm::SmallBitVector bmm::getSourceArguments(Value value) {
   return sources;
 }
 
+bool bmm::areUniform(ValueRange values, function_ref<bool(unsigned)> follows) {
+  return llvm::all_of(values, [&](Value value) {
+    llvm::SmallBitVector sources = getSourceArguments(value);
+    return llvm::none_of(sources.set_bits(), follows);
+  });
+}
+
 void bmm::eraseUnusedOps(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isOpTriviallyDead(&op))
@@ -95,8 +116,8 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
     return yield.emitOpError() << "must yield (" << results << "), but yields ("
                                << yield.getOperandTypes() << ")";
   for (Operation &scalar : body.without_terminator())
-    if (!isScalarOp(&scalar) &&
-        !(isa<AcrossOp>(scalar) && region.getRegionNumber() == 0))
+    if (!isScalarOp(&scalar) && !(isa<AcrossOp, LookupOp, UpdateOp>(scalar) &&
+                                  region.getRegionNumber() == 0))
       return scalar.emitOpError() << "on (" << scalar.getOperandTypes()
                                   << ") is not supported in a scalar region";
   return success();

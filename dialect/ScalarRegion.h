@@ -30,10 +30,20 @@ inline int64_t getByteWidth(Type type) {
   return (type.getIntOrFloatBitWidth() + 7) / 8;
 }
 
-/// The type in which products of `factor` are summed.
+/// The type in which products of `factor`, or its elements, are summed.
 Type getSumType(Type factor);
 
-/// The reduction of no values of the float `type`.
+/// What a region takes for a tensor of `element` with so many `indexed`
+/// dimensions.
+Type getArgumentType(Type element, int64_t indexed);
+
+/// The inverse: the dimensions that a region's `argument` leaves to be indexed.
+inline unsigned countIndexed(Value argument) {
+  auto table = dyn_cast<RankedTensorType>(argument.getType());
+  return table ? table.getRank() : 0;
+}
+
+/// The reduction of no values of `type`.
 TypedAttr getIdentity(Combiner combiner, Type type);
 
 /// Whether a scalar region may hold `op`.
@@ -51,6 +61,10 @@ Value skipCast(Value value) {
 
 /// The arguments of its block that `value` is computed from.
 llvm::SmallBitVector getSourceArguments(Value value);
+
+/// Whether `values` are the same all along a loop, given which of the arguments
+/// of their block follow it.
+bool areUniform(ValueRange values, function_ref<bool(unsigned)> follows);
 
 /// Erases the ops of `body` whose results are not used.
 void eraseUnusedOps(Block &body);

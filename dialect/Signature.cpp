@@ -43,7 +43,10 @@ Signature::Signature(KernelOp kernel) {
       };
       for (int64_t sibling = 0; sibling <= access.getSiblings(); ++sibling) {
         std::string number = sibling ? std::to_string(sibling) : "";
-        add(pointers, Parameter::Buffer, sibling, 0, number);
+        if (access.getIota())
+          add(numbers, Parameter::Start, 0, 0, "_start");
+        else
+          add(pointers, Parameter::Buffer, sibling, 0, number);
         if (access.getMapped())
           add(tensorMaps, Parameter::TensorMap, sibling, 0, number + "_map");
       }
@@ -53,6 +56,10 @@ Signature::Signature(KernelOp kernel) {
               "_stride_" + getLoopName(loop));
       if (access.getTerms() > 1)
         add(numbers, Parameter::TermStride, 0, 0, "_stride_term");
+      for (int64_t dim = 0; dim < access.getIndexed(); ++dim) {
+        add(numbers, Parameter::TableSize, 0, dim, "_size" + Twine(dim));
+        add(numbers, Parameter::TableStride, 0, dim, "_stride" + Twine(dim));
+      }
     }
   }
   if (schedule.streamK || schedule.callsLibrary())

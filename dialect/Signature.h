@@ -31,6 +31,9 @@ struct Parameter {
     Size,
     Stride,
     TermStride,
+    Start,
+    TableSize,
+    TableStride,
     PartLength,
   } kind;
 
@@ -41,7 +44,7 @@ struct Parameter {
   /// Of a buffer or a tensor map: 0 for the operand's own, and then one for
   /// each sibling.
   unsigned sibling = 0;
-  /// Of a size or a stride.
+  /// Of a size or a stride; in a table, its indexed dimension.
   unsigned loop = 0;
 
   bool isNumber() const { return kind >= Size; }

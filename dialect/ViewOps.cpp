@@ -3,14 +3,24 @@
 #include "dialect/Ops.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
-static LogicalResult verifySizeCount(Operation *op, ValueRange sizes) {
+std::optional<MutableOperandRange> bmm::getSizeOperands(Operation *op) {
+  using Result = std::optional<MutableOperandRange>;
+  return TypeSwitch<Operation *, Result>(op)
+      .Case<BroadcastOp, ReshapeOp, SliceOp, IotaOp, AllocateOp>(
+          [](auto sized) { return sized.getSizesMutable(); })
+      .Case(
+          [](tensor::EmptyOp empty) { return empty.getDynamicSizesMutable(); })
+      .Default([](Operation *) { return Result(); });
+}
+
+LogicalResult bmm::verifySizeOperands(Operation *op) {
   size_t dynamic = getTensorType(op->getResult(0)).getNumDynamicDims();
-  if (sizes.size() != dynamic)
+  if (getSizeOperands(op)->size() != dynamic)
     return op->emitOpError()
            << "needs " << dynamic << " sizes, one for each ? of the result";
   return success();
@@ -74,7 +84,7 @@ LogicalResult BroadcastOp::verify() {
     if (size != 1 && size != getType().getDimSize(dim))
       return emitOpError() << "cannot broadcast " << input << " to "
                            << getType() << ": dimension " << dim << " differs";
-  return verifySizeCount(*this, getSizes());
+  return verifySizeOperands(*this);
 }
 
 OpFoldResult BroadcastOp::fold(FoldAdaptor) {
@@ -106,7 +116,7 @@ LogicalResult ReshapeOp::verify() {
   if (input.hasStaticShape() && getType().hasStaticShape() &&
       count(input) != count(getType()))
     return emitOpError() << "cannot reshape " << input << " to " << getType();
-  return verifySizeCount(*this, getSizes());
+  return verifySizeOperands(*this);
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor) {

@@ -1,6 +1,6 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
-    Runtime/Event.cpp Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp
+    Runtime/Destinations.cpp Runtime/Event.cpp Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp
     Runtime/HostLaunch.cpp Runtime/Migration.cpp Runtime/Program.cpp Runtime/Report.cpp
     Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
@@ -23,7 +23,7 @@ add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
     Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Interpret.cpp
     Compiler/Jit.cpp Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
-    Compiler/SourceText.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
+    Compiler/SizeClass.cpp Compiler/SourceText.cpp Compiler/Specialize.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMTileIncGen BMMPassesIncGen
   LINKS BMMCache BMMPipeline BMMReference MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRParser
@@ -31,7 +31,7 @@ add_bmm_library(BMMCompiler
 
 add_bmm_library(BMMReference
   SOURCES Reference/Compare.cpp Reference/Interpreter.cpp Reference/Scalars.cpp
-    Reference/Tensor.cpp Reference/gpu/Cluster.cpp Reference/gpu/Control.cpp
+    Reference/Tables.cpp Reference/Tensor.cpp Reference/gpu/Cluster.cpp Reference/gpu/Control.cpp
     Reference/gpu/Copies.cpp Reference/gpu/Fragments.cpp Reference/gpu/GlobalMemory.cpp
     Reference/gpu/KernelOp.cpp Reference/gpu/Places.cpp Reference/gpu/SharedMemory.cpp
     Reference/gpu/Views.cpp Reference/gpu/Waits.cpp

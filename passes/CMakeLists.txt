@@ -9,6 +9,6 @@ function(add_bmm_pass_library name)
 endfunction()
 
 # Each uses only those before it.
-foreach(folder analysis import fuse lower families schedule outline generate)
+foreach(folder analysis import decompose fuse bufferize lower families schedule outline generate)
   add_subdirectory(${folder})
 endforeach()

@@ -18,11 +18,37 @@ def ConvertLinalgToBMM : Pass<"convert-linalg-to-bmm"> {
   let dependentDialects = ["BMMDialect"];
 }
 
+def DecomposePass : Pass<"bmm-decompose", "ModuleOp"> {
+  let summary = "Spell out each bmm.composite in reductions and pointwise ops";
+  let description = [{
+    Floats are computed on in `f32` or `f64`, and results have that type. Reduced `dims`
+    stay, with size 1.
+
+    | Name | Takes | Gives |
+    | --- | --- | --- |
+    | `sum`, `max`, `min` | floats or `i64` | the total over `dims`, which may also have the type of the input |
+    | `mean`, `logsumexp` | floats | likewise |
+    | `any`, `all` | `i1` | `i1` |
+    | `var` | floats; the correction as a number | the variance and the mean |
+    | `argmax`, `argmin` | floats or `i64` | the first place of the extreme or of NaN, in row-major order of `dims`; and that value |
+    | `cumsum` | floats or `i64` | the running sum along one dimension, in quadratic time |
+    | `softmax`, `log_softmax` | floats | that function over `dims` |
+    | `safe_softmax` | floats | the same, but zeros for a row that is all minus infinity |
+    | `softmax_backward`, `log_softmax_backward` | a gradient and the forward result | the input's gradient |
+    | `layer_norm` | x, weight, bias; epsilon | the result, the mean and the scale |
+    | `rms_norm` | x, weight; epsilon | the result and the scale |
+    | `layer_norm_backward` | a gradient, x, weight, scale, mean | the gradients of x, the weight and the bias |
+    | `rms_norm_backward` | a gradient, x, weight, scale | the gradients of x and the weight |
+    | `pad` | any tensor and one element; as `sizes`, what to add before and after each of `dims`, which may be negative | the padded tensor, in its own type |
+  }];
+  let dependentDialects = ["BMMDialect"];
+}
+
 def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
   let summary = "Group products and pointwise ops into bmm.fused";
   let description = [{
     A pointwise op joins the last product that it depends on, if it reads that
-    product element by element, through any transposes and static reshapes.
+    product element by element, through any transposes and reshapes.
     Values may be used more than once, and those that are also used outside
     become further results. An op that only feeds row ops joins those instead,
     unless it makes what the product writes smaller. Time is linear in the number
@@ -34,14 +60,31 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     | pointwise ops that only serve as a factor | its prologue |
     | a reduction of an epilogue's value | a `bmm.across` in that epilogue |
     | reductions of the last dimension that are broadcast back, with their pointwise neighbours | a row op, as in softmax and LayerNorm |
-    | such reductions of one static shape, one after the other | one row op |
+    | such reductions of one shape, one after the other | one row op |
     | any other reduction | an op of one factor, with a prologue and an epilogue |
     | a sum of up to 8 terms that only serves as a factor | a loop of that factor's own |
+    | the one slice of a pointwise op or a product, or two that a gate joins again | that op on slices of its operands |
+    | a `bmm.concat` for pointwise ops alone | a choice among its parts, unless kernels can write them in place |
+    | a reshape that strides cannot describe | split loops in its reader, or else in its writer |
+    | a `bmm.scatter` | an op with a `bmm.update`, and the pointwise work on its updates and indices |
     | other pointwise ops | part of the one op that uses them, or else an op with no product |
   }];
   let options = [
     Option<"remarks", "remarks", "bool", "false",
            "Say why an op that depends on a product was not fused with it">];
+  let dependentDialects = ["BMMDialect"];
+}
+
+def BufferizePass : Pass<"bmm-bufferize", "ModuleOp"> {
+  let summary = "Decide what is written in place, and copy on a conflict";
+  let description = [{
+    A `bmm.insert` or an update changes its destination in place, unless that is read
+    later, or is an argument with no `bmm.result`; then it changes a copy. The op that
+    computes an inserted slice, a part of a `bmm.concat` or such a result writes it where
+    it belongs, if nothing touches that memory in between. Only a pointwise op may write
+    over the very elements that it reads. A copy is also made where strides cannot
+    describe a reshape, or a function would return a view.
+  }];
   let dependentDialects = ["BMMDialect"];
 }
 
@@ -52,8 +95,7 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
     model rates fastest. A prologue, sibling products or a reduction are taken out
     into ops of their own where the model rates that faster. A schedule that is
     already there is checked and kept.
-    Where strides cannot describe a reshape, or a function would return a view,
-    a copy is inserted. The target is recorded on the module.
+    It does the work of `--bmm-bufferize` first. The target is recorded on the module.
   }];
   let options = [
     Option<"target", "target", "std::string", "",

@@ -54,6 +54,9 @@ typedef enum {
   BMM_OUT_OF_MEMORY = 3,
   /** The driver, the assembler or the operating system refused. */
   BMM_SYSTEM_FAILURE = 4,
+  /** On the CPU, an index among the data was out of range. The run stopped
+   * there, and may have written to its destinations. Since version 2. */
+  BMM_INDEX_OUT_OF_RANGE = 5,
 } BmmErrorKind;
 
 BMM_API BmmErrorKind bmmErrorGetKind(const BmmError *error);
@@ -67,8 +70,8 @@ BMM_API void bmmErrorDestroy(BmmError *error);
 typedef struct BmmProgram BmmProgram;
 
 /** The names are "autotune", "bucket_rows", "entry", "exact_rounding",
- * "interpret", "matmul", "schedule", "split_k", "split_precision" and "target".
- * A flag's value is "true" or "false". */
+ * "interpret", "matmul", "schedule", "size_classes", "split_k",
+ * "split_precision" and "target". A flag's value is "true" or "false". */
 typedef struct {
   const char *name;
   const char *value;
@@ -94,6 +97,11 @@ BMM_API void bmmProgramDestroy(BmmProgram *program);
 BMM_API size_t bmmProgramGetNumArguments(const BmmProgram *program);
 BMM_API size_t bmmProgramGetNumResults(const BmmProgram *program);
 
+/** The argument that `result` is written over, as `bmm.result` says, or -1. The
+ * allocator is not asked for such a result. Since version 2. */
+BMM_API int64_t bmmProgramGetTiedArgument(const BmmProgram *program,
+                                          size_t result);
+
 /** The `index` with which a run asks for its scratch memory. */
 #define BMM_WORKSPACE (-1)
 
@@ -114,6 +122,17 @@ typedef void *(*BmmAllocator)(void *context, int32_t index, DLDevice device,
 BMM_API BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
                                 size_t numArguments, void *stream,
                                 BmmAllocator allocate, void *context);
+
+/** Like bmmProgramRun, but writes each result over a tensor of its type and
+ * shape, and asks only for the workspace. That tensor may have any strides, and
+ * overlap arguments; for an artifact it must be dense, aligned to 16 bytes and
+ * apart from them. Since version 2. */
+BMM_API BmmError *bmmProgramRunInto(BmmProgram *program,
+                                    const DLTensor *arguments,
+                                    size_t numArguments,
+                                    const DLTensor *results, size_t numResults,
+                                    void *stream, BmmAllocator allocate,
+                                    void *context);
 
 /** Compiles and loads what a run on `arguments` and the default stream needs.
  * No data is read. */
@@ -138,6 +157,14 @@ BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
                                      const DLTensor *arguments,
                                      size_t numArguments,
                                      BmmStringCallback receive, void *context);
+
+/** `op` counts the fused ops that bmmProgramDescribe reports. It is -1 in a
+ * program that was loaded from an artifact. */
+typedef void (*BmmLaunchCallback)(void *context, int64_t op);
+
+/** Has this thread's runs call `notify` before each launch, for a profiler.
+ * NULL ends that. Since version 2. */
+BMM_API void bmmObserveLaunches(BmmLaunchCallback notify, void *context);
 
 /*===-- Events ------------------------------------------------------------===*/
 

@@ -88,10 +88,15 @@ public:
   size_t getNumArguments() const { return bmmProgramGetNumArguments(get()); }
   size_t getNumResults() const { return bmmProgramGetNumResults(get()); }
 
+  int64_t getTiedArgument(size_t result) const {
+    return bmmProgramGetTiedArgument(get(), result);
+  }
+
   /// `allocate` maps a Request to a pointer. What it throws passes through.
+  /// With `results`, this is bmmProgramRunInto.
   template <typename Allocate>
-  void run(const Arguments &arguments, void *stream,
-           Allocate &&allocate) const {
+  void run(const Arguments &arguments, void *stream, Allocate &&allocate,
+           const Arguments *results = nullptr) const {
     struct Context {
       Allocate &allocate;
       std::exception_ptr exception;
@@ -107,8 +112,12 @@ public:
         return nullptr;
       }
     };
-    BmmError *error = bmmProgramRun(get(), arguments.data(), arguments.size(),
-                                    stream, forward, &context);
+    BmmError *error =
+        results ? bmmProgramRunInto(get(), arguments.data(), arguments.size(),
+                                    results->data(), results->size(), stream,
+                                    forward, &context)
+                : bmmProgramRun(get(), arguments.data(), arguments.size(),
+                                stream, forward, &context);
     if (context.exception) {
       bmmErrorDestroy(error);
       std::rethrow_exception(context.exception);

@@ -72,7 +72,12 @@ size_t bmmProgramGetNumArguments(const BmmProgram *program) {
 }
 
 size_t bmmProgramGetNumResults(const BmmProgram *program) {
-  return unwrap(program).numResults;
+  return unwrap(program).ties.size();
+}
+
+int64_t bmmProgramGetTiedArgument(const BmmProgram *program, size_t result) {
+  const Ties &ties = unwrap(program).ties;
+  return result < ties.size() ? ties[result] : -1;
 }
 
 BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
@@ -80,6 +85,15 @@ BmmError *bmmProgramRun(BmmProgram *program, const DLTensor *arguments,
                         BmmAllocator allocate, void *context) {
   return report(unwrap(program).run({arguments, numArguments},
                                     {stream, allocate, context}));
+}
+
+BmmError *bmmProgramRunInto(BmmProgram *program, const DLTensor *arguments,
+                            size_t numArguments, const DLTensor *results,
+                            size_t numResults, void *stream,
+                            BmmAllocator allocate, void *context) {
+  return report(unwrap(program).runInto({arguments, numArguments},
+                                        {results, numResults},
+                                        {stream, allocate, context}));
 }
 
 BmmError *bmmProgramPrepare(BmmProgram *program, const DLTensor *arguments,
@@ -103,6 +117,10 @@ BmmError *bmmProgramDescribe(BmmProgram *program, const DLTensor *arguments,
   if (text)
     receive(context, text->data(), text->size());
   return report(text.takeError());
+}
+
+void bmmObserveLaunches(BmmLaunchCallback notify, void *context) {
+  getObserver() = {notify, context};
 }
 
 BmmError *bmmEventRecord(DLDevice device, void *stream, void *const *followers,

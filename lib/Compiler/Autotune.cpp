@@ -205,11 +205,15 @@ void bmmjit::autotune(ArrayRef<FusedOp> ops, Matmul matmul,
           formatv("{0}x{1}x{2}x{3}", work.batch, work.m, work.n, work.k),
           device);
     });
-    if (winner)
-      op.setScheduleAttr(
-          cast<ScheduleAttr>(parseAttribute(*winner, op.getContext())));
-    else
+    if (!winner) {
       warn("cannot tune, and so keeps the model's schedule: " +
            toString(winner.takeError()));
+      continue;
+    }
+    // The trial's results are dense, which the op's need not be.
+    auto schedule =
+        cast<ScheduleAttr>(parseAttribute(*winner, op.getContext()));
+    if (!Scheduler(problem, op.getBody(), target).check(schedule.getValue()))
+      op.setScheduleAttr(schedule);
   }
 }

@@ -13,6 +13,8 @@
 #include "passes/import/Calls.h"
 #include "passes/import/Refusal.h"
 
+#include <set>
+
 using namespace bmmjit;
 using namespace mlir;
 using namespace mlir::bmm;
@@ -36,6 +38,7 @@ Error Options::set(StringRef name, StringRef value) {
                               .Case("autotune", &autotune)
                               .Case("bucket_rows", &bucketRows)
                               .Case("interpret", &interpret)
+                              .Case("size_classes", &sizeClasses)
                               .Case("split_k", &splitK)
                               .Case("exact_rounding", &exactRounding)
                               .Case("split_precision", &splitPrecision)
@@ -45,11 +48,12 @@ Error Options::set(StringRef name, StringRef value) {
                   value);
     *flag = value == "true";
   } else {
-    return fail(BMM_INVALID_PROGRAM,
-                "unknown option '{0}'; the options are autotune, bucket_rows, "
-                "entry, exact_rounding, interpret, matmul, schedule, split_k, "
-                "split_precision and target",
-                name);
+    return fail(
+        BMM_INVALID_PROGRAM,
+        "unknown option '{0}'; the options are autotune, bucket_rows, "
+        "entry, exact_rounding, interpret, matmul, schedule, size_classes, "
+        "split_k, split_precision and target",
+        name);
   }
   return Error::success();
 }
@@ -63,8 +67,10 @@ Expected<Compilation> Compilation::start(const Source &source) {
   Unit &unit = *compilation.unit;
   if (failed(compilation.selectFunction()))
     return unit.takeError();
-  if (Error error = unit.run(
-          [](OpPassManager &pm) { pm.addPass(createConvertLinalgToBMM()); }))
+  if (Error error = unit.run([](OpPassManager &pm) {
+        pm.addPass(createConvertLinalgToBMM());
+        pm.addPass(createDecomposePass());
+      }))
     return error;
   if (failed(compilation.checkSupported()))
     return unit.takeError();
@@ -142,9 +148,9 @@ LogicalResult Compilation::checkSupported() {
   for (Operation &op : function.front()) {
     bool isIndex =
         op.getNumResults() == 1 && op.getResult(0).getType().isIndex();
-    bool known = isa<LoopNestOpInterface, LaunchOp, func::ReturnOp,
-                     arith::ConstantOp, tensor::EmptyOp>(op) ||
-                 isView(&op) || (isIndex && isPure(&op) && !op.getNumRegions());
+    bool known = isa<func::ReturnOp, arith::ConstantOp, tensor::EmptyOp>(op) ||
+                 isa_and_nonnull<BMMDialect>(op.getDialect()) ||
+                 (isIndex && isPure(&op) && !op.getNumRegions());
     if (auto launch = dyn_cast<LaunchOp>(op); launch && !canRun(launch))
       return op.emitError("the function is lowered already; pass an earlier "
                           "level, or that of tiles");
@@ -153,62 +159,6 @@ LogicalResult Compilation::checkSupported() {
   }
   return failure(failed(checkLimits(function)) ||
                  failed(ShapeAnalysis(function).run()));
-}
-
-Error Compilation::specialize(Arguments arguments) {
-  ShapeAnalysis shapes(function);
-  Builder b(unit->getContext());
-  // Setting one argument's attributes would copy the list of all.
-  SmallVector<DictionaryAttr> layouts;
-  for (auto [index, argument, tensor] :
-       llvm::enumerate(function.getArguments(), arguments)) {
-    RankedTensorType type = getTensorType(argument);
-    if (Error error =
-            checkArgument(arguments, index, getDataType(type.getElementType()),
-                          type.getShape()))
-      return error;
-    shapes.bind(argument, getShape(tensor));
-    // Only a CPU takes less than an element's alignment, and it needs none.
-    int64_t align = isEmpty(tensor)
-                        ? 16
-                        : std::max(getAlignment(tensor),
-                                   getByteWidth(type.getElementType()));
-    layouts.push_back(b.getDictionaryAttr(
-        {{BMMDialect::kStrides, b.getDenseI64ArrayAttr(getStrides(tensor))},
-         {BMMDialect::kAlign, b.getI64IntegerAttr(align)}}));
-  }
-  // A launch has its strides among its scalars, so the arguments must fit it.
-  if (function.getOps<LaunchOp>().empty())
-    function.setAllArgAttrs(layouts);
-  if (failed(shapes.run()))
-    return unit->takeError(BMM_INVALID_ARGUMENT);
-  if (!shapes.getSymbols().empty()) {
-    emitError(shapes.getSymbols()[0].source.getLoc(),
-              "this size does not follow from the sizes of the arguments");
-    return unit->takeError();
-  }
-
-  auto refine = [&](Value value) {
-    if (auto type = dyn_cast<RankedTensorType>(value.getType()))
-      value.setType(type.clone(
-          llvm::map_to_vector(shapes.getSizes(value), [](AffineExpr size) {
-            return *getConstant(size);
-          })));
-  };
-  llvm::for_each(function.getArguments(), refine);
-  for (Operation &op : function.front()) {
-    llvm::for_each(op.getResults(), refine);
-    if (isa<BroadcastOp, ReshapeOp, tensor::EmptyOp>(op)) {
-      unsigned kept = isView(&op);
-      op.eraseOperands(kept, op.getNumOperands() - kept);
-    } else if (auto launch = dyn_cast<LaunchOp>(op)) {
-      launch.setResultSizes(launch.getResultSizes().getSliceMap(0, 0));
-    }
-  }
-  function.setType(
-      b.getFunctionType(function.front().getArgumentTypes(),
-                        function.front().getTerminator()->getOperandTypes()));
-  return Error::success();
 }
 
 LogicalResult Compilation::imposeSchedule() {
@@ -287,7 +237,11 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
                 "a cublas schedule needs the JIT; code that is written "
                 "ahead of time calls no library");
   dumpStage("3-scheduled");
-  builder->draft.plan.fusedOps = llvm::range_size(function.getOps<FusedOp>());
+  // Each launch inherits the number of its op.
+  Builder b(function);
+  for (FusedOp op : function.getOps<FusedOp>())
+    op->setLoc(b.getFusedLoc(
+        op.getLoc(), b.getI64IntegerAttr(builder->draft.plan.fusedOps++)));
   return Error::success();
 }
 
@@ -327,6 +281,17 @@ std::string Compilation::describe() {
       json.attribute("m", work.m);
       json.attribute("n", work.n);
       json.attribute("k", work.k);
+      json.attribute("dynamic",
+                     llvm::any_of(problem.sizes, [](AffineExpr size) {
+                       return !isa<AffineConstantExpr>(size);
+                     }));
+      std::set<int64_t> lines;
+      op.getLoc()->walk([&](Location loc) {
+        if (auto place = dyn_cast<FileLineColLoc>(loc))
+          lines.insert(place.getLine());
+        return WalkResult::advance();
+      });
+      json.attribute("lines", llvm::json::Array(lines));
       json.attribute("schedule", print(op.getSchedule()->getValue()));
       if (source.options.listCandidates)
         json.attributeArray("candidates", [&] { listCandidates(op, problem); });

@@ -4,8 +4,7 @@
 #define BMM_LIB_COMPILER_COMPILATION_H
 
 #include "lib/Compiler/PlanBuilder.h"
-#include "lib/Compiler/Unit.h"
-#include "lib/Runtime/Arguments.h"
+#include "lib/Compiler/Specialize.h"
 #include "passes/schedule/Scheduler.h"
 #include "llvm/Support/JSON.h"
 
@@ -26,6 +25,8 @@ struct Options {
   bool autotune = false;
   /// Schedules for M rounded up, so that many sizes share few kernels.
   bool bucketRows = false;
+  /// Plans once for all calls whose sizes are of one SizeClass.
+  bool sizeClasses = false;
   /// Allows several blocks to share the sum of a product.
   bool splitK = true;
   /// Runs the kernels of a GPU's target in the interpreter, on the host.
@@ -54,8 +55,10 @@ public:
 
   mlir::func::FuncOp getFunction() const { return function; }
 
-  /// Gives the function the sizes, strides and alignment of `arguments`.
-  llvm::Error specialize(Arguments arguments);
+  llvm::Error specialize(Arguments arguments, bool overlaps = false,
+                         llvm::ArrayRef<SizeClass> classes = {}) {
+    return bmmjit::specialize(*unit, function, arguments, overlaps, classes);
+  }
 
   /// Fuses and schedules. `device` lends its figures to the cost model.
   llvm::Error schedule(llvm::StringRef target, const cuda::Device *device,

@@ -66,12 +66,28 @@ static void fitGrids(Compilation &compilation, const cuda::Device &gpu) {
                                   gpu.gbPerS));
 }
 
+static Ties getTies(mlir::func::FuncOp function) {
+  Ties ties(function.getNumResults(), -1);
+  for (mlir::BlockArgument argument : function.getArguments())
+    if (std::optional<unsigned> result = mlir::bmm::getTiedResult(argument))
+      ties[*result] = argument.getArgNumber();
+  return ties;
+}
+
 namespace {
 class JitProgram : public Program {
 public:
   JitProgram(Source source, mlir::func::FuncOp function)
-      : Program(getSigns(function), function.getNumResults()),
-        source(std::move(source)) {}
+      : Program(getSigns(function), getTies(function)),
+        source(std::move(source)) {
+    // A tuner needs real sizes, and a launch has its own.
+    const Options &options = this->source.options;
+    if (options.sizeClasses && !options.autotune &&
+        function.getOps<mlir::bmm::LaunchOp>().empty())
+      for (mlir::Type type : concat<const mlir::Type>(
+               function.getArgumentTypes(), function.getResultTypes()))
+        shapes.emplace_back(cast<mlir::ShapedType>(type).getShape());
+  }
 
   Expected<std::string> describe(Arguments arguments) override {
     DelayForks delay;
@@ -86,8 +102,12 @@ public:
     Expected<std::string> target = selectTarget(source.options, *gpu);
     if (!target)
       return target.takeError();
+    Call call{arguments, *gpu};
+    SmallVector<SizeClass, 0> classes;
+    if (!shapes.empty() && bindByClass(call, *target, *matmul))
+      classes = classify(arguments, *target);
     Expected<Compilation> compilation =
-        schedule(arguments, *gpu, *target, *matmul);
+        schedule(call, *target, *matmul, classes);
     if (!compilation)
       return compilation.takeError();
     return compilation->describe();
@@ -96,63 +116,118 @@ public:
 private:
   using Bound = Expected<std::unique_ptr<Executable>>;
 
-  Expected<Compilation> schedule(Arguments arguments, const cuda::Device *gpu,
-                                 StringRef target, Matmul matmul) {
+  Expected<Compilation> schedule(const Call &call, StringRef target,
+                                 Matmul matmul,
+                                 ArrayRef<SizeClass> classes = {}) {
     Expected<Compilation> compilation = Compilation::start(source);
     if (!compilation)
       return compilation;
-    if (Error error = compilation->specialize(arguments))
+    if (Error error =
+            compilation->specialize(call.arguments, call.overlaps, classes))
       return error;
-    if (Error error = compilation->schedule(target, gpu, matmul))
+    if (Error error = compilation->schedule(target, call.gpu, matmul))
       return error;
     // The library is large, and so is opened only once it is wanted.
     if (matmul == Matmul::Auto && compilation->callsLibrary() &&
         errorToBool(openCublas()))
-      return schedule(arguments, gpu, target, Matmul::Generated);
+      return schedule(call, target, Matmul::Generated, classes);
     return compilation;
   }
 
-  Bound finish(Expected<Compilation> compilation, Arguments arguments,
-               const cuda::Device *gpu, Matmul matmul) {
+  Expected<Plan> makePlan(Expected<Compilation> compilation,
+                          const cuda::Device *gpu) {
     if (!compilation)
       return compilation.takeError();
     if (gpu && gpu->isPartition())
       fitGrids(*compilation, *gpu);
-    Expected<Plan> plan = source.options.interpret
-                              ? finishInterpretedPlan(compilation->outline())
-                              : finishPlan(compilation->outline(), gpu);
+    return source.options.interpret
+               ? finishInterpretedPlan(compilation->outline())
+               : finishPlan(compilation->outline(), gpu);
+  }
+
+  Bound finish(Expected<Compilation> compilation, const Call &call,
+               Matmul matmul) {
+    Expected<Plan> plan = makePlan(std::move(compilation), call.gpu);
     if (!plan)
       return plan.takeError();
-    Bound bound = Executable::bind(std::move(*plan), arguments, gpu);
+    Bound bound = Executable::bind(std::move(*plan), call.arguments, call.gpu);
     if (!bound.errorIsA<ClusterTooLarge>() || !source.options.schedule.empty())
       return bound;
     // The newest target that has no clusters.
     consumeError(bound.takeError());
-    return finish(schedule(arguments, gpu, "sm_80", matmul), arguments, gpu,
-                  matmul);
+    return finish(schedule(call, "sm_80", matmul), call, matmul);
   }
 
-  Bound bind(Arguments arguments, const cuda::Device *gpu) override {
+  SmallVector<SizeClass, 0> classify(Arguments arguments,
+                                     StringRef target) const {
+    SmallVector<SizeClass, 0> classes;
+    for (auto [tensor, shape] : zip(arguments, shapes))
+      classes.emplace_back(tensor, shape, !isCpuTarget(target));
+    return classes;
+  }
+
+  /// By the plan for the class of its sizes. Null if that does not serve, as
+  /// for an empty slice; a plan for the very sizes then does, or says what is
+  /// wrong.
+  std::unique_ptr<Executable> bindByClass(const Call &call, StringRef target,
+                                          Matmul matmul) {
+    constexpr size_t kMaxClasses = 256;
+    for (auto [index, tensor] : enumerate(call.arguments))
+      if (errorToBool(checkArgument(call.arguments, index, tensor.dtype,
+                                    shapes[index])))
+        return nullptr;
+    SmallVector<SizeClass, 0> classes = classify(call.arguments, target);
+    std::string key =
+        formatv("{0} {1} {2} {3};", static_cast<const void *>(call.gpu),
+                call.overlaps, target, int(matmul));
+    for (auto [tensor, sizes] : zip(call.arguments, classes)) {
+      sizes.appendKey(key);
+      key += {char(getAlignment(tensor)), char(tensor.dtype.code),
+              char(tensor.dtype.bits)};
+    }
+    std::unique_lock lock(mutex);
+    if (!plans.contains(key)) {
+      lock.unlock();
+      std::optional<Plan> made = expectedToOptional(
+          makePlan(schedule(call, target, matmul, classes), call.gpu));
+      lock.lock();
+      if (plans.size() >= kMaxClasses)
+        plans.clear();
+      plans[key] = std::move(made);
+    }
+    std::optional<Plan> plan = plans[key];
+    lock.unlock();
+    if (!plan)
+      return nullptr;
+    return expectedToOptional(
+               Executable::bind(std::move(*plan), call.arguments, call.gpu))
+        .value_or(nullptr);
+  }
+
+  Bound bind(const Call &call) override {
+    const cuda::Device *gpu = call.gpu;
     Expected<Matmul> matmul = selectMatmul(source.options);
     if (!matmul)
       return matmul.takeError();
     Expected<std::string> target = selectTarget(source.options, gpu);
     if (!target)
       return target.takeError();
-    Expected<Compilation> compilation =
-        schedule(arguments, gpu, *target, *matmul);
+    if (!shapes.empty())
+      if (std::unique_ptr<Executable> bound =
+              bindByClass(call, *target, *matmul))
+        return bound;
+    Expected<Compilation> compilation = schedule(call, *target, *matmul);
     if (!compilation)
       return compilation.takeError();
     Matmul other =
         compilation->callsLibrary() ? Matmul::Generated : Matmul::Cublas;
-    Bound bound = finish(std::move(compilation), arguments, gpu, *matmul);
+    Bound bound = finish(std::move(compilation), call, *matmul);
     if (bound || !gpu || *matmul != Matmul::Auto ||
         !source.options.schedule.empty())
       return bound;
 
     // Where the system refuses one side, the other may serve.
-    Bound fallback =
-        finish(schedule(arguments, gpu, *target, other), arguments, gpu, other);
+    Bound fallback = finish(schedule(call, *target, other), call, other);
     if (errorToBool(fallback.takeError()))
       return bound;
     warn(formatv("falling back to matmul={0}: {1}", stringifyMatmul(other),
@@ -161,6 +236,11 @@ private:
   }
 
   Source source;
+  /// Under sizeClasses: those of the arguments' types, and then of the
+  /// results'.
+  SmallVector<SmallVector<int64_t>, 0> shapes;
+  std::mutex mutex;
+  StringMap<std::optional<Plan>> plans;
 };
 
 } // namespace

@@ -92,6 +92,7 @@ void bmmjit::registerPasses() {
       "bmm-pipeline", "Import, canonicalize, fuse, schedule and lower",
       [](OpPassManager &pm, const PipelineOptions &options) {
         pm.addPass(mlir::bmm::createConvertLinalgToBMM());
+        pm.addPass(mlir::bmm::createDecomposePass());
         addFusionPasses(pm);
         pm.addPass(
             mlir::bmm::createSchedulePass({options.target, "generated"}));

@@ -80,10 +80,12 @@ LogicalResult PlanBuilder::addSignature(func::FuncOp function) {
          isCpuTarget(draft.plan.target) ? 1 : layout.align,
          sign});
   }
-  for (auto [lhs, rhs, op] : shapes->getGuards())
-    draft.plan.guards.push_back(
-        {add(lhs), add(rhs),
-         llvm::formatv("{0} at {1}", op->getName(), op->getLoc())});
+  DenseSet<std::tuple<Expr, Expr, int>> known;
+  for (auto [lhs, rhs, op, atMost] : shapes->getGuards())
+    if (known.insert({add(lhs), add(rhs), atMost}).second)
+      draft.plan.guards.push_back(
+          {add(lhs), add(rhs),
+           llvm::formatv("{0} at {1}", op->getName(), op->getLoc()), atMost});
   return success();
 }
 
@@ -155,9 +157,18 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
          apply(map.getSizes().getValue()), apply(map.getStrides().getValue()),
          map.getBox().asArrayRef().vec()});
   for (Value result : op.getResults())
-    addBuffer(result);
-  for (Value tensor : op.getPointers())
-    launch.buffers.push_back(buffers.lookup(shapes->getLayout(tensor).buffer));
+    if (shapes->getLayout(result).buffer == result)
+      addBuffer(result);
+  for (Value tensor : op.getPointers()) {
+    Layout layout = shapes->getLayout(tensor);
+    if (layout.isIota)
+      return op.emitOpError("passes an iota, which has no memory");
+    launch.buffers.push_back(buffers.lookup(layout.buffer));
+    launch.offsets.push_back(
+        add(layout.offset * getByteWidth(getElementTypeOrSelf(tensor))));
+  }
+  if (auto numbered = op.getLoc()->findInstanceOf<FusedLocWith<IntegerAttr>>())
+    launch.op = numbered.getMetadata().getInt();
   if (library)
     launch.cublas = getCublasSpec(op, kernel);
   draft.plan.launches.push_back(launch);
@@ -185,9 +196,9 @@ LogicalResult PlanBuilder::addBody(func::FuncOp function) {
       if (failed(launch.verifySymbolUses(tables)) ||
           failed(addLaunch(launch, symbols)))
         return failure();
-    } else if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
-      addBuffer(empty);
-    } else if (!isView(&op) &&
+    } else if (isa<tensor::EmptyOp, AllocateOp>(op)) {
+      addBuffer(op.getResult(0));
+    } else if (!isView(&op) && !isa<IotaOp, InsertOp, PlaceOp>(op) &&
                llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>)) {
       return op.emitOpError(
           "cannot be compiled; pass its value as an argument");

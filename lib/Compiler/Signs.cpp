@@ -36,6 +36,16 @@ static std::optional<unsigned> getDistance(Operation *shift) {
   return distance.getLimitedValue(distance.getBitWidth());
 }
 
+static bool isIndex(OpOperand &operand) {
+  return llvm::TypeSwitch<Operation *, bool>(operand.getOwner())
+      .Case<LookupOp, UpdateOp, ScatterOp>([&](auto op) {
+        return operand.getOperandNumber() -
+                   op.getIndices().getBeginOperandIndex() <
+               op.getIndices().size();
+      })
+      .Default(false);
+}
+
 namespace {
 class SignAnalysis {
 public:
@@ -60,7 +70,10 @@ private:
       } else if (op.getNumResults() == 1) {
         Readings found = getReadings(&op);
         for (OpOperand &operand : op.getOpOperands()) {
-          if (!isa<ShLIOp, ShRUIOp>(op) || operand.getOperandNumber() == 0)
+          if (isIndex(operand))
+            readings[operand.get()] |= kAsSigned;
+          else if (!isa<ShLIOp, ShRUIOp, ShRSIOp>(op) ||
+                   operand.getOperandNumber() == 0)
             readings[operand.get()] |= found;
           unsigned &bits = usedBits[operand.get()];
           bits = std::max(bits, countUsedBits(operand));
@@ -104,7 +117,7 @@ private:
       return std::min(used, mask->getActiveBits());
     if (isa<TruncIOp>(op))
       return std::min(used, op->getResult(0).getType().getIntOrFloatBitWidth());
-    if (isa<ShRUIOp>(op) && operand.getOperandNumber() == 0)
+    if (isa<ShRUIOp, ShRSIOp>(op) && operand.getOperandNumber() == 0)
       return std::min(used + getDistance(op).value_or(kAllBits), kAllBits);
     return isView(op) || isa<AddIOp, SubIOp, MulIOp, AndIOp, OrIOp, XOrIOp,
                              ExtSIOp, ExtUIOp, SelectOp>(op)
@@ -122,9 +135,14 @@ private:
              op->getOperand(0).getType().getIntOrFloatBitWidth();
     };
     return llvm::TypeSwitch<Operation *, Readings>(op)
-        .Case<MatmulOpInterface, SIToFPOp, MaxSIOp, MinSIOp>(
+        .Case<MatmulOpInterface, SIToFPOp, MaxSIOp, MinSIOp, DivSIOp, RemSIOp>(
             [](auto) { return kAsSigned; })
-        .Case([](UIToFPOp) { return kAsUnsigned; })
+        .Case<UIToFPOp, MaxUIOp, MinUIOp, DivUIOp, RemUIOp>(
+            [](auto) { return kAsUnsigned; })
+        .Case<ReduceOp, AcrossOp>([&](auto reduction) {
+          return reduction.getCombiner() == Combiner::Add ? passed : kAsSigned;
+        })
+        .Case([&](ShRSIOp) { return fills() ? kAsSigned : 0; })
         .Case([&](ExtSIOp) { return fills() ? kAsSigned : 0; })
         .Case([&](ExtUIOp) { return fills() ? kAsUnsigned : 0; })
         .Case([&](ShRUIOp) {
@@ -147,7 +165,8 @@ private:
         .Case<AddIOp, SubIOp, XOrIOp>([&](auto) {
           return constant && constant->isSignMask() ? 0 : passed;
         })
-        .Case<MulIOp, ShLIOp, SelectOp>([&](auto) { return passed; })
+        .Case<MulIOp, ShLIOp, SelectOp, LookupOp, UpdateOp, ScatterOp, InsertOp,
+              ConcatOp>([&](auto) { return passed; })
         .Default([&](Operation *) { return isView(op) ? passed : 0; });
   }
 
@@ -161,11 +180,13 @@ private:
 std::vector<Sign> bmmjit::getSigns(func::FuncOp function) {
   SignAnalysis analysis(function.front());
   std::vector<Sign> signs;
-  for (Value argument : function.getArguments()) {
+  for (BlockArgument argument : function.getArguments()) {
     Type element = getElementTypeOrSelf(argument);
-    signs.push_back(element.isInteger() && !element.isInteger(1)
-                        ? analysis.getSign(argument)
-                        : Sign::Either);
+    signs.push_back(
+        element.isInteger() && !element.isInteger(1) &&
+                !function.getArgAttr(argument.getArgNumber(), BMMDialect::kBits)
+            ? analysis.getSign(argument)
+            : Sign::Either);
   }
   return signs;
 }

@@ -4,6 +4,7 @@
 
 #include "dialect/Ops.h"
 #include "lib/Reference/Scalars.h"
+#include "lib/Reference/Tables.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -35,6 +36,35 @@ static Tensor spread(const Tensor &source, Shape dims, Shape shape) {
   return result;
 }
 
+/// `source` with a dimension for each of `loops`, which `map` says how it
+/// follows. A table keeps its indexed dimensions first, and does not repeat.
+static Tensor layOut(const Tensor &source, AffineMap map, Shape loops) {
+  unsigned indexed = map.getNumSymbols();
+  SmallVector<int64_t> dims, shape(Shape(source.shape).take_front(indexed));
+  for (auto [loop, size] : llvm::enumerate(loops))
+    shape.push_back(!indexed || map.isFunctionOfDim(loop) ? size : 1);
+  for (AffineExpr index : map.getResults()) {
+    auto loop = dyn_cast<AffineDimExpr>(index);
+    dims.push_back(loop                    ? indexed + loop.getPosition()
+                   : dims.size() < indexed ? std::ssize(dims)
+                                           : 0);
+  }
+  return spread(source, dims, shape);
+}
+
+/// The offset of each element of the slice that `op` takes of a tensor of
+/// `whole`.
+template <typename Op>
+static SmallVector<int64_t> getWindow(Op op, Shape part, Shape whole) {
+  SmallVector<int64_t> offsets = {0};
+  for (auto [size, first, step, stride] : llvm::zip(
+           part, op.getStaticOffsets(), op.getSteps(), computeStrides(whole)))
+    for (int64_t outer : std::exchange(offsets, {}))
+      for (int64_t i = 0; i < size; ++i)
+        offsets.push_back(outer + (first + i * step) * stride);
+  return offsets;
+}
+
 /// The last `count` dimensions before `end`.
 static SmallVector<int64_t> trailing(size_t count, size_t end) {
   return llvm::to_vector(
@@ -52,7 +82,9 @@ static Tensor gather(const Tensor &source, AffineMap map,
     for (auto [size, index] : llvm::zip(llvm::reverse(result.shape),
                                         llvm::reverse(map.getResults()))) {
       if (auto loop = dyn_cast<AffineDimExpr>(index))
-        offset += rest % size * from[loop.getPosition()];
+        offset += rest % size * from[map.getNumSymbols() + loop.getPosition()];
+      else if (auto symbol = dyn_cast<AffineSymbolExpr>(index))
+        offset += rest % size * from[symbol.getPosition()];
       rest /= size;
     }
     scalar = source.data[offset];
@@ -87,8 +119,9 @@ public:
       std::vector<Tensor> results =
           TypeSwitch<Operation *, std::vector<Tensor>>(&op)
               .Case<MatmulOpInterface, ReduceOp, PointwiseOp, FusedOp,
-                    TransposeOp, BroadcastOp, ReshapeOp, tensor::EmptyOp,
-                    arith::ConstantOp>(
+                    TransposeOp, BroadcastOp, ReshapeOp, SliceOp, IotaOp,
+                    InsertOp, ConcatOp, ScatterOp, PlaceOp, AllocateOp,
+                    tensor::EmptyOp, arith::ConstantOp>(
                   [&](auto known) { return evaluate(known); })
               .Default([](Operation *) { return std::vector<Tensor>(); });
       if (results.empty())
@@ -133,11 +166,8 @@ private:
   Results evaluate(PointwiseOp op) {
     Shape shape = op.getType().getShape();
     Results inputs;
-    for (Value value : op.getInputs()) {
-      const Tensor &input = values.at(value);
-      inputs.push_back(
-          spread(input, trailing(input.shape.size(), shape.size()), shape));
-    }
+    for (auto [input, map] : llvm::zip(op.getInputs(), op.getLoopMaps()))
+      inputs.push_back(layOut(values.at(input), map, shape));
     return interpretScalars(*op.getBody(), std::move(inputs), shape);
   }
 
@@ -151,26 +181,22 @@ private:
            llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
         if (auto loop = dyn_cast<AffineDimExpr>(index))
           sizes[loop.getPosition()] = size;
-    auto layOut = [&](size_t first, size_t end) {
+    auto getOperands = [&](size_t first, size_t end) {
       Results tensors;
-      for (size_t operand = first; operand < end; ++operand) {
-        auto dims = llvm::map_to_vector(
-            maps[operand].getResults(), [](AffineExpr index) {
-              auto loop = dyn_cast<AffineDimExpr>(index);
-              return int64_t(loop ? loop.getPosition() : 0);
-            });
+      for (size_t operand = first; operand < end; ++operand)
         tensors.push_back(
-            spread(values.at(op.getOperand(operand)), dims, sizes));
-      }
+            layOut(values.at(op.getOperand(operand)), maps[operand], sizes));
       return tensors;
     };
 
     size_t firstInput = op.getNumOperands() - op.getInputs().size();
-    Results factors = layOut(0, firstInput);
+    Results factors = getOperands(0, firstInput);
     if (!op.getPrologue().empty())
       factors =
           interpretScalars(op.getPrologue().front(), std::move(factors), sizes);
     llvm::SmallBitVector summed = ~op.getRegionLoops();
+    if (op.getUpdated())
+      summed.reset();
     std::optional<unsigned> k;
     for (unsigned loop : summed.set_bits()) {
       bool lhs = maps[0].isFunctionOfDim(loop),
@@ -199,7 +225,7 @@ private:
     }
     if (k)
       sizes[*k] = 1;
-    llvm::append_range(arguments, layOut(firstInput, op.getNumOperands()));
+    llvm::append_range(arguments, getOperands(firstInput, op.getNumOperands()));
     Results results =
         interpretScalars(*op.getBody(), std::move(arguments), sizes);
     for (auto [result, value, map] :
@@ -226,8 +252,65 @@ private:
     return {result};
   }
 
-  static Results evaluate(tensor::EmptyOp op) {
-    return {Tensor(op.getType().getElementType(), op.getType().getShape())};
+  Results evaluate(SliceOp op) {
+    const Tensor &whole = values.at(op.getInput());
+    Tensor part = getZeros(op);
+    for (auto [scalar, offset] :
+         llvm::zip(part.data, getWindow(op, part.shape, whole.shape)))
+      scalar = whole.data[offset];
+    return {part};
+  }
+
+  Results evaluate(InsertOp op) {
+    const Tensor &part = values.at(op.getUpdate());
+    Tensor whole = values.at(op.getDest());
+    for (auto [scalar, offset] :
+         llvm::zip(part.data, getWindow(op, part.shape, whole.shape)))
+      whole.data[offset] = scalar;
+    return {whole};
+  }
+
+  Results evaluate(ConcatOp op) {
+    Tensor whole = getZeros(op);
+    auto next = whole.data.begin();
+    for (int64_t row = 0; next != whole.data.end(); ++row)
+      for (Value value : op.getParts()) {
+        const Tensor &part = values.at(value);
+        int64_t length =
+            llvm::product_of(Shape(part.shape).drop_front(op.getDimension()));
+        next = std::copy_n(part.data.begin() + row * length, length, next);
+      }
+    return {whole};
+  }
+
+  Results evaluate(ScatterOp op) {
+    SmallVector<int64_t> loops(op.getUpdates().getType().getShape());
+    std::rotate(loops.begin(), loops.begin() + 1, loops.end());
+    Results operands;
+    for (auto [operand, map] : llvm::zip(op.getOperands(), op.getLoopMaps()))
+      operands.push_back(layOut(values.at(operand), map, loops));
+    std::optional<Tensor> result = interpretTableOp(op, operands, loops);
+    if (!result)
+      return {};
+    result->shape = llvm::to_vector(op.getType().getShape());
+    return {*result};
+  }
+
+  static Results evaluate(IotaOp op) {
+    Tensor result = getZeros(op);
+    int64_t next =
+        op.getStart() ? getConstantIntValue(op.getStart()).value_or(0) : 0;
+    for (Scalar &scalar : result.data)
+      scalar.integer = next++;
+    return {result};
+  }
+
+  Results evaluate(PlaceOp op) { return {values.at(op.getValue())}; }
+  static Results evaluate(AllocateOp op) { return {getZeros(op)}; }
+  static Results evaluate(tensor::EmptyOp op) { return {getZeros(op)}; }
+
+  static Tensor getZeros(Value like) {
+    return {getElementTypeOrSelf(like), getTensorType(like).getShape()};
   }
 
   static Results evaluate(arith::ConstantOp op) {
@@ -236,12 +319,8 @@ private:
       return {};
     Tensor result(elements.getElementType(), elements.getType().getShape());
     for (auto [scalar, value] :
-         llvm::zip(result.data, elements.getValues<Attribute>())) {
-      if (result.isFloat())
-        scalar.real = cast<FloatAttr>(value).getValueAsDouble();
-      else
-        scalar.integer = cast<IntegerAttr>(value).getValue().getSExtValue();
-    }
+         llvm::zip(result.data, elements.getValues<Attribute>()))
+      scalar = toScalar(value);
     return {result};
   }
 

@@ -3,6 +3,7 @@
 #include "lib/Reference/Scalars.h"
 
 #include "dialect/Ops.h"
+#include "lib/Reference/Tables.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -73,6 +74,12 @@ static ScalarFunction getConversion(Operation *op) {
   };
 }
 
+Scalar reference::toScalar(Attribute number) {
+  if (auto real = dyn_cast<FloatAttr>(number))
+    return {.real = real.getValueAsDouble()};
+  return {.integer = cast<IntegerAttr>(number).getValue().getSExtValue()};
+}
+
 ScalarFunction reference::getScalarFunction(Operation *op) {
   auto give = [](ScalarFunction f) { return [f](auto) { return f; }; };
   return TypeSwitch<Operation *, ScalarFunction>(op)
@@ -97,6 +104,8 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
       .Case<math::ExpOp>(give(onReals([](double x) { return std::exp(x); })))
       .Case<math::LogOp>(give(onReals([](double x) { return std::log(x); })))
       .Case<math::TanhOp>(give(onReals([](double x) { return std::tanh(x); })))
+      .Case<math::SinOp>(give(onReals([](double x) { return std::sin(x); })))
+      .Case<math::CosOp>(give(onReals([](double x) { return std::cos(x); })))
       .Case<math::ErfOp>(give(onReals([](double x) { return std::erf(x); })))
       .Case<math::PowFOp>(
           give(onReals([](double x, double y) { return std::pow(x, y); })))
@@ -116,8 +125,24 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
       .Case([&](ShRUIOp) {
         return onUnsigned(op, [](auto a, auto b) { return a >> b % 64; });
       })
-      .Case([&](DivUIOp) { return onUnsigned(op, std::divides()); })
-      .Case([&](RemUIOp) { return onUnsigned(op, std::modulus()); })
+      .Case([&](DivUIOp) {
+        return onUnsigned(op, [](auto a, auto b) { return b ? a / b : a; });
+      })
+      .Case([&](RemUIOp) {
+        return onUnsigned(op, [](auto a, auto b) { return b ? a % b : 0; });
+      })
+      .Case<DivSIOp>(give(onBits([](int64_t a, int64_t b) {
+        return b == 0 ? a : int64_t(__int128(a) / b);
+      })))
+      .Case<RemSIOp>(give(onBits([](int64_t a, int64_t b) {
+        return b == 0 ? 0 : int64_t(__int128(a) % b);
+      })))
+      .Case([&](MaxUIOp) {
+        return onUnsigned(op, [](auto a, auto b) { return std::max(a, b); });
+      })
+      .Case([&](MinUIOp) {
+        return onUnsigned(op, [](auto a, auto b) { return std::min(a, b); });
+      })
       .Case<MaxSIOp>(
           give(onBits([](int64_t a, int64_t b) { return std::max(a, b); })))
       .Case<MinSIOp>(
@@ -136,12 +161,7 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
         };
       })
       .Case([](ConstantOp constant) -> ScalarFunction {
-        auto real = dyn_cast<FloatAttr>(constant.getValue());
-        Scalar value =
-            real ? Scalar{.real = real.getValueAsDouble()}
-                 : Scalar{.integer = cast<IntegerAttr>(constant.getValue())
-                                         .getValue()
-                                         .getSExtValue()};
+        Scalar value = toScalar(constant.getValue());
         return [value](Scalar, Scalar, Scalar) { return value; };
       })
       .Default(getConversion);
@@ -154,21 +174,31 @@ Tensor reference::combineAlong(const Tensor &source, size_t dim,
           inner = llvm::product_of(ArrayRef(shape).drop_front(dim + 1));
   shape[dim] = std::max<int64_t>(length, 1);
   Tensor result(source.element, shape);
-  auto identity = cast<FloatAttr>(bmm::getIdentity(
-      combiner, Float64Type::get(source.element.getContext())));
+  using bmm::Combiner;
+  auto combine = [&](Scalar a, Scalar b) -> Scalar {
+    if (!source.isFloat())
+      return {.integer = combiner == Combiner::Add
+                             ? int64_t(uint64_t(a.integer) + b.integer)
+                         : combiner == Combiner::Max
+                             ? std::max(a.integer, b.integer)
+                             : std::min(a.integer, b.integer)};
+    APFloat x(a.real), y(b.real);
+    return {.real = (combiner == Combiner::Add   ? x + y
+                     : combiner == Combiner::Max ? llvm::maximum(x, y)
+                                                 : llvm::minimum(x, y))
+                        .convertToDouble()};
+  };
+  Scalar identity =
+      toScalar(bmm::getIdentity(combiner, bmm::getSumType(source.element)));
   for (int64_t line = 0; line * shape[dim] < std::ssize(result.data); ++line) {
     auto at = [&](int64_t i) {
       return (line / inner * shape[dim] + i) * inner + line % inner;
     };
-    APFloat total = identity.getValue();
-    for (int64_t i = 0; i < length; ++i) {
-      APFloat next(source.data[at(i)].real);
-      total = combiner == bmm::Combiner::Add   ? total + next
-              : combiner == bmm::Combiner::Max ? llvm::maximum(total, next)
-                                               : llvm::minimum(total, next);
-    }
+    Scalar total = identity;
+    for (int64_t i = 0; i < length; ++i)
+      total = combine(total, source.data[at(i)]);
     for (int64_t i = 0; i < shape[dim]; ++i)
-      result.data[at(i)].real = total.convertToDouble();
+      result.data[at(i)] = total;
   }
   return result;
 }
@@ -185,6 +215,17 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
       for (int64_t loop : across.getLoops())
         total = combineAlong(total, loop, across.getCombiner());
       values.try_emplace(across, std::move(total));
+      continue;
+    }
+    if (isa<bmm::LookupOp, bmm::UpdateOp>(op)) {
+      std::optional<Tensor> result = interpretTableOp(
+          &op,
+          llvm::map_to_vector<0>(op.getOperands(),
+                                 [&](Value v) { return values.at(v); }),
+          shape);
+      if (!result)
+        return {};
+      values.try_emplace(op.getResult(0), std::move(*result));
       continue;
     }
     Tensor result(op.getResult(0).getType(), shape);

@@ -8,6 +8,8 @@
 
 namespace bmmjit::reference {
 
+Scalar toScalar(mlir::Attribute number);
+
 /// Takes three operands, and ignores those that the op lacks. The result is yet
 /// to be fitted to its type.
 using ScalarFunction = std::function<Scalar(Scalar, Scalar, Scalar)>;
@@ -19,7 +21,8 @@ Tensor combineAlong(const Tensor &source, size_t dim,
                     mlir::bmm::Combiner combiner);
 
 /// Applies a scalar region to tensors of one shape, whose dimensions are the
-/// loops that a `bmm.across` names.
+/// loops that a `bmm.across` names. A table is as Tables.h says. There are no
+/// results after an index that is out of range.
 std::vector<Tensor> interpretScalars(mlir::Block &body,
                                      std::vector<Tensor> arguments,
                                      llvm::ArrayRef<int64_t> shape);

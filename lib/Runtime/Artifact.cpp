@@ -12,22 +12,38 @@ using namespace llvm;
 
 constexpr StringLiteral kMagic = "BMMJIT\r\n";
 
+namespace {
+/// A field that version 1 lacks.
+template <typename T>
+struct Newer {
+  T &field;
+};
+} // namespace
+
+template <typename Tuple, typename T>
+static auto withNewer(Tuple older, T &field) {
+  return std::tuple_cat(older, std::tuple(Newer<T>{field}));
+}
+
 /// The fields of each record, in the order of the file.
 static auto fields(Node &r) { return std::tie(r.kind, r.a, r.b); }
 static auto fields(DLDataType &r) { return std::tie(r.code, r.bits, r.lanes); }
-static auto fields(Guard &r) { return std::tie(r.lhs, r.rhs, r.origin); }
+static auto fields(Guard &r) {
+  return withNewer(std::tie(r.lhs, r.rhs, r.origin), r.atMost);
+}
 static auto fields(ResultSpec &r) {
   return std::tie(r.dtype, r.sizes, r.buffer);
 }
 static auto fields(ArgumentSpec &r) {
-  return std::tie(r.dtype, r.sizes, r.strides, r.align, r.sign);
+  return withNewer(std::tie(r.dtype, r.sizes, r.strides, r.align), r.sign);
 }
 static auto fields(TensorMapSpec &r) {
   return std::tie(r.buffer, r.elementBytes, r.sizes, r.strides, r.box);
 }
 static auto fields(LaunchSpec &r) {
-  return std::tie(r.kernel, r.blocks, r.threads, r.sharedBytes, r.tensorMaps,
-                  r.buffers, r.scalars);
+  return withNewer(std::tie(r.kernel, r.blocks, r.threads, r.sharedBytes,
+                            r.tensorMaps, r.buffers, r.scalars),
+                   r.offsets);
 }
 static auto fields(Binary &r) {
   return std::tie(r.name, r.key, r.code, r.entry, r.ptx, r.features);
@@ -46,6 +62,10 @@ struct Writer {
     bytes.append(raw, sizeof raw);
   }
   void put(Sign sign) { put(int64_t(sign)); }
+  template <typename T>
+  void put(Newer<T> &newer) {
+    put(newer.field);
+  }
   void put(std::string &text) {
     put(text.size());
     bytes += text;
@@ -63,7 +83,7 @@ struct Writer {
   template <typename Record>
     requires std::is_class_v<Record>
   void put(Record &record) {
-    std::apply([&](auto &...field) { (put(field), ...); }, fields(record));
+    std::apply([&](auto &&...field) { (put(field), ...); }, fields(record));
   }
 
   std::string bytes;
@@ -86,7 +106,12 @@ struct Reader {
   void get(T &number) {
     number = T(next());
   }
-  void get(Sign &sign) { sign = version < 2 ? Sign::Either : Sign(next()); }
+  void get(Sign &sign) { sign = Sign(next()); }
+  template <typename T>
+  void get(Newer<T> &newer) {
+    if (version > 1)
+      get(newer.field);
+  }
   void get(std::string &text) { text = take(next()); }
   template <typename T>
   void get(std::vector<T> &list) {
@@ -101,7 +126,7 @@ struct Reader {
   template <typename Record>
     requires std::is_class_v<Record>
   void get(Record &record) {
-    std::apply([&](auto &...field) { (get(field), ...); }, fields(record));
+    std::apply([&](auto &&...field) { (get(field), ...); }, fields(record));
   }
 
   StringRef rest;
@@ -116,7 +141,7 @@ static bool areBelow(ArrayRef<int64_t> indices, size_t bound) {
                 [&](int64_t index) { return uint64_t(index) < bound; });
 }
 
-static bool isWellFormed(const Plan &plan) {
+static bool isWellFormed(const Plan &plan, uint64_t version) {
   auto areExprs = [&](ArrayRef<Expr> exprs) {
     return areBelow(exprs, plan.nodes.size());
   };
@@ -135,13 +160,13 @@ static bool isWellFormed(const Plan &plan) {
            spec.sign >= Sign::Either && spec.sign <= Sign::Unsigned;
   };
   auto isResult = [&](const ResultSpec &spec) {
-    return areExprs(spec.sizes) && areBelow(spec.buffer, buffers) &&
-           !areBelow(spec.buffer, plan.arguments.size());
+    return areExprs(spec.sizes) && areBelow(spec.buffer, buffers);
   };
   auto isLaunch = [&](const LaunchSpec &launch) {
     return areBelow(launch.kernel, plan.kernels.size()) &&
            areExprs(launch.blocks) && areExprs(launch.scalars) &&
-           areBelow(launch.buffers, buffers) &&
+           areBelow(launch.buffers, buffers) && areExprs(launch.offsets) &&
+           launch.offsets.size() == (version > 1 ? launch.buffers.size() : 0) &&
            all_of(launch.tensorMaps, [&](const TensorMapSpec &map) {
              return areBelow(map.buffer, launch.buffers.size()) &&
                     areExprs(map.sizes) && areExprs(map.strides) &&
@@ -185,7 +210,9 @@ Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
   std::vector<Plan> plans;
   reader.get(plans);
   if (!reader.ok || !reader.rest.empty() || plans.empty() ||
-      !all_of(plans, isWellFormed))
+      !all_of(plans, [&](const Plan &plan) {
+        return isWellFormed(plan, reader.version);
+      }))
     return fail(BMM_INVALID_PROGRAM, "the artifact is malformed");
   for (Plan &plan : plans)
     migrate(plan, reader.version);

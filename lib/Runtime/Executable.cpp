@@ -75,7 +75,11 @@ Error Executable::evaluate(Arguments arguments) {
 
 Error Executable::checkArguments(Arguments arguments) const {
   for (const Guard &guard : plan.guards)
-    if (values[guard.lhs] != values[guard.rhs])
+    if (guard.atMost && values[guard.lhs] > values[guard.rhs])
+      return fail(BMM_INVALID_ARGUMENT,
+                  "{0} is empty or out of bounds: {1} is more than {2}",
+                  guard.origin, values[guard.lhs], values[guard.rhs]);
+    else if (!guard.atMost && values[guard.lhs] != values[guard.rhs])
       return fail(BMM_INVALID_ARGUMENT,
                   "{0} needs equal sizes, but has {1} and {2}", guard.origin,
                   values[guard.lhs], values[guard.rhs]);
@@ -197,7 +201,8 @@ void Executable::layOutWorkspace() {
       if (buffer >= first)
         lastUse[buffer - first] = &launch;
   for (const ResultSpec &result : plan.results)
-    lastUse[result.buffer - first] = nullptr;
+    if (result.buffer >= first)
+      lastUse[result.buffer - first] = nullptr;
 
   offsets.assign(lastUse.size(), kUnplaced);
   std::map<int64_t, int64_t> taken;
@@ -252,6 +257,11 @@ Expected<char *> Executable::allocate(const Caller &caller, int32_t index,
   return static_cast<char *>(data);
 }
 
+Observer &bmmjit::getObserver() {
+  static thread_local Observer observer;
+  return observer;
+}
+
 Error Executable::run(Arguments arguments, const Caller &caller) const {
   SmallVector<char *, 16> buffers;
   for (auto [index, tensor] : enumerate(arguments)) {
@@ -261,10 +271,11 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
   }
   buffers.resize(arguments.size() + offsets.size());
   for (auto [index, result] : enumerate(plan.results))
-    if (Error error = allocate(caller, int32_t(index), result.dtype,
-                               getValues(result.sizes))
-                          .moveInto(buffers[result.buffer]))
-      return error;
+    if (result.buffer >= std::ssize(arguments))
+      if (Error error = allocate(caller, int32_t(index), result.dtype,
+                                 getValues(result.sizes))
+                            .moveInto(buffers[result.buffer]))
+        return error;
   if (workspaceBytes) {
     Expected<char *> workspace =
         allocate(caller, BMM_WORKSPACE, {kDLInt, 8, 1}, workspaceBytes);
@@ -279,10 +290,14 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
   std::optional<cuda::DeviceScope> scope;
   if (gpu)
     scope.emplace(*gpu);
-  for (const LaunchSpec &spec : plan.launches)
+  Observer observer = caller.counted ? getObserver() : Observer();
+  for (const LaunchSpec &spec : plan.launches) {
+    if (observer.notify)
+      observer.notify(observer.context, spec.op);
     if (Error error = plan.interpret ? interpret(spec, buffers, arguments)
                                      : launch(spec, buffers, caller.stream))
       return error;
+  }
   if (caller.counted) {
     count(BMM_GENERATED_CALLS, plan.fusedOps - libraryCalls.size());
     count(BMM_CUBLAS_CALLS, libraryCalls.size());
@@ -318,21 +333,26 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
 
 Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
                          void *stream) const {
+  SmallVector<char *, 16> pointers;
+  for (auto [buffer, offset] : zip(spec.buffers, spec.offsets))
+    pointers.push_back(buffers[buffer] + values[offset]);
   if (spec.cublas)
-    return libraryCalls.at(&spec)->run(
-        map_to_vector(spec.buffers,
-                      [&](int64_t buffer) { return buffers[buffer]; }),
-        stream);
+    return libraryCalls.at(&spec)->run(pointers, stream);
 
   SmallVector<int64_t, 32> slots;
-  for (int64_t buffer : spec.buffers)
-    slots.push_back(reinterpret_cast<intptr_t>(buffers[buffer]));
+  for (char *pointer : pointers)
+    slots.push_back(reinterpret_cast<intptr_t>(pointer));
   for (Expr scalar : spec.scalars)
     slots.push_back(values[scalar]);
-  if (!gpu)
-    return launchOnHost(
-        reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel]), spec,
-        slots.data(), values[spec.blocks]);
+  if (!gpu) {
+    const int64_t &fault = slots.emplace_back(0);
+    if (Error error = launchOnHost(
+            reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel]),
+            spec, slots.data(), values[spec.blocks]))
+      return error;
+    return fault ? fail(BMM_INDEX_OUT_OF_RANGE, "an index is out of range")
+                 : Error::success();
+  }
 
   if (values[spec.blocks] == 0)
     return Error::success();
@@ -340,8 +360,7 @@ Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
   std::vector<cuda::TensorMap> maps(spec.tensorMaps.size());
   SmallVector<void *, 32> parameters;
   for (auto [map, mapSpec] : zip(maps, spec.tensorMaps)) {
-    if (Error error =
-            encode(mapSpec, buffers[spec.buffers[mapSpec.buffer]], map))
+    if (Error error = encode(mapSpec, pointers[mapSpec.buffer], map))
       return error;
     parameters.push_back(&map);
   }
@@ -380,6 +399,16 @@ Error Executable::interpret(const LaunchSpec &spec, ArrayRef<char *> buffers,
       for (auto [size, stride] : zip(getShape(tensor), getStrides(tensor)))
         (stride < 0 ? buffer.begin : buffer.end) += (size - 1) * stride * width;
     }
+    // What a temporary held before its first launch means nothing.
+    buffer.isFresh = number >= std::ssize(arguments) &&
+                     none_of(ArrayRef(plan.launches.data(), &spec),
+                             [&](const LaunchSpec &earlier) {
+                               return is_contained(earlier.buffers, number);
+                             });
+    int64_t skipped = values[spec.offsets[position]];
+    buffer.data += skipped;
+    buffer.begin -= skipped;
+    buffer.end -= skipped;
   }
   return plan.interpret(spec.kernel, launch);
 }

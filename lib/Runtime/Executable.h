@@ -18,6 +18,14 @@ struct Caller {
   bool counted = true;
 };
 
+struct Observer {
+  BmmLaunchCallback notify = nullptr;
+  void *context = nullptr;
+};
+
+/// That of this thread.
+Observer &getObserver();
+
 /// The failure to bind a plan to a partition of a GPU that is too small for one
 /// of its clusters.
 struct ClusterTooLarge : llvm::ErrorInfo<ClusterTooLarge, Failure> {

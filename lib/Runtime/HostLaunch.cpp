@@ -42,7 +42,7 @@ static Expected<char *> getScratch(size_t bytes) {
 }
 
 Error bmmjit::launchOnHost(Kernel::HostFunction function,
-                           const LaunchSpec &spec, const int64_t *parameters,
+                           const LaunchSpec &spec, int64_t *parameters,
                            int64_t blocks) {
   if (blocks <= 0)
     return Error::success();

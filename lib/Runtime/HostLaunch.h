@@ -10,7 +10,7 @@ namespace bmmjit {
 /// Runs `blocks` blocks on up to `spec.threads` threads, each with
 /// `spec.sharedBytes` of scratch memory, and returns when all are done.
 llvm::Error launchOnHost(Kernel::HostFunction function, const LaunchSpec &spec,
-                         const int64_t *parameters, int64_t blocks);
+                         int64_t *parameters, int64_t blocks);
 
 /// Asks for huge pages under a large buffer that a kernel is about to fill, as
 /// NumPy does. Faulting in small pages would take longer than most kernels.

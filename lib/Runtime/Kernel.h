@@ -14,7 +14,7 @@ namespace bmmjit {
 
 class Kernel {
 public:
-  using HostFunction = void (*)(const int64_t *parameters, int64_t beginBlock,
+  using HostFunction = void (*)(int64_t *parameters, int64_t beginBlock,
                                 int64_t endBlock, char *scratch);
 
   explicit Kernel(Binary binary) : binary(std::move(binary)) {}

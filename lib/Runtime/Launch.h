@@ -15,6 +15,8 @@ struct Launch {
     /// The bytes that belong to it, counted from `data`.
     int64_t begin, end;
     bool isWritten;
+    /// Whether nothing has been written to it yet.
+    bool isFresh = false;
   };
   struct TensorMap {
     int64_t buffer;

@@ -32,6 +32,10 @@ static void aimResultMaps(Plan &plan) {
 }
 
 void bmmjit::migrate(Plan &plan, uint64_t version) {
-  if (version < 2)
-    aimResultMaps(plan);
+  if (version > 1)
+    return;
+  aimResultMaps(plan);
+  plan.nodes.push_back({Node::Constant, 0, 0});
+  for (LaunchSpec &launch : plan.launches)
+    launch.offsets.assign(launch.buffers.size(), std::ssize(plan.nodes) - 1);
 }

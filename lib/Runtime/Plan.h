@@ -53,13 +53,15 @@ struct ArgumentSpec : TensorSpec {
 };
 
 struct ResultSpec : TensorSpec {
+  /// It may be an argument's.
   int64_t buffer;
 };
 
 struct Guard {
   Expr lhs, rhs;
-  /// The op that needs the two to be equal.
+  /// The op that needs the two to be equal, or `lhs` to be at most `rhs`.
   std::string origin;
+  bool atMost = false;
 };
 
 struct TensorMapSpec {
@@ -88,10 +90,15 @@ struct LaunchSpec {
   std::vector<TensorMapSpec> tensorMaps;
   std::vector<int64_t> buffers;
   std::vector<Expr> scalars;
+  /// For each of `buffers`, the bytes that the kernel's pointer skips.
+  std::vector<Expr> offsets;
   /// If it is set, there is no kernel.
   std::optional<CublasSpec> cublas;
   /// How many of `buffers` are only read. Only the interpreter is told.
   size_t operands = 0;
+  /// The fused op that it serves, in the order of a description. An artifact
+  /// does not keep it.
+  int64_t op = -1;
 };
 
 /// A function, compiled for one target. Its buffers are numbered: the

@@ -55,12 +55,12 @@ void ExecutableCache::add(StringRef signature,
   queue.pop_front();
 }
 
-Expected<const cuda::Device *> Program::locate(Arguments arguments,
-                                               void *stream) const {
-  if (arguments.size() != signs.size())
+Expected<const cuda::Device *>
+Program::locate(Arguments arguments, void *stream, size_t further) const {
+  if (arguments.size() - further != signs.size())
     return fail(BMM_INVALID_ARGUMENT,
                 "the function takes {0} arguments, but got {1}", signs.size(),
-                arguments.size());
+                arguments.size() - further);
   for (auto [index, tensor] : enumerate(arguments))
     if (tensor.ndim < 0 || (tensor.ndim && !tensor.shape))
       return fail(BMM_INVALID_ARGUMENT, "argument {0} has no shape", index);
@@ -72,11 +72,19 @@ Expected<const cuda::Device *> Program::locate(Arguments arguments,
 
 Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments,
                                                        void *stream) {
+  return prepare(arguments, ties, 0, stream);
+}
+
+Expected<std::shared_ptr<Executable>>
+Program::prepare(Arguments arguments, ArrayRef<int64_t> written, size_t further,
+                 void *stream) {
   DelayForks delay;
-  Expected<const cuda::Device *> gpu = locate(arguments, stream);
+  Expected<const cuda::Device *> gpu = locate(arguments, stream, further);
   if (!gpu)
     return gpu.takeError();
-  SmallVector<int64_t, 64> signature = {reinterpret_cast<intptr_t>(*gpu)};
+  Call call{arguments, *gpu, overlaps(arguments, written)};
+  SmallVector<int64_t, 64> signature = {reinterpret_cast<intptr_t>(*gpu),
+                                        call.overlaps};
   for (const DLTensor &tensor : arguments) {
     signature.append(
         {bit_cast<int32_t>(tensor.dtype), getAlignment(tensor), tensor.ndim});
@@ -93,9 +101,11 @@ Expected<std::shared_ptr<Executable>> Program::prepare(Arguments arguments,
 
   // Other calls go on meanwhile. Two threads may both plan, but the kernel
   // cache lets only one compile.
-  if (Error error = checkSigns(arguments, signs))
+  if (Error error = checkSigns(arguments.drop_back(further), signs))
     return error;
-  if (Error error = bind(arguments, *gpu).moveInto(executable))
+  if (Error error = checkWritten(arguments, written))
+    return error;
+  if (Error error = bind(call).moveInto(executable))
     return error;
   executables.add(key, executable);
   return executable;
@@ -107,6 +117,30 @@ Error Program::run(Arguments arguments, const Caller &caller) {
   if (!executable)
     return executable.takeError();
   return (*executable)->run(arguments, caller);
+}
+
+Error Program::runInto(Arguments arguments, Arguments results,
+                       const Caller &caller) {
+  if (results.size() != ties.size())
+    return fail(BMM_INVALID_ARGUMENT,
+                "the function has {0} results, but got {1} tensors for them",
+                ties.size(), results.size());
+  SmallVector<int64_t> written;
+  for (auto [result, tie] : enumerate(ties)) {
+    if (tie >= 0)
+      return fail(
+          BMM_INVALID_ARGUMENT,
+          "result {0} is written over argument {1}, and so takes no tensor",
+          result, tie);
+    written.push_back(int64_t(arguments.size() + result));
+  }
+  SmallVector<DLTensor, 8> all(arguments);
+  append_range(all, results);
+  Expected<std::shared_ptr<Executable>> executable =
+      prepare(all, written, results.size(), caller.stream);
+  if (!executable)
+    return executable.takeError();
+  return (*executable)->run(all, caller);
 }
 
 static bool canRunOnHost(const Plan &plan) {
@@ -128,7 +162,7 @@ namespace {
 class StoredProgram : public Program {
 public:
   explicit StoredProgram(std::vector<Plan> stored)
-      : Program(getSigns(stored[0]), stored[0].results.size()),
+      : Program(getSigns(stored[0]), getTies(stored[0])),
         plans(std::move(stored)) {
     // "sm_90a" follows "sm_90" in the alphabet, as it does in features.
     auto age = [](const Plan &plan) {
@@ -144,14 +178,22 @@ public:
 
 private:
   /// The plan for the newest target that suits the device.
-  Expected<std::unique_ptr<Executable>> bind(Arguments arguments,
-                                             const cuda::Device *gpu) override {
+  Expected<std::unique_ptr<Executable>> bind(const Call &call) override {
+    auto [arguments, gpu, overlapping] = call;
+    if (overlapping)
+      return fail(BMM_INVALID_ARGUMENT,
+                  "an artifact cannot write a tensor that "
+                  "overlaps another of the call");
+    auto bindTo = [&](Plan plan) {
+      if (arguments.size() > signs.size())
+        passResults(plan);
+      return Executable::bind(std::move(plan), arguments, gpu);
+    };
     SmallVector<StringRef> targets;
     SmallVector<const Plan *> runnable;
     for (const Plan &plan : plans) {
       targets.push_back(plan.target);
-      if (plan.arguments.size() == signs.size() &&
-          plan.results.size() == numResults &&
+      if (plan.arguments.size() == signs.size() && getTies(plan) == ties &&
           (gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
         runnable.push_back(&plan);
     }
@@ -163,12 +205,12 @@ private:
       // A later GPU may have less shared memory than the target.
       if (gpu && getSharedBytes(*plan) > gpu->sharedBytes)
         continue;
-      auto bound = Executable::bind(*plan, arguments, gpu);
+      auto bound = bindTo(*plan);
       if (!bound.errorIsA<ClusterTooLarge>())
         return bound;
       consumeError(bound.takeError());
     }
-    return Executable::bind(*runnable.back(), arguments, gpu);
+    return bindTo(*runnable.back());
   }
 
   std::vector<Plan> plans;

@@ -3,6 +3,7 @@
 #ifndef BMM_LIB_RUNTIME_PROGRAM_H
 #define BMM_LIB_RUNTIME_PROGRAM_H
 
+#include "lib/Runtime/Destinations.h"
 #include "lib/Runtime/Executable.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringMap.h"
@@ -37,30 +38,46 @@ public:
   static llvm::Expected<std::unique_ptr<Program>>
   load(llvm::StringRef artifact);
 
-  Program(std::vector<Sign> signs, size_t numResults)
-      : signs(std::move(signs)), numResults(numResults) {}
+  Program(std::vector<Sign> signs, Ties ties)
+      : signs(std::move(signs)), ties(std::move(ties)) {}
   virtual ~Program() = default;
 
   llvm::Expected<std::shared_ptr<Executable>> prepare(Arguments arguments,
                                                       void *stream = nullptr);
   llvm::Error run(Arguments arguments, const Caller &caller);
+  /// Writes the results over `results`.
+  llvm::Error runInto(Arguments arguments, Arguments results,
+                      const Caller &caller);
 
   /// The JSON of bmmProgramDescribe.
   virtual llvm::Expected<std::string> describe(Arguments arguments) = 0;
 
   /// One for each argument.
   const std::vector<Sign> signs;
-  const size_t numResults;
+  /// One for each result.
+  const Ties ties;
 
 protected:
   /// Checks the number of arguments, and finds the GPU for them, if any.
-  llvm::Expected<const cuda::Device *> locate(Arguments arguments,
-                                              void *stream) const;
+  llvm::Expected<const cuda::Device *> locate(Arguments arguments, void *stream,
+                                              size_t further = 0) const;
 
+  /// A call, as far as its plan depends on it.
+  struct Call {
+    /// Those past the function's own are written over by its results.
+    Arguments arguments;
+    const cuda::Device *gpu;
+    /// Whether an argument that is written may share memory with another.
+    bool overlaps = false;
+  };
   virtual llvm::Expected<std::unique_ptr<Executable>>
-  bind(Arguments arguments, const cuda::Device *gpu) = 0;
+  bind(const Call &call) = 0;
 
 private:
+  llvm::Expected<std::shared_ptr<Executable>>
+  prepare(Arguments arguments, llvm::ArrayRef<int64_t> written, size_t further,
+          void *stream);
+
   ExecutableCache executables;
 };
 

@@ -16,7 +16,7 @@ struct Loop {
   /// Whether this loop and `inner` walk memory as one loop would.
   bool continues(const Loop &inner) const {
     return llvm::all_of(llvm::zip(strides, inner.strides), [&](auto pair) {
-      return std::get<0>(pair) == std::get<1>(pair) * inner.size;
+      return std::get<0>(pair) == multiply(std::get<1>(pair), inner.size);
     });
   }
 };
@@ -34,7 +34,7 @@ static void coalesce(Loops &loops) {
       ++outer;
       continue;
     }
-    inner->size = inner->size * outer->size;
+    inner->size = multiply(inner->size, outer->size);
     loops.erase(outer);
     outer = loops.begin();
   }
@@ -98,11 +98,16 @@ public:
     for (unsigned index = output; index < maps.size(); ++index)
       addOutput(index);
 
-    if (k.size == 0)
+    if (k.size == 0 && !op.getUpdated())
       dropFactors();
     if (!problem.rowwise && along(order, Axis::M).strides[output] == 1 &&
         !problem.outputs[0].fold)
       problem.transpose();
+    for (UpdateOp update : op.getBody()->getOps<UpdateOp>())
+      problem.updatesRows =
+          areUniform(update.getIndices(), [&](unsigned input) {
+            return along(problem.inputs[input].strides, Axis::N) != 0;
+          });
     return problem;
   }
 
@@ -133,7 +138,7 @@ private:
 
     auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
     auto byContiguity = [&](const Loop &loop) {
-      return -getNominal(loop.strides[output]);
+      return -std::abs(getNominal(loop.strides[output]));
     };
     Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize)
                                         : takeBest(batch, unit, byContiguity);
@@ -150,11 +155,20 @@ private:
     Value tensor =
         index < output ? op.getOperand(index) : op.getResult(index - output);
     Layout layout = shapes.getLayout(tensor);
-    return {index < output ? layout.buffer : Value(),
-            getElementTypeOrSelf(tensor),
-            llvm::map_to_vector(
-                order, [&](Loop &loop) { return loop.strides[index]; }),
-            layout.align};
+    Problem::Operand operand{
+        index < output && !layout.isIota ? layout.first : Value(),
+        getElementTypeOrSelf(tensor),
+        llvm::map_to_vector(
+            order, [&](Loop &loop) { return loop.strides[index]; }),
+        layout.align};
+    if (layout.isIota)
+      operand.start = layout.offset;
+    unsigned indexed = maps[index].getNumSymbols();
+    operand.tableSizes = shapes.getSizes(tensor);
+    operand.tableSizes.truncate(indexed);
+    operand.tableStrides = layout.strides;
+    operand.tableStrides.truncate(indexed);
+    return operand;
   }
 
   void addFactors() {
@@ -177,6 +191,10 @@ private:
     }
     if (!op.getPrologue().empty())
       addPrologue(op.getPrologue().front());
+    if (product && llvm::any_of(llvm::concat<Problem::Operand>(
+                                    problem.factors, problem.modifiers),
+                                [](auto &each) { return bool(each.start); }))
+      problem.obstacle = "its prologue reads an iota";
   }
 
   void addPrologue(Block &prologue) {

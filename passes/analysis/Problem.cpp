@@ -7,24 +7,6 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-int64_t bmm::getNominal(AffineExpr extent) {
-  constexpr int64_t kNominalSize = 512;
-  if (auto constant = getConstant(extent))
-    return *constant;
-  auto binary = dyn_cast<AffineBinaryOpExpr>(extent);
-  if (!binary)
-    return kNominalSize;
-  int64_t lhs = getNominal(binary.getLHS()), rhs = getNominal(binary.getRHS());
-  switch (extent.getKind()) {
-  case AffineExprKind::Add:
-    return lhs + rhs;
-  case AffineExprKind::Mul:
-    return int64_t(std::clamp(double(lhs) * double(rhs), -0x1p48, 0x1p48));
-  default:
-    return llvm::divideCeilSigned(lhs, std::max<int64_t>(rhs, 1));
-  }
-}
-
 bool Problem::isEmpty() const {
   return llvm::any_of(sizes, [](AffineExpr size) { return size == 0; });
 }
@@ -59,13 +41,17 @@ int64_t Problem::getRowAlignment(const Operand &operand) const {
       stepBy(stride);
   if (operand.terms > 1)
     stepBy(operand.termStride);
+  llvm::for_each(operand.tableStrides, stepBy);
   return align;
 }
 
 int64_t Problem::getSkew() const {
   // In shorter rows, most warps would have a ragged end to store.
   constexpr int64_t kLongRow = 512;
-  if (!rowwise || getConstant(along(sizes, Axis::N)).value_or(0) < kLongRow)
+  if (!rowwise || getConstant(along(sizes, Axis::N)).value_or(0) < kLongRow ||
+      llvm::any_of(inputs, [](const Operand &input) {
+        return input.start || input.isTable();
+      }))
     return 1;
   SmallVector<Operand, 4> rows;
   llvm::copy_if(getOperands(), std::back_inserter(rows),
@@ -100,33 +86,35 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
   });
   return AccessAttr::get(getContext(), operand.element, strides, vector,
                          operand.terms, std::ssize(operand.siblings),
-                         operand.as, operand.fold, /*mapped=*/false);
+                         operand.as, operand.fold, /*mapped=*/false,
+                         bool(operand.start), std::ssize(operand.tableSizes));
 }
 
 bool Problem::fitsIn32Bits() const {
   // A tile may overshoot a size, and a part of K may overshoot K by as much.
   constexpr double kMaxSize = 0x1p29, kMaxOffset = 0x1p31 - 0x1p16;
+  auto most = [&](AffineExpr extent) {
+    std::optional<int64_t> bound = getBound(extent);
+    return bound ? double(*bound) : kMaxOffset;
+  };
   double outputs = 1;
   for (auto [loop, size] : llvm::enumerate(sizes)) {
-    if (!getConstant(size) || double(*getConstant(size)) > kMaxSize)
+    if (most(size) > kMaxSize)
       return false;
-    outputs *= loop + 1 < sizes.size() ? double(*getConstant(size)) : 1;
+    outputs *= loop + 1 < sizes.size() ? most(size) : 1;
   }
   return outputs < kMaxOffset &&
          llvm::all_of(
              getOperands(),
              [&](const Operand &operand) {
-               auto reach = [&](int64_t size, AffineExpr stride) {
-                 return getConstant(stride)
-                            ? std::abs(double(*getConstant(stride))) *
-                                  double(size - 1)
-                            : kMaxOffset;
-               };
-               double span = operand.terms > 1
-                                 ? reach(operand.terms, operand.termStride)
-                                 : 0;
+               double span = operand.terms > 1 ? double(operand.terms - 1) *
+                                                     most(operand.termStride)
+                                               : 0;
                for (auto [size, stride] : llvm::zip(sizes, operand.strides))
-                 span += reach(getNominal(size), stride);
+                 span += (most(size) - 1) * most(stride);
+               for (auto [size, stride] :
+                    llvm::zip(operand.tableSizes, operand.tableStrides))
+                 span += most(size) * std::max(most(stride), 1.0);
                return span < kMaxOffset;
              });
 }

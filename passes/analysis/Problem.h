@@ -39,6 +39,12 @@ struct Problem {
     Type as;
     /// Of an output that is reduced along M or N, or along all loops.
     FoldAttr fold;
+    /// Of an iota, which has no buffer: its first value.
+    AffineExpr start;
+    /// Of a table: the dimensions that the region indexes.
+    Extents tableSizes, tableStrides;
+
+    bool isTable() const { return !tableSizes.empty(); }
   };
 
   Extents sizes;
@@ -52,6 +58,9 @@ struct Problem {
   bool swapped = false;
   /// Whether the epilogue of a problem with no factors reduces along N.
   bool rowwise = false;
+  /// Of one whose output is a table, and whose K is then kept in order: whether
+  /// the indices are the same all along N.
+  bool updatesRows = false;
   /// Why no one kernel can run the op with the strides that it has.
   StringRef obstacle;
 
@@ -115,9 +124,6 @@ struct Problem {
   /// returns the reduction that finishes it.
   Problem finishFold(unsigned output, int64_t span);
 };
-
-/// The value to plan with for an extent that may be symbolic.
-int64_t getNominal(AffineExpr extent);
 
 } // namespace mlir::bmm
 

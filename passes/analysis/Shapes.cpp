@@ -3,58 +3,10 @@
 #include "passes/analysis/Shapes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
-
-AffineExpr bmm::getVolume(ArrayRef<AffineExpr> extents, MLIRContext *context) {
-  AffineExpr volume = getAffineConstantExpr(1, context);
-  for (AffineExpr extent : llvm::reverse(extents))
-    volume = volume * extent;
-  return volume;
-}
-
-static Extents getDenseStrides(ArrayRef<AffineExpr> sizes) {
-  Extents strides;
-  for (auto [dim, size] : llvm::enumerate(sizes))
-    strides.push_back(getVolume(sizes.drop_front(dim + 1), size.getContext()));
-  return strides;
-}
-
-/// The strides of `shape` over the elements of a tensor with `sizes` and
-/// `strides`, if there are any. Both shapes are walked from the inside out;
-/// `left` elements, `stride` apart, remain of the evenly spaced run in hand.
-static std::optional<Extents> getReshapedStrides(Extents sizes, Extents strides,
-                                                 ArrayRef<AffineExpr> shape,
-                                                 MLIRContext *context) {
-  Extents result(shape.size(), getAffineConstantExpr(0, context));
-  AffineExpr one = getAffineConstantExpr(1, context), left = one, stride = one;
-  auto divides = [&](AffineExpr size) {
-    auto divisor = getConstant(size), dividend = getConstant(left);
-    return size == left || (divisor && dividend && *dividend % *divisor == 0);
-  };
-  for (size_t dim : llvm::reverse(llvm::seq(shape.size()))) {
-    if (shape[dim] == 1)
-      continue;
-    while (!divides(shape[dim])) {
-      if (sizes.empty())
-        return std::nullopt;
-      AffineExpr nextSize = sizes.pop_back_val();
-      AffineExpr nextStride = strides.pop_back_val();
-      if (left == 1)
-        stride = nextStride;
-      else if (nextSize != 1 && nextStride != stride * left)
-        return std::nullopt;
-      left = left * nextSize;
-    }
-    result[dim] = stride;
-    stride = stride * shape[dim];
-    left = left == shape[dim] ? one : left.floorDiv(shape[dim]);
-  }
-  return result;
-}
 
 AffineExpr ShapeAnalysis::constant(int64_t value) {
   return getAffineConstantExpr(value, function.getContext());
@@ -79,40 +31,18 @@ Extents ShapeAnalysis::getSizes(Value tensor) {
   return it->second;
 }
 
-AffineExpr ShapeAnalysis::getIndex(Value index) {
+AffineExpr ShapeAnalysis::getIndex(OpFoldResult index) {
   if (std::optional<int64_t> value = getConstantIntValue(index))
     return constant(*value);
-  auto [it, unseen] = indices.try_emplace(index);
+  auto [it, unseen] = indices.try_emplace(cast<Value>(index));
   if (unseen)
-    it->second = addSymbol({index});
+    it->second = addSymbol({it->first});
   return it->second;
 }
 
-Layout ShapeAnalysis::getLayout(Value tensor) {
-  if (auto it = layouts.find(tensor); it != layouts.end())
-    return it->second;
-  Layout layout{tensor, getDenseStrides(getSizes(tensor))};
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  if (!argument || argument.getOwner() != &function.front())
-    return layout;
-  if (auto strides = function.getArgAttrOfType<DenseI64ArrayAttr>(
-          argument.getArgNumber(), BMMDialect::kStrides))
-    layout.strides = getAffineConstantExprs(strides, function.getContext());
-  if (auto align = function.getArgAttrOfType<IntegerAttr>(
-          argument.getArgNumber(), BMMDialect::kAlign))
-    layout.align = std::min(layout.align, align.getInt());
-  return layout;
-}
-
-bool ShapeAnalysis::isDense(Value tensor) {
-  Extents shape = getSizes(tensor);
-  return llvm::is_contained(shape, constant(0)) ||
-         llvm::all_of(llvm::zip(shape, getLayout(tensor).strides,
-                                getDenseStrides(shape)),
-                      [](auto dim) {
-                        auto [size, stride, dense] = dim;
-                        return size == 1 || stride == dense;
-                      });
+Extents ShapeAnalysis::getIndices(ArrayRef<OpFoldResult> list) {
+  return llvm::map_to_vector(
+      list, [&](OpFoldResult index) { return getIndex(index); });
 }
 
 bool ShapeAnalysis::requireEqual(Operation *op, AffineExpr lhs,
@@ -122,6 +52,15 @@ bool ShapeAnalysis::requireEqual(Operation *op, AffineExpr lhs,
   if (getConstant(lhs) && getConstant(rhs))
     return false;
   guards.push_back({lhs, rhs, op});
+  return true;
+}
+
+bool ShapeAnalysis::requireAtMost(Operation *op, AffineExpr lhs,
+                                  AffineExpr rhs) {
+  if (lhs == rhs || (getConstant(lhs) && getConstant(rhs)))
+    return getConstant(lhs) <= getConstant(rhs);
+  if (!isa<AffineSymbolExpr>(rhs) || getConstant(lhs).value_or(2) > 1)
+    guards.push_back({lhs, rhs, op, /*atMost=*/true});
   return true;
 }
 
@@ -150,38 +89,165 @@ LogicalResult ShapeAnalysis::setSizes(Value result,
   return checkSizes(result, sizes[result] = shape);
 }
 
-LogicalResult ShapeAnalysis::setSizes(Value result, ValueRange dynamic) {
-  return setSizes(result, llvm::map_to_vector(dynamic, [&](Value size) {
-                    return getIndex(size);
-                  }));
+void ShapeAnalysis::readExtents(BlockArgument argument) {
+  auto attr = function.getArgAttrOfType<AffineMapAttr>(argument.getArgNumber(),
+                                                       BMMDialect::kExtents);
+  if (!attr)
+    return;
+  hasExtents = true;
+  Extents given = getSizes(argument);
+  for (auto [size, stated] :
+       llvm::zip(sizes[argument], attr.getValue().getResults()))
+    if (!getConstant(size)) {
+      AffineExpr own = std::exchange(size, stated.replaceSymbols(given));
+      requireEqual(function, own, size);
+    }
 }
 
 LogicalResult ShapeAnalysis::run() {
   if (function.isExternal())
     return success();
-  for (Value argument : function.getArguments())
-    if (isa<RankedTensorType>(argument.getType()) &&
-        failed(checkSizes(argument, getSizes(argument))))
+  for (BlockArgument argument : function.getArguments()) {
+    if (!isa<RankedTensorType>(argument.getType()))
+      continue;
+    readExtents(argument);
+    if (failed(checkSizes(argument, getSizes(argument))))
       return failure();
-  WalkResult walk =
-      function.walk([&](Operation *op) -> WalkResult { return visit(op); });
-  return failure(walk.wasInterrupted());
+  }
+  size_t known = symbols.size(), stated = guards.size();
+  if (failed(visitAll()))
+    return failure();
+  if (symbols.size() != known || !solveGuards(stated))
+    return success();
+  return visitAll();
+}
+
+LogicalResult ShapeAnalysis::visitAll() {
+  return failure(
+      function.walk([&](Operation *op) -> WalkResult { return visit(op); })
+          .wasInterrupted());
+}
+
+/// The highest symbol in `extent`, or -1.
+static int getLastSymbol(AffineExpr extent) {
+  int last = -1;
+  extent.walk([&](AffineExpr part) {
+    if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
+      last = std::max(last, int(symbol.getPosition()));
+  });
+  return last;
+}
+
+bool ShapeAnalysis::solveGuards(size_t first) {
+  SmallVector<Guard> found(llvm::drop_begin(guards, first));
+  DenseSet<AffineExpr> unknowns;
+  for (Value argument : function.getArguments())
+    for (AffineExpr size : sizes.lookup(argument))
+      if (!getConstant(size))
+        unknowns.insert(size);
+
+  DenseMap<AffineExpr, AffineExpr> solutions;
+  auto substitute = [&](AffineExpr extent) {
+    return multiply(extent.replace(solutions), constant(1));
+  };
+  SmallVector<Guard> solved;
+  // An argument's size is a multiple of what is solved for.
+  auto solve = [&](AffineExpr size, AffineExpr value) {
+    AffineExpr multiple = constant(size.getLargestKnownDivisor()),
+               unknown = divideExactly(size, multiple),
+               solution = divideExactly(value, multiple);
+    if (!unknowns.contains(size) || !unknown || !solution ||
+        getConstant(value) || value.isFunctionOfSymbol(getLastSymbol(size)))
+      return false;
+    solutions[unknown] = solution;
+    for (AffineExpr &earlier : llvm::make_second_range(solutions))
+      earlier = substitute(earlier);
+    return true;
+  };
+  for (const Guard &guard : found) {
+    AffineExpr lhs = substitute(guard.lhs), rhs = substitute(guard.rhs);
+    if (guard.atMost || lhs == rhs)
+      continue;
+    if (getLastSymbol(lhs) > getLastSymbol(rhs)
+            ? solve(lhs, rhs) || solve(rhs, lhs)
+            : solve(rhs, lhs) || solve(lhs, rhs))
+      solved.push_back({lhs, rhs, guard.op});
+  }
+  if (solved.empty())
+    return false;
+  guards.truncate(first);
+  guards.append(solved);
+  for (Value argument : function.getArguments())
+    if (auto known = sizes.find(argument); known != sizes.end())
+      llvm::transform(known->second, known->second.begin(), substitute);
+  return true;
 }
 
 LogicalResult ShapeAnalysis::visit(Operation *op) {
+  if (failed(visitSizes(op)))
+    return failure();
+  visitLayouts(op);
+  return success();
+}
+
+LogicalResult ShapeAnalysis::visitSizes(Operation *op) {
+  if (std::optional<MutableOperandRange> given = getSizeOperands(op)) {
+    Extents dynamic = getIndices(getAsOpFoldResult(OperandRange(*given)));
+    // A kernel for symbolic sizes has no code for a sum over nothing.
+    if (hasExtents || isa<SliceOp, IotaOp>(op))
+      for (AffineExpr size : dynamic)
+        requireAtMost(op, constant(1), size);
+    if (failed(setSizes(op->getResult(0), dynamic)))
+      return failure();
+  }
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](LoopNestOpInterface nest) { return visitLoopNest(nest); })
-      .Case([&](TransposeOp view) { return visitTranspose(view); })
+      .Case([&](TransposeOp view) {
+        Extents shape = getSizes(view.getInput());
+        sizes[view] = applyPermutation(shape, view.getPermutation());
+        return success();
+      })
       .Case([&](BroadcastOp view) { return visitBroadcast(view); })
       .Case([&](ReshapeOp view) { return visitReshape(view); })
+      .Case([&](SliceOp view) {
+        return visitWindow(view, view, view.getInput());
+      })
+      .Case([&](InsertOp insert) {
+        Extents shape = getSizes(insert.getDest());
+        sizes[insert] = shape;
+        return visitWindow(insert, insert.getUpdate(), insert.getDest());
+      })
+      .Case([&](PlaceOp place) {
+        Extents shape = getSizes(place.getValue());
+        sizes[place] = shape;
+        return requireSizes(op, shape, getSizes(place.getMemory()));
+      })
+      .Case([&](ConcatOp concat) { return visitConcat(concat); })
       .Case([&](LaunchOp launch) { return visitLaunch(launch); })
-      .Case([&](tensor::EmptyOp empty) {
-        return setSizes(empty, ValueRange(empty.getDynamicSizes()));
+      .Case([&](func::ReturnOp) {
+        for (BlockArgument argument : function.getArguments())
+          if (std::optional<unsigned> result = getTiedResult(argument);
+              result &&
+              failed(requireSizes(op, getSizes(op->getOperand(*result)),
+                                  getSizes(argument))))
+            return failure();
+        return success();
       })
       .Default([&](Operation *) {
         visitIndexArithmetic(op);
         return success();
       });
+}
+
+LogicalResult ShapeAnalysis::requireSizes(Operation *op,
+                                          ArrayRef<AffineExpr> given,
+                                          ArrayRef<AffineExpr> wanted) {
+  for (auto [dim, lhs, rhs] : llvm::enumerate(given, wanted))
+    if (!requireEqual(op, lhs, rhs))
+      return op->emitOpError()
+             << "size mismatch: dimension " << dim << " is "
+             << *getConstant(lhs) << ", but should be " << *getConstant(rhs);
+  return success();
 }
 
 LogicalResult ShapeAnalysis::visitLoopNest(LoopNestOpInterface op) {
@@ -212,6 +278,14 @@ LogicalResult ShapeAnalysis::visitLoopNest(LoopNestOpInterface op) {
     for (auto [dim, size] : llvm::enumerate(getTensorType(result).getShape())) {
       if (map.getResult(dim) == 0)
         continue;
+      if (dim < map.getNumSymbols()) {
+        Value table = isa<ScatterOp>(op)
+                          ? cast<ScatterOp>(*op).getDest()
+                          : cast<FusedOp>(*op).getUpdated()->get();
+        if (ShapedType::isDynamic(size))
+          dynamic.push_back(getSizes(table)[dim]);
+        continue;
+      }
       unsigned loop = map.getDimPosition(dim);
       if (ShapedType::isDynamic(size)) {
         dynamic.push_back(loops[loop]);
@@ -232,51 +306,55 @@ LogicalResult ShapeAnalysis::visitLoopNest(LoopNestOpInterface op) {
   return success();
 }
 
-LogicalResult ShapeAnalysis::visitTranspose(TransposeOp op) {
-  Extents shape = getSizes(op.getInput());
-  Layout layout = getLayout(op.getInput());
-  layout.strides = applyPermutation(layout.strides, op.getPermutation());
-  sizes[op] = applyPermutation(shape, op.getPermutation());
-  layouts[op] = layout;
-  return success();
-}
-
 LogicalResult ShapeAnalysis::visitBroadcast(BroadcastOp op) {
-  if (failed(setSizes(op, ValueRange(op.getSizes()))))
-    return failure();
   Extents from = getSizes(op.getInput()), to = getSizes(op);
-  Layout layout = getLayout(op.getInput());
-  Extents strides(to.size(), constant(0));
-  for (auto [source, dim] : llvm::enumerate(op.getDimensions())) {
-    if (op.getInput().getType().getDimSize(source) == 1)
-      continue;
-    if (!requireEqual(op, from[source], to[dim]))
+  for (auto [source, dim] : llvm::enumerate(op.getDimensions()))
+    if (op.getInput().getType().getDimSize(source) != 1 &&
+        !requireEqual(op, from[source], to[dim]))
       return op.emitOpError()
              << "cannot stretch a size of " << *getConstant(from[source])
              << " to " << *getConstant(to[dim]);
-    strides[dim] = layout.strides[source];
-  }
-  layouts[op] = {layout.buffer, strides, layout.align};
   return success();
 }
 
 LogicalResult ShapeAnalysis::visitReshape(ReshapeOp op) {
-  if (failed(setSizes(op, ValueRange(op.getSizes()))))
-    return failure();
-  Extents from = getSizes(op.getInput()), to = getSizes(op);
-  AffineExpr before = getVolume(from, op.getContext());
-  AffineExpr after = getVolume(to, op.getContext());
+  AffineExpr before = getVolume(op.getInput()), after = getVolume(op);
   if (!requireEqual(op, before, after))
     return op.emitOpError() << "cannot reshape " << *getConstant(before)
                             << " elements to " << *getConstant(after);
-  Layout layout = getLayout(op.getInput());
-  std::optional<Extents> strides =
-      isDense(op.getInput()) || after == 0
-          ? getDenseStrides(to)
-          : getReshapedStrides(from, layout.strides, to, op.getContext());
-  if (strides)
-    layouts[op] = {layout.buffer, *strides, layout.align};
   return success();
+}
+
+template <typename Op>
+LogicalResult ShapeAnalysis::visitWindow(Op op, Value part, Value whole) {
+  for (auto [dim, offset, step, size, extent] :
+       llvm::enumerate(getIndices(op.getMixedOffsets()), op.getSteps(),
+                       getSizes(part), getSizes(whole))) {
+    if (size == 0 || (offset == 0 && step == 1 && size == extent))
+      continue;
+    AffineExpr last = offset + (size - 1) * step;
+    if (!requireAtMost(op, constant(0), step > 0 ? offset : last) ||
+        !requireAtMost(op, (step > 0 ? last : offset) + 1, extent))
+      return op.emitOpError() << "reaches outside dimension " << dim;
+  }
+  return success();
+}
+
+LogicalResult ShapeAnalysis::visitConcat(ConcatOp op) {
+  Extents shape = getSizes(op.getParts()[0]);
+  for (Value part : op.getParts().drop_front()) {
+    Extents own = getSizes(part);
+    own[op.getDimension()] = shape[op.getDimension()] =
+        shape[op.getDimension()] + own[op.getDimension()];
+    if (failed(requireSizes(op, own, shape)))
+      return failure();
+  }
+  Extents dynamic;
+  for (auto [size, extent] : llvm::zip(op.getType().getShape(), shape))
+    if (ShapedType::isDynamic(size))
+      dynamic.push_back(extent);
+  return failure(failed(setSizes(op, dynamic)) ||
+                 failed(requireSizes(op, getSizes(op), shape)));
 }
 
 LogicalResult ShapeAnalysis::visitLaunch(LaunchOp op) {
@@ -310,10 +388,103 @@ void ShapeAnalysis::visitIndexArithmetic(Operation *op) {
   } else if (isa<arith::SubIOp>(op)) {
     value = operand(0) - operand(1);
   } else if (isa<arith::MulIOp>(op)) {
-    value = operand(0) * operand(1);
-  } else if (isa<arith::DivUIOp, arith::DivSIOp>(op) && operand(1) != 0) {
-    value = operand(0).floorDiv(operand(1));
+    value = multiply(operand(0), operand(1));
+  } else if (isa<arith::DivUIOp, arith::DivSIOp, arith::FloorDivSIOp>(op) &&
+             operand(1) != 0) {
+    value = divideExactly(operand(0), operand(1));
+    value = value ? value : operand(0).floorDiv(operand(1));
+  } else if (isa<arith::CeilDivSIOp>(op) && operand(1) != 0) {
+    value = operand(0).ceilDiv(operand(1));
+  } else if (isa<arith::RemUIOp>(op) && operand(1) != 0) {
+    value = operand(0) % operand(1);
   }
   if (value)
     indices[op->getResult(0)] = value;
+}
+
+Value ShapeAnalysis::materialize(ImplicitLocOpBuilder &b, AffineExpr extent) {
+  if (std::optional<int64_t> value = getConstant(extent))
+    return arith::ConstantIndexOp::create(b, *value);
+  auto know = [&](Value index) {
+    indices[index] = extent;
+    return index;
+  };
+  for (Value argument : function.getArguments())
+    if (auto known = sizes.find(argument); known != sizes.end())
+      if (AffineExpr *size = llvm::find(known->second, extent);
+          size != known->second.end())
+        return know(
+            tensor::DimOp::create(b, argument, size - known->second.begin()));
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(extent)) {
+    auto [source, dim] = symbols[symbol.getPosition()];
+    return source.getType().isIndex()
+               ? source
+               : know(tensor::DimOp::create(b, source, dim));
+  }
+  auto binary = cast<AffineBinaryOpExpr>(extent);
+  Value lhs = materialize(b, binary.getLHS()),
+        rhs = materialize(b, binary.getRHS());
+  switch (extent.getKind()) {
+  case AffineExprKind::Add:
+    return know(arith::AddIOp::create(b, lhs, rhs));
+  case AffineExprKind::Mul:
+    return know(arith::MulIOp::create(b, lhs, rhs));
+  case AffineExprKind::Mod:
+    return know(arith::RemUIOp::create(b, lhs, rhs));
+  case AffineExprKind::CeilDiv:
+    return know(arith::CeilDivSIOp::create(b, lhs, rhs));
+  default:
+    return know(arith::FloorDivSIOp::create(b, lhs, rhs));
+  }
+}
+
+SmallVector<Value> ShapeAnalysis::materialize(ImplicitLocOpBuilder &builder,
+                                              ArrayRef<AffineExpr> extents,
+                                              ArrayRef<int64_t> shape) {
+  SmallVector<Value> values;
+  for (auto [size, extent] : llvm::zip(shape, extents))
+    if (ShapedType::isDynamic(size))
+      values.push_back(materialize(builder, extent));
+  return values;
+}
+
+Value ShapeAnalysis::reshape(ImplicitLocOpBuilder &builder, Value tensor,
+                             ArrayRef<AffineExpr> extents,
+                             ArrayRef<int64_t> shape) {
+  RankedTensorType type = getTensorType(tensor).clone(shape);
+  auto fits = [&](Value value) {
+    return value.getType() == type && llvm::equal(getSizes(value), extents);
+  };
+  while (!fits(tensor) && tensor.getDefiningOp<ReshapeOp>())
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  if (fits(tensor))
+    return tensor;
+  return create<ReshapeOp>(builder, type, tensor,
+                           materialize(builder, extents, shape));
+}
+
+Value ShapeAnalysis::slice(ImplicitLocOpBuilder &builder, Value tensor,
+                           ArrayRef<AffineExpr> offsets,
+                           ArrayRef<int64_t> steps,
+                           ArrayRef<AffineExpr> extents,
+                           ArrayRef<int64_t> shape) {
+  RankedTensorType type = getTensorType(tensor).clone(shape);
+  if (tensor.getType() == type && llvm::equal(getSizes(tensor), extents) &&
+      llvm::count(steps, 1) == type.getRank())
+    return tensor;
+  SmallVector<int64_t> known = getShape(offsets);
+  SmallVector<Value> dynamic = materialize(builder, offsets, known);
+  return create<SliceOp>(builder, type, tensor, dynamic, known, steps,
+                         materialize(builder, extents, shape));
+}
+
+Value ShapeAnalysis::countAlong(ImplicitLocOpBuilder &b, AffineExpr start,
+                                AffineExpr size, size_t dim, size_t rank) {
+  SmallVector<int64_t> shape = getShape(size);
+  Value first = start == 0 ? Value() : materialize(b, start);
+  Value iota = create<IotaOp>(b, RankedTensorType::get(shape, b.getI64Type()),
+                              first, materialize(b, size, shape));
+  Extents sizes(rank, b.getAffineConstantExpr(1));
+  sizes[dim] = size;
+  return reshape(b, iota, sizes);
 }

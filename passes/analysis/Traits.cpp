@@ -15,6 +15,7 @@ OperandTraits::OperandTraits(AccessAttr access)
       followsM(along(access.getStrides(), Axis::M) != 0),
       followsN(along(access.getStrides(), Axis::N) != 0),
       copies(access.getSiblings() + 1), converted(access.getAs()),
+      iota(access.getIota()), table(access.getIndexed()),
       fold(access.getFold()) {
   for (Axis axis : {Axis::M, Axis::N, Axis::K})
     if (along(access.getStrides(), axis) == 1)
@@ -44,7 +45,7 @@ static bool isTensorMappable(const Problem &problem, unsigned index) {
 KernelTraits::KernelTraits(const Problem &problem)
     : batchRank(problem.getBatchRank()), precision(problem.precision),
       tinyBatch(isTinyBatch(problem)),
-      longestK(getConstant(along(problem.sizes, Axis::K)).value_or(INT64_MAX)),
+      longestK(getBound(along(problem.sizes, Axis::K)).value_or(INT64_MAX)),
       largestSize(getNominal(getVolume(ArrayRef(problem.sizes).drop_back(3),
                                        problem.getContext()))),
       hasPrologue(problem.prologue),
@@ -53,9 +54,10 @@ KernelTraits::KernelTraits(const Problem &problem)
                                       return along(modifier.strides, Axis::K) !=
                                              0;
                                     })),
-      rowwise(problem.rowwise),
+      rowwise(problem.rowwise), updates(problem.outputs[0].isTable()),
+      updatesRows(problem.updatesRows),
       shortestRow(getConstant(along(problem.sizes, Axis::N)).value_or(0)),
-      longestRow(getConstant(along(problem.sizes, Axis::N))),
+      longestRow(getBound(along(problem.sizes, Axis::N))),
       skew(problem.getSkew()) {
   setFactors(
       llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
@@ -84,6 +86,7 @@ KernelTraits::KernelTraits(KernelOp kernel)
                          return along(modifier.getStrides(), Axis::K) != 0;
                        })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()),
+      updates(!kernel.getBody()->getOps<UpdateOp>().empty()),
       shortestRow(int64_t(kernel.getAtLeast())), skew(kernel.getSkew()) {
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
     longestRow = schedule.tile.n * schedule.cluster.n - (skew - 1);
@@ -92,6 +95,10 @@ KernelTraits::KernelTraits(KernelOp kernel)
                                 {&outputs, kernel.getOutputs()}})
     for (auto access : accesses.getAsRange<AccessAttr>())
       list->emplace_back(access);
+  for (UpdateOp update : kernel.getBody()->getOps<UpdateOp>())
+    updatesRows = areUniform(update.getIndices(), [&](unsigned input) {
+      return inputs[input].followsN;
+    });
   for (auto [index, factor] :
        llvm::enumerate(kernel.getFactors().getAsRange<AccessAttr>()))
     tensorMappable[index] =
@@ -103,7 +110,7 @@ void KernelTraits::setFactors(ArrayRef<AccessAttr> accesses) {
   for (AccessAttr access : accesses) {
     factors.emplace_back(access);
     Type type = access.getAs() ? access.getAs() : access.getElement();
-    sumBytes = type.isF64() ? 8 : 4;
+    sumBytes = getByteWidth(getSumType(type));
     bf16 = type.isBF16();
   }
   if (hasPrologue || accesses.size() != 2)
@@ -124,9 +131,11 @@ int64_t bmm::countOps(Block *region) {
     ops += TypeSwitch<Operation *, int64_t>(&op)
                .Case([](arith::ConstantOp) { return 0; })
                .Case([](math::PowFOp) { return 100; })
+               .Case<math::SinOp, math::CosOp, arith::DivSIOp, arith::DivUIOp,
+                     arith::RemSIOp, arith::RemUIOp>([](auto) { return 20; })
                .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
                .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
-                     arith::DivFOp>([](auto) { return 6; })
+                     arith::DivFOp, LookupOp>([](auto) { return 6; })
                .Default(
                    [](Operation *other) { return !isOptionalRounding(other); });
   return ops;

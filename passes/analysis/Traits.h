@@ -18,6 +18,7 @@ struct OperandTraits {
   /// Of a factor: its buffers, and whether it is multiplied as another type.
   int64_t copies;
   bool converted;
+  bool iota, table;
   /// Of an output.
   FoldAttr fold;
 };
@@ -42,6 +43,8 @@ struct KernelTraits {
   int64_t longestK = 1, largestSize = 1;
 
   bool hasPrologue, modifiersFollowK, rowwise;
+  /// Whether the output is a table, and see Problem::updatesRows.
+  bool updates, updatesRows = false;
   /// Bounds on N, as far as they are known.
   int64_t shortestRow;
   std::optional<int64_t> longestRow;

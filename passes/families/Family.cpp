@@ -14,6 +14,8 @@ Objection KernelFamily::check(const KernelTraits &traits,
     return objection;
   if (traits.rowwise && !abilities.reducesRows)
     return "only the row family reduces with no product";
+  if (traits.updates && !abilities.updatesTables)
+    return "only the scatter family updates a table";
   int64_t cluster = schedule.cluster.volume();
   if (cluster > 1 && !target.hasClusters())
     return "clusters need sm_90";
@@ -69,10 +71,9 @@ void KernelFamily::markTensorMaps(KernelOp kernel) const {
           getBox(traits, kernel.getSchedule().getValue(), role, marked.size())
               .has_value();
       // Only TMA reads a mapped factor, so its kernel serves any vector.
-      marked.push_back(AccessAttr::get(
-          a.getContext(), a.getElement(), a.getStrides(),
-          mapped && role == Role::Factor ? 1 : a.getVector(), a.getTerms(),
-          a.getSiblings(), a.getAs(), a.getFold(), mapped));
+      marked.push_back(
+          a.with(a.getStrides(),
+                 mapped && role == Role::Factor ? 1 : a.getVector(), mapped));
     }
     return ArrayAttr::get(kernel.getContext(), marked);
   };

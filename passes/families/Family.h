@@ -54,6 +54,8 @@ public:
     bool sharesSums = false;
     /// Whether it takes factors with terms, and regions with a `bmm.across`.
     bool sumsTerms = false, reducesRows = false;
+    /// Whether it takes regions with a `bmm.update`.
+    bool updatesTables = false;
   };
 
   explicit KernelFamily(Abilities abilities) : abilities(abilities) {}

@@ -7,10 +7,12 @@ using namespace mlir::bmm;
 
 static double countBytes(const Problem &problem,
                          const Problem::Operand &operand) {
+  if (operand.start)
+    return 0;
   auto bytes = double(getByteWidth(operand.element) * operand.terms *
                       (operand.siblings.size() + 1));
   for (auto [size, stride] : llvm::zip(problem.sizes, operand.strides))
-    bytes *= stride == 0 ? 1 : double(getNominal(size));
+    bytes *= stride == 0 && !operand.isTable() ? 1 : double(getNominal(size));
   return bytes;
 }
 

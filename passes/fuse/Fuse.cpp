@@ -12,7 +12,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "passes/Passes.h"
+#include "passes/decompose/Decompose.h"
 #include "passes/fuse/Group.h"
+#include "passes/fuse/Indexing.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/SharedValues.h"
@@ -33,19 +35,22 @@ using namespace mlir::bmm;
 namespace {
 class BlockFuser {
 public:
-  BlockFuser(Block &block, bool remarks)
-      : block(block), remarks(remarks), rows(block) {}
+  BlockFuser(Block &block, ShapeAnalysis &shapes, bool remarks)
+      : block(block), shapes(shapes), remarks(remarks), rows(block) {}
 
   void run() {
     for (Operation &op : block)
       visit(&op);
     for (Operation &op : llvm::reverse(block))
-      if (auto pointwise = dyn_cast<PointwiseOp>(op); pointwise)
-        if (!groupOf.contains(pointwise))
-          placeRemaining(pointwise);
+      if (auto scatter = dyn_cast<ScatterOp>(op))
+        startScatterGroup(scatter);
+      else if (isa<PointwiseOp>(op) && !groupOf.contains(&op))
+        placeRemaining(cast<PointwiseOp>(op));
+    absorbWrittenViews();
+    delaySideWork();
     reorder();
     for (Group &group : groups)
-      group.emit();
+      group.emit(shapes);
   }
 
 private:
@@ -56,14 +61,16 @@ private:
       return visitProduct(product);
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return visitReduction(reduce);
-    if (isa<func::ReturnOp>(op))
-      for (Value result : op->getOperands())
-        absorbReturnedTranspose(result);
-    // Nothing that is computed before such an op may be delayed past it.
-    if (!isPure(op) || op->hasTrait<OpTrait::IsTerminator>() ||
+    if (isa<ScatterOp, InsertOp>(op))
+      updateOf.try_emplace(skipViews(op->getOperand(1)), op);
+    // Nothing that is computed before such an op may be delayed past it. A
+    // reader that passed an update would cost a copy of all that it updates.
+    if (!isPure(op) || isa<ScatterOp, InsertOp>(op) ||
+        op->hasTrait<OpTrait::IsTerminator>() ||
         (op->getNumRegions() && !isa<PointwiseOp>(op)))
       return startLevel(op, nullptr);
 
+    latestLevelOf[op] = groupOfLevel.size() - 1;
     unsigned level = 0;
     for (Value operand : op->getOperands())
       level = std::max(level, getLevel(operand));
@@ -100,10 +107,11 @@ private:
     group.scalarOps += isa<ReduceOp>(op) ? 3 : 0;
     if (auto pointwise = dyn_cast<PointwiseOp>(op)) {
       group.scalarOps += pointwise.getBody()->getOperations().size();
-      for (Value input : pointwise.getInputs())
+    }
+    if (isa<PointwiseOp, ScatterOp>(op))
+      for (Value input : op->getOperands())
         if (!group.indexings.contains(input))
           group.inputs.insert(input);
-    }
   }
 
   //===--------------------------------------------------------------------===//
@@ -118,17 +126,7 @@ private:
 
   Group &startProductGroup(LoopNestOpInterface product) {
     Group &group = groups.emplace_back();
-    SmallVector<SmallVector<OperandDim>> followers = getLoopFollowers(product);
-    ArrayRef<int64_t> shape = getTensorType(product->getResult(0)).getShape();
-    for (auto [loop, dims] : llvm::enumerate(followers)) {
-      // A size that any of the types leaves open counts as unknown.
-      SmallVector<int64_t> sizes(shape.drop_front(loop).take_front());
-      for (auto [operand, dim] : dims)
-        sizes.push_back(
-            getTensorType(product->getOperand(operand)).getDimSize(dim));
-      group.productLoops.push_back(group.space.addLoop(
-          llvm::all_equal(sizes) ? sizes[0] : ShapedType::kDynamic));
-    }
+    group.productLoops = addLoops(group, shapes.getLoopSizes(product));
     group.space.keepWhole(group.productLoops.back());
     addProduct(group, product);
     startLevel(product, &group);
@@ -166,28 +164,34 @@ private:
     if (!rows.reducesRow(op))
       return (void)startProductGroup(op);
     // Reductions of like rows, one after the other, share a pass over them.
-    RankedTensorType type = op.getInput().getType();
+    Extents sizes = shapes.getSizes(op.getInput());
     if (Group *last = groupOfLevel.back();
         last && last != group && !last->row.empty() && last->hasRoom(op) &&
-        type.hasStaticShape() &&
-        getTensorType(last->ops[0]->getOperand(0)).getShape() ==
-            type.getShape()) {
+        shapes.getSizes(last->ops[0]->getOperand(0)) == sizes) {
       levelOf[op] = last->level;
       return addReduction(*last, op,
                           last->getIndexing(last->ops[0]->getOpOperand(0)));
     }
     group = &groups.emplace_back();
-    Indexing indexing = addLoops(*group, type);
+    Indexing indexing = addLoops(*group, sizes);
     group->space.keepWhole(group->row = indexing.back());
     addReduction(*group, op, indexing);
     startLevel(op, group);
   }
 
-  static Indexing addLoops(Group &group, RankedTensorType type) {
+  static Indexing addLoops(Group &group, ArrayRef<AffineExpr> sizes) {
     Indexing indexing;
-    for (int64_t size : type.getShape())
+    for (AffineExpr size : sizes)
       indexing.push_back(group.space.addLoop(size));
     return indexing;
+  }
+
+  void startScatterGroup(ScatterOp op) {
+    Group &group = groups.emplace_back();
+    Indexing indexing = addLoops(group, shapes.getLoopSizes(op));
+    group.space.keepWhole(group.ordered = indexing.pop_back_val());
+    indexing.insert(indexing.begin(), op.getIndices().size(), LoopList());
+    add(group, op, indexing);
   }
 
   void addReduction(Group &group, ReduceOp op, Indexing input) {
@@ -229,7 +233,7 @@ private:
   /// Lets the dimension of `shape` that `indexing` has no loop for follow the
   /// group's row. False if it cannot, or if a loop then stands twice.
   static bool fillIn(const Group &group, Indexing &indexing,
-                     ArrayRef<int64_t> shape) {
+                     ArrayRef<AffineExpr> shape) {
     for (auto [loops, size] : llvm::zip(indexing, shape)) {
       if (!loops.empty() || size == 1)
         continue;
@@ -244,19 +248,19 @@ private:
 
   /// The indexing of `value`, if it is a member or a view of one. The views on
   /// the way are appended to `views`.
-  static std::optional<Indexing> lookThroughViews(Group &group, Value value,
-                                                  Views &views) {
+  std::optional<Indexing> lookThroughViews(Group &group, Value value,
+                                           Views &views) {
     SmallVector<Operation *> chain;
     while (!group.indexings.contains(value)) {
       Operation *view = value.getDefiningOp();
-      if (!isView(view))
+      if (!isView(view) || isa<SliceOp>(view))
         return std::nullopt;
       chain.push_back(view);
       value = view->getOperand(0);
     }
     std::optional<Indexing> indexing = group.indexings[value];
     for (Operation *view : llvm::reverse(chain)) {
-      ArrayRef<int64_t> shape = getTensorType(view->getResult(0)).getShape();
+      Extents shape = shapes.getSizes(view->getResult(0));
       if (auto transpose = dyn_cast<TransposeOp>(view)) {
         indexing = applyPermutation(*indexing, transpose.getPermutation());
       } else if (auto broadcast = dyn_cast<BroadcastOp>(view)) {
@@ -297,11 +301,18 @@ private:
   StringRef join(Group &group, PointwiseOp op) {
     if (suitsRowOp(group, op))
       return "the row op that follows takes it, and so less is written";
+    if (hasTables(op) && !group.products.empty())
+      return "it looks up a table";
+    if (rows.awaitsSlices(op))
+      return "its reader needs slices of the same tensor, and takes it";
     Views views;
     Indexing indexing(op.getType().getRank());
-    for (Value input : op.getInputs()) {
+    for (OpOperand &use : op.getInputsMutable()) {
+      Value input = use.get();
       if (getLevel(input) != group.level)
         continue;
+      if (isTable(use))
+        return "it looks up the result";
       std::optional<Indexing> found = lookThroughViews(group, input, views);
       if (!found)
         return "an op between them cannot be fused";
@@ -315,7 +326,7 @@ private:
         loops = own.empty() ? loops : own;
       }
     }
-    if (!fillIn(group, indexing, op.getType().getShape()))
+    if (!fillIn(group, indexing, shapes.getSizes(op)))
       return "it broadcasts the product";
     if (!group.hasRoom(op))
       return "the epilogue is full";
@@ -324,18 +335,40 @@ private:
     return "";
   }
 
-  /// A kernel can write a transposed result directly; returning it from a view
-  /// would take a copy.
-  void absorbReturnedTranspose(Value result) {
-    Group *group = groupOfLevel[getLevel(result)];
-    Value source = result;
-    while (auto reshape = source.getDefiningOp<ReshapeOp>())
-      source = reshape.getInput();
+  /// Has the group that computes `value` write it with all its views applied.
+  void absorbViews(Value value) {
+    SmallVector<Operation *> chain;
+    Group *group =
+        groupOf.lookup(skipRearrangements(value, chain).getDefiningOp());
+    // Reshapes at the end cost nothing.
+    auto *last = llvm::find_if(chain, llvm::IsaPred<TransposeOp>);
     Views views;
-    if (group && source.getDefiningOp<TransposeOp>() &&
-        group->hasRoom(source.getDefiningOp()) &&
-        lookThroughViews(*group, source, views))
+    if (group && last != chain.end() && !isa<ScatterOp>(group->ops[0]) &&
+        group->hasRoom(*last) &&
+        lookThroughViews(*group, (*last)->getResult(0), views))
       addViews(*group, views);
+  }
+
+  /// A kernel can write a transposed result directly. From a view, it would
+  /// take a copy to return it, to insert it or, for some readers, to reshape
+  /// it.
+  void absorbWrittenViews() {
+    for (Operation &op : block)
+      for (OpOperand &use : op.getOpOperands()) {
+        if (isa<func::ReturnOp, ConcatOp>(op) ||
+            (isa<InsertOp>(op) && use.getOperandNumber() == 0)) {
+          absorbViews(use.get());
+          continue;
+        }
+        Group *reader = isView(&op) ? nullptr : groupOf.lookup(&op);
+        if (!reader || reader->indexings.contains(use.get()))
+          continue;
+        SmallVector<Operation *> views;
+        skipRearrangements(reader->lookBehindCopies(use, shapes).first, views);
+        for (Operation *view : views)
+          if (!shapes.isFree(view) && !groupOf.contains(view))
+            absorbViews(view->getOperand(0));
+      }
   }
 
   //===--------------------------------------------------------------------===//
@@ -373,21 +406,15 @@ private:
       if (!demand)
         return std::nullopt;
       views.emplace_back(user, demand->indexing);
-      auto transpose = dyn_cast<TransposeOp>(user);
       std::optional<Indexing> indexing =
-          transpose
-              ? applyPermutation(
-                    demand->indexing,
-                    invertPermutationVector(transpose.getPermutation()))
-              : demand->group->space.reshape(
-                    demand->indexing, getTensorType(use.get()).getShape());
+          invertView(user, demand->indexing, demand->group->space, shapes);
       if (!indexing)
         return std::nullopt;
       return Demand{demand->group, demand->factor, *indexing};
     }
     Group *group =
         isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
-    if (!group)
+    if (!group || isTable(use))
       return std::nullopt;
     Demand demand{group, std::nullopt, group->getIndexing(use)};
     if (llvm::is_contained(group->products, user))
@@ -407,22 +434,62 @@ private:
     return "";
   }
 
+  static bool hasTables(PointwiseOp op) {
+    return llvm::any_of(op.getInputsMutable(), isTable);
+  }
+
+  /// Whether `op` would read a tensor after an update of it, if it joined
+  /// `group`.
+  bool passesUpdate(PointwiseOp op, const Group &group) const {
+    return llvm::any_of(op.getInputs(), [&](Value input) {
+      Operation *update = updateOf.lookup(skipViews(input));
+      return update && op->isBeforeInBlock(update) &&
+             update->isBeforeInBlock(group.ops[0]);
+    });
+  }
+
   /// Moves an op that joined no product into the one group that uses it, or
   /// makes it the root of a new group. Its users have been placed.
   void placeRemaining(PointwiseOp op) {
     Views views;
     std::optional<Demand> demand = getCommonDemand(op, views);
     if (!demand || !demand->group->hasRoom(op) ||
+        (hasTables(op) && !demand->group->products.empty()) ||
+        passesUpdate(op, *demand->group) ||
         (demand->factor &&
          !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
       Group &group = groups.emplace_back();
-      return add(group, op, addLoops(group, op.getType()));
+      return add(group, op, addLoops(group, shapes.getSizes(op)));
     }
     views.emplace_back(op, demand->indexing);
     addViews(*demand->group, views);
     if (demand->factor)
       for (Operation *member : llvm::make_first_range(views))
         demand->group->prologue[member] = *demand->factor;
+  }
+
+  Operation *getAnchor(Operation *op) const {
+    Group *group = groupOf.lookup(op);
+    return group ? group->ops.front() : op;
+  }
+
+  /// Keeps what is in no level's group from running earlier than it must, which
+  /// would hold its result in memory for longer.
+  void delaySideWork() {
+    for (Operation &op : llvm::reverse(block)) {
+      if (getAnchor(&op) != &op || !latestLevelOf.contains(&op))
+        continue;
+      unsigned level = latestLevelOf[&op];
+      Group *group = groupOf.lookup(&op);
+      for (Operation *member :
+           group ? group->ops : SmallVector<Operation *>{&op})
+        for (Operation *user : member->getUsers())
+          if (Operation *anchor = getAnchor(block.findAncestorOpInBlock(*user));
+              anchor != &op)
+            level = std::min(level,
+                             levelOf[anchor] - !latestLevelOf.contains(anchor));
+      levelOf[&op] = std::max(levelOf[&op], level);
+    }
   }
 
   /// Brings each group's members together. A product's group opens its level;
@@ -432,8 +499,7 @@ private:
     for (auto [index, op] : llvm::enumerate(block))
       position[&op] = index;
     auto getKey = [&](Operation *op) {
-      Group *group = groupOf.lookup(op);
-      Operation *anchor = group ? group->ops.front() : op;
+      Operation *anchor = getAnchor(op);
       return std::tuple(levelOf[anchor], position[anchor], position[op]);
     };
     auto ops = llvm::map_to_vector(
@@ -449,28 +515,51 @@ private:
   }
 
   Block &block;
+  ShapeAnalysis &shapes;
   bool remarks;
   RowAnalysis rows;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
   DenseMap<Operation *, unsigned> levelOf;
+  /// The level that was open where an op stands, if it can open none.
+  DenseMap<Operation *, unsigned> latestLevelOf;
   SmallVector<Group *> groupOfLevel = {nullptr};
   DenseMap<Value, Group *> lastProductOf;
+  /// The first op that updates each tensor, or a view of it.
+  DenseMap<Value, Operation *> updateOf;
 };
 
 struct FusePass : bmm::impl::FusePassBase<FusePass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    widenNarrowProducts(getOperation());
+  LogicalResult fuse(func::FuncOp function) {
+    ShapeAnalysis shapes(function);
+    if (failed(shapes.run()))
+      return failure();
     llvm::SetVector<Block *> blocks;
-    getOperation().walk([&](Operation *op) {
-      if (isa<MatmulOpInterface, ReduceOp, PointwiseOp>(op) &&
-          op->getParentOfType<func::FuncOp>())
+    function.walk([&](Operation *op) {
+      if (isa<MatmulOpInterface, ReduceOp, PointwiseOp, ScatterOp>(op))
         blocks.insert(op->getBlock());
     });
-    for (Block *block : blocks)
-      BlockFuser(*block, remarks).run();
+    for (Block *block : blocks) {
+      hoistSlices(*block, shapes);
+      chooseAmongParts(*block, shapes);
+      recomputeIndices(*block, shapes);
+      BlockFuser(*block, shapes, remarks).run();
+    }
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (failed(decompose(getOperation())))
+      return signalPassFailure();
+    widenNarrowProducts(getOperation());
+    if (getOperation()
+            .walk([&](func::FuncOp function) -> WalkResult {
+              return fuse(function);
+            })
+            .wasInterrupted())
+      return signalPassFailure();
     foldSumsIntoFactors(getOperation());
     roundSharedValues(getOperation());
   }

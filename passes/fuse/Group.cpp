@@ -2,7 +2,7 @@
 
 #include "passes/fuse/Group.h"
 
-#include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -44,7 +44,45 @@ Indexing Group::getIndexing(OpOperand &use) const {
                        : indexings.at(user->getResult(0));
   if (reductions.contains(user))
     loops.push_back(reductions.at(user));
+  if (auto scatter = dyn_cast<ScatterOp>(*user)) {
+    loops.erase(loops.begin(), loops.begin() + scatter.getIndices().size());
+    loops.push_back(ordered);
+  }
   return compose(user.getLoopMaps()[use.getOperandNumber()], loops);
+}
+
+std::optional<Indexing> bmm::invertView(Operation *view,
+                                        const Indexing &indexing,
+                                        IterationSpace &space,
+                                        ShapeAnalysis &shapes) {
+  if (auto transpose = dyn_cast<TransposeOp>(view))
+    return applyPermutation(
+        indexing, invertPermutationVector(transpose.getPermutation()));
+  return space.reshape(indexing, shapes.getSizes(view->getOperand(0)));
+}
+
+std::pair<Value, Indexing> Group::lookBehindCopies(OpOperand &use,
+                                                   ShapeAnalysis &shapes) {
+  std::pair<Value, Indexing> found(use.get(), getIndexing(use));
+  SmallVector<Operation *> views;
+  skipRearrangements(use.get(), views);
+  if (isTable(use))
+    return found;
+  // A product's M and N stay long.
+  IterationSpace trial = space;
+  if (!products.empty() && isa<MatmulOpInterface>(*products[0]))
+    for (const LoopList &loops : ArrayRef(productLoops).take_back(3))
+      trial.keepWhole(trial.getLeaves(loops));
+  std::optional<Indexing> indexing = found.second;
+  for (Operation *view : views) {
+    if (!(indexing = invertView(view, *indexing, trial, shapes)))
+      break;
+    if (!shapes.isFree(view)) {
+      space.adoptSplits(trial);
+      found = {view->getOperand(0), *indexing};
+    }
+  }
+  return found;
 }
 
 namespace {
@@ -58,13 +96,17 @@ struct Scope {
 
 class GroupEmitter {
 public:
-  explicit GroupEmitter(Group &group)
-      : group(group), loops(group.space.getLoops()), builder(group.ops.back()),
-        scalar(builder.getContext()),
-        loc(builder.getFusedLoc(llvm::map_to_vector(
-            group.ops, [](Operation *op) { return op->getLoc(); }))) {}
+  GroupEmitter(Group &group, ShapeAnalysis &shapes)
+      : group(group), shapes(shapes),
+        loc(FusedLoc::get(
+            group.ops[0]->getContext(),
+            llvm::map_to_vector(group.ops,
+                                [](Operation *op) { return op->getLoc(); }))),
+        builder(loc, group.ops.back()), scalar(builder.getContext()) {}
 
   void emit() {
+    findSources();
+    loops = group.space.getLoops();
     if (!group.products.empty())
       emitFactors();
     scalar.setInsertionPointToEnd(epilogue.block.get());
@@ -86,21 +128,33 @@ public:
       FusedOp fused = createOp();
       for (auto [value, result] : llvm::zip(escaping, resultOf))
         value.replaceAllUsesWith(
-            reshape(fused.getResult(result), getTensorType(value).getShape()));
+            shapes.reshapeLike(builder, fused.getResult(result), value));
     }
     for (Operation *op : llvm::reverse(group.ops))
       op->erase();
   }
 
 private:
+  /// Sibling products must all be read alike, and so are read as they are.
+  void findSources() {
+    for (Operation *op : group.ops)
+      if (!isView(op))
+        for (OpOperand &use : op->getOpOperands())
+          if (!group.indexings.contains(use.get()))
+            sources[&use] =
+                group.products.size() > 1 && isa<MatmulOpInterface>(op)
+                    ? std::pair(use.get(), group.getIndexing(use))
+                    : group.lookBehindCopies(use, shapes);
+  }
+
   FusedOp createOp() {
     YieldOp::create(scalar, loc, yielded);
-    ValueRange sources = prologue.operands;
+    ValueRange read = prologue.operands;
     auto maps = llvm::to_vector(
         llvm::concat<AffineMap>(prologue.maps, epilogue.maps, resultMaps));
     auto fused = FusedOp::create(
-        builder, loc, resultTypes, sources.take_front(factors),
-        sources.drop_front(factors), epilogue.operands,
+        builder, loc, resultTypes, read.take_front(factors),
+        read.drop_front(factors), epilogue.operands,
         builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr());
     Operation *root =
         group.products.empty() ? nullptr : group.products[0].getOperation();
@@ -111,59 +165,74 @@ private:
     fused.getRegion().push_back(epilogue.block.release());
     if (!group.prologue.empty())
       fused.getPrologue().push_back(prologue.block.release());
+    (void)shapes.visit(fused);
     return fused;
   }
 
-  /// The shape and map of a tensor once each of its loops has a dimension.
-  std::pair<SmallVector<int64_t>, AffineMap> expand(Value tensor,
-                                                    const Indexing &indexing) {
+  /// A tensor once each of its loops has a dimension.
+  struct Expanded {
+    Extents sizes;
     SmallVector<int64_t> shape;
+    AffineMap map;
+  };
+
+  Expanded expand(Value tensor, const Indexing &indexing, unsigned indexed) {
+    Expanded result;
     SmallVector<AffineExpr> indices;
-    for (auto [dim, size] :
-         llvm::zip(indexing, getTensorType(tensor).getShape())) {
-      LoopList leaves = group.space.getLeaves(dim);
-      for (unsigned loop : leaves) {
-        shape.push_back(leaves.size() == 1 ? size : group.space.getSize(loop));
+    for (auto [dim, own, size, stated] :
+         llvm::enumerate(indexing, shapes.getSizes(tensor),
+                         getTensorType(tensor).getShape())) {
+      LoopList leaves = group.space.getLeaves(own);
+      for (unsigned loop : leaves)
         indices.push_back(
             builder.getAffineDimExpr(llvm::find(loops, loop) - loops.begin()));
+      if (dim < indexed || leaves.size() == 1) {
+        result.sizes.push_back(size);
+        result.shape.push_back(stated);
+        continue;
       }
+      Extents parts = llvm::map_to_vector(
+          leaves, [&](unsigned loop) { return group.space.getSize(loop); });
       if (leaves.empty()) {
-        shape.push_back(size);
+        parts.push_back(builder.getAffineConstantExpr(1));
         indices.push_back(builder.getAffineConstantExpr(0));
       }
+      result.sizes.append(parts);
+      result.shape.append(getShape(parts));
     }
-    return {shape,
-            AffineMap::get(loops.size(), 0, indices, builder.getContext())};
+    result.map =
+        getTableMap(loops.size(), indexed, indices, builder.getContext());
+    return result;
   }
 
-  /// Reshapes `tensor`. Its `?`s are never split or merged, so they carry over
-  /// in order.
-  Value reshape(Value tensor, ArrayRef<int64_t> shape) {
-    RankedTensorType type = getTensorType(tensor);
-    if (type.getShape() == shape)
-      return tensor;
-    SmallVector<Value> sizes =
-        tensor::createDynamicDimValues(builder, tensor.getLoc(), tensor);
-    return builder.createOrFold<ReshapeOp>(tensor.getLoc(), type.clone(shape),
-                                           tensor, sizes);
+  static unsigned countIndexed(OpOperand &use) {
+    return cast<LoopNestOpInterface>(use.getOwner())
+        .getLoopMaps()[use.getOperandNumber()]
+        .getNumSymbols();
   }
 
-  Value addOperand(Scope &scope, Value tensor, const Indexing &indexing) {
-    auto [shape, map] = expand(tensor, indexing);
+  /// What `use` reads, and how.
+  std::pair<Value, AffineMap> getKey(OpOperand &use) {
+    const auto &[tensor, indexing] = sources.at(&use);
+    return {tensor, expand(tensor, indexing, countIndexed(use)).map};
+  }
+
+  Value addOperand(Scope &scope, OpOperand &use) {
+    const auto &[tensor, indexing] = sources.at(&use);
+    auto [sizes, shape, map] = expand(tensor, indexing, countIndexed(use));
     scope.maps.push_back(map);
-    scope.operands.push_back(reshape(tensor, shape));
-    return scope.reads[{tensor, map}] = scope.block->addArgument(
-               getElementTypeOrSelf(tensor), tensor.getLoc());
+    scope.operands.push_back(shapes.reshape(builder, tensor, sizes, shape));
+    return scope.block->addArgument(
+        getArgumentType(getElementTypeOrSelf(tensor), map.getNumSymbols()),
+        tensor.getLoc());
   }
 
-  /// The element that a member reads through `use`.
+  /// The element that a member reads through `use`, or the table.
   Value read(Scope &scope, OpOperand &use) {
     if (Value element = elements.lookup(use.get()))
       return element;
-    Indexing indexing = group.getIndexing(use);
-    Value known =
-        scope.reads.lookup({use.get(), expand(use.get(), indexing).second});
-    return known ? known : addOperand(scope, use.get(), indexing);
+    Value &known = scope.reads[getKey(use)];
+    return known ? known : known = addOperand(scope, use);
   }
 
   /// The number of the result that holds `member`, up to a reshape.
@@ -173,7 +242,8 @@ private:
     for (auto [index, value] : llvm::enumerate(yielded))
       if (value == elements[member] && resultOrders[index] == order)
         return index;
-    auto [shape, map] = expand(member, indexing);
+    auto [sizes, shape, map] =
+        expand(member, indexing, bmm::countIndexed(elements[member]));
     resultMaps.push_back(map);
     resultTypes.push_back(getTensorType(member).clone(shape));
     resultOrders.push_back(order);
@@ -186,6 +256,8 @@ private:
       return elements[op->getOperand(0)];
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return emitReduction(reduce, read(scope, op->getOpOperand(0)));
+    if (auto scatter = dyn_cast<ScatterOp>(op))
+      return emitUpdate(scatter);
     Block *body = cast<PointwiseOp>(op).getBody();
     IRMapping mapping;
     for (OpOperand &input : op->getOpOperands())
@@ -194,6 +266,16 @@ private:
     for (Operation &inner : body->without_terminator())
       scalar.clone(inner, mapping);
     return mapping.lookup(body->getTerminator()->getOperand(0));
+  }
+
+  Value emitUpdate(ScatterOp op) {
+    Value value = read(epilogue, op.getUpdatesMutable());
+    SmallVector<Value> indices;
+    for (OpOperand &index : op.getIndicesMutable())
+      indices.push_back(read(epilogue, index));
+    return UpdateOp::create(scalar, op.getLoc(), value,
+                            addOperand(epilogue, op.getDestMutable()), indices,
+                            op.getAdd(), op.getWrap(), op.getSkip());
   }
 
   /// A sum as the result of `op`.
@@ -240,8 +322,7 @@ private:
         uses.push_back(&use);
     factors = uses.size();
     for (OpOperand *use : uses)
-      addOperand(prologue, findSource(*use).get(),
-                 group.getIndexing(findSource(*use)));
+      addOperand(prologue, findSource(*use));
 
     scalar.setInsertionPointToStart(prologue.block.get());
     SmallVector<Value> values;
@@ -249,7 +330,7 @@ private:
       // Each factor's prologue has that factor's argument to itself.
       prologue.reads.clear();
       Value source = prologue.block->getArgument(factor);
-      prologue.reads[{findSource(*use).get(), prologue.maps[factor]}] = source;
+      prologue.reads[getKey(findSource(*use))] = source;
       for (Operation *op : group.ops)
         if (group.prologue.contains(op) && group.prologue[op] == factor)
           elements[op->getResult(0)] = emitMember(op, prologue);
@@ -267,9 +348,13 @@ private:
   }
 
   Group &group;
+  ShapeAnalysis &shapes;
   LoopList loops;
-  OpBuilder builder, scalar;
   Location loc;
+  ImplicitLocOpBuilder builder;
+  OpBuilder scalar;
+  /// For each use of a tensor from outside: what is read, and how.
+  DenseMap<OpOperand *, std::pair<Value, Indexing>> sources;
   /// The prologue's first operands are the factors.
   Scope prologue, epilogue;
   size_t factors = 0;
@@ -284,4 +369,4 @@ private:
 
 } // namespace
 
-void Group::emit() { GroupEmitter(*this).emit(); }
+void Group::emit(ShapeAnalysis &shapes) { GroupEmitter(*this, shapes).emit(); }

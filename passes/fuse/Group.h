@@ -3,12 +3,18 @@
 #ifndef BMM_PASSES_FUSE_GROUP_H
 #define BMM_PASSES_FUSE_GROUP_H
 
+#include "passes/analysis/Shapes.h"
 #include "passes/fuse/IterationSpace.h"
 
 namespace mlir::bmm {
 
+/// The indexing of the input of a transpose or a reshape, given its result's.
+std::optional<Indexing> invertView(Operation *view, const Indexing &indexing,
+                                   IterationSpace &space,
+                                   ShapeAnalysis &shapes);
+
 /// The members of a fused op, and how each is indexed. It grows from a product,
-/// a reduction, the reduction of a row op, or a pointwise op.
+/// a reduction, the reduction of a row op, a scatter or a pointwise op.
 struct Group {
   /// The most ops of a fused region, and the most tensors that it reads and
   /// writes. They bound a kernel's registers, and the time to compile it.
@@ -21,6 +27,8 @@ struct Group {
   Indexing productLoops;
   /// In a row op, the loop that is reduced.
   LoopList row;
+  /// In a scatter, the loop that is kept in order.
+  LoopList ordered;
   unsigned level = 0;
 
   /// The members, each after those that it uses.
@@ -41,6 +49,11 @@ struct Group {
   /// The indexing with which a member that is no view reads an operand.
   Indexing getIndexing(OpOperand &use) const;
 
+  /// Where `use` should read instead, if a reshape on the way would take a copy
+  /// and splitting loops spares it. Else what it reads.
+  std::pair<Value, Indexing> lookBehindCopies(OpOperand &use,
+                                              ShapeAnalysis &shapes);
+
   /// Whether a value with `indexing` is as large as the product.
   bool isWhole(const Indexing &indexing) const {
     return space.flatten(indexing).size() ==
@@ -50,7 +63,7 @@ struct Group {
   /// Replaces the members by one `bmm.fused`, where the last of them stands.
   /// All of the group's operands must be defined before it, and all its users
   /// after.
-  void emit();
+  void emit(ShapeAnalysis &shapes);
 };
 
 } // namespace mlir::bmm

@@ -5,7 +5,7 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-LoopList IterationSpace::addLoop(int64_t size) {
+LoopList IterationSpace::addLoop(AffineExpr size) {
   if (size == 1)
     return {};
   roots.push_back(loops.size());
@@ -16,6 +16,12 @@ LoopList IterationSpace::addLoop(int64_t size) {
 void IterationSpace::keepWhole(const LoopList &list) {
   for (unsigned loop : list)
     loops[loop].whole = true;
+}
+
+void IterationSpace::adoptSplits(const IterationSpace &copy) {
+  for (auto [own, other] : llvm::zip(loops, copy.loops))
+    own.halves = other.halves;
+  llvm::append_range(loops, llvm::drop_begin(copy.loops, loops.size()));
 }
 
 LoopList IterationSpace::getLeaves(ArrayRef<unsigned> list) const {
@@ -43,35 +49,33 @@ bool IterationSpace::isSame(const Indexing &lhs, const Indexing &rhs) const {
 }
 
 std::optional<Indexing> IterationSpace::reshape(const Indexing &indexing,
-                                                ArrayRef<int64_t> shape) {
+                                                ArrayRef<AffineExpr> shape) {
   LoopList pending = flatten(indexing);
   std::reverse(pending.begin(), pending.end());
-  // A ? can only stay whole, which is certain if it is the only one.
-  bool oneUnknown = llvm::count_if(shape, ShapedType::isDynamic) == 1;
   Indexing result;
-  for (int64_t left : shape) {
+  for (AffineExpr left : shape) {
     LoopList &dim = result.emplace_back();
     while (left != 1) {
-      if (pending.empty())
+      if (pending.empty() || left == 0)
         return std::nullopt;
       unsigned loop = pending.pop_back_val();
-      int64_t size = getSize(loop);
-      if (size == left && (size > 0 || oneUnknown)) {
-        dim.push_back(loop);
-        break;
-      }
-      if (size <= 0 || left <= 0 || (left % size && size % left) ||
-          (size > left && loops[loop].whole))
+      AffineExpr size = getSize(loop);
+      if (size == 0)
         return std::nullopt;
-      if (size > left) {
+      if (AffineExpr rest = divideExactly(left, size)) {
+        left = rest;
+      } else if (AffineExpr inner = divideExactly(size, left);
+                 inner && !loops[loop].whole) {
         unsigned outer = loops.size();
-        loops.append({{left, {}}, {size / left, {}}});
+        loops.append({{left, {}}, {inner, {}}});
         loops[loop].halves = {outer, outer + 1};
         pending.push_back(outer + 1);
         loop = outer;
+        left = divideExactly(left, left);
+      } else {
+        return std::nullopt;
       }
       dim.push_back(loop);
-      left /= getSize(loop);
     }
   }
   if (!pending.empty())

@@ -4,11 +4,12 @@
 #define BMM_PASSES_FUSE_ITERATIONSPACE_H
 
 #include "dialect/Ops.h"
+#include "passes/analysis/Extent.h"
 
 namespace mlir::bmm {
 
 /// The loops that one dimension of a tensor follows, outermost first. One of
-/// size 1 follows none.
+/// size 1 follows none, nor does one that is looked up.
 using LoopList = SmallVector<unsigned, 2>;
 
 /// How a tensor is indexed: a list of loops for each of its dimensions.
@@ -19,10 +20,13 @@ using Indexing = SmallVector<LoopList, 4>;
 class IterationSpace {
 public:
   /// Adds a loop, or none if `size` is 1.
-  LoopList addLoop(int64_t size);
+  LoopList addLoop(AffineExpr size);
 
   /// Keeps `reshape` from splitting `list`.
   void keepWhole(const LoopList &list);
+
+  /// Splits the loops that a copy of this space has split.
+  void adoptSplits(const IterationSpace &copy);
 
   /// The unsplit loops that `loops` stand for.
   LoopList getLeaves(ArrayRef<unsigned> loops) const;
@@ -33,17 +37,17 @@ public:
   /// All unsplit loops, in the order in which they were added.
   LoopList getLoops() const { return getLeaves(roots); }
 
-  int64_t getSize(unsigned loop) const { return loops[loop].size; }
+  AffineExpr getSize(unsigned loop) const { return loops[loop].size; }
 
   bool isSame(const Indexing &lhs, const Indexing &rhs) const;
 
   /// The indexing of a reshape to `shape`, if splitting loops can give one.
   std::optional<Indexing> reshape(const Indexing &indexing,
-                                  ArrayRef<int64_t> shape);
+                                  ArrayRef<AffineExpr> shape);
 
 private:
   struct Loop {
-    int64_t size;
+    AffineExpr size;
     LoopList halves;
     bool whole = false;
   };

@@ -9,15 +9,10 @@ using namespace mlir::bmm;
 template <typename Cast>
 static Value convert(ImplicitLocOpBuilder &builder, Value tensor,
                      Type element) {
-  RankedTensorType type = getTensorType(tensor);
-  auto op = PointwiseOp::create(builder, type.clone(element), tensor);
-  OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&op.getRegion(), {}, type.getElementType(),
-                                    builder.getLoc());
-  YieldOp::create(
-      builder,
-      Cast::create(builder, element, Value(body->getArgument(0))).getResult());
-  return op;
+  return createPointwise(builder, getTensorType(tensor).getShape(), tensor,
+                         [&](ValueRange elements) {
+                           return Cast::create(builder, element, elements[0]);
+                         });
 }
 
 void bmm::widenNarrowProducts(Operation *root) {

@@ -16,12 +16,13 @@ static bool repeats(Operation *op, Value value) {
 }
 
 static bool isElementwise(Operation *op) {
-  return isa<PointwiseOp>(op) || isView(op);
+  return isa<PointwiseOp>(op) || (isView(op) && !isa<SliceOp>(op));
 }
 
 RowAnalysis::RowAnalysis(Block &block) {
   findRepeated(block);
   findFeeders(block);
+  findAwaiting(block);
 }
 
 bool RowAnalysis::reducesRow(Operation *op) const {
@@ -30,7 +31,7 @@ bool RowAnalysis::reducesRow(Operation *op) const {
     return false;
   RankedTensorType type = reduce.getInput().getType();
   return int64_t(reduce.getDimension()) + 1 == type.getRank() &&
-         type.getShape().back() > 1;
+         !llvm::is_contained({0, 1}, type.getShape().back());
 }
 
 void RowAnalysis::findRepeated(Block &block) {
@@ -63,4 +64,24 @@ void RowAnalysis::findFeeders(Block &block) {
                                          : reducesRow(sources[source]);
         }))
       feeders.insert(&op);
+}
+
+void RowAnalysis::findAwaiting(Block &block) {
+  // For each op, a tensor whose slices it is computed from element by element.
+  DenseMap<Operation *, Value> sliced;
+  for (Operation &op : block)
+    if (isa<SliceOp>(op))
+      sliced[&op] = skipViews(op.getOperand(0));
+    else if (isElementwise(&op))
+      for (Value operand : op.getOperands())
+        if (Value source = sliced.lookup(operand.getDefiningOp());
+            source && source.getDefiningOp() && !source.getDefiningOp<IotaOp>())
+          sliced[&op] = source;
+  for (Operation &op : block)
+    if (isa<PointwiseOp>(op) && op.hasOneUse())
+      if (Value source = sliced.lookup(*op.user_begin());
+          source && llvm::any_of(op.getOperands(), [&](Value input) {
+            return skipViews(input) == source;
+          }))
+        awaiting.insert(&op);
 }

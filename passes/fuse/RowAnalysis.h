@@ -22,12 +22,17 @@ public:
   /// Whether all that is computed from `op` goes into later row ops.
   bool feedsOnlyRows(Operation *op) const { return feeders.contains(op); }
 
+  /// Whether `op` only serves ops that also need slices of its input, as in a
+  /// rotary embedding. That input is written in any case.
+  bool awaitsSlices(Operation *op) const { return awaiting.contains(op); }
+
 private:
+  void findAwaiting(Block &block);
   void findRepeated(Block &block);
   void findFeeders(Block &block);
 
   DenseSet<Value> repeated;
-  DenseSet<Operation *> feeders;
+  DenseSet<Operation *> feeders, awaiting;
 };
 
 } // namespace mlir::bmm

@@ -12,7 +12,8 @@ using namespace mlir::bmm;
 static std::optional<int64_t> getShortSum(FusedOp op) {
   if (op.getNumOperands() != 1 || op.getFactors().empty() ||
       op.getNumResults() != 1 || op.getCombiner() != Combiner::Add ||
-      !op.getPrologue().empty() || op.getSchedule())
+      !op.getPrologue().empty() || op.getSchedule() ||
+      op.getFactorType().isInteger())
     return std::nullopt;
   RankedTensorType input = getTensorType(op.getOperand(0));
   Value yielded =

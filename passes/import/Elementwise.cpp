@@ -66,7 +66,7 @@ Value importing::tabulate(ImplicitLocOpBuilder &builder, LinalgOp op,
     if (size != 1 || ShapedType::isStatic(declared))
       size = declared;
 
-  auto compute = [&](Block::BlockArgListType args) {
+  auto compute = [&](ValueRange args) {
     IRMapping mapping;
     mapping.map(elements, args);
     for (auto [use, constant] : constants)
@@ -76,8 +76,7 @@ Value importing::tabulate(ImplicitLocOpBuilder &builder, LinalgOp op,
         builder.clone(inner, mapping);
     return mapping.lookup(scalar);
   };
-  return createPointwise(
-      builder, RankedTensorType::get(shape, scalar.getType()), inputs, compute);
+  return createPointwise(builder, shape, inputs, compute);
 }
 
 bool importing::isImportableElementwise(LinalgOp op) {

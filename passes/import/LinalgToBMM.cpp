@@ -88,11 +88,11 @@ static SmallVector<Value> importSplat(ImplicitLocOpBuilder &builder,
   auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
   if (!splat || !isImportable(op.getType()))
     return {};
-  return {
-      createPointwise(builder, op.getType(), {}, [&](Block::BlockArgListType) {
-        return arith::ConstantOp::create(builder,
-                                         splat.getSplatValue<TypedAttr>());
-      })};
+  return {createPointwise(builder, getTensorType(op).getShape(), {},
+                          [&](ValueRange) {
+                            return arith::ConstantOp::create(
+                                builder, splat.getSplatValue<TypedAttr>());
+                          })};
 }
 
 namespace {

@@ -75,18 +75,6 @@ Value importing::reshapeLike(ImplicitLocOpBuilder &builder, Value tensor,
       builder, tensor, tensor::getMixedSizes(builder, builder.getLoc(), like));
 }
 
-Value importing::createPointwise(
-    ImplicitLocOpBuilder &builder, Type type, ValueRange inputs,
-    function_ref<Value(Block::BlockArgListType)> compute) {
-  auto op = PointwiseOp::create(builder, type, inputs);
-  OpBuilder::InsertionGuard guard(builder);
-  Block *body = builder.createBlock(&op.getRegion());
-  for (Value input : inputs)
-    body->addArgument(getTensorType(input).getElementType(), input.getLoc());
-  YieldOp::create(builder, compute(body->getArguments()));
-  return op;
-}
-
 Value importing::broadcastLike(ImplicitLocOpBuilder &builder, Value tensor,
                                ArrayRef<int64_t> dims, Value like) {
   return builder.createOrFold<BroadcastOp>(

@@ -36,11 +36,6 @@ Value broadcastLike(ImplicitLocOpBuilder &builder, Value tensor,
 OpFoldResult multiply(ImplicitLocOpBuilder &builder,
                       ArrayRef<OpFoldResult> sizes);
 
-/// Builds a `bmm.pointwise` whose region `compute` fills.
-Value createPointwise(ImplicitLocOpBuilder &builder, Type type,
-                      ValueRange inputs,
-                      function_ref<Value(Block::BlockArgListType)> compute);
-
 } // namespace mlir::bmm::importing
 
 #endif // BMM_PASSES_IMPORT_OPERANDS_H

@@ -42,7 +42,7 @@ static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
   if (isNeutral(init, combiner))
     return compute(element);
   Type wide = getSumType(element);
-  auto combine = [&](Block::BlockArgListType args) -> Value {
+  auto combine = [&](ValueRange args) -> Value {
     Value start = args[1];
     if (wide != element)
       start = arith::ExtFOp::create(builder, wide, start);
@@ -55,8 +55,8 @@ static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
       return total;
     return arith::TruncFOp::create(builder, element, total);
   };
-  return createPointwise(builder, init.getType(), {compute(wide), init},
-                         combine);
+  return createPointwise(builder, getTensorType(init).getShape(),
+                         {compute(wide), init}, combine);
 }
 
 //===----------------------------------------------------------------------===//
@@ -219,7 +219,7 @@ static Value reduceNumbers(ImplicitLocOpBuilder &b, Value terms, Value init,
   };
   auto reduce = [&](Combiner by) -> Value {
     Value numbers = createPointwise(
-        b, terms.getType(), terms, [&](Block::BlockArgListType args) {
+        b, getTensorType(terms).getShape(), terms, [&](ValueRange args) {
           return combine(
               by, args[0],
               arith::ConstantOp::create(b, getIdentity(by, args[0].getType())));
@@ -227,8 +227,8 @@ static Value reduceNumbers(ImplicitLocOpBuilder &b, Value terms, Value init,
     return ReduceOp::create(b, type, by, numbers, type.getRank());
   };
   return createPointwise(
-      b, type, {reduce(Combiner::Max), reduce(Combiner::Min), init},
-      [&](Block::BlockArgListType args) -> Value {
+      b, type.getShape(), {reduce(Combiner::Max), reduce(Combiner::Min), init},
+      [&](ValueRange args) -> Value {
         Value none = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT,
                                            args[0], args[1]);
         return arith::SelectOp::create(
@@ -295,7 +295,7 @@ bool importing::isImportableSoftmax(linalg::SoftmaxOp op) {
 }
 
 Value importing::importSoftmax(ImplicitLocOpBuilder &b, linalg::SoftmaxOp op) {
-  using Arguments = Block::BlockArgListType;
+  using Arguments = ValueRange;
   RankedTensorType type = getTensorType(op.getInput());
   Type element = type.getElementType(), wide = getSumType(element);
   auto dim = int64_t(op.getDimension());
@@ -308,19 +308,17 @@ Value importing::importSoftmax(ImplicitLocOpBuilder &b, linalg::SoftmaxOp op) {
                          others, op.getInput());
   };
   Value weights = createPointwise(
-      b, type.clone(wide),
-      {op.getInput(), across(Combiner::Max, op.getInput())},
+      b, type.getShape(), {op.getInput(), across(Combiner::Max, op.getInput())},
       [&](Arguments args) -> Value {
         Value x = args[0];
         if (wide != element)
           x = arith::ExtFOp::create(b, wide, x);
         return math::ExpOp::create(b, arith::SubFOp::create(b, x, args[1]));
       });
-  return createPointwise(b, type, {weights, across(Combiner::Add, weights)},
-                         [&](Arguments args) -> Value {
-                           Value y = arith::DivFOp::create(b, args[0], args[1]);
-                           return wide == element
-                                      ? y
-                                      : arith::TruncFOp::create(b, element, y);
-                         });
+  return createPointwise(
+      b, type.getShape(), {weights, across(Combiner::Add, weights)},
+      [&](Arguments args) -> Value {
+        Value y = arith::DivFOp::create(b, args[0], args[1]);
+        return wide == element ? y : arith::TruncFOp::create(b, element, y);
+      });
 }

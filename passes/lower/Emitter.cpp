@@ -169,6 +169,21 @@ Val splat(Val scalar, int64_t width) {
       VectorType::get(width, scalar.getType()), scalar);
 }
 
+Val countFrom(Val first, int64_t width) {
+  Vals steps;
+  for (int64_t i = 0; i < width; ++i)
+    steps.push_back(Term(i).beside(first));
+  return splat(first, width) + concat(steps);
+}
+
+Val anyOf(Val mask) {
+  Emitter &e = mask.emitter();
+  if (mask.getWidth() == 1)
+    return mask[0];
+  return unequal(
+      e.emit<LLVM::BitcastOp>(e.getIntegerType(mask.getWidth()), mask), 0);
+}
+
 Val pin(Val value) {
   Emitter &e = value.emitter();
   Type type = value.getElementType();

@@ -87,6 +87,10 @@ Val fma(Val a, Term b, Term c);
 Val concat(ArrayRef<Val> parts);
 Val slice(Val vector, int64_t offset, int64_t width);
 Val splat(Val scalar, int64_t width);
+/// The integers from `first` on.
+Val countFrom(Val first, int64_t width);
+/// Whether any element of a vector of i1 is set.
+Val anyOf(Val mask);
 
 /// Keeps LLVM from moving a use of `value` above this point, on a GPU.
 Val pin(Val value);

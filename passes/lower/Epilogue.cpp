@@ -26,7 +26,8 @@ void Epilogue::run(ArrayRef<Val> sums) {
     for (const Operand &input : kernel.inputs)
       arguments.push_back(
           takeRun(kernel, input, layout.axis, layout.width, loaded));
-    Evaluator evaluator(kernel, *kernel.op.getBody(), arguments, layout.width);
+    Evaluator evaluator({&kernel, origin.moved(Axis::M, row), layout.axis},
+                        arguments, layout.width);
     for (auto [index, runs] : llvm::enumerate(outputs))
       runs.push_back(evaluator.getYielded(index));
   }

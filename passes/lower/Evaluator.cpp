@@ -25,6 +25,7 @@ static int64_t countInstructions(Block &body) {
     count += TypeSwitch<Operation *, int64_t>(&op)
                  .Case<arith::ConstantOp, arith::ExtFOp>([](auto) { return 0; })
                  .Case([](math::PowFOp) { return 120; })
+                 .Case<math::SinOp, math::CosOp>([](auto) { return 100; })
                  .Case<math::ErfOp, math::LogOp, math::TanhOp>(
                      [](auto) { return 32; })
                  .Case<math::ExpOp, math::RsqrtOp>([](auto) { return 20; })
@@ -37,11 +38,18 @@ static int64_t countInstructions(Block &body) {
 
 Evaluator::Evaluator(const Routine &routine, Block &body,
                      ArrayRef<Val> arguments, int64_t width)
-    : routine(routine), e(routine.e), body(body), arguments(arguments),
+    : routine(routine), e(routine.e), body(body),
       rounded(findRoundedValues(body)), width(width),
       callsRegion(countInstructions(body) > kMaxInKernel) {
   if (routine.target.isGpu() && !routine.exactRounding)
     narrow = findNarrowValues(body);
+  for (auto [argument, run] : llvm::zip(body.getArguments(), arguments))
+    loaded[argument] = run;
+}
+
+Evaluator::Evaluator(Site site, ArrayRef<Val> arguments, int64_t width)
+    : Evaluator(*site.kernel, *site.kernel->op.getBody(), arguments, width) {
+  this->site = std::move(site);
 }
 
 Evaluator::Evaluator(const Evaluator &caller, Emitter &e,
@@ -60,13 +68,33 @@ Val Evaluator::round(Val value, Type type) const {
   return convertFloat(routine.target, value, type).to(getHeldType(type));
 }
 
+static bool isLoaded(Value value) {
+  return isa<BlockArgument>(value) || value.getDefiningOp<LookupOp>();
+}
+
+Val Evaluator::getLoaded(Value value) {
+  if (Val known = loaded.lookup(value))
+    return known;
+  auto op = value.getDefiningOp<LookupOp>();
+  TableRun run = locate(
+      op,
+      site->kernel->inputs[cast<BlockArgument>(op.getTable()).getArgNumber()]);
+  Val found = run.load();
+  if (!op.getFallback())
+    run.check();
+  else
+    found = select(run.valid.getWidth() == 1 ? run.valid[0] : run.valid, found,
+                   getStored(op.getFallback()));
+  return loaded[value] = found;
+}
+
 Val Evaluator::get(Value value) {
   if (Val known = values.lookup(value))
     return known;
   Type type = value.getType();
   Val result;
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
-    result = arguments[argument.getArgNumber()];
+  if (isLoaded(value)) {
+    result = getLoaded(value);
     result =
         isFp8(type) ? widenFp8(result, type) : result.to(getHeldType(type));
   } else if (callsRegion) {
@@ -88,14 +116,16 @@ static Value getUnconverted(Value yielded) {
                                                                : yielded;
 }
 
-Val Evaluator::getYielded(unsigned index) {
+Val Evaluator::getStored(Value value) {
+  if (isLoaded(value))
+    return getLoaded(value);
   OperandRange all = body.getTerminator()->getOperands();
-  Value value = all[index], source = getUnconverted(value);
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    return arguments[argument.getArgNumber()];
+  Value source = getUnconverted(value);
   // An epilogue's values share their work. A prologue's are wanted one by one.
   if (callsRegion && !values.contains(source) &&
-      body.getParent()->getRegionNumber() == 0)
+      llvm::is_contained(all, value) &&
+      body.getParent()->getRegionNumber() == 0 &&
+      body.getOps<LookupOp>().empty())
     evaluateByCall(llvm::map_to_vector(all, getUnconverted));
   return isHalf(value.getType())
              ? convertFloat(routine.target, get(source), value.getType())
@@ -104,7 +134,7 @@ Val Evaluator::getYielded(unsigned index) {
 
 void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
   auto isGiven = [](Value value) {
-    return isa<BlockArgument>(value) || value.getDefiningOp<AcrossOp>();
+    return isLoaded(value) || value.getDefiningOp<AcrossOp>();
   };
   llvm::SetVector<Value> reached;
   reached.insert_range(llvm::make_filter_range(wanted, std::not_fn(isGiven)));
@@ -148,14 +178,15 @@ Val Evaluator::evaluate(Operation *op) {
       return value;
   if (!callsFunctions ||
       !isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp, math::PowFOp,
-           math::SqrtOp, math::RsqrtOp, arith::DivFOp>(op))
-    return applyPrecisely(op, getOperands(op));
+           math::SinOp, math::CosOp, math::SqrtOp, math::RsqrtOp,
+           arith::DivFOp>(op))
+    return applyPrecisely(op, getAll(op->getOperands()));
 
   auto compute = [&](Emitter &, ArrayRef<Val> parameters, int64_t) {
     return Vals{applyPrecisely(op, parameters)};
   };
   return callSubroutine(routine, e, op->getName().stripDialect(),
-                        getOperands(op), width, compute)[0];
+                        getAll(op->getOperands()), width, compute)[0];
 }
 
 Val Evaluator::evaluateConstant(arith::ConstantOp op) {
@@ -230,6 +261,21 @@ Val Evaluator::evaluateFast(Operation *op) {
       .Default(Val());
 }
 
+/// x86 traps at a divisor of 0, which the lanes past a row's end have, and at
+/// the one quotient that overflows.
+template <typename Op>
+static Val divide(Op, Val x, Val y) {
+  constexpr bool kSigned =
+      llvm::is_one_of<Op, arith::DivSIOp, arith::RemSIOp>();
+  Emitter &e = x.emitter();
+  y = e.emit<LLVM::FreezeOp>(y);
+  Val negates = kSigned ? equal(y, -1) : equal(y, 0);
+  Val result = e.emit<Op>(x, select(equal(y, 0) | negates, y.like(1), y));
+  return std::is_same_v<Op, arith::DivSIOp>
+             ? select(negates, x.like(0) - x, result)
+             : result;
+}
+
 Val Evaluator::applyPrecisely(Operation *op, ArrayRef<Val> operands) const {
   Val x = operands[0];
   Emitter &here = x.emitter();
@@ -244,6 +290,10 @@ Val Evaluator::applyPrecisely(Operation *op, ArrayRef<Val> operands) const {
       .Case([&](math::LogOp) { return precise::log(x); })
       .Case([&](math::TanhOp) { return precise::tanh(x); })
       .Case([&](math::ErfOp) { return precise::erf(x); })
+      .Case([&](math::SinOp) { return precise::sin(x); })
+      .Case([&](math::CosOp) { return precise::cos(x); })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
+          [&](auto division) { return divide(division, x, operands[1]); })
       .Case([&](math::PowFOp) { return precise::pow(x, operands[1]); })
       .Case(
           [&](math::RsqrtOp) { return x.like(1) / here.emit<math::SqrtOp>(x); })

@@ -3,7 +3,7 @@
 #ifndef BMM_PASSES_LOWER_EVALUATOR_H
 #define BMM_PASSES_LOWER_EVALUATOR_H
 
-#include "passes/lower/Loops.h"
+#include "passes/lower/Table.h"
 
 namespace mlir::bmm {
 
@@ -17,13 +17,25 @@ public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
   Evaluator(const Routine &routine, Block &body, ArrayRef<Val> arguments,
             int64_t width);
+  /// For a kernel's own region, which may read tables.
+  Evaluator(Site site, ArrayRef<Val> arguments, int64_t width);
 
   /// Emits `value` and all that it needs, unless that has been done.
   Val get(Value value);
   /// Says what a `bmm.across` came to.
   void set(AcrossOp op, Val scalar) { values[op] = splat(scalar, width); }
   /// What the region yields as number `index`, in that value's own type.
-  Val getYielded(unsigned index);
+  Val getYielded(unsigned index) {
+    return getStored(body.getTerminator()->getOperand(index));
+  }
+  Val getStored(Value value);
+
+  /// The elements of `table` that a lookup or an update names.
+  template <typename Op>
+  TableRun locate(Op op, const Operand &table) {
+    return {*site, table, op.getIndices(), getAll(op.getIndices()),
+            op.getWrap()};
+  }
 
 private:
   /// For the inside of a function, which `e` fills and where `known` is given.
@@ -42,17 +54,19 @@ private:
   Val operand(Operation *op, unsigned index) {
     return get(op->getOperand(index));
   }
-  Vals getOperands(Operation *op) {
-    return llvm::map_to_vector(op->getOperands(),
-                               [&](Value value) { return get(value); });
+  Vals getAll(ValueRange list) {
+    return llvm::map_to_vector(list, [&](Value value) { return get(value); });
   }
+  /// An argument, or what a lookup finds, as it lies in memory.
+  Val getLoaded(Value value);
   Type getHeldType(Type type) const;
   Val round(Val value, Type type) const;
 
   const Routine &routine;
   Emitter &e;
   Block &body;
-  Vals arguments;
+  std::optional<Site> site;
+  DenseMap<Value, Val> loaded;
   DenseSet<Value> rounded, narrow;
   DenseMap<Value, Val> values;
   int64_t width;

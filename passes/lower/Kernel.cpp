@@ -27,7 +27,7 @@ Kernel::Kernel(KernelOp op, Emitter &e, Operation *function,
 }
 
 void Kernel::bind(const Parameter &parameter, Val value) {
-  if (value.getType().isInteger())
+  if (value.getType().isInteger() && parameter.kind != Parameter::Start)
     value = value.to(op.getIndexType());
   Operand *operand = parameter.access
                          ? &getOperands(parameter.role)[parameter.operand]
@@ -55,6 +55,15 @@ void Kernel::bind(const Parameter &parameter, Val value) {
   case Parameter::TermStride:
     operand->termStride = value;
     break;
+  case Parameter::Start:
+    operand->first = value;
+    break;
+  case Parameter::TableSize:
+    operand->tableSizes.push_back(value);
+    break;
+  case Parameter::TableStride:
+    operand->tableStrides.push_back(value);
+    break;
   case Parameter::PartLength:
     partLength = value;
     break;
@@ -65,7 +74,8 @@ Vals Kernel::forEachProduct(function_ref<Vals(int64_t)> multiply) {
   Vals sums;
   for (int64_t product = 0; product < traits.countProducts(); ++product) {
     for (Operand &factor : factors)
-      factor.base = factor.bases[product % factor.bases.size()];
+      if (!factor.access.getIota())
+        factor.base = factor.bases[product % factor.bases.size()];
     sums.append(multiply(product));
   }
   return sums;

@@ -22,6 +22,8 @@ public:
   SmallVector<Operand, 2> factors, modifiers, inputs, outputs;
   /// Under stream_k only.
   Val flags, scratch;
+  /// On the CPU: the word that is set if an index is out of range.
+  Val fault;
 
   SmallVectorImpl<Operand> &getOperands(Role role) {
     return *std::array{&factors, &modifiers, &inputs, &outputs}[size_t(role)];

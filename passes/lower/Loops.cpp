@@ -49,6 +49,9 @@ Val bmm::combine(Combiner combiner, Val lhs, Val rhs) {
   Emitter &e = lhs.emitter();
   if (combiner == Combiner::Add)
     return lhs + rhs;
+  if (lhs.getElementType().isInteger())
+    return combiner == Combiner::Max ? e.emit<arith::MaxSIOp>(lhs, rhs)
+                                     : min(lhs, rhs);
   return combiner == Combiner::Max ? e.emit<arith::MaximumFOp>(lhs, rhs)
                                    : e.emit<arith::MinimumFOp>(lhs, rhs);
 }

@@ -56,6 +56,10 @@ struct Operand {
   Vals tensorMaps;
   /// If it is not null: the offset of the first element.
   Val start;
+  /// Of an iota, which has no `base`: its first value.
+  Val first;
+  /// Of a table: the dimensions that the region indexes.
+  Vals tableSizes, tableStrides;
 
   /// The type in memory, where an i1 and an 8-bit float are an i8.
   Type getStoredType() const;

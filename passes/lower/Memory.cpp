@@ -32,6 +32,8 @@ static Val countLeft(const Loops &loops, const Coord &at, Axis axis) {
 
 Vals bmm::loadPieces(const Loops &loops, const Operand &operand,
                      const Coord &at, Axis axis, int64_t width, bool insideK) {
+  if (operand.access.getIndexed())
+    return {};
   int64_t piece = getPieceWidth(loops, operand, axis, width);
   bool masked = piece > 1 && !loops.target.isGpu();
   Type type = getPieceType(operand, piece);
@@ -45,6 +47,11 @@ Vals bmm::loadPieces(const Loops &loops, const Operand &operand,
             min(along(from, clamped),
                 (loops.size(clamped) - 1) &
                     -(clamped == axis && !masked ? piece : 1));
+    if (operand.first) {
+      Val value = operand.first + operand.getOffset(from);
+      pieces.push_back(piece == 1 ? value : countFrom(value, piece));
+      continue;
+    }
     Val address = operand.getAddress(from);
     if (masked)
       pieces.push_back(loadFirst(loops.target, address, operand.getStoredType(),
@@ -57,6 +64,8 @@ Vals bmm::loadPieces(const Loops &loops, const Operand &operand,
 }
 
 Val bmm::joinPieces(Type element, ArrayRef<Val> pieces, int64_t width) {
+  if (pieces.empty())
+    return {};
   bool repeated = pieces.size() == 1 && pieces[0].getWidth() == 1;
   Val run = repeated ? splat(pieces[0], width) : concat(pieces);
   return element.isInteger(1) ? unequal(run, 0) : run;
@@ -64,6 +73,8 @@ Val bmm::joinPieces(Type element, ArrayRef<Val> pieces, int64_t width) {
 
 Val bmm::takeRun(const Loops &loops, const Operand &operand, Axis axis,
                  int64_t width, ArrayRef<Val> &pieces) {
+  if (operand.access.getIndexed())
+    return {};
   size_t count = operand.follows(axis)
                      ? width / getPieceWidth(loops, operand, axis, width)
                      : 1;
@@ -143,9 +154,9 @@ Val bmm::widenInt8(const Target &target, Val bytes) {
 }
 
 Val bmm::widenBytes(const Target &target, Val run, Type element, Type sum) {
-  return isFp8(element)        ? widenFp8(run, element)
-         : element.isInteger() ? widenInt8(target, run).to(sum)
-                               : run;
+  return isFp8(element)         ? widenFp8(run, element)
+         : element.isInteger(8) ? widenInt8(target, run).to(sum)
+                                : run;
 }
 
 Val bmm::convertFloat(const Target &target, Val value, Type element) {

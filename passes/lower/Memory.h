@@ -20,6 +20,7 @@ int64_t getPieceWidth(const Loops &loops, const Operand &operand, Axis axis,
 /// Loads the pieces of a run. Nothing waits for them until they are joined.
 /// Elements past the end of M, N or K have the value of some valid element, so
 /// that no load needs a branch. `insideK` promises that none lies past K's.
+/// A table has no pieces, and its run is null.
 Vals loadPieces(const Loops &loops, const Operand &operand, const Coord &at,
                 Axis axis, int64_t width, bool insideK = true);
 

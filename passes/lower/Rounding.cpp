@@ -17,8 +17,9 @@ static bool isDiscontinuous(Operation *op) {
 /// bits.
 static bool isUnrounded(Operation *op) {
   return isHalf(op->getResult(0).getType()) &&
-         (isOptionalRounding(op) || !isa<arith::ConstantOp, arith::TruncFOp,
-                                         arith::SIToFPOp, arith::UIToFPOp>(op));
+         (isOptionalRounding(op) ||
+          !isa<arith::ConstantOp, arith::TruncFOp, arith::SIToFPOp,
+               arith::UIToFPOp, LookupOp>(op));
 }
 
 /// Whether the result is one of the operands, but for its sign and its type.
@@ -59,7 +60,7 @@ DenseSet<Value> bmm::findRoundedValues(Block &body) {
         own = later;
     }
     for (Value operand : op.getOperands()) {
-      if (op.hasTrait<OpTrait::IsTerminator>())
+      if (op.hasTrait<OpTrait::IsTerminator>() || isa<LookupOp, UpdateOp>(op))
         own = isHalf(operand.getType()) ? Readers{true, operand.getType()}
                                         : Readers();
       Readers &all = readersOf.try_emplace(operand, own).first->second;
@@ -76,7 +77,8 @@ DenseSet<Value> bmm::findRoundedValues(Block &body) {
 static bool isMean(Operation *op) {
   return isa<arith::DivFOp>(op) &&
          op->getOperand(0).getDefiningOp<AcrossOp>() &&
-         op->getOperand(1).getDefiningOp<arith::ConstantOp>();
+         isa_and_nonnull<arith::ConstantOp, arith::SIToFPOp>(
+             op->getOperand(1).getDefiningOp());
 }
 
 DenseSet<Value> bmm::findNarrowValues(Block &body) {

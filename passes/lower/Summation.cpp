@@ -9,6 +9,10 @@ using namespace mlir::bmm;
 
 /// Moves as much of `partial` into `total` as that has bits for.
 static void carry(Val &total, Val &partial) {
+  if (total.getElementType().isInteger()) {
+    total = total + std::exchange(partial, partial.like(0));
+    return;
+  }
   Val sum = total + partial, dropped = partial - (sum - total);
   // An infinite sum drops nothing, where the formula gives NaN.
   Val finite = total.emitter().emit<math::AbsFOp>(dropped) <

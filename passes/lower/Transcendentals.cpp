@@ -1,6 +1,6 @@
-//===- Transcendentals.cpp - Inline exp, log, tanh, erf and pow -----------===//
+//===- Transcendentals.cpp - Math functions, in line ----------------------===//
 //
-// All are free of branches, and work on vectors. Coefficients that are not
+// All work on vectors. Coefficients that are not
 // Taylor's are minimax fits over the stated range.
 //
 //===----------------------------------------------------------------------===//
@@ -133,6 +133,52 @@ Val precise::erf(Val x) {
   Val far = withSignOf(fma(p + 1, -format.getPowerOfTwo(n), 1), x);
   return select(size > 1, far, fma(x, polynomial(x * x, kNear), x));
 }
+
+/// (n, r) with x = n pi/2 + r, modulo a whole turn, for any x. Each piece of
+/// 2/pi has 29 bits, so that its product with an f32 is exact in f64.
+static Vals reduceLargeAngle(Val x) {
+  constexpr double kPieces[] = {0x1.45f306d000000p-1,   0x1.9391054000000p-30,
+                                0x1.4fe13ab000000p-59,  0x1.d1f534d000000p-88,
+                                0x1.b81b6c5000000p-117, 0x1.5993c40000000p-148,
+                                0x1.c820ff2000000p-175};
+  Emitter &e = x.emitter();
+  Val wide = x.to(e.getF64Type()), n = wide.like(0), rest = n;
+  for (double piece : kPieces) {
+    Val term = wide * piece;
+    rest = rest + fma(e.emit<math::RoundEvenOp>(term * 0.25), -4, term);
+    Val whole = e.emit<math::RoundEvenOp>(rest);
+    n = n + whole;
+    rest = rest - whole;
+  }
+  return {n.to(e.getF32Type()),
+          (rest * (std::numbers::pi / 2)).to(e.getF32Type())};
+}
+
+/// The sine of `x` plus so many `quarters` of a turn.
+static Val getSine(Val x, int quarters) {
+  constexpr double kHalfPi[] = {0x1.921fb6p+0, -0x1.777a5cp-25,
+                                -0x1.ee59dap-50};
+  constexpr double kSine[] = {-1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880};
+  constexpr double kCosine[] = {1,          -0.5,        1.0 / 24,
+                                -1.0 / 720, 1.0 / 40320, -1.0 / 3628800};
+  Emitter &e = x.emitter();
+  Val magic = x.like(0x1.8p23), n = fma(x, 2 / std::numbers::pi, magic) - magic,
+      r = x, large = magnitude(x) > 0x1p16;
+  for (double part : kHalfPi)
+    r = fma(n, -part, r);
+  e.when(anyOf(large), Carried(n, r), [&] {
+    Vals exact = reduceLargeAngle(x);
+    n = select(large, exact[0], n);
+    r = select(large, exact[1], r);
+  });
+  Val turn = (n + magic).bitcast(e.getI32Type()) + quarters, z = r * r;
+  Val value = select(equal(turn & 1, 0), fma(r * z, polynomial(z, kSine), r),
+                     polynomial(z, kCosine));
+  return select(equal(turn & 2, 0), value, -value);
+}
+
+Val precise::sin(Val x) { return select(equal(x, 0), x, getSine(x, 0)); }
+Val precise::cos(Val x) { return getSine(x, 1); }
 
 Val precise::pow(Val x, Val y) {
   Emitter &e = x.emitter();

@@ -1,4 +1,4 @@
-//===- Transcendentals.h - Inline exp, log, tanh, erf and pow ---*- C++ -*-===//
+//===- Transcendentals.h - Math functions, in line --------------*- C++ -*-===//
 
 #ifndef BMM_PASSES_LOWER_TRANSCENDENTALS_H
 #define BMM_PASSES_LOWER_TRANSCENDENTALS_H
@@ -11,6 +11,8 @@ Val exp(Val x);
 Val log(Val x);
 Val tanh(Val x);
 Val erf(Val x);
+Val sin(Val x);
+Val cos(Val x);
 Val pow(Val x, Val y);
 } // namespace mlir::bmm::precise
 

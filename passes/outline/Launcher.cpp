@@ -22,6 +22,8 @@ std::string bmm::getKernelName(KernelOp kernel) {
                    : factors == 2      ? "matmul"
                    : factors == 1      ? "reduce"
                    : getFamily(schedule.family).abilities.reducesRows ? "rows"
+                   : !kernel.getBody()->getOps<UpdateOp>().empty()    ? "update"
+                   : !kernel.getBody()->getOps<LookupOp>().empty()    ? "gather"
                    : kernel.getBody()->without_terminator().empty()
                        ? "copy"
                        : "pointwise";
@@ -45,30 +47,10 @@ FlatSymbolRefAttr KernelTable::add(OwningOpRef<KernelOp> kernel) {
 
 SmallVector<Value> Launcher::createEmpty(const Results &results) {
   return llvm::map_to_vector(results, [&](const Result &result) -> Value {
-    SmallVector<Value> sizes;
-    for (auto [size, extent] : llvm::zip(result.type.getShape(), result.sizes))
-      if (ShapedType::isDynamic(size))
-        sizes.push_back(materialize(extent));
-    return tensor::EmptyOp::create(builder, result.type, sizes);
+    return tensor::EmptyOp::create(
+        builder, result.type,
+        shapes.materialize(builder, result.sizes, result.type.getShape()));
   });
-}
-
-Value Launcher::materialize(AffineExpr extent) {
-  if (std::optional<int64_t> value = getConstant(extent))
-    return arith::ConstantIndexOp::create(builder, *value);
-  if (auto symbol = dyn_cast<AffineSymbolExpr>(extent)) {
-    auto [source, dim] = shapes.getSymbols()[symbol.getPosition()];
-    return source.getType().isIndex()
-               ? source
-               : tensor::DimOp::create(builder, source, dim).getResult();
-  }
-  auto binary = cast<AffineBinaryOpExpr>(extent);
-  Value lhs = materialize(binary.getLHS()), rhs = materialize(binary.getRHS());
-  if (extent.getKind() == AffineExprKind::Add)
-    return arith::AddIOp::create(builder, lhs, rhs);
-  if (extent.getKind() == AffineExprKind::Mul)
-    return arith::MulIOp::create(builder, lhs, rhs);
-  return arith::DivUIOp::create(builder, lhs, rhs);
 }
 
 /// Exchanges the two factors among a prologue's arguments and values.
@@ -100,12 +82,9 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step) {
     return b.getArrayAttr(llvm::map_to_vector(
         problem.getOperands(role),
         [&](const Problem::Operand &operand) -> Attribute {
-          return AccessAttr::get(b.getContext(), operand.element,
-                                 getStatic(operand.strides, limits.stride),
-                                 gpu ? problem.getAccess(operand).getVector()
-                                     : 1,
-                                 operand.terms, std::ssize(operand.siblings),
-                                 operand.as, operand.fold, /*mapped=*/false);
+          AccessAttr access = problem.getAccess(operand);
+          return access.with(getStatic(operand.strides, limits.stride),
+                             gpu ? access.getVector() : 1);
         }));
   };
   auto kernel = KernelOp::create(
@@ -136,8 +115,18 @@ static AffineExpr getNumber(const Launcher::Step &step,
     return step.problem.sizes[parameter.loop];
   const Problem::Operand &operand =
       step.problem.getOperands(parameter.role)[parameter.operand];
-  return parameter.kind == Parameter::Stride ? operand.strides[parameter.loop]
-                                             : operand.termStride;
+  switch (parameter.kind) {
+  case Parameter::Stride:
+    return operand.strides[parameter.loop];
+  case Parameter::Start:
+    return operand.start;
+  case Parameter::TableSize:
+    return operand.tableSizes[parameter.loop];
+  case Parameter::TableStride:
+    return operand.tableStrides[parameter.loop];
+  default:
+    return operand.termStride;
+  }
 }
 
 static Value getBuffer(const Problem &problem, const Parameter &parameter) {
@@ -222,7 +211,7 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   SmallVector<Value> symbols;
   for (AffineExpr symbol : used) {
     renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
-    symbols.push_back(materialize(symbol));
+    symbols.push_back(shapes.materialize(builder, symbol));
   }
   auto toMap = [&](ArrayRef<AffineExpr> extents) {
     return AffineMapAttr::get(AffineMap::get(

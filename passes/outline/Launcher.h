@@ -50,7 +50,6 @@ public:
 
 private:
   OwningOpRef<KernelOp> createKernel(const Step &step);
-  Value materialize(AffineExpr extent);
 
   ImplicitLocOpBuilder builder;
   ShapeAnalysis &shapes;

@@ -41,6 +41,9 @@ public:
       results.push_back({getTensorType(result), shapes.getSizes(result)});
     if (problem.isEmpty())
       return launcher.createEmpty(results);
+    for (Problem::Operand &input : problem.inputs)
+      if (llvm::any_of(input.tableSizes, [](AffineExpr n) { return n == 0; }))
+        standIn(input);
 
     Region epilogue;
     IRMapping mapping;
@@ -63,6 +66,14 @@ private:
           b, getIdentity(op.getCombiner(), sum.getType())));
     for (unsigned sum = 0; sum < op.getNumSums(); ++sum)
       epilogue.eraseArgument(0);
+  }
+
+  /// A lookup that is out of range still loads the table's first element.
+  void standIn(Problem::Operand &table) {
+    AffineExpr zero = getAffineConstantExpr(0, op.getContext());
+    table.buffer =
+        launcher.createEmpty({getBuffer(zero + 1, table.element)})[0];
+    llvm::fill(table.strides, zero);
   }
 
   /// A flat tensor for `size` elements.
@@ -229,6 +240,15 @@ struct OutlinePass : bmm::impl::OutlinePassBase<OutlinePass> {
 
 } // namespace
 
+static bool needsCopy(Operation *op, ShapeAnalysis &shapes) {
+  if (auto fused = dyn_cast<FusedOp>(op); fused && fused.getUpdated())
+    return !ShapeAnalysis::coincide(shapes.getLayout(fused.getResult(0)),
+                                    shapes.getLayout(fused.getUpdated()->get()),
+                                    shapes.getSizes(fused.getResult(0)));
+  return isa<ConcatOp>(op) ||
+         (isa<ReshapeOp, InsertOp>(op) && !shapes.isFree(op));
+}
+
 static LogicalResult outlineFunction(func::FuncOp function,
                                      KernelTable &kernels) {
   ShapeAnalysis shapes(function);
@@ -237,10 +257,10 @@ static LogicalResult outlineFunction(func::FuncOp function,
   // The analysis names the fused ops' results, so they stay to the end.
   SmallVector<std::pair<FusedOp, SmallVector<Value>>> replacements;
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
-    if (isa<MatmulOpInterface, ReduceOp, PointwiseOp>(op))
+    if (isa<MatmulOpInterface, ReduceOp, PointwiseOp, ScatterOp, CompositeOp>(
+            op))
       return op->emitOpError("is not fused; run --bmm-fuse and --bmm-schedule");
-    if (auto reshape = dyn_cast<ReshapeOp>(op);
-        reshape && !shapes.isFree(reshape))
+    if (needsCopy(op, shapes))
       return op->emitOpError("needs a copy; run --bmm-schedule");
     auto fused = dyn_cast<FusedOp>(op);
     if (!fused)
@@ -261,7 +281,7 @@ static LogicalResult outlineFunction(func::FuncOp function,
     op.erase();
   }
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isView(op) && op->use_empty())
+    if ((isView(op) || isa<IotaOp>(op)) && op->use_empty())
       op->erase();
   });
   return success();

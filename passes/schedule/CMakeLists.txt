@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMSchedule
   SOURCES Fission.cpp Schedule.cpp Scheduler.cpp Steps.cpp
-  LINKS BMMFamilies MLIRPass)
+  LINKS BMMBufferize BMMFamilies MLIRPass)

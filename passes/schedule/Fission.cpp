@@ -127,8 +127,7 @@ public:
       if (op.getReduction(result))
         slot = {getReduced(slot.value), whole};
       Slot *known = llvm::find_if(product.outputs, [&](Slot other) {
-        return other.value == slot.value &&
-               (other.map == slot.map || op.getReduction(result));
+        return other.value == slot.value && op.getReduction(result);
       });
       places.push_back(known - product.outputs.begin());
       if (known == product.outputs.end())

@@ -1,6 +1,7 @@
 //===- Schedule.cpp - The bmm-schedule pass -------------------------------===//
 
 #include "passes/Passes.h"
+#include "passes/bufferize/Bufferize.h"
 #include "passes/schedule/Fission.h"
 #include "passes/schedule/Scheduler.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -12,41 +13,6 @@ namespace mlir::bmm {
 
 using namespace mlir;
 using namespace mlir::bmm;
-
-static void copyOperand(OpOperand &operand) {
-  OpBuilder builder(operand.getOwner());
-  operand.set(createCopy(builder, operand.getOwner()->getLoc(), operand.get())
-                  .getResult(0));
-}
-
-/// Copies the input of each reshape that is no view, and each result that is
-/// not a whole, dense buffer of its own.
-static LogicalResult insertCopies(func::FuncOp function) {
-  ShapeAnalysis shapes(function);
-  if (failed(shapes.run()))
-    return failure();
-  function.walk([&](ReshapeOp reshape) {
-    if (!shapes.isFree(reshape))
-      copyOperand(reshape.getInputMutable());
-  });
-  function.walk([&](func::ReturnOp op) {
-    DenseSet<Value> returned;
-    for (OpOperand &result : op->getOpOperands()) {
-      auto type = dyn_cast<RankedTensorType>(result.get().getType());
-      if (!type || !isScalarType(type.getElementType()))
-        continue;
-      Value buffer = shapes.getLayout(result.get()).buffer;
-      auto volumeOf = [&](Value tensor) {
-        return getVolume(shapes.getSizes(tensor), op.getContext());
-      };
-      if (isa<BlockArgument>(buffer) || !shapes.isDense(result.get()) ||
-          (volumeOf(result.get()) == 0) != (volumeOf(buffer) == 0) ||
-          !returned.insert(buffer).second)
-        copyOperand(result);
-    }
-  });
-  return success();
-}
 
 /// Few rows cost little more than reading the other factor, so their buckets
 /// are wide. Those of many rows end at 2 and 3 times each power of two.
@@ -67,7 +33,7 @@ public:
         matmul(*parseMatmul(options.matmul)), options(std::move(options)) {}
 
   LogicalResult run() {
-    if (failed(insertCopies(function)) || failed(shapes.run()))
+    if (failed(bufferize(function)) || failed(shapes.run()))
       return failure();
     SmallVector<FusedOp> ops;
     function.walk([&](FusedOp op) { ops.push_back(op); });
@@ -122,9 +88,13 @@ private:
     OpBuilder builder(op);
     auto results = UnrealizedConversionCastOp::create(
         builder, op.getLoc(), TypeRange(), fission->results);
+    for (FusedOp part : fission->ops)
+      (void)shapes.visit(part);
+    for (auto [result, value] : llvm::zip(op.getResults(), fission->results))
+      if (Layout layout = shapes.getLayout(result); layout.buffer != result)
+        shapes.setLayout(value, layout);
     Outcome apart{0};
     for (FusedOp part : fission->ops) {
-      (void)shapes.visit(part);
       Outcome outcome = settle(part);
       apart.microseconds += outcome.microseconds;
       apart.ops.append(outcome.ops);

@@ -7,7 +7,7 @@ from bmm_jit._native import version as __version__
 from bmm_jit._program import Program, compile, load
 from bmm_jit._stats import stats
 from bmm_jit._threads import get_num_threads, set_num_threads
-from bmm_jit.errors import ArgumentError, CompileError, Error
+from bmm_jit.errors import ArgumentError, CompileError, Error, IndexRangeError
 
 if TYPE_CHECKING:
     from bmm_jit.torch import explain as explain
@@ -17,6 +17,7 @@ __all__ = [
     "ArgumentError",
     "CompileError",
     "Error",
+    "IndexRangeError",
     "Program",
     "__version__",
     "cache",

@@ -124,6 +124,19 @@ def lacks_memory(x: Any) -> bool:
     return bool(room <= last * x.itemsize)
 
 
+def claim(x: Any) -> None:
+    """Checks that a call may write to `x`, and lets autograd know that it does."""
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if torch and isinstance(x, torch.Tensor):
+        if x.requires_grad and torch.is_grad_enabled():
+            raise ArgumentError("a tensor that is written must not require gradients")
+        torch.autograd.graph.increment_version(x)
+    elif (jax and isinstance(x, jax.Array)) or not getattr(
+        getattr(x, "flags", None), "writeable", True
+    ):
+        raise ArgumentError(f"a {type(x).__name__} that is read-only cannot take a result")
+
+
 def find(arguments: tuple[Any, ...], *, reads_data: bool = True) -> Framework:
     """The framework of the first argument."""
     first = arguments[0] if arguments else None

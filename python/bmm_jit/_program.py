@@ -15,13 +15,20 @@ class Program:
 
     def __init__(self, native: _native.Program) -> None:
         self._native = native
+        self._written = [index for index in native.tied_arguments if index >= 0]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, out: Any = None) -> Any:
         """Runs on the device of `arguments`, on its current stream, and does not wait.
 
         Returns one tensor, or a tuple of them, from the first argument's library.
+        `out` is a tensor for the result to be written over, or a tuple with one for each.
         """
-        results = self._native.run(arguments, _frameworks.find(arguments))
+        outs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+        tensors = arguments + outs
+        framework = _frameworks.find(tensors)
+        for x in (*outs, *(arguments[index] for index in self._written if index < len(arguments))):
+            _frameworks.claim(x)
+        results = self._native.run(tensors, framework, (), len(outs))
         return results[0] if len(results) == 1 else tuple(results)
 
     def prepare(self, *arguments: Any) -> None:
@@ -57,6 +64,7 @@ def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object
         interpret: run a GPU `target`'s kernels on the CPU, slowly, and fail at any race.
         matmul: `auto`, `generated` or `cublas`: who runs products on a GPU.
         schedule: a `#bmm.schedule<...>` to use for every product.
+        size_classes: plan once for all calls whose `?` sizes are of like magnitude.
         split_k: False keeps each sum of a product within one block.
         split_precision: allow f32 factors to be rounded to the sum of two bf16 values.
         target: `cpu`, `sm_90a` or `sm_NN`; by default that of the arguments' device.

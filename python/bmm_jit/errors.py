@@ -11,3 +11,7 @@ class CompileError(Error, ValueError):
 
 class ArgumentError(Error, ValueError, TypeError):
     """The tensors of a call do not fit the program."""
+
+
+class IndexRangeError(ArgumentError, IndexError):
+    """On the CPU, an index among a call's data is out of range."""

@@ -21,10 +21,11 @@ static void translate(const std::exception_ptr &exception, void *) {
   try {
     std::rethrow_exception(exception);
   } catch (const bmm::Error &error) {
-    const char *type = error.getKind() == BMM_INVALID_PROGRAM ? "CompileError"
-                       : error.getKind() == BMM_INVALID_ARGUMENT
-                           ? "ArgumentError"
-                           : "Error";
+    const char *type =
+        error.getKind() == BMM_INVALID_PROGRAM      ? "CompileError"
+        : error.getKind() == BMM_INVALID_ARGUMENT   ? "ArgumentError"
+        : error.getKind() == BMM_INDEX_OUT_OF_RANGE ? "IndexRangeError"
+                                                    : "Error";
     std::string_view message = error.what();
     nb::object text = nb::steal(PyUnicode_DecodeUTF8(
         message.data(), Py_ssize_t(message.size()), "replace"));
@@ -157,16 +158,28 @@ private:
 } // namespace
 
 /// Takes results and workspace from the framework's own allocator. If there are
-/// `makers`, each returns the tensor whose memory takes one result.
+/// `makers`, each returns the tensor whose memory takes one result. The last
+/// `outs` of `arguments` are written over by the results instead.
 static nb::list run(const Program &program, const nb::tuple &arguments,
-                    nb::handle framework, const nb::tuple &makers) {
+                    nb::handle framework, const nb::tuple &makers,
+                    size_t outs) {
   static const nb::handle empty = nb::str("empty").release();
   Visit visit;
   Views inputs(arguments, framework);
   void *stream = inputs.getStream();
+  auto firstOut =
+      inputs.tensors.end() - ptrdiff_t(std::min(outs, arguments.size()));
+  Program::Arguments destinations(firstOut, inputs.tensors.end());
+  inputs.tensors.erase(firstOut, inputs.tensors.end());
   nb::list results;
+  for (size_t result = 0; result < program.getNumResults(); ++result) {
+    auto tie = outs ? inputs.tensors.size() + result
+                    : size_t(program.getTiedArgument(result));
+    results.append(tie < arguments.size() ? nb::object(arguments[tie])
+                                          : nb::none());
+  }
   nb::object workspace;
-  int ordinal = 0;
+  int ordinal = inputs.tensors.empty() ? 0 : inputs.tensors[0].device.device_id;
   auto allocate = [&](const bmm::Request &request) {
     WithGil lock;
     ordinal = request.device.device_id;
@@ -183,13 +196,14 @@ static nb::list run(const Program &program, const nb::tuple &arguments,
     if (request.index == BMM_WORKSPACE)
       workspace = tensor;
     else
-      results.append(tensor);
+      results[request.index] = tensor;
     DLTensor memory = inputs.view(tensor);
     return static_cast<char *>(memory.data) + memory.byte_offset;
   };
   {
     WithoutGil unlock;
-    program.run(inputs.tensors, stream, allocate);
+    program.run(inputs.tensors, stream, allocate,
+                outs ? &destinations : nullptr);
   }
   if (!inputs.loans.empty() && results.size())
     nb::module_::import_("bmm_jit._loans")
@@ -279,6 +293,25 @@ static std::string_view view(const nb::bytes &bytes) {
   return {bytes.c_str(), bytes.size()};
 }
 
+/// Calls `body`, and `notify` before each launch that it makes.
+static nb::object observeLaunches(nb::callable notify, nb::callable body) {
+  bmm::python::Visit visit;
+  bmmObserveLaunches(
+      [](void *context, int64_t op) {
+        bmm::python::WithGil gil;
+        try {
+          (*static_cast<nb::callable *>(context))(op);
+        } catch (nb::python_error &error) {
+          error.discard_as_unraisable("an observer of launches");
+        }
+      },
+      &notify);
+  struct Reset {
+    ~Reset() { bmmObserveLaunches(nullptr, nullptr); }
+  } reset;
+  return body();
+}
+
 NB_MODULE(_native, module) {
   // Programs that a framework's caches hold at exit are no leak worth a
   // warning.
@@ -302,6 +335,7 @@ NB_MODULE(_native, module) {
   module.def(
       "prune_cache", [](uint64_t bytes) { bmm::check(bmmCachePrune(bytes)); },
       "max_bytes"_a);
+  module.def("observe_launches", observeLaunches, "notify"_a, "body"_a);
   module.def("record_event", recordEvent, "gpu"_a, "stream"_a, "followers"_a);
   module.def("finish_event", finishEvent, "event"_a);
 
@@ -326,7 +360,15 @@ NB_MODULE(_native, module) {
           "load",
           [](const nb::bytes &bytes) { return Program::load(view(bytes)); },
           "artifact"_a)
-      .def("run", run, "arguments"_a, "framework"_a, "makers"_a = nb::tuple())
+      .def("run", run, "arguments"_a, "framework"_a, "makers"_a = nb::tuple(),
+           "outs"_a = 0)
+      .def_prop_ro("tied_arguments",
+                   [](const Program &program) {
+                     std::vector<int64_t> ties(program.getNumResults());
+                     for (size_t result = 0; result < ties.size(); ++result)
+                       ties[result] = program.getTiedArgument(result);
+                     return ties;
+                   })
       .def("prepare_layouts", inspectLayouts<&Program::prepare>, "layouts"_a,
            "gpu"_a.none())
       .def("describe_layouts", inspectLayouts<&Program::describe>, "layouts"_a,

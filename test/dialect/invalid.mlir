@@ -117,10 +117,10 @@ func.func @f(%a: tensor<4x8xf32>) {
 // -----
 
 func.func @f(%a: tensor<4x8xf32>) {
-  // expected-error @+3 {{'math.sin' op on ('f32') is not supported in a scalar region}}
+  // expected-error @+3 {{'math.tan' op on ('f32') is not supported in a scalar region}}
   %0 = bmm.pointwise(%a) : (tensor<4x8xf32>) -> tensor<4x8xf32> {
   ^bb0(%x: f32):
-    %y = math.sin %x : f32
+    %y = math.tan %x : f32
     bmm.yield %y : f32
   }
   return

@@ -8,7 +8,7 @@ import torch
 import bmm_jit  # noqa: F401 - it loads the library
 
 BAND, POISON = 1024, 0xFF
-DLPACK_CODES = {torch.bfloat16: 4, torch.int8: 0, torch.float8_e4m3fn: 10}
+DLPACK_CODES = {torch.bfloat16: 4, torch.int8: 0, torch.int64: 0, torch.float8_e4m3fn: 10}
 
 
 class Device(c.Structure):
@@ -87,8 +87,11 @@ class Call:
         allocator = Allocator(lambda _, index, *__: allocate(index))
         call("bmmProgramRun", self.program, *self.tensors, c.c_void_p(stream), allocator, None)
 
-    def run(self, like):
-        """The results, which are shaped `like` these. Nothing else may have been written."""
+    def run(self, like, homes=None):
+        """The results, which are shaped `like` these. Nothing else may have been written.
+
+        `homes` has for some of them the argument that they are written over.
+        """
         workspace = c.c_size_t()
         call("bmmProgramGetWorkspaceSize", self.program, *self.tensors, c.byref(workspace))
         storages = [x.storage.view(torch.uint8) for x in self.arguments]
@@ -108,7 +111,15 @@ class Call:
         self.launch([base + place.start for place in places], lambda i: base + written[i].start)
         after = memory.cpu()
 
-        for place in written:
-            before[place] = after[place]
+        results = [
+            after[at].view(x.dtype).view(x.shape) for at, x in zip(written, like, strict=False)
+        ]
+        for result, number in (homes or {}).items():
+            old, new = (x[places[number]].view(like[result].dtype) for x in (before, after))
+            elements = self.arguments[number].locate()
+            results[result] = old[elements] = new[elements]
+        for result, place in enumerate(written):
+            if result not in (homes or {}):
+                before[place] = after[place]
         assert torch.equal(before, after), f"a stray write: {(before != after).nonzero()}, {places}"
-        return [after[at].view(x.dtype).view(x.shape) for at, x in zip(written, like, strict=False)]
+        return results

@@ -59,7 +59,7 @@ class Crossing(Graph):
             self.vary.setstate(states[1])
             own = self.factor(shapes[side], side, kinds[1])
             lhs, rhs = (shared, own) if side else (own, shared)
-            ir = self.f.matmul(lhs.ir, rhs.ir, self.element, tf32=tf32)
+            ir = self.f.matmul(lhs.ir, rhs.ir, self.element, "tf32" if tf32 else "")
             products.append(self.rounded(ir, lhs.data @ rhs.data, k * lhs.bound * rhs.bound))
         return products
 

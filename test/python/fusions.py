@@ -90,7 +90,7 @@ def reduced(combiner, dims):
 
 def with_sums(f, x, w):
     y = linear(f, x, w)
-    return [y, f.reduce("add", y, [1], "f32")]
+    return [y, f.reduce("sum", y, [1], "f32")]
 
 
 FUSIONS = {
@@ -188,7 +188,7 @@ def softmax(shape, element):
     x = pointwise(f, lambda x: x, f.argument(shape, element), to="f32")
     powers = pointwise(f, lambda x, m: (x - m).apply("math.exp"), x, row_reduce(f, "max", x))
     return f.finish(
-        [pointwise(f, lambda p, s: p / s, powers, row_reduce(f, "add", powers), to=element)]
+        [pointwise(f, lambda p, s: p / s, powers, row_reduce(f, "sum", powers), to=element)]
     )
 
 
@@ -198,7 +198,7 @@ def less_the_peak(shape, element):
     x, y = f.argument(shape, element), f.argument(shape, "f32")
     peak = row_reduce(f, "max", pointwise(f, lambda x, y: x * y, x, y, to="f32"))
     rest = pointwise(f, lambda x, peak: x - peak, x, peak, to="f32")
-    return f.finish([pointwise(f, lambda x: x, rest, to=element), row_reduce(f, "add", rest)])
+    return f.finish([pointwise(f, lambda x: x, rest, to=element), row_reduce(f, "sum", rest)])
 
 
 def layer_norm(shape, element):
@@ -206,9 +206,9 @@ def layer_norm(shape, element):
     f, n = _ir.Function(), shape[-1]
     x, residual, weight = (f.argument(s, element) for s in (shape, shape, (n,)))
     x = pointwise(f, lambda x, r: x + r, x, residual, to="f32")
-    mean = pointwise(f, lambda total: total / n, row_reduce(f, "add", x))
+    mean = pointwise(f, lambda total: total / n, row_reduce(f, "sum", x))
     centered = pointwise(f, lambda x, m: x - m, x, mean)
-    squares = row_reduce(f, "add", pointwise(f, lambda c: c * c, centered))
+    squares = row_reduce(f, "sum", pointwise(f, lambda c: c * c, centered))
     scale = pointwise(f, lambda s: (s / n + 1e-5).apply("math.rsqrt"), squares)
     return f.finish(
         [pointwise(f, lambda c, s, w: c * s * w, centered, scale, weight, to=element), mean]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from fusions import NAMES
 
-from bmm_jit import _ir
+from bmm_jit import _ir, _scalars
 
 DTYPES = {name: dtype for dtype, name in NAMES.items()} | {"i1": torch.bool}
 BATCHES = [1, 1, 2, 3, 5, 33]
@@ -43,7 +43,7 @@ FORMULAS = [
     Formula(lambda x, y: x.apply("arith.minimumf", y), torch.minimum, max),
     Formula(lambda x, y: x.compare("ogt", y).select(-x, y), lambda x, y: (-x).where(x > y, y), max),
 ]
-COMBINERS = {"add": (torch.sum, 0), "max": (torch.amax, -math.inf), "min": (torch.amin, math.inf)}
+COMBINERS = {"sum": (torch.sum, 0), "max": (torch.amax, -math.inf), "min": (torch.amin, math.inf)}
 
 
 class Value(NamedTuple):
@@ -72,6 +72,13 @@ class Argument(NamedTuple):
         """The argument for a dense tensor."""
         return Argument(x.flatten(), 0, x.shape, x.stride())
 
+    def locate(self):
+        """The place of each element in the storage."""
+        places = torch.tensor(self.offset)
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            places = places[..., None] + torch.arange(size) * stride
+        return places
+
 
 class Graph:
     """Each step makes a value from recent ones, so that most of them can be fused.
@@ -85,8 +92,12 @@ class Graph:
         self.generator = torch.Generator().manual_seed(self.vary.getrandbits(32))
         self.f, self.arguments, self.inputs, self.narrow = _ir.Function(), [], [], narrow
         self.variant = variant
+        self.homes = {}  # For some results, the argument that they are written over.
         self.results = self.build(steps)
-        self.text = self.f.finish([x.ir for x in self.results])
+        homes = {result: self.inputs[number].ir for result, number in self.homes.items()}
+        self.text = self.f.finish(
+            [x.ir for x in self.results], [*map(homes.get, range(len(self.results)))]
+        )
 
     def set_element(self, element):
         self.element, self.most = element, 60_000 if element == "f16" else 1 << 23
@@ -145,9 +156,7 @@ class Graph:
     def argument(self, shape, element=None):
         element = element or self.element
         strides, skipped = self.lay_out(shape)
-        places = torch.zeros((), dtype=torch.int64)
-        for size, stride in zip(shape, strides, strict=True):
-            places = places[..., None] + torch.arange(size) * stride
+        places = Argument(None, 0, shape, strides).locate()
         low, high = map(int, places.aminmax()) if places.numel() else (0, 0)
         places += skipped - low
         storage = torch.full((skipped + high - low + 1,), 100.0 if element == "i8" else math.nan)
@@ -164,7 +173,7 @@ class Graph:
             inputs = [self.shrink(x) for x in inputs]
 
         def compute(_, values):
-            wide = (value.to(_ir.compute_type(self.element)) for value in values)
+            wide = (value.to(_scalars.compute_type(self.element)) for value in values)
             return formula.scalar(*wide).to(to or self.element)
 
         ir = self.f.pointwise([x.ir for x in inputs], inputs[0].shape, compute)
@@ -186,7 +195,7 @@ class Graph:
             if len(y.shape) == len(x.shape)
             and all(a in (1, b) for a, b in zip(y.shape, x.shape, strict=True))
         ]
-        if self.draw.random() < 0.5:
+        if self.draw.random() < 0.5 and fitting:
             return fitting[int(self.draw.random() * len(fitting))]
         shape = [self.draw.choice([size, size, 1]) for size in x.shape]
         return self.argument(shape[self.draw.choice([0, 0, 1]) :])
@@ -218,7 +227,7 @@ class Graph:
                 self.draw.setstate(states[0])
                 self.vary.setstate(states[1])
             rhs = self.weights(shape)
-            ir = self.f.matmul(x.ir, rhs.ir, self.element, tf32=tf32)
+            ir = self.f.matmul(x.ir, rhs.ir, self.element, "tf32" if tf32 else "")
             products.append(self.rounded(ir, x.data @ rhs.data, k * x.bound * rhs.bound))
         self.values += products[:-1]
         return self.apply(TIMES, *products[-2:]) if products[1:] else products[0]
@@ -227,10 +236,10 @@ class Graph:
         combiner = self.draw.choice(list(COMBINERS))
         function, identity = COMBINERS[combiner]
         length = math.prod(x.shape[dim] for dim in dims)
-        x = self.shrink(x) if combiner == "add" else x
+        x = self.shrink(x) if combiner == "sum" else x
         ir = self.f.reduce(combiner, x.ir, dims, self.element)
         data = function(x.data, list(dims)) if length else torch.full(ir.shape, identity)
-        return self.rounded(ir, data, x.bound * (length if combiner == "add" else 1))
+        return self.rounded(ir, data, x.bound * (length if combiner == "sum" else 1))
 
     def reduction(self, x):
         rank = len(x.shape)

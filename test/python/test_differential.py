@@ -15,6 +15,7 @@ import torch
 from arena import Call
 from crossings import Crossing
 from graphs import Graph
+from indexings import Indexing
 from schedules import draw_schedules
 
 import bmm_jit
@@ -66,7 +67,7 @@ def check(graph, device, **options):
     """Whether the case ran: a schedule need not suit every op and variant of a graph."""
     expected = [x.stored() for x in graph.results]
     try:
-        results = prepare(graph, device, **options).run(expected)
+        results = prepare(graph, device, **options).run(expected, graph.homes)
         torch.testing.assert_close(results, expected, rtol=0, atol=0, equal_nan=True)
     except (AssertionError, RuntimeError) as error:
         if "has an illegal schedule" in str(error) and "schedule" in options:
@@ -101,6 +102,17 @@ def test_a_crossing_of_fusion_features(device, seed, record_property):
     drawn = draw_schedules(ops, random.Random(seed), 12)
     legal = (x for x in drawn if check(graph, device, schedule=x))
     record_property("cases", 1 + len(list(itertools.islice(legal, SCHEDULES))))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_indexing_and_writes_in_place(device, seed, record_property):
+    cases = 0
+    for first in range(4 * seed, 4 * seed + 4):
+        graph = Indexing(find_seed(Indexing, first, device))
+        assert check(graph, device)
+        drawn = draw_schedules(prepare(graph, device).describe(), random.Random(first), 2)
+        cases += 1 + sum(check(graph, device, schedule=x) for x in drawn)
+    record_property("cases", cases)
 
 
 @functools.cache

@@ -100,7 +100,7 @@ def test_an_op_with_a_parameter_that_we_do_not_read_stays_with_xla():
 
 def test_other_ops_stay_with_xla():
     def attention(q, k, v):
-        return jax.nn.softmax(q @ k.T / 8) @ v + jnp.sin(q)
+        return jnp.sort(jax.nn.softmax(q @ k.T / 8)) @ v + jnp.arctan(q)
 
     text = check(attention, *integers((8, 16), (12, 16), (12, 16)), tolerance=2e-6)
     assert text.count("@bmm_jit_run") == 2

@@ -147,11 +147,11 @@ def test_named_scopes_reach_the_profiler():
         with jax.named_scope("projection"):
             y = x @ w
         with jax.named_scope("wave"):
-            return jnp.sin(y)
+            return jnp.tan(y)
 
     lines = bmm_jit.jax.jit(function).lower(*integers(*LAYER[:2])).compile().as_text().splitlines()
     assert any("bmm_jit_run" in line and "/projection/" in line for line in lines)
-    assert any(" sine(" in line and "/wave/" in line for line in lines)
+    assert any(" tan(" in line and "/wave/" in line for line in lines)
 
 
 def test_an_op_with_metadata_for_xla_stays_with_it():

@@ -275,9 +275,9 @@ def generic(map_="(i)", op="arith.negf %x : f32", padding=""):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (generic(op="math.sin %x : f32"), r"its region has math.sin of type \(f32\) -> f32"),
+        (generic(op="math.tan %x : f32"), r"its region has math.tan of type \(f32\) -> f32"),
         (generic(map_="(i floordiv 2)"), r"the map of operand 0, \(d0\) -> \(d0 floordiv 2\)"),
-        (generic(op="math.sin %x : f32", padding=" " * 900), r"\n\.\.\..{160}\.\.\.\n {83}\^"),
+        (generic(op="math.tan %x : f32", padding=" " * 900), r"\n\.\.\..{160}\.\.\.\n {83}\^"),
         (generic(op="stablehlo.abs %x : f32"), "stablehlo-legalize-to-linalg"),
         (generic(op='"tosa.abs"(%x) : (f32) -> f32'), "tosa-to-linalg-pipeline"),
         ("func.func private @main(!torch.vtensor<[8],f32>)", "linalg-on-tensors"),

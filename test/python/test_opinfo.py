@@ -4,6 +4,7 @@ BMM_SAMPLES sets the most samples of each op and type; with `all`, every type is
 """
 
 import functools
+import itertools
 import os
 import random
 
@@ -23,9 +24,23 @@ POINTWISE = """add sub rsub mul div addcmul neg reciprocal abs floor ceil round 
     nn.functional.hardtanh nn.functional.relu nn.functional.relu6 nn.functional.leaky_relu
     nn.functional.silu nn.functional.gelu"""
 ROWS = """sum mean amax amin softmax log_softmax nn.functional.layer_norm nn.functional.rms_norm"""
+INDEXING = """narrow select split split_with_sizes chunk unbind cat stack constant_pad_nd
+    nn.functional.pad flip roll repeat repeat_interleave tril triu slice_scatter select_scatter
+    nn.functional.embedding gather index_select take_along_dim __getitem__ index_copy index_add
+    index_fill index_put scatter scatter_add nn.functional.conv1d nn.functional.conv2d"""
+NUMBERS = """sin cos lerp addcdiv sign isinf any all argmax argmin max min var std var_mean logsumexp
+    linalg.vector_norm full_like new_ones byte char short int long"""
+INTEGERS = """add sub mul neg abs sign maximum minimum clamp eq lt ge where masked_fill bitwise_and
+    bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift sum amax amin argmax
+    any all cumsum half float byte char int"""
 
 LIMIT = os.environ.get("BMM_SAMPLES", "2")
 DTYPES = [torch.float32, torch.bfloat16, torch.float16, torch.float64][: 4 if LIMIT == "all" else 1]
+WHOLE = [torch.uint8, torch.int64, torch.int8, torch.int32][: len(DTYPES)]
+CASES = [
+    *itertools.product(f"{PRODUCTS} {POINTWISE} {ROWS} {INDEXING} {NUMBERS}".split(), DTYPES),
+    *itertools.product(INTEGERS.split(), WHOLE),
+]
 
 
 @functools.cache
@@ -70,8 +85,7 @@ def check(op, sample):
 
 
 @pytest.mark.filterwarnings("error:bmm_jit leaves these ops")
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("name", f"{PRODUCTS} {POINTWISE} {ROWS}".split())
+@pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
 def test_samples(device, name, dtype, record_property):
     samples = [
         (op, sample)

@@ -70,7 +70,7 @@ PRODUCTS = {
 def test_product(device, name, counted):
     function, *shapes = PRODUCTS[name]
     check(function, *draw(device, *shapes))
-    copies = {"matmul_broadcast": 2, "matmul_vector": 1}.get(name, 0)
+    copies = name == "matmul_vector"
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (1 + copies, 0)
 
 
@@ -107,7 +107,7 @@ def test_an_ignored_addend_is_not_read(device):
 
 def test_other_ops_run_in_pytorch(device, counted):
     def function(q, k, v):
-        return (((q @ k.mT) * 0.5).cumsum(-1) @ v).sin()
+        return (((q @ k.mT) * 0.5).cumsum(-1) @ v).atan()
 
     check(function, *draw(device, *[(2, 5, 8)] * 3))
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (2, 2)

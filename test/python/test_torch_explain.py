@@ -30,7 +30,7 @@ def draw(device, *shapes):
 def test_explain(device):
     def function(x, w):
         x.add_(1)
-        return (F.linear(x, w).clamp(-5, 1234).cumsum(0) @ w).sin()
+        return (F.linear(x, w).clamp(-5, 1234).cumsum(0) @ w).atan()
 
     x, w = draw(device, (6, 16), (24, 16))
     before = x.clone()
@@ -39,26 +39,93 @@ def test_explain(device):
 
     (graph,) = report.graphs
     assert [(step.ops, step.reads, step.reason) for step in graph.steps] == [
-        (("add", "mm", "clamp"), (), None),
-        (("aten.cumsum.default",), (0,), "no rule for this op"),
+        (("add", "copy_", "mm", "clamp"), (), None),
+        (("aten.cumsum.default",), (0,), "a running sum of floats, or a long one"),
         (("mm",), (1,), None),
-        (("aten.sin.default",), (2,), "no rule for this op"),
+        (("aten.atan.default",), (2,), "no rule for this op"),
     ]
     (kernel,) = graph.steps[2].kernels
     assert (kernel.sizes, kernel.runner) == ((1, 6, 16, 24), "generated")
     assert report.compiles + report.disk_hits >= 1
     assert report.first_call_seconds > graph.steps[0].compile_seconds > 0
     for text in (
-        "native call: add, mm, clamp",
+        "native call: add, copy_, mm, clamp",
         kernel.schedule,
-        "cumsum.default (no rule",
+        "left to PyTorch (no rule",
         "eager",
     ):
         assert text in str(report)
     drawn = "".join(ElementTree.fromstring(report.svg()).itertext())
-    assert "add, mm, clamp" in drawn
+    assert "mm, clamp" in drawn
     again = bmm_jit.explain(function, x, w)
     assert (again.compiles, again.disk_hits) == (0, 0)
+
+
+class Block(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.up, self.down = nn.Linear(32, width), nn.Linear(width, 32)
+
+    def forward(self, x):
+        x = x + self.down(self.up(x).relu())
+        return x.sort().values
+
+
+def test_each_step_has_its_time_and_its_place(device):
+    model = nn.Sequential(*[Block(64) for _ in range(3)]).to(device).requires_grad_(False)
+    report = bmm_jit.explain(model, *draw(device, (8, 32)))
+    steps = report.graphs[0].steps
+    kernels = [kernel for step in steps for kernel in step.kernels]
+    assert [x.module for x in kernels] == [f"{i}.{x}" for i in range(3) for x in ("up", "down")]
+    assert [(x.ops, x.reads) for x in kernels[:2]] == [
+        (("addmm", "relu"), ()),
+        (("addmm", "add"), (0,)),
+    ]
+    assert kernels[0].source.startswith("test_torch_explain.py:")
+    assert kernels[0].source.endswith("x = x + self.down(self.up(x).relu())")
+    assert (steps[1].module, steps[1].source.split(": ")[1]) == ("0", "return x.sort().values")
+    assert all(x.seconds > 0 and x.eager_seconds > 0 for x in [*steps, *kernels])
+    assert steps[0].seconds == pytest.approx(kernels[0].seconds + kernels[1].seconds)
+    assert steps[0].eager_seconds == pytest.approx(sum(x.eager_seconds for x in kernels[:2]))
+    assert report.share == pytest.approx(
+        sum(x.seconds for x in steps[::2]) / sum(x.seconds for x in steps)
+    )
+    for text in str(report), "".join(ElementTree.fromstring(report.svg()).itertext()):
+        assert text.count("*.up") == text.count("3 x *.up: addmm, relu") == 1
+
+
+def test_graph_breaks_have_their_reasons():
+    def function(x):
+        y = x @ x
+        print(end="")
+        return y @ y
+
+    for _ in range(2):
+        report = bmm_jit.explain(function, torch.ones(4, 4))
+        (cause,) = report.breaks
+        assert "builtin" in cause.reason
+        assert cause.source.endswith('print(end="")')
+        assert cause.reason in str(report)
+
+
+def test_dynamic_sizes_stay_dynamic(device):
+    x, w = draw(device, (24, 16), (16, 8))
+    (fixed,) = bmm_jit.explain(torch.mm, x, w).graphs[0].steps[0].kernels
+    torch._dynamo.mark_dynamic(x, 0)
+    (kernel,) = bmm_jit.explain(torch.mm, x, w).graphs[0].steps[0].kernels
+    assert (fixed.dynamic, kernel.dynamic, kernel.sizes[2:]) == (False, True, (8, 16))
+    assert kernel.seconds > 0
+
+
+def test_a_branch_that_is_not_taken_takes_no_time():
+    def function(x):
+        return torch.cond(x.sum() > 0, lambda x: (x @ x).relu(), lambda x: (x @ x).tanh(), (x,))
+
+    _, *branches = bmm_jit.explain(function, torch.ones(4, 4)).graphs
+    assert [(x.nested, x.steps[0].ops[-1], x.steps[0].seconds > 0) for x in branches] == [
+        (True, "relu", True),
+        (True, "tanh", False),
+    ]
 
 
 def test_every_dumped_stage_is_read_back(tmp_path, monkeypatch):
@@ -183,4 +250,4 @@ def test_other_compiled_functions_keep_their_traces(breaks):
 def test_explain_with_cuda_graphs():
     (x,) = draw("cuda", (8, 8))
     report = bmm_jit.explain(lambda x: (x @ x).relu(), x, options={"cudagraphs": True})
-    assert [step.ops for step in report.graphs[0].steps] == [("mm", "relu")]
+    assert [(x.ops, x.seconds > 0) for x in report.graphs[0].steps] == [(("mm", "relu"), True)]

@@ -71,8 +71,9 @@ def late_readers(x, weights):
 STACKS = {
     "cast": (stack(lambda x, w: (x @ w.float()).mul(0.1).tanh()), 8, torch.uint8),
     "scaled_cast": (stack(lambda x, w: (x @ (w.float() * 0.1)).tanh()), 8, torch.uint8),
-    "cast_addend": (stack(lambda x, w: x * 0.5 + w.float()), WIDTH, torch.uint8),
+    "cast_addend": (stack(lambda x, w: x * 0.5 + w.float().atan()), WIDTH, torch.uint8),
     "gathered": (stack(lambda x, w: x @ w.roll(1, 0)), 8, torch.float32),
+    "left": (stack(lambda x, w: x @ w.atan()), 8, torch.float32),
     "transient": (stack(lambda x, w: x @ w.repeat(4, 1).cumsum(0)[:WIDTH].sin()), 8, torch.float32),
     "residual": (stack(lambda x, w: x + F.layer_norm(x @ w, [WIDTH])), 256, torch.float32),
     "terms": (lambda x, ws: sum(x @ w for w in ws), 256, torch.float32),
@@ -119,10 +120,10 @@ def test_inductor(device):
     check_peak(lambda f: f(*inputs), function, device, compiled)
 
 
-@pytest.mark.parametrize(("rows", "dtype", "calls"), [(8, torch.uint8, DEPTH), (8, torch.int8, 1)])
-def test_a_call_is_cut_only_for_memory_and_only_between_kernels(rows, dtype, calls, counted):
-    graphs = []
+@pytest.mark.parametrize(("cast", "calls"), [(torch.atan, DEPTH), (torch.Tensor.float, 1)])
+def test_a_call_is_cut_only_for_memory_and_only_between_kernels(cast, calls):
+    graphs, function = [], stack(lambda x, w: (x @ cast(w)).mul(0.1).tanh())
     backend = Backend(lambda _, graph: graphs.append(graph))
-    torch.compile(STACKS["cast"][0], backend=backend)(*draw("cpu", rows, dtype))
+    torch.compile(function, backend=backend)(*draw("cpu", 8, torch.int8))
     assert len(graphs[0].regions) == calls
     assert {region.ops[-1] for region in graphs[0].regions.values()} == {"tanh"}

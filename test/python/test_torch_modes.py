@@ -14,7 +14,7 @@ from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 import bmm_jit
-from bmm_jit.torch import _inductor, _variant
+from bmm_jit.torch import _inductor, _region, _variant
 from bmm_jit.torch._backend import Backend
 
 pytestmark = pytest.mark.usefixtures("fresh_dynamo")
@@ -49,9 +49,9 @@ def test_bad_settings(backend, keywords, message):
 def test_calls_run_in_aten_until_the_kernels_are_ready(device, counted, monkeypatch):
     gate, graphs, compile_ = threading.Event(), [], _variant.Variant._compile
 
-    def compile_later(variant):
+    def compile_later(*args, **kwargs):
         gate.wait(60)
-        compile_(variant)
+        compile_(*args, **kwargs)
 
     monkeypatch.setattr(_variant.Variant, "_compile", compile_later)
     backend, inputs = Backend(lambda _, graph: graphs.append(graph)), draw(device)
@@ -70,7 +70,9 @@ def test_regions_compile_side_by_side(monkeypatch):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("one core")
     both, compile_ = threading.Barrier(2), _variant.Variant._compile
-    monkeypatch.setattr(_variant.Variant, "_compile", lambda x: (both.wait(60), compile_(x)))
+    monkeypatch.setattr(
+        _variant.Variant, "_compile", lambda *x, **y: (both.wait(60), compile_(*x, **y))
+    )
 
     def function(x, w, b):
         return layer(x, w, b).cumsum(0) @ w
@@ -79,12 +81,14 @@ def test_regions_compile_side_by_side(monkeypatch):
     assert torch.equal(torch.compile(function, backend="bmm")(*inputs), function(*inputs))
 
 
-@pytest.mark.parametrize("step", ["_translate", "_compile"])
+@pytest.mark.parametrize(
+    "step", [(_region.Region, "_load"), (_variant.Variant, "_compile")], ids=range(2)
+)
 def test_a_region_that_cannot_be_compiled_runs_in_pytorch(step, monkeypatch, counted):
     def refuse(*_, **__):
         raise bmm_jit.Error("no driver")
 
-    monkeypatch.setattr(_variant.Variant, step, refuse)
+    monkeypatch.setattr(*step, refuse)
     inputs = draw("cpu")
     with pytest.warns(UserWarning, match="leaves these ops to PyTorch: .*no driver"):
         assert torch.equal(torch.compile(layer, backend="bmm")(*inputs), layer(*inputs))

@@ -43,6 +43,14 @@ COMMON = PRODUCTS + split("""
     x.sum(d); x.sum((d, e), keepdim=True); x.sum(); torch.cat([x, y], d); x.expand_as(y)
     x.mT; x.transpose(d, e); x.movedim(d, e); x.unsqueeze(d); x.squeeze(); x.flatten(d); x[1:]
     x.reshape(-1, 2); x.unflatten(d, (2, -1)); x[..., ::2]; x.select(d, 0); x.diagonal()
+    x[..., -2:]; x.chunk(2, d)[-1]; x.unbind(d)[-1]; torch.stack([x, y], d); torch.cat([x, y, z], d)
+    F.pad(x, (1, 2), value=n); F.pad(x, (-1, 0, 2, 1)); x.roll(1, d); x.repeat_interleave(2, d)
+    x.tril(); x.triu(1); x.repeat(2, 1, 1); x + torch.arange(x.shape[-1]); x * x.shape[d]
+    x[places(y, x, 0)]; x[..., places(y, x, -1) - 1]; F.embedding(places(y, x, 0), x)
+    x.index_select(d, places(y, x, d).flatten()); x.gather(d, places(y, x, d))
+    x.scatter_add(d, places(y, x, d), z); x.index_add(d, places(y, x, d).flatten(), z)
+    x.index_put((places(y, x, 0),), z, accumulate=True); x.index_fill(d, places(y, x, d).flatten(), n)
+    x.slice_scatter(y, d, 1); x.select_scatter(y, d, -1)
 """)
 EXACT = COMMON + split("""
     x.abs(); x.relu(); x.maximum(y); x.clamp(-n, 2); x.clamp(max=y); x.floor(); x.unfold(d, 2, 1)
@@ -51,12 +59,17 @@ EXACT = COMMON + split("""
     x.float(); x.half(); x.bfloat16(); x.double(); x.bool(); x.int(); x.to(y.dtype)
     x.amax(d, keepdim=True); x.amin((d, e)); x.max(d).values; x - x.amax(d, keepdim=True); x.min()
     x.add_(y); x.mul_(n); x.relu_(); x.copy_(y); x.addmm_(y, z); x.zero_(); x.masked_fill_(y > 0, n)
+    x[1:].add_(y); x[..., 0].copy_(y); x[::2].fill_(n); x.index_add_(0, places(y, x, 0).flatten(), z)
+    x.scatter(d, places(y, x, d), z); x.scatter_(d, places(y, x, d), n); x.argmax(d); x.min(d).indices
+    x.index_copy_(d, places(y, x, d).flatten(), z); x.any(d); x.all(); x.cumsum(d); x.sign(); x.long()
+    x.long() // 2; x.int() % -3; x.long() << 2; x.char() >> 1; x | y; x ^ 1; x.abs().byte()
 """)
 SMOOTH = COMMON + 2 * split("""
     x.tanh(); x.sigmoid(); F.silu(x); x.exp(); (x * x + 1).rsqrt(); x / (y * y + 2); x.mean(d)
     x - x.mean((d, e), keepdim=True); x.softmax(-1); x.softmax(d); x.log_softmax(-1); x.var(d)
     F.layer_norm(x, x.shape[-1:], eps=0.1); F.layer_norm(x, y.shape, y, z, 0.1); x.logsumexp(d)
     F.rms_norm(x, y.shape, y, 0.1); F.scaled_dot_product_attention(x, y, z); F.glu(x, d)
+    x.lerp(y, 0.25); x.addcdiv(y, z * z + 1); torch.var_mean(x, d, correction=0)[0]; x.max(d).values
 """)
 
 
@@ -75,11 +88,16 @@ def draw_inputs(seed, only=None):
     return inputs
 
 
+def places(y, x, dim):
+    """Indices into `x` along `dim`, with the shape of `y`."""
+    return (y.detach().abs() * 4.1).long().clamp(max=x.shape[dim] - 1)
+
+
 def define(lines, results):
     text = "\n    ".join(
         ["def function(v0, v1, v2, v3):", *lines, f"return [{', '.join(results)}]"]
     )
-    namespace = {"__name__": __name__, "torch": torch, "F": F}
+    namespace = {"__name__": __name__, "torch": torch, "F": F, "places": places}
     exec(text, namespace)
     return namespace["function"], text
 
@@ -118,7 +136,7 @@ def draw_program(seed, steps, is_fit, only=None):
         line = f"{name} = " + re.sub(r"\b[xyznde]\b", lambda m, w=words: str(w[m[0]]), step)
         try:
             tried = define([*lines, line], [*names, name])[0](*draw_inputs(seed, only))
-        except (RuntimeError, IndexError, TypeError, ValueError):
+        except (AssertionError, RuntimeError, IndexError, TypeError, ValueError):
             continue
         if all(map(is_fit, tried)):
             lines, names, values = [*lines, line], [*names, name], tried

@@ -13,7 +13,7 @@ static Plan makePlan() {
             .nodes = {{Node::Constant, 4, 0}, {Node::Mul, 0, 0}}};
   plan.bufferBytes = {1};
   plan.results = {{{{kDLFloat, 32, 1}, {0}}, 0}};
-  plan.launches = {{.kernel = 0, .blocks = 0, .buffers = {0}}};
+  plan.launches = {{.kernel = 0, .blocks = 0, .buffers = {0}, .offsets = {0}}};
   plan.kernels = {
       std::make_shared<Kernel>(Binary{.name = "k", .code = "code"})};
   return plan;

@@ -21,7 +21,7 @@ static void onThreads(int count, const std::function<void()> &work) {
 }
 
 /// Counts the runs of each block, by way of its scratch memory.
-static void countRuns(const int64_t *parameters, int64_t begin, int64_t end,
+static void countRuns(int64_t *parameters, int64_t begin, int64_t end,
                       char *scratch) {
   int *runs = llvm::bit_cast<int *>(parameters[0]);
   for (int64_t block = begin; block < end; ++block) {

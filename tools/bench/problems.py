@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from bmm_jit import _ir
-from bmm_jit.torch._pointwise import find_rule
+from bmm_jit import _ir, _scalars
+from bmm_jit.torch._pointwise import find_formula
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 
@@ -19,10 +19,10 @@ def draw_size(source: random.Random, least: int, most: int, steps: list[int]) ->
     return value if value < step else value // step * step
 
 
-def activate(name: str, x: _ir.Scalar) -> _ir.Scalar:
-    rule = find_rule(getattr(torch.ops.aten, name).default, torch.float32)
-    assert rule
-    return rule.formula(x)
+def activate(name: str, x: _scalars.Scalar) -> _scalars.Scalar:
+    formula = find_formula(getattr(torch.ops.aten, name).default)
+    assert formula
+    return formula.compute(x)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Problem:
         if self.epilogue == "swiglu":
             extra = [function.matmul(lhs, extra[0], self.element)]
 
-        def finish(_: _ir.Region, values: list[_ir.Scalar]) -> _ir.Scalar:
+        def finish(_: _scalars.Region, values: list[_scalars.Scalar]) -> _scalars.Scalar:
             x, *others = (value.to("f32") for value in values)
             if self.epilogue == "swiglu":
                 return (activate("silu", x) * others[0]).to(self.element)

@@ -84,7 +84,8 @@ Expected<double> Runner::time(int64_t calls) {
 
 Expected<reference::Tensor> Runner::getResult(int32_t index,
                                               mlir::Type element) {
-  const Buffer &buffer = outputs[index];
+  int64_t tie = program.ties[index];
+  const Buffer &buffer = tie < 0 ? outputs[index] : inputs[tie];
   std::string bytes(buffer.bytes, '\0');
   if (Error error = copy(bytes.data(), buffer.data, buffer.bytes))
     return error;

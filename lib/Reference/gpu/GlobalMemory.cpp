@@ -8,7 +8,7 @@ using namespace mlir;
 
 GlobalMemory::GlobalMemory(const Launch &launch) : launch(launch) {
   for (const Launch::Buffer &buffer : launch.buffers)
-    if (buffer.isWritten)
+    if (buffer.isFresh)
       std::fill(buffer.data + buffer.begin, buffer.data + buffer.end, kPoison);
 }
 

@@ -19,7 +19,7 @@ inline Scalar getPoison(mlir::Type element) {
 /// The buffers of a launch, and the first fault of its kernel.
 class GlobalMemory {
 public:
-  /// Poisons the buffers that the kernel is to write.
+  /// Poisons the buffers that are fresh.
   explicit GlobalMemory(const Launch &launch);
 
   /// The address of the element `index` of a buffer. If `op` may not touch it,

@@ -16,7 +16,8 @@ struct Operand {
   AccessAttr access;
   /// Its own, and then those of its siblings.
   SmallVector<int64_t> buffers, strides;
-  int64_t termStride = 0;
+  int64_t termStride = 0, start = 0;
+  SmallVector<int64_t> tableSizes, tableStrides;
 };
 
 /// Works out one row of one matrix at a time, with a dimension for each loop.
@@ -27,12 +28,13 @@ public:
   LogicalResult run();
 
 private:
-  char *locate(const Operand &operand, int64_t buffer, int64_t offset,
-               bool writes);
-  Tensor load(const Operand &operand, int64_t buffer, int64_t depth);
+  int64_t getOffset(const Operand &operand, ArrayRef<int64_t> shape,
+                    int64_t position) const;
+  Tensor load(const Operand &operand, int64_t product, int64_t depth);
   Tensor addUp(int64_t product);
-  void runRow();
+  LogicalResult runRow();
   SmallVector<int64_t> getShape(int64_t depth) const;
+  SmallVector<int64_t> getShape(const Operand &operand, int64_t depth) const;
 
   MutableArrayRef<Operand> get(Role role) { return operands[size_t(role)]; }
 
@@ -63,6 +65,12 @@ RowByRow::RowByRow(KernelOp kernel, const Launch &launch)
       partLength = value;
     else if (parameter.kind == Parameter::TermStride)
       get(parameter.role)[parameter.operand].termStride = value;
+    else if (parameter.kind == Parameter::Start)
+      get(parameter.role)[parameter.operand].start = value;
+    else if (parameter.kind == Parameter::TableSize)
+      get(parameter.role)[parameter.operand].tableSizes.push_back(value);
+    else if (parameter.kind == Parameter::TableStride)
+      get(parameter.role)[parameter.operand].tableStrides.push_back(value);
     else
       get(parameter.role)[parameter.operand].strides[parameter.loop] = value;
 }
@@ -73,27 +81,40 @@ SmallVector<int64_t> RowByRow::getShape(int64_t depth) const {
   return shape;
 }
 
-char *RowByRow::locate(const Operand &operand, int64_t buffer, int64_t offset,
-                       bool writes) {
-  for (auto [index, stride] : llvm::zip(origin, operand.strides))
-    offset += index * stride;
-  return memory.locate(kernel, buffer, offset,
-                       getByteWidth(operand.access.getElement()), writes);
+SmallVector<int64_t> RowByRow::getShape(const Operand &operand,
+                                        int64_t depth) const {
+  SmallVector<int64_t> shape = operand.tableSizes;
+  shape.append(getShape(
+      operand.tableSizes.empty() || operand.strides.back() ? depth : 1));
+  return shape;
 }
 
-Tensor RowByRow::load(const Operand &operand, int64_t buffer, int64_t depth) {
+int64_t RowByRow::getOffset(const Operand &operand, ArrayRef<int64_t> shape,
+                            int64_t position) const {
+  int64_t offset = operand.start;
+  for (auto [index, stride] : llvm::zip(origin, operand.strides))
+    offset += index * stride;
+  auto strides = llvm::to_vector(
+      llvm::concat<const int64_t>(operand.tableStrides, operand.strides));
+  for (size_t dim = shape.size(); dim--; position /= shape[dim])
+    offset += position % shape[dim] * strides[dim];
+  return offset;
+}
+
+Tensor RowByRow::load(const Operand &operand, int64_t product, int64_t depth) {
   Format format(operand.access.getElement());
-  Tensor tensor(format.element, getShape(depth));
+  Tensor tensor(format.element, getShape(operand, depth));
+  auto read = [&](int64_t offset) {
+    return format.read(
+        memory.locate(kernel, operand.buffers[product % operand.buffers.size()],
+                      offset, format.width, false));
+  };
   for (auto [position, scalar] : llvm::enumerate(tensor.data)) {
-    auto [n, k] = std::ldiv(int64_t(position), depth);
-    int64_t offset = n * operand.strides.end()[-2] + k * operand.strides.back();
-    scalar = format.read(locate(operand, buffer, offset, false));
+    int64_t offset = getOffset(operand, tensor.shape, int64_t(position));
+    scalar =
+        operand.access.getIota() ? Scalar{.integer = offset} : read(offset);
     for (int64_t term = 1; term < operand.access.getTerms(); ++term)
-      scalar.real +=
-          format
-              .read(locate(operand, buffer, offset + term * operand.termStride,
-                           false))
-              .real;
+      scalar.real += read(offset + term * operand.termStride).real;
   }
   return tensor;
 }
@@ -107,15 +128,16 @@ Tensor RowByRow::addUp(int64_t product) {
   std::vector<Tensor> factors;
   for (Role role : {Role::Factor, Role::Modifier})
     for (const Operand &operand : get(role))
-      factors.push_back(load(
-          operand, operand.buffers[product % operand.buffers.size()], depth));
+      factors.push_back(load(operand, product, depth));
   origin.back() = 0;
   if (!kernel.getPrologue().empty())
     factors = interpretScalars(kernel.getPrologue().front(), std::move(factors),
                                getShape(depth));
 
   Type type = kernel.getBody()->getArgument(product).getType();
-  Tensor terms = widen(factors[0], Float64Type::get(kernel.getContext()));
+  Tensor terms = type.isInteger(64)
+                     ? factors[0]
+                     : widen(factors[0], Float64Type::get(kernel.getContext()));
   if (factors.size() > 1) {
     Tensor rhs = widen(factors[1], terms.element);
     for (auto [term, factor] : llvm::zip(terms.data, rhs.data))
@@ -125,26 +147,31 @@ Tensor RowByRow::addUp(int64_t product) {
          sums(type, getShape(1));
   for (auto [n, sum] : llvm::enumerate(sums.data)) {
     Scalar total = totals.data[n * totals.shape.back()];
-    sum = fitTo(type, sums.isFloat() ? total
-                                     : Scalar{.integer = int64_t(total.real)});
+    sum = fitTo(type, total);
   }
   return sums;
 }
 
-void RowByRow::runRow() {
+LogicalResult RowByRow::runRow() {
   std::vector<Tensor> arguments;
   size_t sums = kernel.getBody()->getNumArguments() - get(Role::Input).size();
   for (size_t product = 0; product < sums; ++product)
     arguments.push_back(addUp(int64_t(product)));
+  // With no sums, K is 1 or the loop of an update.
+  int64_t depth = sums ? 1 : sizes.back();
   for (const Operand &input : get(Role::Input))
-    arguments.push_back(load(input, input.buffers[0], 1));
-  std::vector<Tensor> results =
-      interpretScalars(*kernel.getBody(), std::move(arguments), getShape(1));
-  for (auto [output, result] : llvm::zip(get(Role::Output), results))
-    for (auto [n, scalar] : llvm::enumerate(result.data))
-      Format(result.element)
-          .write(scalar, locate(output, output.buffers[0],
-                                int64_t(n) * output.strides.end()[-2], true));
+    arguments.push_back(load(input, 0, depth));
+  std::vector<Tensor> results = interpretScalars(
+      *kernel.getBody(), std::move(arguments), getShape(depth));
+  for (auto [output, result] : llvm::zip(get(Role::Output), results)) {
+    Format format(result.element);
+    for (auto [position, scalar] : llvm::enumerate(result.data))
+      format.write(scalar, memory.locate(kernel, output.buffers[0],
+                                         getOffset(output, result.shape,
+                                                   int64_t(position)),
+                                         format.width, true));
+  }
+  return failure(results.empty() || memory.hasFaulted());
 }
 
 LogicalResult RowByRow::run() {
@@ -153,8 +180,7 @@ LogicalResult RowByRow::run() {
     int64_t rest = row;
     for (size_t loop = outer.size(); loop--; rest /= outer[loop])
       origin[loop] = rest % outer[loop];
-    runRow();
-    if (memory.hasFaulted())
+    if (failed(runRow()))
       return failure();
   }
   return success();

@@ -117,9 +117,7 @@ static void finishFlat(const Share &share, const TinyRun &run,
     SmallVector<int64_t> strides(operand.access.getStrides());
     along(strides, Axis::N) = strides[run.loop] != 0;
     along(operand.strides, Axis::N) = kernel.index(along(strides, Axis::N));
-    operand.access =
-        AccessAttr::get(kernel.e.getContext(), operand.access.getElement(),
-                        strides, 1, 1, 0, Type(), FoldAttr(), /*mapped=*/false);
+    operand.access = operand.access.with(strides, 1);
   }
   share.finish(origin, kernel.index(1), length, sums, 0, Axis::N,
                {share.layout.lanes, share.layout.lanes});

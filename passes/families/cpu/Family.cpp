@@ -25,7 +25,8 @@ static bool isReadable(const KernelTraits &traits, const CpuLayout &layout,
 
 static bool reducesRows(const KernelTraits &traits) {
   return traits.factors.size() == 1 && traits.countProducts() == 1 &&
-         !traits.factors[0].converted && traits.factors[0].unit == Axis::K;
+         !traits.factors[0].converted && !traits.factors[0].iota &&
+         traits.factors[0].unit == Axis::K;
 }
 
 namespace {

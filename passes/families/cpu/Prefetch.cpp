@@ -108,7 +108,8 @@ SmallVector<Lookahead, 2> Prefetcher::startTile(const Coord &at, Val n,
 
   for (const Operand &operand :
        llvm::concat<Operand>(kernel.inputs, kernel.outputs)) {
-    if (quotas.empty() || !operand.isUnit(Axis::N) || !operand.follows(Axis::M))
+    if (quotas.empty() || !operand.base || !operand.isUnit(Axis::N) ||
+        !operand.follows(Axis::M))
       continue;
     int64_t step = kLineBytes / getByteWidth(operand.getStoredType());
     for (int64_t m = 0; m < tile.m; ++m)

@@ -52,8 +52,8 @@ public:
     for (const Operand &input : kernel.inputs)
       for (auto [own, run] : llvm::zip(inputs, load(input, share.width)))
         own.push_back(run);
-    for (const Vals &own : inputs)
-      evaluators.emplace_back(kernel, *kernel.op.getBody(), own, share.width);
+    for (auto [at, own] : llvm::zip(places, inputs))
+      evaluators.emplace_back(Site{&kernel, at, Axis::N}, own, share.width);
     for (auto [op, total] : totals)
       set(op, total);
   }

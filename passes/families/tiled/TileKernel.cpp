@@ -10,6 +10,8 @@ using namespace mlir::bmm;
 static Type getParameterType(KernelOp op, const KernelFamily &family,
                              const Parameter &parameter) {
   MLIRContext *context = op.getContext();
+  if (parameter.kind == Parameter::Start)
+    return IntegerType::get(context, 64);
   if (parameter.isNumber())
     return op.getIndexType();
   if (!parameter.access)

@@ -66,7 +66,7 @@ private:
   Job begin(Val number) {
     Job job = order.getJob(number);
     for (const Operand &input : kernel.inputs)
-      if (input.isUnit(Axis::M) || input.isUnit(Axis::N))
+      if (input.base && (input.isUnit(Axis::M) || input.isUnit(Axis::N)))
         kernel.create<tile::PrefetchOp>(
             kernel.view(input, job.origin, Axis::M, Axis::N),
             along(job.origin, Axis::M), along(job.origin, Axis::N),

@@ -50,6 +50,7 @@ void bmm::emitHostFunction(
         e.emit<LLVM::LoadOp>(parameter.isNumber() ? i64 : pointer,
                              advance(arguments[0], parameters.size() * 8)));
   Kernel kernel(op, e, function, parameters);
+  kernel.fault = advance(arguments[0], parameters.size() * 8);
   body(kernel, {arguments[1], arguments[2], arguments[3]});
   holdBF16AsIntegers(kernel);
   kernel.finish();

@@ -15,8 +15,9 @@ struct HostCall {
   Val scratch;
 };
 
-/// Puts before `op` a module with a function `(const i64 *parameters, i64
-/// begin, i64 end, ptr scratch)`, which `body` fills.
+/// Puts before `op` a module with a function `(i64 *parameters, i64 begin, i64
+/// end, ptr scratch)`, which `body` fills. The word after the parameters is
+/// Kernel::fault.
 void emitHostFunction(KernelOp op,
                       function_ref<void(Kernel &, const HostCall &)> body);
 

@@ -134,7 +134,7 @@ Val bmm::getLane(Emitter &e) {
 
 static Val shuffleXor(Val value, int64_t mask) {
   Emitter &e = value.emitter();
-  if (value.getType().isF64()) {
+  if (getByteWidth(value.getType()) == 8) {
     Val halves =
         e.emit<LLVM::BitcastOp>(VectorType::get(2, e.getI32Type()), value);
     return e.emit<LLVM::BitcastOp>(

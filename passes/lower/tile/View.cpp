@@ -6,21 +6,14 @@ using namespace mlir;
 using namespace mlir::bmm;
 using namespace mlir::bmm::tile;
 
-static AccessAttr getAccess(Type element, ArrayRef<int64_t> strides,
-                            int64_t vector) {
-  return AccessAttr::get(element.getContext(), element, strides, vector,
-                         /*terms=*/1, /*siblings=*/0, Type(), FoldAttr(),
-                         /*mapped=*/false);
-}
-
 View View::get(const Routine &routine, ViewType type, Val pointer, Val offset,
                Val rows, Val columns, ArrayRef<Val> strides) {
   SmallVector<int64_t> known(type.getStrides());
   known.push_back(0);
-  Operand operand{.access =
-                      getAccess(type.getElement(), known, type.getVector()),
-                  .base = pointer,
-                  .start = offset};
+  Operand operand{
+      .access = AccessAttr::get(type.getElement(), known, type.getVector()),
+      .base = pointer,
+      .start = offset};
   for (int64_t stride : known)
     operand.strides.push_back(ShapedType::isDynamic(stride)
                                   ? strides.consume_front()
@@ -35,7 +28,7 @@ View View::asFactor(bool down) const {
   AccessAttr access = operand.access;
   View factor = {{loops, reorder(loops.sizes)}, operand};
   factor.operand.strides = reorder(operand.strides);
-  factor.operand.access = getAccess(
+  factor.operand.access = AccessAttr::get(
       access.getElement(), reorder(SmallVector<int64_t>(access.getStrides())),
       access.getVector());
   return factor;

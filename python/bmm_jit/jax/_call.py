@@ -14,7 +14,15 @@ Options = dict[str, str]
 
 PLATFORMS = ("cpu", "cuda")
 _TARGET = "bmm_jit_run"
-_DLPACK_CODES = {"int": 0, "float": 2, "bfloat": 4, "bool": 6}
+_DLPACK_CODES = {
+    "int": 0,
+    "uint": 1,
+    "float": 2,
+    "bfloat": 4,
+    "bool": 6,
+    "float8_e4m3fn": 10,
+    "float8_e5m": 12,
+}
 
 for _platform, _handler in _native.xla_handlers().items():
     jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
@@ -28,7 +36,12 @@ def _first_gpu() -> int:
 
 
 def call(
-    source: str, operands: Sequence[Any], types: Sequence[Any], platform: str, options: Options
+    source: str,
+    operands: Sequence[Any],
+    types: Sequence[Any],
+    aliases: dict[int, int],
+    platform: str,
+    options: Options,
 ) -> Sequence[Any] | None:
     """Compiles `source` now, and calls it for results of `types`. None if it cannot run."""
     attributes = {"source": source, **options}
@@ -45,4 +58,6 @@ def call(
         warnings.warn(f"bmm_jit leaves these ops to XLA: {error}", stacklevel=1)
         return None
     results = [*types, *([jax.ShapeDtypeStruct((workspace,), jnp.int8)] if workspace else [])]
-    return jax.ffi.ffi_call(_TARGET, results)(*operands, **attributes)[: len(types)]
+    return jax.ffi.ffi_call(_TARGET, results, input_output_aliases=aliases)(
+        *operands, **attributes
+    )[: len(types)]

@@ -1,8 +1,8 @@
 """Evaluates a jaxpr, with each of its regions as one custom call.
 
-A region opens at a product, and takes further products and the pointwise ops and views that
-read its values. It closes when an op of XLA's needs one of them. Views and constants that lead
-into a region cost it nothing: it gets its own copy, and XLA drops originals that go unused.
+A region takes each op that we can compile, and closes when an op of XLA's needs one of its
+values. Views and constants that lead into a region cost it nothing: it gets its own copy, and
+XLA drops originals that go unused.
 """
 
 import collections
@@ -25,7 +25,8 @@ from bmm_jit.jax._jaxpr import (
     type_of,
     variables,
 )
-from bmm_jit.jax._ops import Kind, Translator, classify
+from bmm_jit.jax._ops import classify, translate
+from bmm_jit.jax._rule import Kind
 
 # Calls that mean nothing once derivatives are taken.
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit"}
@@ -80,17 +81,16 @@ class _Partitioner:
         for eqn in self._jaxpr.eqns:
             kind, operands = classify(eqn, self._platform), variables(eqn.invars)
             read = [var for var in operands if var in self._members]
-            if kind == Kind.PRODUCT or (
-                kind and any(type_of(var).size == type_of(eqn.outvars[0]).size for var in read)
-            ):
-                self._members[eqn.outvars[0]] = eqn
+            constant = kind in (Kind.VIEW, Kind.POINTWISE) and self._constants.issuperset(operands)
+            if kind and (read or not (constant or kind == Kind.VIEW)):
+                self._members |= dict.fromkeys(eqn.outvars, eqn)
                 continue
             if read:
                 self._close()
-            if kind and self._constants.issuperset(operands):
-                self._constants.add(eqn.outvars[0])
-            if kind and (kind == Kind.VIEW or eqn.outvars[0] in self._constants):
-                self._free[eqn.outvars[0]] = eqn
+            if constant:
+                self._constants.update(eqn.outvars)
+            if kind:
+                self._free |= dict.fromkeys(eqn.outvars, eqn)
             self._values.evaluate(self._rewrite_bodies(eqn))
         self._close()
         return self._values.read(self._jaxpr.outvars)
@@ -119,24 +119,57 @@ class _Partitioner:
                     pending.append(eqns[var])
                 elif var not in eqns:
                     inputs[var] = None
-        return [eqns[var] for var in sorted(eqns, key=self._positions.__getitem__)], list(inputs)
+        return self._order(eqns), list(inputs)
+
+    def _order(self, eqns: dict[Var, JaxprEqn]) -> list[JaxprEqn]:
+        return [self._jaxpr.eqns[at] for at in sorted({self._positions[var] for var in eqns})]
+
+    def _trim(self) -> None:
+        """Leaves out the ops that XLA does as well or better, and that no member needs."""
+        needed: set[Var] = set()
+        for eqn in reversed(self._order(self._members)):
+            kind, operands = classify(eqn, self._platform), variables(eqn.invars)
+            size = max((type_of(var).size for var in operands if var in self._members), default=0)
+            light = kind in (Kind.VIEW, Kind.POINTWISE) and type_of(eqn.outvars[0]).size != size
+            if light and needed.isdisjoint(eqn.outvars):
+                for var in eqn.outvars:
+                    del self._members[var]
+            else:
+                needed.update(operands)
+
+    def _pays(self) -> bool:
+        """XLA fuses pointwise ops into its own."""
+        kinds = [classify(eqn, self._platform) for eqn in self._order(self._members)]
+        work = [kind for kind in kinds if kind != Kind.VIEW]
+        return Kind.PRODUCT in work or (len(work) > 1 and set(work) != {Kind.POINTWISE})
+
+    def _call(self) -> None:
+        eqns, inputs = self._collect()
+        inside = collections.Counter(
+            var for e in self._order(self._members) for var in variables(e.invars)
+        )
+        outputs = [var for var in self._members if self._uses[var] > inside[var]]
+        results = None
+        if inputs and outputs and self._pays():  # With no inputs, XLA folds it all.
+            source, aliases = translate(inputs, eqns, outputs, self._platform)
+            operands, types = self._values.read(inputs), [var.aval for var in outputs]
+            with scope_of(next(iter(self._members.values()))):
+                results = _call.call(
+                    source, operands, types, aliases, self._platform, self._options
+                )
+        if results is None:
+            self._members = {}
+        else:
+            self._values.write(outputs, results)
 
     def _close(self) -> None:
-        eqns, inputs = self._collect()
-        members, self._members = self._members, {}
-        inside = collections.Counter(var for e in members.values() for var in variables(e.invars))
-        outputs = [var for var in members if self._uses[var] > inside[var]]
-        results = None
-        if inputs and outputs:  # With no inputs, XLA folds it all.
-            source = Translator(inputs, eqns, self._platform).finish(outputs)
-            operands, types = self._values.read(inputs), [var.aval for var in outputs]
-            with scope_of(next(iter(members.values()))):
-                results = _call.call(source, operands, types, self._platform, self._options)
-        if results is not None:
-            self._values.write(outputs, results)
-            return
-        for eqn in members.values():
-            self._values.evaluate(eqn)
+        eqns = self._order(self._members)
+        self._trim()
+        self._call()
+        for eqn in eqns:
+            if eqn.outvars[0] not in self._members:
+                self._values.evaluate(eqn)
+        self._members = {}
 
 
 def evaluate(jaxpr: Any, platform: str, options: Options, *arguments: Any) -> list[Any]:

@@ -1,9 +1,10 @@
 """JAX's pointwise primitives as scalar formulas."""
 
 import functools
+import operator
 from collections.abc import Callable
 
-from bmm_jit._ir import Scalar
+from bmm_jit._scalars import Scalar
 
 Formula = Callable[..., Scalar]
 
@@ -41,45 +42,61 @@ def _erfc(x: Scalar) -> Scalar:
     return x.compare("olt", 0).select(2 - tail, tail)
 
 
-# Each of these takes operands of one float type, widened to f32 or f64.
-ARITHMETIC: dict[str, Formula] = {
-    "abs": _op("math.absf"),
-    "add": _op("arith.addf"),
-    "add_any": _op("arith.addf"),
-    "ceil": _op("math.ceil"),
-    "clamp": lambda low, x, high: x.apply("arith.maximumf", low).apply("arith.minimumf", high),
-    "div": _op("arith.divf"),
-    "eq": _comparison("oeq"),
-    "erf": _op("math.erf"),
-    "erfc": _erfc,
-    "exp": _op("math.exp"),
-    "floor": _op("math.floor"),
-    "ge": _comparison("oge"),
-    "gt": _comparison("ogt"),
-    "integer_pow": _integer_pow,
-    "is_finite": lambda x: x.apply("math.absf").compare("olt", float("inf")),
-    "le": _comparison("ole"),
-    "log": _op("math.log"),
-    "logistic": lambda x: 1 / (1 + (-x).apply("math.exp")),
-    "lt": _comparison("olt"),
-    "max": _op("arith.maximumf"),
-    "min": _op("arith.minimumf"),
-    "mul": _op("arith.mulf"),
-    "ne": _comparison("une"),
-    "neg": _op("arith.negf"),
-    "pow": _op("math.powf"),
-    "rsqrt": _op("math.rsqrt"),
-    "sqrt": _op("math.sqrt"),
-    "square": lambda x: x * x,
-    "sub": _op("arith.subf"),
-    "tanh": _op("math.tanh"),
-}
-LACKS_F64 = {"erf", "erfc", "pow"}
+def _divide(x: Scalar, y: Scalar) -> Scalar:
+    return y.compare("oeq", 0).select(x.like(-1), x / y)
 
-# These take booleans.
-LOGIC: dict[str, Formula] = {
-    "and": _op("arith.andi"),
-    "not": lambda x: x.apply("arith.xori", 1),
-    "or": _op("arith.ori"),
-    "xor": _op("arith.xori"),
+
+def _sign(x: Scalar) -> Scalar:
+    return x.compare("ogt", 0).select(x.like(1), x.compare("olt", 0).select(x.like(-1), x))
+
+
+# Each takes operands of one type. 16-bit floats are widened to f32.
+_COMPARISONS: dict[str, Formula] = {
+    **{name: _comparison(f"o{name}") for name in ("eq", "ge", "gt", "le", "lt")},
+    "ne": _comparison("une"),
+    "max": Scalar.maximum,
+    "min": Scalar.minimum,
+}
+_ARITHMETIC: dict[str, Formula] = {
+    "abs": abs,
+    "add": operator.add,
+    "add_any": operator.add,
+    "clamp": lambda low, x, high: x.maximum(low).minimum(high),
+    "integer_pow": _integer_pow,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "sign": _sign,
+    "square": lambda x: x * x,
+    "sub": operator.sub,
+}
+OF_FLOATS: dict[str, Formula] = {
+    **_COMPARISONS,
+    **_ARITHMETIC,
+    **{
+        name: _op(f"math.{name}")
+        for name in ("ceil", "cos", "erf", "exp", "floor", "log", "rsqrt", "sin", "sqrt", "tanh")
+    },
+    "div": operator.truediv,
+    "erfc": _erfc,
+    "is_finite": lambda x: abs(x).compare("olt", float("inf")),
+    "logistic": lambda x: 1 / (1 + (-x).apply("math.exp")),
+    "pow": _op("math.powf"),
+}
+LACKS_F64 = {"cos", "erf", "erfc", "pow", "sin"}
+
+OF_BOOLEANS: dict[str, Formula] = {
+    **_COMPARISONS,
+    "and": operator.and_,
+    "not": operator.invert,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+OF_INTEGERS: dict[str, Formula] = {
+    **OF_BOOLEANS,
+    **_ARITHMETIC,
+    "div": _divide,
+    "rem": lambda x, y: y.compare("oeq", 0).select(x, x.remainder(y)),
+    "shift_left": lambda x, y: x.shift("shli", y),
+    "shift_right_arithmetic": lambda x, y: x.shift("shrsi", y),
+    "shift_right_logical": lambda x, y: x.shift("shrui", y),
 }

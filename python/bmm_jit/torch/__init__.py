@@ -6,8 +6,9 @@ from typing import Any
 from torch import fx
 
 from bmm_jit.torch._backend import Backend
-from bmm_jit.torch._explain import Explanation, explain
+from bmm_jit.torch._explain import explain
 from bmm_jit.torch._jit import jit
+from bmm_jit.torch._report import Explanation
 
 __all__ = ["Explanation", "backend", "explain", "inductor_backend", "jit"]
 

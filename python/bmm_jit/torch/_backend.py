@@ -12,7 +12,7 @@ from torch._guards import TracingContext
 from torch.autograd import forward_ad
 
 from bmm_jit.torch import _direct, _guards, _masks, _saving
-from bmm_jit.torch._graph import CompiledGraph
+from bmm_jit.torch._graph import CompiledGraph, Tap
 from bmm_jit.torch._replay import Phase, Recorder
 from bmm_jit.torch._settings import Settings
 
@@ -26,8 +26,9 @@ class Backend:
         self,
         observe: Callable[[Phase, CompiledGraph], None] | None = None,
         settings: Settings | None = None,
+        tap: Tap | None = None,
     ) -> None:
-        self._observe, self._settings = observe, settings
+        self._observe, self._settings, self._tap = observe, settings, tap
 
     def __call__(
         self,
@@ -58,7 +59,7 @@ class Backend:
 
         def compile_phase(phase: Phase, module: fx.GraphModule, _: Any) -> Callable[..., Any]:
             wrap = recorder.plan(module, phase) if settings.cudagraphs else lambda x: x
-            compiled = phases[phase] = CompiledGraph(module, settings)
+            compiled = phases[phase] = CompiledGraph(module, settings, self._tap)
             if self._observe:
                 self._observe(phase, compiled)
             function: Any = functools.partial(wrap(compiled.make_function(boxed=True)))
@@ -72,6 +73,7 @@ class Backend:
             bw_compiler=functools.partial(compile_phase, "backward"),
             partition_fn=_saving.partition,
             decompositions=_saving.DECOMPOSITIONS,
+            keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
         )(graph, inputs)
 
         meta = getattr(TracingContext.try_get(), "fw_metadata", None)
@@ -79,7 +81,8 @@ class Backend:
             return function
         only = None if settings.cudagraphs else phases.get("inference")
         if only and not _direct.needs_aot_autograd(graph, inputs, only.module, meta):
-            return only.make_function(boxed=False)
+            function = _direct.note_writes(only.make_function(boxed=False), meta)
+            return _guards.check_overlaps(function, graph, inputs, meta)
         return _guards.keep_grad_mode(_guards.check_overlaps(function, graph, inputs, meta), graph)
 
     @staticmethod

@@ -19,6 +19,23 @@ SKIP = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt, int)
 
 
+def may_need_gradients(inputs: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inputs)
+
+
+def note_writes(function: Callable[..., Any], meta: Any) -> Callable[..., Any]:
+    """Counts up the versions of the inputs that `function` writes, as autograd expects."""
+    written = meta.mutated_graph_handled_indices_seen_by_autograd
+    if not written:
+        return function
+
+    def run(*inputs: Any) -> Any:
+        torch._C._increment_version([inputs[i] for i in written])
+        return function(*inputs)
+
+    return run
+
+
 def needs_aot_autograd(
     graph: fx.GraphModule, inputs: Sequence[Any], module: fx.GraphModule, meta: Any
 ) -> bool:
@@ -32,12 +49,12 @@ def needs_aot_autograd(
         or any(type(getattr(x, "meta", {}).get("example_value")) is not FakeTensor for x in results)
         or len(module.graph.find_nodes(op="placeholder")) != len(inputs)
         or len(returned) != len(results)
-        # It writes to inputs, and rebuilds views of them.
-        or any(x.mutates_data or x.mutates_metadata for x in meta.input_info)
+        # It makes the writes that are not in the graph, and rebuilds views of them.
+        or meta.num_mutated_inp_runtime_indices
         or meta.num_outputs_aliased
         or meta.num_intermediate_bases
         # It turns off autograd and autocast, and leaves autograd as the function did.
-        or (torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inputs))
+        or may_need_gradients(inputs)
         or torch._C._is_any_autocast_enabled()
         or graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
         # It marks results with dynamic sizes, and checks the first results of custom ops.

@@ -13,18 +13,16 @@ import itertools
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import fx
 
-from bmm_jit.torch._ops import Kind, is_part, is_rearrangement, value_of
+from bmm_jit.torch._ops import get_base
+from bmm_jit.torch._rule import Kind
+from bmm_jit.torch._values import guess, is_part, value_of
 
 # What a region may add to eager's peak: a share of it, or so little that it is not worth a call.
 _SHARE, _NEGLIGIBLE_BYTES = 0.05, 64 << 10
-
-# A dynamic size may come to dwarf the fixed ones.
-_LARGE_SIZE = 4096
 
 # Each of these starts a kernel, which the pointwise ops after it join.
 _LEADERS = (Kind.PRODUCT, Kind.REDUCTION, Kind.COMPOSITE)
@@ -36,25 +34,12 @@ _MAX_SIBLINGS = 4
 _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
-def _get_base(node: fx.Node) -> fx.Node | None:
-    """The node whose memory `node` is a view of, or writes to."""
-    op = node.all_input_nodes[0] if is_part(node) else node
-    if not isinstance(op.target, torch._ops.OpOverload) or not op.all_input_nodes:
-        return None
-    aliases = is_rearrangement(op) or any(x.alias_info for x in op.target._schema.returns)
-    return op.all_input_nodes[0] if aliases else None
-
-
 def _count_bytes(node: fx.Node, *, large: bool) -> int:
     value = value_of(node)
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_nested:
         return 0
-    count: Any = value.numel()
-    if isinstance(count, torch.SymInt):
-        hint = None if large else count.node.hint
-        sizes = dict.fromkeys(count.node.expr.free_symbols, _LARGE_SIZE)
-        count = count.node.expr.xreplace(sizes) if hint is None else hint
-    return max(int(count), 0) * value.itemsize
+    # A dynamic size may come to dwarf the fixed ones.
+    return max(guess(value.numel(), large=large), 0) * value.itemsize
 
 
 def _find_callers_inputs(nodes: Sequence[fx.Node]) -> set[fx.Node]:
@@ -106,7 +91,7 @@ class Footprint:
             self._read.append({buffers[x] for x in node.all_input_nodes if x in buffers})
             for buffer in self._read[-1]:
                 buffer.readers.append(time)
-            if base := _get_base(node):
+            if base := get_base(node):
                 if base in buffers:
                     buffers[node] = buffers[base]
             elif node not in callers and kinds[node] != Kind.FILL:
@@ -207,8 +192,8 @@ class Footprint:
             elif made and made.last >= end:
                 results += made.sizes[case]
             elif made:
-                first = kernels[time]
-                last = max(kernels.get(x, first) for x in (time, *made.readers))
+                users = [kernels.get(x, kernels[time]) for x in (time, *made.readers)]
+                first, last = min(users), max(users)
                 if last > first or time in waiting:
                     temporaries.append((first, last, made.sizes[case]))
         return max(peak, live + results + max(_add_up(temporaries, len(ours) + 1)))
@@ -217,32 +202,31 @@ class Footprint:
         """The number of each op's kernel, and the products that may wait for a sibling."""
         kernels: dict[int, int] = {}
         waiting: set[int] = set()
-        products: list[int] = []
-        number = 0
+        siblings: dict[fx.Node, list[int]] = {}
+        number, multiplies = 0, False
         for time in times:
             kind = self._kinds[time]
+            read = {kernels.get(x.born) for x in self._read[time]}
             if kind == Kind.PRODUCT:
-                joins = 0 < len(products) < _MAX_SIBLINGS and self._are_siblings(products[0], time)
-                waiting.update(products if joins else ())
-            elif kind in _LEADERS:
-                joins = not products
-            else:
-                joins = not products or any(kernels.get(x.born) == number for x in self._read[time])
-            if not joins:
-                number, products = number + 1, []
-            if kind == Kind.PRODUCT:
-                products.append(time)
+                others = siblings.setdefault(self._find_lhs(time), [])
+                if len(others) == _MAX_SIBLINGS:
+                    others.clear()
+                waiting.update(others)
+                others.append(time)
+                if len(others) > 1:
+                    kernels[time] = kernels[others[0]]
+                    continue
+                number, multiplies = number + 1, True
+            elif multiplies and (kind in _LEADERS or number not in read):
+                number, multiplies = number + 1, False
             kernels[time] = number
         return kernels, waiting
 
-    def _are_siblings(self, *times: int) -> bool:
-        def find_lhs(time: int) -> fx.Node:
-            node = self._nodes[time].all_input_nodes[-2:][0]
-            while base := _get_base(node):
-                node = base
-            return node
-
-        return len(set(map(find_lhs, times))) == 1
+    def _find_lhs(self, time: int) -> fx.Node:
+        node = self._nodes[time].all_input_nodes[-2:][0]
+        while base := get_base(node):
+            node = base
+        return node
 
     def _get_size(self, time: int, case: int) -> int:
         return self._made[time].sizes[case] if time in self._made else 0

@@ -1,6 +1,6 @@
 """Compiles one ATen graph: our regions, and PyTorch's ops between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,10 +9,10 @@ from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from bmm_jit import _stats
 from bmm_jit.torch import _rewrites
-from bmm_jit.torch._ops import value_of
 from bmm_jit.torch._partition import Partitioner
 from bmm_jit.torch._region import Region, is_symbolic
 from bmm_jit.torch._settings import Settings
+from bmm_jit.torch._values import value_of
 
 aten = torch.ops.aten
 
@@ -32,32 +32,68 @@ _FUNCTIONS = {
 }
 
 
-class CompiledGraph:
-    """Rewrites `module`, and starts to compile all its regions whose sizes are known."""
+def _branch(
+    condition: Any,
+    if_true: Callable[..., Any],
+    if_false: Callable[..., Any],
+    operands: Sequence[Any],
+) -> Any:
+    return (if_true if condition else if_false)(*operands)
 
-    def __init__(self, module: fx.GraphModule, settings: Settings) -> None:
-        self.module, self._settings = module, settings
+
+def _invoke(body: Callable[..., Any], _name: str, *operands: Any) -> Any:
+    return body(*operands)
+
+
+# The ops that only call graphs, which are compiled in turn.
+_CALLS: dict[Any, Callable[..., Any]] = {
+    torch.ops.higher_order.cond: _branch,
+    torch.ops.higher_order.invoke_subgraph: _invoke,
+}
+
+
+# From a graph, its function and whether that is boxed, to a function that is called instead.
+Tap = Callable[["CompiledGraph", Callable[..., Any], bool], Callable[..., Any]]
+
+
+class CompiledGraph:
+    """Rewrites `module`, and starts to compile its regions."""
+
+    def __init__(self, module: fx.GraphModule, settings: Settings, tap: Tap | None = None) -> None:
+        self.module, self._settings, self._tap = module, settings, tap
         self.regions: dict[fx.Node, Region] = {}
         self._distinct: dict[Any, Region] = {}
+        self.nested: list[CompiledGraph] = []
         _rewrites.apply(module.graph)
         reasons = Partitioner(module.graph, self._emit).run()
         # The name of each op that is left to PyTorch, and the reason.
         self.left = {node: (str(node.target), reason) for node, reason in reasons.items()}
         for node in module.graph.nodes:
-            if node.target in _METHODS:
+            if node.target in _CALLS:
+                self._look_inside(node)
+            elif node.target in _METHODS:
                 node.op, node.target = "call_method", node.target.overloadpacket.__name__
             elif node.target in _FUNCTIONS:
                 node.target = getattr(torch, node.target.overloadpacket.__name__)
+
+    def _look_inside(self, node: fx.Node) -> None:
+        for body in node.all_input_nodes:
+            inner = getattr(self.module, str(body.target), None) if body.op == "get_attr" else None
+            if isinstance(inner, fx.GraphModule):
+                self.nested.append(CompiledGraph(inner, self._settings, self._tap))
+                delattr(self.module, str(body.target))
+                setattr(self.module, str(body.target), self.nested[-1].make_function(boxed=False))
+        node.target = _CALLS[node.target]
+        del self.left[node]
 
     def _emit(self, recipe: str, inputs: list[fx.Node]) -> fx.Node:
         values = [value_of(node) for node in inputs]
         dynamic = any(map(is_symbolic, values))
         key = (recipe, None if dynamic else tuple((x.shape, x.stride()) for x in values))
         if key not in self._distinct:
-            self._distinct[key] = Region(recipe, self._settings, fixed=not dynamic, dynamic=dynamic)
+            self._distinct[key] = Region(recipe, self._settings, dynamic=dynamic)
         region = self._distinct[key]
-        if not dynamic and not self._settings.tunes:
-            region.start(values)
+        region.prepare(values)
         call = self.module.graph.call_function(region.run, tuple(inputs))
         self.regions[call] = region
         return call
@@ -70,6 +106,8 @@ class CompiledGraph:
         # A lazy module's `forward` would go through `__call__` and its hooks each time.
         _LazyGraphModule.force_recompile(self.module)
         forward, fallbacks = self.module.forward, len(self.left)
+        if self._tap:
+            forward = self._tap(self, forward, boxed)
 
         def run(*arguments: Any) -> Any:
             _stats.count_fallbacks(fallbacks)

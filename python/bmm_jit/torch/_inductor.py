@@ -19,10 +19,10 @@ from torch._inductor.custom_graph_pass import (
 import bmm_jit
 from bmm_jit.torch import _binding, _masks, _recomputing
 from bmm_jit.torch._backend import Backend
-from bmm_jit.torch._ops import value_of
 from bmm_jit.torch._partition import ProductPartitioner
 from bmm_jit.torch._region import Region, is_symbolic
 from bmm_jit.torch._settings import OPTIONS, Settings
+from bmm_jit.torch._values import value_of
 
 # `spec` says all that the op does, since Inductor runs no pass for code that it has cached.
 _library = torch.library.Library("bmm_jit", "DEF")
@@ -35,7 +35,7 @@ _library.define(
 @functools.cache
 def _get_region(spec: str) -> Region:
     recipe, compiler, background, dynamic = json.loads(spec)
-    return Region(json.dumps(recipe), Settings(compiler, background), fixed=False, dynamic=dynamic)
+    return Region(json.dumps(recipe), Settings(compiler, background), dynamic=dynamic)
 
 
 def _merge(region: Region, tensors: list[Any], sizes: list[Any]) -> list[Any]:
@@ -52,8 +52,11 @@ def _run(spec: str, tensors: list[Any], sizes: list[int]) -> Any:
 
 def _run_fake(spec: str, tensors: list[Any], sizes: list[Any]) -> Any:
     region = _get_region(spec)
-    with torch._C._DisableAutocast():
-        return list(region.recipe.module.forward(*_merge(region, tensors, sizes)))
+    _, layouts = region.recipe.measure(_merge(region, tensors, sizes))
+    return [
+        tensors[0].new_empty_strided(*layout, dtype=dtype)
+        for layout, dtype in zip(layouts, region.recipe.results, strict=True)
+    ]
 
 
 _library.impl("region", _run, "CompositeExplicitAutograd")
@@ -88,8 +91,7 @@ class FusionPass(_InferenceAware):  # type: ignore[misc]
         dynamic = any(map(is_symbolic, values))
         fields = [json.loads(recipe), settings.compiler, settings.background, dynamic]
         spec = json.dumps(fields, separators=(",", ":"))
-        if not dynamic and not settings.tunes:
-            _get_region(spec).start(values)
+        _get_region(spec).prepare(values)
         tensors = [node for node in inputs if torch.is_tensor(value_of(node))]
         sizes = [node for node in inputs if node not in tensors]
         return graph.call_function(torch.ops.bmm_jit.region.default, (spec, tensors, sizes))

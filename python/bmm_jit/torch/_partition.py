@@ -16,7 +16,10 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from bmm_jit.torch import _recipe
 from bmm_jit.torch._footprint import Footprint
-from bmm_jit.torch._ops import Kind, examine, get_results, is_part, is_rearrangement, value_of
+from bmm_jit.torch._ops import examine, is_rearrangement
+from bmm_jit.torch._rule import Kind
+from bmm_jit.torch._translation import find_symbols, list_symbols
+from bmm_jit.torch._values import get_results, is_part, value_of
 
 aten = torch.ops.aten
 
@@ -32,6 +35,11 @@ def has_effects(node: fx.Node) -> bool:
     if isinstance(node.target, torch._ops.OpOverload):
         return bool(node.target._schema.is_mutable) or node.target in _SILENT_WRITERS
     return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def _adds_in_order(node: fx.Node) -> bool:
+    """Whether PyTorch's GPU kernel for `node` would add in any order, where ours does not."""
+    return node.target in (aten.index_add.default, aten.scatter_add.default)
 
 
 def _get_op(node: fx.Node) -> fx.Node:
@@ -53,6 +61,8 @@ class Partitioner:
                 graph.erase_node(node)
         self._verdicts = {node: examine(node) for node in graph.nodes}
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
+        # For each symbol, the first node that it can be read off.
+        self._symbols = {s: node for node in reversed(graph.nodes) for s in find_symbols(node)}
         # The open region's own nodes, and the views of them that must wait for it.
         self._members: dict[fx.Node, None] = {}
         self._waiting: dict[fx.Node, None] = {}
@@ -95,19 +105,29 @@ class Partitioner:
 
     def _takes(self, node: fx.Node, read: list[fx.Node]) -> bool:
         """Whether an op that we can compile joins the region, of which it reads `read`."""
-        return bool(read) or self._verdicts[node] != Kind.COPY
+        return bool(read) or self._verdicts[node] not in (Kind.COPY, Kind.WRITE)
 
     def _settle(self) -> None:
         """Has the region return, in place of a value, the one view of it that is used."""
         for node in self._waiting.copy():
             source = node.all_input_nodes[0]
-            if is_rearrangement(node) and source in self._members and len(source.users) == 1:
+            written = self._verdicts[source] == Kind.WRITE
+            if (
+                is_rearrangement(node)
+                and source in self._members
+                and len(source.users) == 1
+                and not written
+            ):
                 self._members[node] = self._waiting.pop(node)
 
     def _pays(self) -> bool:
         """PyTorch's kernel for a lone pointwise op or sum is as good as ours."""
         kinds = [self._verdicts[x] for x in self._members if not is_part(x)]
-        return len(kinds) > 1 or kinds[0] in (Kind.PRODUCT, Kind.COMPOSITE)
+        return (
+            len(kinds) > 1
+            or kinds[0] in (Kind.PRODUCT, Kind.COMPOSITE)
+            or any(map(_adds_in_order, self._members))
+        )
 
     @staticmethod
     def _get_device(node: fx.Node, *_: fx.Node) -> Any:
@@ -131,15 +151,30 @@ class Partitioner:
                     inputs[operand] = None
         return sorted(nodes, key=self._positions.__getitem__), list(inputs)
 
+    def _supply_symbols(self, nodes: list[fx.Node], inputs: list[fx.Node]) -> bool:
+        """Adds to `inputs` until they give all the sizes of `nodes`. False if that cannot be."""
+        needed = {s for x in nodes for y in (x, *x.all_input_nodes) for s in list_symbols(y)}
+        for symbol in sorted(needed - {s for x in inputs for s in find_symbols(x)}, key=str):
+            source = self._symbols.get(symbol)
+            if not source or source._erased or source in nodes or source in self._waiting:
+                return False
+            inputs += [source] * (source not in inputs)
+        return True
+
     def _close(self, before: fx.Node) -> None:
+        pays = self._pays()
+        self._settle()
+        nodes, inputs = self._collect()
         # With no tensor among the inputs, nothing would name the device.
-        if self._pays() and any(torch.is_tensor(value_of(x)) for x in self._collect()[1]):
-            self._settle()
-            self._replace(before)
+        if (
+            pays
+            and any(torch.is_tensor(value_of(x)) for x in inputs)
+            and self._supply_symbols(nodes, inputs)
+        ):
+            self._replace(nodes, inputs, before)
         self._members, self._waiting = {}, {}
 
-    def _replace(self, before: fx.Node) -> None:
-        nodes, inputs = self._collect()
+    def _replace(self, nodes: list[fx.Node], inputs: list[fx.Node], before: fx.Node) -> None:
         # A value is needed if a node outside reads it, directly or through views.
         inside = {*self._members, *self._waiting}
         backwards = sorted(inside, key=self._positions.__getitem__, reverse=True)
@@ -147,12 +182,15 @@ class Partitioner:
         for node in backwards:
             if any(x not in inside or (x in needed and x in self._waiting) for x in node.users):
                 needed.add(node)
-        outputs = [node for node in self._members if node in needed]
+        outputs = [
+            node for node in self._members if node in needed or self._verdicts[node] == Kind.WRITE
+        ]
 
         if outputs:
             with self._graph.inserting_before(before):
                 call = self._emit(_recipe.write(nodes, inputs, outputs), inputs)
                 call.meta["val"] = [value_of(output) for output in outputs]
+                call.meta["origins"] = [node.meta for node in nodes]
                 for index, output in enumerate(outputs):
                     result = self._graph.call_function(operator.getitem, (call, index))
                     result.meta["val"] = value_of(output)

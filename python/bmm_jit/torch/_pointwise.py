@@ -2,6 +2,8 @@
 
 import functools
 import math
+import operator
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +11,27 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from bmm_jit._ir import HALF_TYPES, Operand, Region, Scalar
+from bmm_jit._scalars import HALF_TYPES, Operand, Region, Scalar, get_range, is_float, is_signed
 
 aten = torch.ops.aten
-Formula = Callable[..., Scalar]
+Compute = Callable[..., Scalar]
+
+
+def _never(*_: Any) -> bool:
+    return False
+
+
+def _always(*_: Any) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
-class Rule:
-    """`formula` takes the op's own arguments, with scalars for its tensors."""
+class Formula:
+    """`compute` takes the op's own arguments, with scalars for its tensors."""
 
-    formula: Formula
-    # Tensors are promoted to one float type, and computed on in f32 or f64.
-    # Otherwise the formula gets them as they are, and the result's type as `element`.
+    compute: Compute
+    # Tensors are promoted to one type, and 16-bit floats are computed on in f32.
+    # Otherwise it gets them as they are, with the result's type as `element`, and `cpu`.
     promotes: bool = True
     # The position of a boolean argument, which is not promoted.
     condition: int | None = None
@@ -29,8 +39,13 @@ class Rule:
     rounds_numbers: bool = False
     # On a CPU, a second operand of one element is not, and so may lie outside f16's range.
     scales: bool = False
-    # From the op's positional arguments, to whether the formula serves f64 too.
-    has_f64: Callable[..., bool] = lambda *_: True
+    # The second operand may be a symbolic size.
+    takes_sizes: bool = False
+    # From the op's positional arguments, to whether it serves these promoted types.
+    has_floats: Callable[..., bool] = _always
+    has_f64: Callable[..., bool] = _always
+    has_integers: Callable[..., bool] = _never
+    has_booleans: bool = False
 
 
 @functools.cache
@@ -41,9 +56,20 @@ def _rounds_f64_once() -> bool:
         return bool(past_a_tie.half() > 1)
 
 
-def convert(x: Scalar, element: str) -> Scalar:
+def _truncate(x: Scalar, element: str) -> Scalar:
+    """As x86 does it: by way of 32 or 64 bits, whose least value stands for all that overflow."""
+    through = "i32" if element in ("i8", "i16", "i32") else "i64"
+    values, wide = get_range(through), x.to("f64" if x.element == "f64" else "f32")
+    return wide.compare("olt", values.stop).select(wide.to(through), values[0]).to(element)
+
+
+def convert(x: Scalar, element: str, *, cpu: bool) -> Scalar:
     """Eager's cast, bit for bit. An integer reaches 16 bits by way of f32."""
-    if element == "bf16" and x.element in ("i32", "i64"):
+    if is_float(x.element) and not is_float(element) and element not in ("i1", "u64"):
+        if cpu and platform.machine() == "x86_64":
+            return _truncate(x, element)
+        return x.to("i32" if element in ("i8", "i16", "i32") else "i64").to(element)
+    if element == "bf16" and x.element[1:] in ("32", "64") and not is_float(x.element):
         x = x.to("f32") + 0  # MLIR would merge two casts in a row.
     elif element in HALF_TYPES and x.element == "f64" and not _rounds_f64_once():
         x = x.to("f32")
@@ -57,20 +83,12 @@ def constant(region: Region, value: float, element: str) -> Scalar:
     return region.constant(value, element)
 
 
-def _never(*_: Any) -> bool:
-    return False
-
-
 def _scaled(x: Any, factor: float) -> Any:
     return x if factor == 1 else x * factor
 
 
-def _unary(op: str) -> Formula:
+def _unary(op: str) -> Compute:
     return lambda x: x.apply(op)
-
-
-def _binary(op: str) -> Formula:
-    return lambda x, y: x.apply(op, y)
 
 
 def _sigmoid(x: Scalar) -> Scalar:
@@ -100,11 +118,11 @@ def _gelu_backward(grad: Scalar, x: Scalar, *, approximate: str = "none") -> Sca
 
 
 def _clamp(x: Scalar, min: Operand | None = None, max: Operand | None = None) -> Scalar:
-    x = x if min is None else x.apply("arith.maximumf", min)
-    return x if max is None else x.apply("arith.minimumf", max)
+    x = x if min is None else x.maximum(min)
+    return x if max is None else x.minimum(max)
 
 
-_POWERS: dict[float, Formula] = {
+_POWERS: dict[float, Compute] = {
     0: lambda x: x.like(1),
     1: lambda x: x,
     2: lambda x: x * x,
@@ -123,84 +141,137 @@ def _pow(x: Operand, y: Operand) -> Scalar:
     return _POWERS[y](x) if y in _POWERS else x.apply("math.powf", y)
 
 
-def _comparison(predicate: str) -> Rule:
-    return Rule(lambda x, y: x.compare(predicate, y), rounds_numbers=True)
+def _lerp(start: Scalar, end: Scalar, weight: Operand) -> Scalar:
+    share, distance = start.like(weight), end - start
+    return (
+        abs(share)
+        .compare("olt", 0.5)
+        .select(start + share * distance, end - distance * (1 - share))
+    )
 
 
-def _logic(op: str) -> Rule:
-    return Rule(lambda x, y, element: x.to("i1").apply(op, y.to("i1")), promotes=False)
+def _sign(x: Scalar) -> Scalar:
+    return x.compare("ogt", 0).to(x.element) - x.compare("olt", 0).to(x.element)
 
 
-_NOT = Rule(lambda x, element: x.to("i1").apply("arith.xori", 1), promotes=False)
+def _modulo(x: Scalar, y: int) -> Scalar:
+    rest = x.remainder(y)
+    return rest.compare("olt" if y > 0 else "ogt", 0).select(rest + y, rest)
 
-_RULES: dict[Any, Rule] = {
-    aten.add: Rule(lambda x, y, alpha=1: x + _scaled(y, alpha)),
-    aten.sub: Rule(lambda x, y, alpha=1: x - _scaled(y, alpha)),
-    aten.rsub: Rule(lambda x, y, alpha=1: y - _scaled(x, alpha)),
-    aten.mul: Rule(lambda x, y: x * y, scales=True),
-    aten.div: Rule(lambda x, y: x / y, scales=True),
-    aten.addcmul: Rule(lambda x, y, z, value=1: x + _scaled(y, value) * z),
-    aten.neg: Rule(lambda x: -x),
-    aten.reciprocal: Rule(lambda x: 1 / x),
-    aten.abs: Rule(_unary("math.absf")),
-    aten.floor: Rule(_unary("math.floor")),
-    aten.ceil: Rule(_unary("math.ceil")),
-    aten.round: Rule(_unary("math.roundeven")),
-    aten.sqrt: Rule(_unary("math.sqrt")),
-    aten.rsqrt: Rule(_unary("math.rsqrt")),
-    aten.exp: Rule(_unary("math.exp")),
-    aten.log: Rule(_unary("math.log")),
-    aten.tanh: Rule(_unary("math.tanh")),
-    aten.erf: Rule(_unary("math.erf"), has_f64=_never),
-    aten.pow: Rule(_pow, has_f64=lambda _, y: y in _POWERS),
-    aten.maximum: Rule(_binary("arith.maximumf")),
-    aten.minimum: Rule(_binary("arith.minimumf")),
-    aten.clamp: Rule(_clamp),
-    aten.clamp_min: Rule(_clamp),
-    aten.clamp_max: Rule(lambda x, max: _clamp(x, None, max)),
-    aten.hardtanh: Rule(lambda x, low=-1, high=1: _clamp(x, low, high)),
-    aten.relu: Rule(lambda x: _clamp(x, 0)),
-    aten.leaky_relu: Rule(lambda x, slope=0.01: x.compare("ogt", 0).select(x, x * slope)),
-    aten.sigmoid: Rule(_sigmoid),
-    aten.silu: Rule(lambda x: x / (1 + (-x).apply("math.exp"))),
-    aten.gelu: Rule(_gelu, has_f64=_never),
-    aten.threshold_backward: Rule(lambda g, x, t: x.compare("ole", t).select(g.like(0), g)),
-    aten.gelu_backward: Rule(_gelu_backward, has_f64=_never),
-    aten.native_dropout_backward: Rule(lambda grad, kept, scale: grad * kept * scale),
+
+def _divide(x: Scalar, y: int, *, rounding_mode: str = "floor") -> Scalar:
+    if rounding_mode == "trunc":
+        return x / y
+    return x / y - x.remainder(y).compare("olt" if y > 0 else "ogt", 0).to(x.element)
+
+
+def _division(compute: Compute) -> Formula:
+    """Of integers, by a number. Eager raises an error at a divisor of 0."""
+    return Formula(
+        compute, has_floats=_never, has_integers=lambda _, y: isinstance(y, int) and y != 0
+    )
+
+
+def _arithmetic(compute: Compute, **traits: Any) -> Formula:
+    return Formula(compute, has_integers=_always, **traits)
+
+
+def _comparison(predicate: str) -> Formula:
+    return _arithmetic(
+        lambda x, y: x.compare(predicate, y),
+        rounds_numbers=True,
+        takes_sizes=True,
+        has_booleans=True,
+    )
+
+
+def _logic(op: Compute) -> Formula:
+    return Formula(lambda *xs, **_: op(*(x.to("i1") for x in xs)), promotes=False)
+
+
+_LEFT_SHIFT = _arithmetic(lambda x, y: x.shift("shli", y))
+_RIGHT_SHIFT = _arithmetic(lambda x, y: x.shift("shrsi" if is_signed(x.element) else "shrui", y))
+_CAST = Formula(lambda x, *_, element, cpu: convert(x, element, cpu=cpu), promotes=False)
+
+_FORMULAS: dict[Any, Formula] = {
+    aten.add: _arithmetic(lambda x, y, alpha=1: x + _scaled(y, alpha), takes_sizes=True),
+    aten.sub: _arithmetic(lambda x, y, alpha=1: x - _scaled(y, alpha), takes_sizes=True),
+    aten.rsub: _arithmetic(lambda x, y, alpha=1: y - _scaled(x, alpha), takes_sizes=True),
+    aten.mul: _arithmetic(operator.mul, scales=True, takes_sizes=True),
+    aten.div: Formula(operator.truediv, scales=True, takes_sizes=True),
+    **dict.fromkeys(
+        [aten.div.Tensor_mode, aten.div.Scalar_mode, aten.floor_divide], _division(_divide)
+    ),
+    aten.remainder: _division(_modulo),
+    aten.fmod: _division(Scalar.remainder),
+    aten.addcmul: _arithmetic(lambda x, y, z, value=1: x + _scaled(y, value) * z),
+    aten.addcdiv: Formula(lambda x, y, z, value=1: x + _scaled(y, value) / z),
+    aten.lerp: Formula(_lerp),
+    aten.neg: _arithmetic(operator.neg),
+    aten.sign: _arithmetic(_sign),
+    aten.sin: Formula(_unary("math.sin"), has_f64=_never),
+    aten.cos: Formula(_unary("math.cos"), has_f64=_never),
+    aten.reciprocal: Formula(lambda x: 1 / x),
+    aten.abs: _arithmetic(abs),
+    aten.floor: Formula(_unary("math.floor")),
+    aten.ceil: Formula(_unary("math.ceil")),
+    aten.round: Formula(_unary("math.roundeven")),
+    aten.sqrt: Formula(_unary("math.sqrt")),
+    aten.rsqrt: Formula(_unary("math.rsqrt")),
+    aten.exp: Formula(_unary("math.exp")),
+    aten.log: Formula(_unary("math.log")),
+    aten.tanh: Formula(_unary("math.tanh")),
+    aten.erf: Formula(_unary("math.erf"), has_f64=_never),
+    aten.pow: Formula(
+        _pow,
+        has_f64=lambda _, y: isinstance(y, int | float) and y in _POWERS,
+        has_integers=lambda _, y: isinstance(y, int) and 0 <= y <= 3,
+    ),
+    aten.maximum: _arithmetic(Scalar.maximum, has_booleans=True),
+    aten.minimum: _arithmetic(Scalar.minimum, has_booleans=True),
+    aten.clamp: _arithmetic(_clamp),
+    aten.clamp_min: _arithmetic(_clamp),
+    aten.clamp_max: _arithmetic(lambda x, max: _clamp(x, None, max)),
+    aten.hardtanh: Formula(lambda x, low=-1, high=1: _clamp(x, low, high)),
+    aten.relu: _arithmetic(lambda x: _clamp(x, 0)),
+    aten.leaky_relu: Formula(lambda x, slope=0.01: x.compare("ogt", 0).select(x, x * slope)),
+    aten.sigmoid: Formula(_sigmoid),
+    aten.silu: Formula(lambda x: x / (1 + (-x).apply("math.exp"))),
+    aten.gelu: Formula(_gelu, has_f64=_never),
+    aten.threshold_backward: Formula(lambda g, x, t: x.compare("ole", t).select(g.like(0), g)),
+    aten.gelu_backward: Formula(_gelu_backward, has_f64=_never),
+    aten.native_dropout_backward: Formula(lambda grad, kept, scale: grad * kept * scale),
     aten.eq: _comparison("oeq"),
     aten.ne: _comparison("une"),
     aten.lt: _comparison("olt"),
     aten.le: _comparison("ole"),
     aten.gt: _comparison("ogt"),
     aten.ge: _comparison("oge"),
-    aten.isnan: Rule(lambda x: x.compare("uno", x)),
-    aten.where: Rule(lambda c, x, y: c.select(x, y), condition=0),
-    aten.masked_fill: Rule(lambda x, c, y: c.select(x.like(y), x), True, 1, rounds_numbers=True),
-    aten.logical_and: _logic("arith.andi"),
-    aten.logical_or: _logic("arith.ori"),
-    aten.logical_xor: _logic("arith.xori"),
-    aten.logical_not: _NOT,
-    aten._to_copy: Rule(lambda x, element, **_: convert(x, element), promotes=False),
-    torch.ops.prims.convert_element_type: Rule(
-        lambda x, _, element: convert(x, element), promotes=False
+    aten.isnan: Formula(lambda x: x.compare("uno", x)),
+    aten.isinf: Formula(lambda x: abs(x).compare("oeq", math.inf)),
+    aten.where: _arithmetic(lambda c, x, y: c.select(x, y), condition=0, has_booleans=True),
+    aten.masked_fill: _arithmetic(
+        lambda x, c, y: c.select(x.like(y), x), condition=1, rounds_numbers=True, has_booleans=True
     ),
-}
-
-# These count only when they work on booleans, and then are the logical ops.
-_BITWISE = {
-    aten.bitwise_and.Tensor: aten.logical_and,
-    aten.bitwise_or.Tensor: aten.logical_or,
-    aten.bitwise_xor.Tensor: aten.logical_xor,
-    aten.bitwise_not.default: aten.logical_not,
+    aten.logical_and: _logic(operator.and_),
+    aten.logical_or: _logic(operator.or_),
+    aten.logical_xor: _logic(operator.xor),
+    aten.logical_not: _logic(operator.invert),
+    aten.bitwise_and: _arithmetic(operator.and_, has_booleans=True),
+    aten.bitwise_or: _arithmetic(operator.or_, has_booleans=True),
+    aten.bitwise_xor: _arithmetic(operator.xor, has_booleans=True),
+    aten.bitwise_not: _arithmetic(operator.invert, has_booleans=True),
+    **dict.fromkeys([aten.bitwise_left_shift, aten.__lshift__], _LEFT_SHIFT),
+    **dict.fromkeys([aten.bitwise_right_shift, aten.__rshift__], _RIGHT_SHIFT),
+    aten._to_copy: _CAST,
+    torch.ops.prims.convert_element_type: _CAST,
 }
 
 # Other overloads round, write to `out`, or the like.
 _OVERLOADS = {"default", "self", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar"}
 
 
-def find_rule(op: Any, result: torch.dtype) -> Rule | None:
-    if op in _BITWISE:
-        return _RULES[_BITWISE[op]] if result == torch.bool else None
-    if getattr(op, "_overloadname", None) not in _OVERLOADS:
-        return None
-    return _RULES.get(op.overloadpacket)
+def find_formula(op: Any) -> Formula | None:
+    if getattr(op, "_overloadname", None) in _OVERLOADS:
+        return _FORMULAS.get(op.overloadpacket)
+    return _FORMULAS.get(op) if isinstance(op, torch._ops.OpOverload) else None

@@ -1,18 +1,22 @@
-"""A region's ops as text, without their sizes.
+"""A region as text: its IR, and its ops for PyTorch to fall back on.
 
 Equal layers have equal recipes, and Inductor can keep a recipe in the code that it caches.
 """
 
 import functools
 import json
+import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 
-from bmm_jit.torch._ops import ROUNDED, Kind, examine, get_results, is_part, value_of
+from bmm_jit.torch._ops import examine
+from bmm_jit.torch._rule import Kind
+from bmm_jit.torch._translation import translate
+from bmm_jit.torch._values import get_results, is_part, value_of
 
 aten = torch.ops.aten
 
@@ -29,14 +33,16 @@ def write(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence
             return {"@torch": str(x).removeprefix("torch.")}
         raise TypeError(f"an op's argument is a {type(x).__name__}")
 
-    factors = (value_of(x.all_input_nodes[-1]) for x in nodes if examine(x) == Kind.PRODUCT)
+    products = [x for x in nodes if examine(x) == Kind.PRODUCT]
+    factors = {value_of(x.all_input_nodes[:2][-1]).dtype for x in products}
     recipe = {
         "device": get_results(outputs[0])[0].device,
         "inputs": [getattr(value_of(node), "dtype", None) for node in inputs],
-        "factors": sorted({factor.dtype for factor in factors}, key=str),
+        "results": [value_of(node).dtype for node in outputs],
+        "factors": sorted(factors, key=str),
         "ops": [["" if is_part(x) else str(x.target), x.args, x.kwargs] for x in nodes],
-        "rounded": [x for x in nodes if ROUNDED in x.meta],
         "outputs": outputs,
+        **translate(nodes, inputs, outputs),
     }
     return json.dumps(recipe, default=encode, separators=(",", ":"))
 
@@ -48,6 +54,14 @@ class Recipe:
         # None stands for a number.
         self.inputs: list[torch.dtype | None] = self._decode(self._fields["inputs"])
         self.factors: list[torch.dtype] = self._decode(self._fields["factors"])
+        self.results: list[torch.dtype] = self._decode(self._fields["results"])
+        self.text: str = self._fields["text"]
+        self.lines: list[int] = self._fields["lines"]
+        """Where in the text each op of `module` starts."""
+        self.measure: Callable[[Sequence[Any]], tuple[tuple[int, ...], list[Any]]] = eval(
+            f"lambda x: ({self._fields['sizes']})", {"math": math, "torch": torch}
+        )
+        """From the inputs to the lengths of the IR's further arguments, and the results' layouts."""
 
     def _decode(self, x: Any, nodes: Sequence[fx.Node] = ()) -> Any:
         match x:
@@ -63,23 +77,22 @@ class Recipe:
                 return [self._decode(item, nodes) for item in x]
         return x
 
-    def build_graph(self) -> fx.Graph:
+    @functools.cached_property
+    def module(self) -> fx.GraphModule:
+        """Runs the ops in PyTorch, on tensors that may have other strides than the traced ones."""
+        return self.build_module(writes=True)
+
+    def build_module(self, *, writes: bool) -> fx.GraphModule:
+        substitutes = dict.fromkeys(
+            [aten.view.default, aten._unsafe_view.default], aten.reshape.default
+        )
+        if not writes:
+            substitutes[aten.copy_.default] = aten.copy.default
         graph = fx.Graph()
         nodes = [graph.placeholder(f"input{number}") for number in range(len(self.inputs))]
         for name, *arguments in self._fields["ops"]:
             op: Any = operator.attrgetter(name)(torch.ops) if name else operator.getitem
             args, kwargs = self._decode(arguments, nodes)
-            nodes.append(graph.call_function(op, tuple(args), kwargs))
-        for node in self._decode(self._fields["rounded"], nodes):
-            node.meta[ROUNDED] = True
+            nodes.append(graph.call_function(substitutes.get(op, op), tuple(args), kwargs))
         graph.output(self._decode(self._fields["outputs"], nodes))
-        return graph
-
-    @functools.cached_property
-    def module(self) -> fx.GraphModule:
-        """Runs the ops in PyTorch, on tensors that may have other strides than the traced ones."""
-        graph = self.build_graph()
-        for node in graph.nodes:
-            if node.target in (aten.view.default, aten._unsafe_view.default):
-                node.target = aten.reshape.default
         return fx.GraphModule({}, graph)

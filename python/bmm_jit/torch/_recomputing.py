@@ -17,7 +17,7 @@ from torch._functorch import config
 from torch._functorch.partitioners import must_recompute
 from torch.utils.checkpoint import CheckpointPolicy
 
-from bmm_jit.torch._ops import ROUNDED, get_arguments, is_part, value_of
+from bmm_jit.torch._values import ROUNDED, get_arguments, is_part, value_of
 
 aten, prims = torch.ops.aten, torch.ops.prims
 Passes = tuple[fx.GraphModule, fx.GraphModule]

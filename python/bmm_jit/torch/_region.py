@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 
 import bmm_jit
-from bmm_jit import _stats
+from bmm_jit import _native, _stats
 from bmm_jit._retention import Retention
-from bmm_jit.torch._ops import is_part
+from bmm_jit.torch._products import CONV_PRECISION, MATMUL_PRECISION
 from bmm_jit.torch._recipe import Recipe
 from bmm_jit.torch._settings import Settings
-from bmm_jit.torch._variant import Layout, Runner, Variant
+from bmm_jit.torch._variant import Runner, Variant
 
 # For each type of factor, the getter of the one flag that bears on its products on a GPU.
 # These are what `torch.backends.cuda.matmul` calls, after a microsecond of looking up.
@@ -23,6 +24,7 @@ _FLAGS: dict[torch.dtype, Callable[[], Any]] = {
     torch.float16: _C._get_cublas_allow_fp16_reduced_precision_reduction,
     torch.bfloat16: _C._get_cublas_allow_bf16_reduced_precision_reduction,
 }
+_CONV_FLAG = functools.partial(_C._get_fp32_precision_getter, "cuda", "conv")
 
 
 def is_symbolic(value: Any) -> bool:
@@ -31,25 +33,32 @@ def is_symbolic(value: Any) -> bool:
     return not all(isinstance(extent, int) for extent in (*value.shape, *value.stride()))
 
 
-def _get_layout(x: Any) -> Any:
-    if not isinstance(x, torch.Tensor):
-        return x
-    offset = x.storage_offset()
-    return Layout(tuple(x.shape), x.stride(), offset if isinstance(offset, int) else 0)
+def get_name(node: fx.Node) -> str | None:
+    """That of an ATen op, unless it is a view."""
+    op = node.target
+    if (
+        not isinstance(op, torch._ops.OpOverload)
+        or op.is_view
+        or op == torch.ops.aten._unsafe_view.default
+    ):
+        return None
+    return str(op.overloadpacket.__name__)
 
 
 class Region:
-    """Has a variant for each set of sizes that it meets, and each setting of the flags.
+    """Has a variant for each setting of the flags.
 
-    With `fixed`, all calls have the same sizes and strides, which are then not looked at.
-    With `dynamic`, many sizes are expected, and so they share kernels.
+    With `dynamic`, its sizes are symbolic, and those that are alike share a plan.
     """
 
-    def __init__(self, recipe: str, settings: Settings, *, fixed: bool, dynamic: bool) -> None:
-        self.recipe, self._settings = Recipe(recipe), settings
-        self._fixed, self._dynamic = fixed, dynamic
-        on_gpu = self.recipe.device.type == "cuda"
-        self._getters = {x: _FLAGS[x] for x in self.recipe.factors if on_gpu and x in _FLAGS}
+    def __init__(self, recipe: str, settings: Settings, *, dynamic: bool) -> None:
+        self.recipe, self._settings, self._dynamic = Recipe(recipe), settings, dynamic
+        self._getters: dict[Any, Callable[[], Any]] = {}
+        if self.recipe.device.type == "cuda":
+            self._getters = {x: _FLAGS[x] for x in self.recipe.factors if x in _FLAGS}
+            if CONV_PRECISION in self.recipe.text:
+                self._getters[CONV_PRECISION] = _CONV_FLAG
+        self._programs: dict[tuple[Any, ...], _native.Program] = {}
         self.variants: dict[Any, Variant] = {}
         self._runners: dict[Any, Runner] = {}
         self._retention = Retention()
@@ -64,40 +73,54 @@ class Region:
 
     def _make_key_getter(self) -> Callable[[Sequence[Any]], Any]:
         getters, dtypes = list(self._getters.values()), self.recipe.inputs
-        if self._fixed and len(getters) < 2:
+        if self._dynamic and (self._settings.background or self._settings.tunes):
+            # Each new size has a worker of its own.
+            return lambda inputs: (
+                *[getter() for getter in getters],
+                *[x.shape if t else x for x, t in zip(inputs, dtypes, strict=True)],
+            )
+        if len(getters) < 2:
             getter = getters[0] if getters else tuple
             return lambda _: getter()
-        if self._fixed:
-            return lambda _: tuple([getter() for getter in getters])
-        return lambda inputs: (
-            *[getter() for getter in getters],
-            *[(x.shape, x.stride()) if t else x for x, t in zip(inputs, dtypes, strict=True)],
-        )
+        return lambda _: tuple([getter() for getter in getters])
+
+    def _load(self, flags: dict[Any, Any]) -> _native.Program:
+        key = tuple(flags.values())
+        if key in self._programs:
+            return self._programs[key]
+        text, options = self.recipe.text, dict(self._settings.compiler)
+        for mark, flag in (MATMUL_PRECISION, torch.float32), (CONV_PRECISION, CONV_PRECISION):
+            text = text.replace(mark, "tf32" if flags.pop(flag, None) == "tf32" else "full")
+        if not all(may_split for _, may_split in flags.values()):
+            options["split_k"] = "false"
+        if self._dynamic:
+            options["size_classes"] = "true"
+        program = bmm_jit.compile(text, name="<torch.compile>", **options)
+        return self._programs.setdefault(key, program._native)
 
     def start(self, inputs: Sequence[Any]) -> Variant:
         """Begins to compile for such inputs, which may be fake."""
         key = self._get_key(inputs)
         if variant := self.variants.get(key):
             return variant
-        flags = {dtype: getter() for dtype, getter in self._getters.items()}
-        tf32 = flags.pop(torch.float32, None) == "tf32"
-        options = dict(self._settings.compiler)
-        if not all(may_split for _, may_split in flags.values()):
-            options["split_k"] = "false"
-        if self._dynamic:
-            options["bucket_rows"] = "true"
         for old in self._retention.admit(key):
             self.variants.pop(old, None)
             self._runners.pop(old, None)
-        variant = Variant(self.recipe, [_get_layout(x) for x in inputs], options, tf32=tf32)
+        load = functools.partial(self._load, {x: getter() for x, getter in self._getters.items()})
+        variant = Variant(self.recipe, load, inputs, tunes=self._settings.tunes)
         return self.variants.setdefault(key, variant)
+
+    def prepare(self, examples: Sequence[Any]) -> None:
+        """A tuner needs the GPU to itself, and so starts only when a call waits for it."""
+        if not self._settings.tunes and not (self._dynamic and self._settings.background):
+            self.start(examples)
 
     def _find_runner(self, inputs: Sequence[Any]) -> Runner:
         variant = self.start(inputs)
         if self._settings.background and not variant.compiled.done() and not self._is_captured():
             return self._run_in_torch
         try:
-            runner = variant.get_runner(self._run_in_torch)
+            runner = variant.get_runner(self._run_in_torch, fixed=not self._dynamic)
         except bmm_jit.Error as error:
             if self._settings.compiler.keys() & {"schedule", "target"}:
                 raise
@@ -112,11 +135,17 @@ class Region:
     @functools.cached_property
     def ops(self) -> list[str]:
         """The names of the ops, other than views."""
-        nodes = self.recipe.module.graph.nodes
-        ops = [x.target for x in nodes if x.op == "call_function" and not is_part(x)]
-        names = [op.overloadpacket.__name__ for op in ops if not op.is_view]
-        return [name for name in names if name != "_unsafe_view"]
+        return list(filter(None, map(get_name, self.recipe.module.graph.nodes)))
 
     def _run_in_torch(self, inputs: tuple[Any, ...]) -> Sequence[torch.Tensor]:
+        """The results get the traced strides, which later views count on."""
         _stats.count_fallbacks(len(self.ops))
-        return list(self.recipe.module.forward(*inputs))
+        results, layouts = self.recipe.module.forward(*inputs), self.recipe.measure(inputs)[1]
+        return [
+            x
+            if not layout
+            or x.layout != torch.strided
+            or (x.stride() == layout[1] and not x.storage_offset())
+            else x.new_empty_strided(*layout).copy_(x)
+            for x, layout in zip(results, layouts, strict=True)
+        ]

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import torch
 from torch import fx
+from torch._dynamo import config
 
 Boxed = Callable[[list[Any]], Any]
 Phase = Literal["inference", "forward", "backward"]
@@ -32,7 +33,9 @@ class Recorder:
         gpus = [device.index for device in devices if device.type == "cuda"]
         if not gpus or (phase == "backward" and self._forward_device is None):
             return lambda function: function
-        if obstacle := cudagraphs.check_for_skip(module, 0):
+        with config.patch(cudagraph_backend_support_input_mutation=True):
+            obstacle = cudagraphs.check_for_skip(module, 0)
+        if obstacle:
             cudagraph_utils.log_cudagraph_skip_and_bump_counter(f"no CUDA graph: {obstacle}")
             if phase != "backward":
                 return lambda function: function
@@ -44,9 +47,11 @@ class Recorder:
         else:
             static = compile_fx.get_static_input_idxs(0)
             self._forward_device = gpus[0]
+        moving = _return_writes(module.graph, static)
         record = functools.partial(
             compile_fx.cudagraphify,
             static_input_idxs=static,
+            mutated_input_idxs=tuple(cudagraphs.find_input_mutations(module.graph)),
             device_index=gpus[0],
             stack_traces=cudagraphs.get_stack_traces(module),
             is_backward=phase == "backward",
@@ -57,12 +62,33 @@ class Recorder:
 
         def wrap(function: Boxed) -> Boxed:
             replay = record(function)
-            # Within the user's own capture, our launches simply become part of that graph.
-            return lambda inputs: (
-                function(inputs) if torch.cuda.is_current_stream_capturing() else replay(inputs)
-            )
+
+            def run(inputs: list[Any]) -> Any:
+                homes = [inputs[position] for position in moving]
+                # Within the user's own capture, our launches simply become part of that graph.
+                results = (function if torch.cuda.is_current_stream_capturing() else replay)(inputs)
+                count = len(results) - len(homes)
+                for home, value in zip(homes, results[count:], strict=True):
+                    home.detach().copy_(value)
+                return results[:count]
+
+            return run
 
         return wrap
+
+
+def _return_writes(graph: fx.Graph, static: list[int]) -> list[int]:
+    """A replay would write to its own copy of an input that moves. Those get results instead."""
+    inputs, output = graph.find_nodes(op="placeholder"), graph.output_node()
+    positions = []
+    for write in graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
+        if write.args[0] in inputs and inputs.index(write.args[0]) not in static:
+            positions.append(inputs.index(write.args[0]))
+            write.target = torch.ops.aten.copy.default
+            write.meta["val"] = write.meta["val"].clone()
+            results: Any = output.args[0]
+            output.args = ((*results, write),)
+    return positions
 
 
 def _run_backward(manager: Any, function: Boxed, inputs: list[Any]) -> Any:

@@ -1,97 +1,135 @@
-"""Rewrites of an ATen graph that let more of it fuse. Rotary embeddings need both."""
+"""Rewrites of a functional ATen graph that let more of it fuse."""
 
-import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from bmm_jit.torch._ops import Kind, examine, get_arguments, value_of
+from bmm_jit.torch._ops import examine, get_base
 from bmm_jit.torch._partition import has_effects
+from bmm_jit.torch._rule import Kind
+from bmm_jit.torch._values import get_arguments, get_shape, get_size, is_part, value_of
 
 aten = torch.ops.aten
 
+IN_PLACE = {
+    aten.index_add.default: aten.index_add_.default,
+    aten.index_copy.default: aten.index_copy_.default,
+    aten.index_put.default: aten.index_put_.default,
+    aten.scatter.src: aten.scatter_.src,
+    aten.scatter_add.default: aten.scatter_add_.default,
+}
+
 
 def apply(graph: fx.Graph) -> None:
-    _select_halves(graph)
-    if not any(map(has_effects, graph.nodes)):
-        _sink_pointwise(graph)
+    _take_splits_apart(graph)
+    writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
+    if not any(has_effects(x) for x in graph.nodes if x not in writes):
+        _share_masks(graph)
+        for write in writes:
+            _hoist(write)
 
 
-def _joins_halves(cat: fx.Node) -> bool:
-    """Whether it joins two like tensors, for pointwise ops alone."""
-    (parts, _), whole = get_arguments(cat, value_of), value_of(cat)
-    return (
-        len(parts) == 2
-        and all(x.dtype == whole.dtype and x.device == whole.device for x in parts)
-        and whole.is_floating_point()
-        and statically_known_true(sym_eq(parts[0].shape, parts[1].shape))
-        and statically_known_true(whole.numel() > 0)
-        and sum(not isinstance(size, int) for size in whole.shape) <= 1
-        and whole.is_contiguous()
-        and all(examine(user) == Kind.POINTWISE for user in cat.users)
+def _take_splits_apart(graph: fx.Graph) -> None:
+    """Each part of a split is a view of its own."""
+    splits = (
+        aten.split.Tensor,
+        aten.split_with_sizes.default,
+        aten.unsafe_split.Tensor,
+        aten.unbind.int,
+    )
+    for node in [x for x in graph.nodes if x.target in splits and all(map(is_part, x.users))]:
+        source, *_, dim = get_arguments(node, lambda x: x)
+        lengths = [
+            1 if node.target == aten.unbind.int else get_shape(x)[dim] for x in value_of(node)
+        ]
+        if not all(isinstance(length, int) for length in lengths):
+            continue
+        ends = [0, *itertools.accumulate(lengths)]
+        for part in list(node.users):
+            number: Any = part.args[1]
+            if node.target == aten.unbind.int:
+                part.target, part.args = aten.select.int, (source, dim, number)
+            else:
+                part.target, part.args = (
+                    aten.slice.Tensor,
+                    (source, dim, ends[number], ends[number + 1]),
+                )
+        graph.erase_node(node)
+
+
+def _list_aliases(node: fx.Node) -> Iterator[fx.Node]:
+    """`node`, its views, and the copies and fills that a region may take for views of it."""
+    yield node
+    for user in node.users:
+        if user.target != aten.copy_.default and (
+            get_base(user) is node or is_part(user) or examine(user) in (Kind.COPY, Kind.FILL)
+        ):
+            yield from _list_aliases(user)
+
+
+def _is_returned(node: fx.Node) -> bool:
+    return any(user.op == "output" for x in _list_aliases(node) for user in x.users)
+
+
+def _share_masks(graph: fx.Graph) -> None:
+    """What each layer builds alike from integers, it builds once."""
+    integral = {
+        x
+        for x in graph.nodes
+        if x.op == "placeholder"
+        and not (torch.is_tensor(value_of(x)) and value_of(x).is_floating_point())
+    }
+    first: dict[str, fx.Node] = {}
+    for node in list(graph.nodes):
+        if examine(node) in (Kind.WRITE, Kind.PRODUCT) or not isinstance(examine(node), Kind):
+            continue
+        if integral.issuperset(node.all_input_nodes) and torch.is_tensor(value_of(node)):
+            same = first.setdefault(repr((node.target, node.args, node.kwargs)), node)
+            integral.add(same)
+            if same is not node and not _is_returned(node):
+                node.replace_all_uses_with(same)
+                graph.erase_node(node)
+
+
+def _lie_alike(x: torch.Tensor, y: torch.Tensor) -> bool:
+    strides = [[get_size(stride) for stride in each.stride()] for each in (x, y)]
+    return (x.dtype, x.device, get_shape(x), strides[0]) == (
+        y.dtype,
+        y.device,
+        get_shape(y),
+        strides[1],
     )
 
 
-def _select_halves(graph: fx.Graph) -> None:
-    """Such a `cat` is a `where` along a new dimension of two."""
+def _hoist(write: fx.Node) -> None:
+    """Writes an input once its old value has been read, and has later ops read it there.
 
-    def call(op: Any, *args: Any, **kwargs: Any) -> fx.Node:
-        node = graph.call_function(op, args, kwargs)
-        with value_of(cat).fake_mode, enable_python_dispatcher():
-            node.meta["val"] = op(*fx.node.map_arg(args, value_of), **kwargs)
-        return node
-
-    @functools.cache
-    def get_flags(device: torch.device) -> fx.Node:
-        numbers = call(aten.arange.default, 2, device=device)
-        return call(aten._to_copy.default, numbers, dtype=torch.bool)
-
-    for cat in filter(_joins_halves, graph.find_nodes(op="call_function", target=aten.cat.default)):
-        (parts, dim), whole = get_arguments(cat, lambda node: node), value_of(cat)
-        dim %= whole.dim()
-        with graph.inserting_before(cat):
-            later = call(
-                aten.view.default, get_flags(whole.device), [2] + [1] * (whole.dim() - dim)
-            )
-            first, second = (call(aten.unsqueeze.default, part, dim) for part in parts)
-            both = call(aten.where.self, later, second, first)
-            dense = call(aten.clone.default, both, memory_format=torch.contiguous_format)
-            shape = [size if isinstance(size, int) else -1 for size in whole.shape]
-            cat.replace_all_uses_with(call(aten.view.default, dense, shape))
-        graph.erase_node(cat)
-
-
-def _holds_no_more(node: fx.Node) -> bool:
-    """Whether its inputs, but for those that it broadcasts, take no more bytes than its result."""
-    result = value_of(node)
-    inputs = [value_of(x) for x in node.all_input_nodes if x.op != "placeholder"]
-    whole = [x for x in inputs if statically_known_true(x.numel() == result.numel())]
-    return bool(sum(x.itemsize for x in whole) <= result.itemsize)
-
-
-def _sink_pointwise(graph: fx.Graph) -> None:
-    """Moves an op down to its one user, past an op of PyTorch's that reads its input.
-
-    That input is written in any case, and now the op's result need not be.
+    AOTAutograd puts all writes at the end, where a cache's update would be a copy of all of it.
     """
-    positions = {node: position for position, node in enumerate(graph.nodes)}
-    for node in reversed(positions):
-        if len(node.users) != 1 or examine(node) != Kind.POINTWISE:
-            continue
-        (user,), inputs = node.users, node.all_input_nodes
-        if (
-            examine(user) == Kind.POINTWISE
-            and all(len(x.users) > 1 or x.op == "placeholder" for x in inputs)
-            and _holds_no_more(node)
-            and any(
-                positions[node] < positions[other] < positions[user]
-                and isinstance(examine(other), str)
-                for x in inputs
-                if x.op != "placeholder"
-                for other in x.users
-            )
-        ):
-            user.prepend(node)
+    home, value = write.args[:2]
+    assert isinstance(home, fx.Node)
+    assert isinstance(value, fx.Node)
+    readers = {user for x in _list_aliases(home) for user in x.users} - {write}
+    last = max([value, *readers])
+    if home.op != "placeholder" or value.op == "placeholder" or last > write:
+        return
+    last.append(write)
+    if get_base(value) or _is_returned(value) or not _lie_alike(value_of(home), value_of(value)):
+        return
+    value.replace_all_uses_with(write, lambda user: user > write)
+    aliases = set(_list_aliases(home)) - {home}
+    if (
+        value.target in IN_PLACE
+        and isinstance(examine(value), str)
+        and last is value
+        and value.args[0] is home
+        and not any(
+            x is home or x in aliases for x in torch.utils._pytree.tree_leaves(value.args[1:])
+        )
+    ):
+        value.target = IN_PLACE[value.target]
+        write.replace_all_uses_with(value)
+        write.graph.erase_node(write)

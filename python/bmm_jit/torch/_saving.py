@@ -9,7 +9,8 @@ from torch._functorch import partitioners
 from torch.utils.checkpoint import CheckpointPolicy
 
 from bmm_jit.torch import _recomputing
-from bmm_jit.torch._ops import examine, value_of
+from bmm_jit.torch._ops import examine
+from bmm_jit.torch._values import value_of
 
 aten = torch.ops.aten
 

@@ -34,7 +34,6 @@ class Settings:
 
     @property
     def tunes(self) -> bool:
-        """A tuner needs the GPU to itself, and so starts only when a call waits for it."""
         return self.compiler.get("autotune") == "true"
 
     @staticmethod

@@ -13,6 +13,8 @@ class Box(NamedTuple):
     fill: str
     # The earlier boxes that point to it.
     sources: Sequence[int]
+    # The length of the bar at its foot, from 0 to 1.
+    share: float
 
 
 def _add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
@@ -31,6 +33,15 @@ def draw(boxes: Sequence[Box]) -> str:
         lines = [part for line in box.lines for part in textwrap.wrap(line, _COLUMNS)]
         height = _LINE * len(lines) + _GAP
         _add(root, "rect", x=_MARGIN, y=top, width=_WIDTH, height=height, rx=4, fill=box.fill)
+        _add(
+            root,
+            "rect",
+            x=_MARGIN,
+            y=top + height - 3,
+            width=_WIDTH * box.share,
+            height=3,
+            fill="#c0392b",
+        )
         for number, line in enumerate(lines, 1):
             _add(root, "text", x=_MARGIN + _GAP, y=top + number * _LINE).text = line
         for source in box.sources:

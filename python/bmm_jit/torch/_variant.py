@@ -1,137 +1,74 @@
-"""A region's program for one set of sizes and precision flags."""
+"""A region's program for one setting of the precision flags."""
 
 import functools
 import json
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._python_dispatch import _disable_current_modes
 
 import bmm_jit
-from bmm_jit import _frameworks
+from bmm_jit import _frameworks, _native
 from bmm_jit._workers import Workers
 from bmm_jit.torch._binding import Screen, is_plain
-from bmm_jit.torch._ops import (
-    ELEMENTS,
-    Translator,
-    get_order,
-    get_results,
-    is_rearrangement,
-    value_of,
-)
 from bmm_jit.torch._recipe import Recipe
+from bmm_jit.torch._values import guess
 
 Runner = Callable[[tuple[Any, ...]], Sequence[torch.Tensor]]
 
 _DLPACK_CODES = {torch.bool: 6, torch.bfloat16: 4, torch.float8_e4m3fn: 10, torch.float8_e5m2: 12}
 
 
-class Layout(NamedTuple):
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int
-
-
 _workers = Workers()
 _tuning = threading.Lock()
 
 
-def _trace(recipe: Recipe, signature: Sequence[Any]) -> fx.Graph:
-    """The recipe's graph, with the sizes and strides that eager would give each value."""
-    graph = recipe.build_graph()
-    with (
-        _disable_current_modes(),
-        torch.inference_mode(False),
-        torch.no_grad(),
-        torch._C._DisableAutocast(),
-        enable_python_dispatcher(),
-        FakeTensorMode() as mode,
-    ):
-        mode.cache_enabled = False  # PyTorch would keep each op at each size for ever.
-        for node, x, dtype in zip(graph.nodes, signature, recipe.inputs, strict=False):
-            if dtype:
-                x = torch.empty_strided(x.shape, x.strides, dtype=dtype, device=recipe.device)
-            node.meta["val"] = x
-        for node in graph.nodes:
-            if node.op == "call_function":
-                given: Any = fx.node.map_arg((node.args, node.kwargs), value_of)
-                node.meta["val"] = node.target(*given[0], **given[1])
-    return graph
+class _Example:
+    """A tensor with no data, and the sizes that a fake one was traced with."""
+
+    def __init__(self, x: torch.Tensor) -> None:
+        shape, strides = tuple(map(guess, x.shape)), tuple(map(guess, x.stride()))
+        self.size, self.stride = shape.__getitem__, strides.__getitem__
+        number = 2 if x.dtype.is_floating_point else 0 if x.dtype.is_signed else 1
+        code = _DLPACK_CODES.get(x.dtype, number)
+        self.layout = shape, strides, code, x.itemsize * 8, guess(x.storage_offset()) * x.itemsize
 
 
-def _make_allocator(like: torch.Tensor) -> Callable[[], torch.Tensor]:
-    shape, strides, device = tuple(like.shape), like.stride(), like.device
+def _find_allocator(device: torch.device) -> Callable[..., torch.Tensor]:
+    """It takes a shape, strides and a dtype."""
     if device.type == "cuda" and torch.cuda.device_count() > 1:
-        return functools.partial(
-            torch.empty_strided, shape, strides, dtype=like.dtype, device=device
+        return lambda shape, strides, dtype: torch.empty_strided(
+            shape, strides, dtype=dtype, device=device
         )
     # Inductor's allocators pass the dispatcher by, but know only the current device.
+    allocate: Callable[..., torch.Tensor]
     allocate = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
-    return functools.partial(allocate, shape, strides, like.dtype)
+    return allocate
 
 
 class Variant:
-    """Is translated at once, and compiled by a worker.
-
-    `signature` has a `Layout` for each tensor, and the value of each number.
-    """
+    """A worker compiles it for the sizes of `inputs`, which may be fake. A call may have others."""
 
     def __init__(
-        self, recipe: Recipe, signature: Sequence[Any], options: dict[str, str], *, tf32: bool
+        self,
+        recipe: Recipe,
+        load: Callable[[], _native.Program],
+        inputs: Sequence[Any],
+        *,
+        tunes: bool,
     ) -> None:
-        self.seconds, self._options = 0.0, options
-        try:
-            self._translate(recipe, signature, tf32=tf32)
-        except Exception as error:  # PyTorch can still run the ops, or raise its own error.
-            self.compiled: Future[None] = Future()
-            self.compiled.set_exception(bmm_jit.CompileError(f"cannot translate them: {error!r}"))
-        else:
-            self.compiled = _workers.submit(self._compile)
-
-    def _translate(self, recipe: Recipe, signature: Sequence[Any], *, tf32: bool) -> None:
-        graph = _trace(recipe, signature)
-        translator = Translator(tf32=tf32)
-        for node in graph.nodes:
-            if any(isinstance(x, torch.Tensor) for x in get_results(node)):
-                translator.add(node)
-
-        # A program's results are row-major, so each is returned in eager's memory order,
-        # and views of it are left to the strides of the tensor that receives it.
-        outputs: Any = graph.output_node().args[0]
-        self._allocators = tuple(_make_allocator(value_of(node)) for node in outputs)
-        self._strides = [value_of(node).stride() for node in outputs]
-        results = []
-        for node in outputs:
-            while is_rearrangement(node):
-                node = node.all_input_nodes[0]
-            order = get_order(value_of(node))
-            results.append(translator.function.transpose(translator.tensors[node], order))
-        self._text = translator.function.finish(results)
-
+        self.seconds, self._recipe = 0.0, recipe
         self._gpu = recipe.device.index if recipe.device.type == "cuda" else None
-        self._positions = [position for position, dtype in enumerate(recipe.inputs) if dtype]
-        self._takes_numbers = len(self._positions) != len(signature)
-        self._layouts = [
-            (x.shape, x.strides, self._code(dtype), dtype.itemsize * 8, x.offset * dtype.itemsize)
-            for x, dtype in zip(signature, recipe.inputs, strict=True)
-            if dtype in ELEMENTS
-        ]
+        self._examples = [_Example(x) if isinstance(x, torch.Tensor) else guess(x) for x in inputs]
+        self._layouts = [x.layout for x in self._examples if isinstance(x, _Example)]
+        self._layouts += [((max(n, 0),), (0,), 0, 8, 0) for n in recipe.measure(self._examples)[0]]
+        self.compiled = _workers.submit(functools.partial(self._compile, load, tunes=tunes))
 
-    @staticmethod
-    def _code(dtype: torch.dtype) -> int:
-        return _DLPACK_CODES.get(dtype, 2 if dtype.is_floating_point else 0)
-
-    def _compile(self) -> None:
+    def _compile(self, load: Callable[[], _native.Program], *, tunes: bool) -> None:
         start = time.perf_counter()
-        self._native = bmm_jit.compile(self._text, name="<torch.compile>", **self._options)._native
-        tunes = self._options.get("autotune") == "true"
+        self._native = load()
         with _tuning if tunes else threading.Lock():  # Two tuners would time each other.
             self._native.prepare_layouts(self._layouts, self._gpu)
         self.seconds = time.perf_counter() - start
@@ -139,12 +76,29 @@ class Variant:
     def describe(self) -> list[dict[str, Any]]:
         return list(json.loads(self._native.describe_layouts(self._layouts, self._gpu)))
 
-    def get_runner(self, fallback: Runner) -> Runner:
+    def _bind(self, inputs: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The further arguments of a call, and what allocates each of its results."""
+        lengths, layouts = self._recipe.measure(inputs)
+        if any(length < 0 for length in lengths):
+            raise bmm_jit.ArgumentError("a number is negative")
+        allocate = _find_allocator(self._recipe.device)
+        return (
+            tuple([allocate((length,), (0,), torch.int8) for length in lengths]),
+            tuple(
+                [
+                    x and functools.partial(allocate, *x, dtype)
+                    for x, dtype in zip(layouts, self._recipe.results, strict=True)
+                ]
+            ),
+        )
+
+    def get_runner(self, fallback: Runner, *, fixed: bool) -> Runner:
         """Waits for the compiler, and raises its error. `fallback` gets what cannot be bound."""
         self.compiled.result()
-        run, allocators, positions = self._native.run, self._allocators, self._positions
-        framework, takes_numbers = _frameworks.get(_frameworks.Torch), self._takes_numbers
-        screen = Screen()
+        run, framework, screen = self._native.run, _frameworks.get(_frameworks.Torch), Screen()
+        positions = [position for position, dtype in enumerate(self._recipe.inputs) if dtype]
+        takes_numbers = len(positions) != len(self._recipe.inputs)
+        known = self._bind(self._examples) if fixed else None
 
         def runner(inputs: tuple[Any, ...]) -> Sequence[torch.Tensor]:
             tensors = tuple([inputs[i] for i in positions]) if takes_numbers else inputs
@@ -153,21 +107,16 @@ class Variant:
                     break
             else:
                 if not screen.admit(tensors):
-                    return self._lay_out(fallback(inputs))
+                    return fallback(inputs)
             try:
-                return run(tensors, framework, allocators)
+                further, allocators = known or self._bind(inputs)
+                return run(tensors + further, framework, allocators)
+            except bmm_jit.IndexRangeError:
+                self._recipe.build_module(writes=False)(*inputs)  # It raises eager's own error.
+                raise
             except bmm_jit.ArgumentError:
                 if any(map(_frameworks.lacks_memory, filter(is_plain, tensors))):
                     raise  # ATen would read it all the same.
-            return self._lay_out(fallback(inputs))
+            return fallback(inputs)
 
         return runner
-
-    def _lay_out(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Gives PyTorch's results the traced strides, which later views count on."""
-        return [
-            x
-            if x.layout != torch.strided or x.stride() == strides
-            else x.new_empty_strided(x.shape, strides).copy_(x)
-            for x, strides in zip(results, self._strides, strict=True)
-        ]

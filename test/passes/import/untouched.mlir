@@ -14,7 +14,7 @@ func.func @buffers(%a: memref<8x8xf32>, %c: memref<8x8xf32>) {
 
 // CHECK: linalg.map
 func.func @unsupported_scalar_op(%a: tensor<8xf32>) -> tensor<8xf32> {
-  %0 = linalg.map { math.sin } ins(%a : tensor<8xf32>) outs(%a : tensor<8xf32>)
+  %0 = linalg.map { math.tan } ins(%a : tensor<8xf32>) outs(%a : tensor<8xf32>)
   return %0 : tensor<8xf32>
 }
 

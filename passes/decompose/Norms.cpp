@@ -1,0 +1,162 @@
+//===- Norms.cpp - Softmax, the normalizations and their gradients --------===//
+
+#include "passes/decompose/Algebra.h"
+
+#include <cfloat>
+
+using namespace mlir;
+using namespace mlir::bmm;
+using namespace mlir::bmm::decomposing;
+
+using arith::CmpFPredicate;
+
+static Element exp(Element x) { return x.then<math::ExpOp>(); }
+static Element square(Element x) { return x * x; }
+
+/// Each row less its maximum, and that maximum.
+static std::pair<Value, Value> shift(Algebra &a) {
+  Value x = a.widen(a.inputs[0]), peak = a.reduce(Combiner::Max, x);
+  return {a.map(std::minus(), x, peak), peak};
+}
+
+static Value exponentiate(Algebra &a, Value x) {
+  return a.map([](Element e) { return exp(e); }, x);
+}
+
+static Value normalize(Algebra &a, Value shifted) {
+  Value powers = exponentiate(a, shifted);
+  return a.map(std::multiplies(), powers,
+               a.map([](Element total) { return total.like(1) / total; },
+                     a.sum(powers)));
+}
+
+static Results softmax(Algebra &a) { return {normalize(a, shift(a).first)}; }
+
+static Results safeSoftmax(Algebra &a) {
+  auto [shifted, peak] = shift(a);
+  return {a.map(
+      [](Element y, Element most) {
+        return most.compare(CmpFPredicate::UNE, most.like(-INFINITY))
+            .select(y, y.like(0));
+      },
+      normalize(a, shifted), peak)};
+}
+
+static Results logSoftmax(Algebra &a) {
+  Value shifted = shift(a).first, total = a.sum(exponentiate(a, shifted));
+  return {
+      a.map(std::minus(), shifted,
+            a.map([](Element sum) { return sum.then<math::LogOp>(); }, total))};
+}
+
+static Results softmaxBackward(Algebra &a) {
+  Value grad = a.widen(a.inputs[0]), y = a.inputs[1];
+  return {a.map([](Element g, Element p, Element dot) { return p * (g - dot); },
+                grad, y, a.sum(a.map(std::multiplies(), grad, y)))};
+}
+
+static Results logSoftmaxBackward(Algebra &a) {
+  Value grad = a.widen(a.inputs[0]);
+  return {a.map(
+      [](Element g, Element y, Element total) { return g - exp(y) * total; },
+      grad, a.inputs[1], a.sum(grad))};
+}
+
+namespace {
+/// They are taken about a first guess at the mean. A mean that is summed is off
+/// in its last bits, and they are all that is left of a row that varies little.
+/// The mean of the differences from the guess makes up for them.
+struct Moments {
+  explicit Moments(Algebra &a) {
+    Value x = a.widen(a.inputs[0]);
+    Value share = a.map([](Element n) { return n.like(1) / n; }, a.count(x));
+    double most = a.wide.isF64() ? DBL_MAX : FLT_MAX;
+    guess = a.map(
+        [&](Element sum) {
+          Element low = sum.apply<arith::MinimumFOp>(sum, sum.like(most));
+          return low.apply<arith::MaximumFOp>(low, low.like(-most));
+        },
+        a.sum(a.map(std::multiplies(), x, share)));
+    near = a.map(std::minus(), x, guess);
+    rest = a.mean(near);
+    variance = a.map(
+        [](Element mean, Element power) {
+          return power.compare(CmpFPredicate::UGT, square(mean))
+              .select(power - square(mean), power.like(0));
+        },
+        rest, a.mean(a.map(square, near)));
+  }
+
+  Value guess, near, rest, variance;
+};
+} // namespace
+
+static Results variance(Algebra &a) {
+  Moments moments(a);
+  auto correct = [&](Element biased, Element n) {
+    Element free = n - n.like(a.numbers[0]);
+    return biased * (n / free.apply<arith::MaximumFOp>(free, n.like(0)));
+  };
+  // An infinite mean leaves an infinite rest.
+  return {a.map(correct, moments.variance, a.count(a.inputs[0])),
+          a.map(std::plus(), moments.guess, moments.rest)};
+}
+
+static Value getScale(Algebra &a, Value power) {
+  return a.map(
+      [&](Element p) {
+        return (p + p.like(a.numbers[0])).then<math::RsqrtOp>();
+      },
+      power);
+}
+
+static Results layerNorm(Algebra &a) {
+  Moments moments(a);
+  Value scale = getScale(a, moments.variance);
+  Value unit = a.map(
+      [](Element near, Element rest, Element by) { return (near - rest) * by; },
+      moments.near, moments.rest, scale);
+  return {a.map(std::plus(), a.map(std::multiplies(), unit, a.inputs[1]),
+                a.inputs[2]),
+          a.map(std::plus(), moments.guess, moments.rest), scale};
+}
+
+static Results rmsNorm(Algebra &a) {
+  Value x = a.widen(a.inputs[0]), scale = getScale(a, a.mean(a.map(square, x)));
+  return {
+      a.map(std::multiplies(), a.map(std::multiplies(), x, scale), a.inputs[1]),
+      scale};
+}
+
+static Results normBackward(Algebra &a) {
+  bool centred = a.inputs.size() == 5;
+  Value grad = a.widen(a.inputs[0]), x = a.inputs[1], scale = a.inputs[3];
+  Value unit = a.map(std::multiplies(),
+                     centred ? a.map(std::minus(), x, a.inputs[4]) : x, scale);
+  Value weighted = a.map(std::multiplies(), grad, a.inputs[2]);
+  Value along = a.mean(a.map(std::multiplies(), weighted, unit));
+  if (centred)
+    weighted = a.map(std::minus(), weighted, a.mean(weighted));
+  Results results = {a.map([](Element g, Element u, Element by,
+                              Element s) { return (g - u * by) * s; },
+                           weighted, unit, along, scale),
+                     a.sumAcross(a.map(std::multiplies(), grad, unit))};
+  if (centred)
+    results.push_back(a.sumAcross(grad));
+  return results;
+}
+
+ArrayRef<Decomposition> decomposing::getNorms() {
+  static const Decomposition all[] = {
+      {"softmax", softmax},
+      {"safe_softmax", safeSoftmax},
+      {"log_softmax", logSoftmax},
+      {"softmax_backward", softmaxBackward, 2},
+      {"log_softmax_backward", logSoftmaxBackward, 2},
+      {"var", variance, 1, 1},
+      {"layer_norm", layerNorm, 3, 1},
+      {"rms_norm", rmsNorm, 2, 1},
+      {"layer_norm_backward", normBackward, 5},
+      {"rms_norm_backward", normBackward, 4}};
+  return all;
+}

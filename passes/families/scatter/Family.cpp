@@ -1,0 +1,115 @@
+//===- Family.cpp - Rules and choice of the scatter family ----------------===//
+
+#include "passes/families/Costs.h"
+#include "passes/families/Families.h"
+#include "passes/families/scatter/Scatter.h"
+#include "passes/lower/gpu/Gpu.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// For each thread of a CPU.
+constexpr int64_t kElementsPerThread = 1 << 15;
+
+namespace {
+class ScatterFamily : public KernelFamily {
+public:
+  ScatterFamily() : KernelFamily({.updatesTables = true}) {}
+
+private:
+  Objection checkProblem(const KernelTraits &traits,
+                         const Target &) const override {
+    if (!traits.updates)
+      return "scatter needs a bmm.update";
+    return std::nullopt;
+  }
+
+  Objection checkSchedule(const KernelTraits &traits, const Schedule &schedule,
+                          const Target &target) const override {
+    const MNK &tile = schedule.tile, &workers = schedule.workers;
+    if (schedule.pingpong || schedule.swap || schedule.pack != Repack::None ||
+        schedule.stages * schedule.cluster.volume() * tile.m * workers.m *
+                workers.n * schedule.block.m * schedule.block.k !=
+            1)
+      return "scatter has only a tile's N and K, workers' K and a block's N";
+    if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16 || tile.k > 8 ||
+        (tile.k > 1 && (workers.k > 1 || !target.isGpu())))
+      return "a scatter tile's N is a power of two up to 16; its K is up to 8 "
+             "on "
+             "a GPU with one owner, and else 1";
+    if (!llvm::isPowerOf2_64(workers.k) || workers.k > 1024 ||
+        (workers.k > 1 && !traits.updatesRows))
+      return "scatter's owners are a power of two up to 1024, and 1 if the "
+             "indices change along N";
+    if (!target.isGpu() && schedule.block.n % tile.n)
+      return "a scatter block's N is a multiple of the tile's";
+    return std::nullopt;
+  }
+
+  Footprint getFootprint(const KernelTraits &,
+                         const Schedule &) const override {
+    return {kScatterThreads};
+  }
+
+  /// No other family competes, so there is one candidate.
+  void enumerate(const Workload &work, const Target &target,
+                 function_ref<void(Schedule)> yield) const override {
+    const OperandTraits &table = work.traits.outputs[0];
+    bool rows = work.traits.updatesRows, contiguous = table.unit == Axis::N;
+    Schedule schedule{Family::Scatter};
+    int64_t &run = schedule.tile.n, &owners = schedule.workers.k;
+    if (target.isGpu()) {
+      run = rows && contiguous ? table.vector : 1;
+      // An owner should have a few updates, and the GPU room for all owners.
+      int64_t warps = work.countTiles(1, kWarpSize * run);
+      while (rows && work.n >= 4 * run && 16 * owners <= work.k &&
+             owners < 512 && 8 * owners * warps <= 64 * target.cores)
+        owners *= 8;
+      schedule.tile.k = owners == 1 && work.k > 1 ? 4 : 1;
+      return yield(schedule);
+    }
+    run = rows && contiguous && work.n > 2 ? target.isa->vectorBytes / 4 : 1;
+    schedule.block.n = contiguous ? 1024 : 1;
+    if (rows && work.n >= 64 && work.n * work.k >= 4 * kElementsPerThread &&
+        work.countTiles(1, schedule.block.n) < target.cores)
+      owners = 16;
+    yield(schedule);
+  }
+
+  double estimate(const Workload &work, const Schedule &,
+                  const Target &target) const override {
+    return getDramTime(target, work.inputBytes + work.outputBytes);
+  }
+
+  LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
+                             AffineExpr, const Target &target) const override {
+    int64_t owners = schedule.workers.k, lanes = owners > 1 ? kWarpSize : 1;
+    if (target.isGpu())
+      return {(countTiles(problem, 1, lanes * schedule.tile.n) * owners)
+                  .ceilDiv(kScatterThreads / lanes),
+              {kScatterThreads}};
+    return {countTiles(problem, 1, schedule.block.n) * owners,
+            {ceilDiv(getNominal(getVolume(problem.sizes, problem.getContext())),
+                     kElementsPerThread)}};
+  }
+
+  /// The number of a thread or of a warp counts the owners too.
+  void specialize(KernelOp kernel, const Problem &problem) const override {
+    std::optional<int64_t> columns = getBound(countTiles(problem, 1, 1));
+    if (!columns || *columns * kernel.getSchedule().getWorkers().k > 1 << 30)
+      kernel.setIndexType(IntegerType::get(kernel.getContext(), 64));
+  }
+
+  void emit(KernelOp kernel) const override {
+    if (Target::get(kernel.getTarget()).isGpu())
+      emitGpuFunction(kernel, emitGpuScatter);
+    else
+      emitHostFunction(kernel, emitHostScatter);
+  }
+};
+} // namespace
+
+const KernelFamily &bmm::getScatterFamily() {
+  static const ScatterFamily family;
+  return family;
+}

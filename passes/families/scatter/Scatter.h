@@ -1,0 +1,25 @@
+//===- Scatter.h - Updates of a table, in order -----------------*- C++ -*-===//
+//
+// Each element of the table belongs to one thread, which makes its updates in
+// the order of K. So there are no atomics, and equal indices are no race.
+//
+// Threads share the columns. Where the indices name whole rows, those are dealt
+// out too, by a hash, to workers.k *owners*, each of which reads all indices.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_PASSES_FAMILIES_SCATTER_SCATTER_H
+#define BMM_PASSES_FAMILIES_SCATTER_SCATTER_H
+
+#include "passes/lower/cpu/HostFunction.h"
+
+namespace mlir::bmm {
+
+constexpr int64_t kScatterThreads = 128;
+
+void emitGpuScatter(Kernel &kernel);
+void emitHostScatter(Kernel &kernel, const HostCall &call);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FAMILIES_SCATTER_SCATTER_H

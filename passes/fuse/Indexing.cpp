@@ -1,0 +1,323 @@
+//===- Indexing.cpp - Rewrites that let indexing fuse ---------------------===//
+
+#include "passes/fuse/Indexing.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// Whether only pointwise ops read the elements of `tensor`.
+static bool feedsPointwise(Value tensor) {
+  return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<TransposeOp, ReshapeOp>(user))
+      return feedsPointwise(user->getResult(0));
+    return isa<tensor::DimOp>(user) ||
+           (isa<PointwiseOp>(user) && !isTable(use));
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Slices
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// What a slice takes of one dimension.
+struct Range {
+  AffineExpr offset, size;
+  int64_t step = 1, stated = ShapedType::kDynamic;
+  bool whole = true;
+};
+using Window = SmallVector<Range>;
+
+class SliceHoister {
+public:
+  SliceHoister(Block &block, ShapeAnalysis &shapes)
+      : shapes(shapes), b(block.getParentOp()->getLoc(), block.getParentOp()) {}
+
+  /// Replaces `op` and its slices by a copy of it for each.
+  void hoist(Operation *op) {
+    if (!isa<PointwiseOp, MatmulOpInterface, TransposeOp, ReshapeOp>(op) ||
+        !pays(op))
+      return;
+    auto slices = llvm::to_vector(op->getUsers());
+    llvm::sort(slices, [](Operation *x, Operation *y) {
+      return x->isBeforeInBlock(y);
+    });
+    for (Operation *slice : slices) {
+      b.setLoc(op->getLoc());
+      b.setInsertionPoint(slice);
+      slice->getResult(0).replaceAllUsesWith(apply(op, cast<SliceOp>(slice)));
+      slice->erase();
+    }
+    op->erase();
+  }
+
+private:
+  Window getWindow(SliceOp op) {
+    Window window;
+    for (auto [offset, size, step, stated, extent] :
+         llvm::zip(shapes.getIndices(op.getMixedOffsets()), shapes.getSizes(op),
+                   op.getSteps(), op.getType().getShape(),
+                   shapes.getSizes(op.getInput())))
+      window.push_back(
+          {offset, size, step, stated, size == extent && step == 1});
+    return window;
+  }
+
+  Window getWhole(Value tensor) {
+    Window window;
+    for (auto [size, stated] :
+         llvm::zip(shapes.getSizes(tensor), getTensorType(tensor).getShape()))
+      window.push_back({b.getAffineConstantExpr(0), size, 1, stated});
+    return window;
+  }
+
+  /// The same elements of the input of a reshape, if it keeps each dimension
+  /// that is cut.
+  std::optional<Window> undo(ReshapeOp op, const Window &window) {
+    Extents from = shapes.getSizes(op.getInput()), to = shapes.getSizes(op);
+    Extents before = getDenseStrides(from), after = getDenseStrides(to);
+    Window result = getWhole(op.getInput());
+    for (auto [range, size, stride] : llvm::zip(window, to, after)) {
+      if (range.whole)
+        continue;
+      size_t dim = 0;
+      while (dim < from.size() && (from[dim] != size || before[dim] != stride))
+        ++dim;
+      if (dim == from.size())
+        return std::nullopt;
+      result[dim] = range;
+    }
+    return result;
+  }
+
+  bool pays(Operation *op) {
+    SmallVector<Operation *> views;
+    if (op->use_empty() || op->getResult(0).hasNUsesOrMore(3) ||
+        !isa_and_nonnull<PointwiseOp, MatmulOpInterface>(
+            skipRearrangements(op->getResult(0), views).getDefiningOp()) ||
+        llvm::any_of(views, [](Operation *view) {
+          return !view->getOperand(0).hasOneUse();
+        }))
+      return false;
+    AffineExpr taken = b.getAffineConstantExpr(0);
+    for (Operation *user : op->getUsers()) {
+      auto slice = dyn_cast<SliceOp>(user);
+      if (!slice || user->getBlock() != op->getBlock() ||
+          shapes.getVolume(slice) == 0 ||
+          (isa<ReshapeOp>(op) &&
+           !undo(cast<ReshapeOp>(op), getWindow(slice))) ||
+          (isa<MatmulOpInterface>(op) &&
+           llvm::any_of(slice.getSteps(),
+                        [](int64_t step) { return step != 1; })) ||
+          (!op->hasOneUse() && !feedsPointwise(slice)))
+        return false;
+      taken = taken + shapes.getVolume(slice);
+    }
+    return getNominal(taken) <= getNominal(shapes.getVolume(op->getResult(0)));
+  }
+
+  Value cut(Value tensor, const Window &window) {
+    Extents offsets, sizes;
+    SmallVector<int64_t> steps, shape;
+    for (const Range &range : window) {
+      offsets.push_back(range.offset);
+      sizes.push_back(range.size);
+      steps.push_back(range.step);
+      shape.push_back(range.stated);
+    }
+    return shapes.slice(b, tensor, offsets, steps, sizes, shape);
+  }
+
+  /// What `slice` takes of `op`, from slices of that op's operands.
+  Value apply(Operation *op, SliceOp slice) {
+    Window window = getWindow(slice);
+    if (auto reshape = dyn_cast<ReshapeOp>(op))
+      return shapes.reshapeLike(
+          b, cut(reshape.getInput(), *undo(reshape, window)), slice);
+    if (auto transpose = dyn_cast<TransposeOp>(op)) {
+      ArrayRef<int64_t> order = transpose.getPermutation();
+      return shapes.create<TransposeOp>(
+          b,
+          cut(transpose.getInput(),
+              applyPermutation(window, invertPermutationVector(order))),
+          order);
+    }
+    // The first loops are the result's dimensions.
+    SmallVector<Value> operands;
+    for (auto [operand, map] : llvm::zip(
+             op->getOperands(), cast<LoopNestOpInterface>(op).getLoopMaps())) {
+      Window own = getWhole(operand);
+      for (auto [range, index] : llvm::zip(own, map.getResults()))
+        if (auto loop = dyn_cast<AffineDimExpr>(index);
+            loop && loop.getPosition() < window.size())
+          range = window[loop.getPosition()];
+      operands.push_back(cut(operand, own));
+    }
+    Operation *copy = b.clone(*op);
+    copy->setOperands(operands);
+    Value result = copy->getResult(0);
+    // Where no operand gives a size, the result is repeated.
+    SmallVector<int64_t> shape(slice.getType().getShape());
+    for (auto [size, dims] :
+         llvm::zip(shape, getLoopFollowers(cast<LoopNestOpInterface>(op))))
+      size = dims.empty() && ShapedType::isDynamic(size) ? 1 : size;
+    result.setType(slice.getType().clone(shape));
+    (void)shapes.visit(copy);
+    if (result.getType() == slice.getType())
+      return result;
+    return shapes.create<BroadcastOp>(
+        b, slice.getType(), result,
+        llvm::to_vector(llvm::seq<int64_t>(slice.getType().getRank())),
+        slice.getSizes());
+  }
+
+  ShapeAnalysis &shapes;
+  ImplicitLocOpBuilder b;
+};
+} // namespace
+
+void bmm::hoistSlices(Block &block, ShapeAnalysis &shapes) {
+  SliceHoister hoister(block, shapes);
+  // Hoisting erases only the op and what stands after it.
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block))))
+    hoister.hoist(op);
+}
+
+//===----------------------------------------------------------------------===//
+// Parts
+//===----------------------------------------------------------------------===//
+
+static Value know(ShapeAnalysis &shapes, Value result) {
+  (void)shapes.visit(result.getDefiningOp());
+  return result;
+}
+
+/// Parts of one size are told apart by a further dimension, and are all read.
+static Value selectPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
+                        ConcatOp op) {
+  size_t dim = op.getDimension(), count = op.getParts().size();
+  Extents sizes = shapes.getSizes(op.getParts()[0]);
+  sizes.insert(sizes.begin() + dim, b.getAffineConstantExpr(1));
+  SmallVector<Value> inputs =
+      llvm::map_to_vector(op.getParts(), [&](Value part) {
+        return shapes.reshape(b, part, sizes);
+      });
+  sizes[dim] = b.getAffineConstantExpr(int64_t(count));
+  inputs.push_back(shapes.countAlong(b, b.getAffineConstantExpr(0), sizes[dim],
+                                     dim, sizes.size()));
+  return know(shapes,
+              createPointwise(b, getShape(sizes), inputs, [&](ValueRange all) {
+                Value chosen = all[0];
+                for (size_t part = 1; part < count; ++part)
+                  chosen = arith::SelectOp::create(
+                      b,
+                      arith::CmpIOp::create(
+                          b, arith::CmpIPredicate::eq, all.back(),
+                          arith::ConstantIntOp::create(b, int64_t(part), 64)),
+                      all[part], chosen);
+                return chosen;
+              }));
+}
+
+/// Any other parts are tables, of which an index lies within just one.
+static Value lookUpPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
+                        ConcatOp op) {
+  size_t dim = op.getDimension(), count = op.getParts().size();
+  Extents sizes = shapes.getSizes(op);
+  auto order = llvm::to_vector(llvm::seq<int64_t>(op.getType().getRank() + 1));
+  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
+  SmallVector<Value> inputs, indices;
+  AffineExpr start = b.getAffineConstantExpr(0);
+  for (Value part : op.getParts()) {
+    Extents own = shapes.getSizes(part);
+    indices.push_back(
+        shapes.countAlong(b, start, sizes[dim], dim, sizes.size()));
+    start = start - own[dim];
+    own.insert(own.begin() + dim + 1, b.getAffineConstantExpr(1));
+    inputs.push_back(
+        shapes.create<TransposeOp>(b, shapes.reshape(b, part, own), order));
+  }
+  inputs.append(indices);
+  auto compute = [&](ValueRange all) {
+    Value found = arith::ConstantOp::create(
+        b, b.getZeroAttr(op.getType().getElementType()));
+    for (size_t part = 0; part < count; ++part)
+      found = LookupOp::create(b, found.getType(), all[part], all[count + part],
+                               /*wrap=*/false, found);
+    return found;
+  };
+  return know(shapes, createPointwise(b, getShape(sizes), inputs, compute,
+                                      SmallVector<unsigned>(count, 1)));
+}
+
+void bmm::chooseAmongParts(Block &block, ShapeAnalysis &shapes) {
+  constexpr size_t kMaxParts = 4;
+  for (ConcatOp op : llvm::make_early_inc_range(block.getOps<ConcatOp>())) {
+    OperandRange parts = op.getParts();
+    if (parts.size() > kMaxParts || isFp8(op.getType().getElementType()) ||
+        shapes.getVolume(op) == 0 || !feedsPointwise(op))
+      continue;
+    SmallVector<Operation *> views;
+    auto isComputed = [&](Value part) {
+      return isa_and_nonnull<LoopNestOpInterface>(
+                 skipRearrangements(part, views).getDefiningOp()) &&
+             llvm::count(parts, part) == 1;
+    };
+    bool alike = llvm::all_of(parts, [&](Value part) {
+      return shapes.getSizes(part) == shapes.getSizes(parts[0]);
+    });
+    if (!alike && llvm::all_of(parts, isComputed))
+      continue;
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    Value chosen =
+        alike ? selectPart(b, shapes, op) : lookUpPart(b, shapes, op);
+    op.replaceAllUsesWith(shapes.reshapeLike(b, chosen, op));
+    op.erase();
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Indices
+//===----------------------------------------------------------------------===//
+
+/// Gives all uses of `op` but one a copy of it, and of the views between.
+static void unshare(Operation *op, ShapeAnalysis &shapes) {
+  for (Operation *user : llvm::to_vector(op->getUsers()))
+    if (isView(user))
+      unshare(user, shapes);
+  OpBuilder builder(op);
+  for (OpOperand &use :
+       llvm::make_early_inc_range(llvm::drop_begin(op->getUses())))
+    use.set(know(shapes, builder.clone(*op)->getResult(0)));
+}
+
+void bmm::recomputeIndices(Block &block, ShapeAnalysis &shapes) {
+  constexpr size_t kMaxOps = 4, kMaxUses = 8;
+  auto isGiven = [&](Value input) {
+    Value source = skipViews(input);
+    return source.getDefiningOp<IotaOp>() ||
+           (isa<BlockArgument>(source) && shapes.getVolume(input) == 1);
+  };
+  for (PointwiseOp op : llvm::to_vector(block.getOps<PointwiseOp>())) {
+    // Each reader must be one that it can fuse into.
+    size_t uses = 0;
+    SmallVector<Value> pending = {op};
+    while (!pending.empty() && uses <= kMaxUses)
+      for (OpOperand &use : pending.pop_back_val().getUses())
+        if (isa<TransposeOp, ReshapeOp>(use.getOwner()))
+          pending.push_back(use.getOwner()->getResult(0));
+        else
+          uses += isa<PointwiseOp, ScatterOp>(use.getOwner()) && !isTable(use)
+                      ? 1
+                      : kMaxUses + 1;
+    if (uses > 1 && uses <= kMaxUses &&
+        op.getType().getElementType().isInteger() &&
+        op.getBody()->getOperations().size() <= kMaxOps + 1 &&
+        llvm::all_of(op.getInputs(), isGiven))
+      unshare(op, shapes);
+  }
+}

@@ -1,0 +1,25 @@
+//===- Indexing.h - Rewrites that let indexing fuse -------------*- C++ -*-===//
+
+#ifndef BMM_PASSES_FUSE_INDEXING_H
+#define BMM_PASSES_FUSE_INDEXING_H
+
+#include "passes/analysis/Shapes.h"
+
+namespace mlir::bmm {
+
+/// Computes only the slices that are used of a pointwise op or a product, if
+/// there is one, or if there are two that pointwise ops join again. A gate on
+/// the halves of one product so becomes the epilogue of two siblings.
+void hoistSlices(Block &block, ShapeAnalysis &shapes);
+
+/// Writes a concat that only pointwise ops read as a pointwise choice among its
+/// parts, unless kernels can write all of those in place.
+void chooseAmongParts(Block &block, ShapeAnalysis &shapes);
+
+/// Gives each reader its own copy of a short formula of iotas and single
+/// elements, which would otherwise be a kernel.
+void recomputeIndices(Block &block, ShapeAnalysis &shapes);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FUSE_INDEXING_H
