@@ -1,3 +1,3 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kIdleCost, 1.02)
+BMM_WEIGHT(kIdleCost, 0.356)

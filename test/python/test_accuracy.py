@@ -15,6 +15,8 @@ FUNCTIONS = {
     "math.log": torch.log,
     "math.tanh": torch.tanh,
     "math.erf": torch.erf,
+    "math.sin": torch.sin,
+    "math.cos": torch.cos,
     "math.sqrt": torch.sqrt,
     "math.rsqrt": torch.rsqrt,
 }
@@ -61,7 +63,7 @@ def assert_within(result, exact, ulps, absolute=0):
 @pytest.mark.parametrize("op", FUNCTIONS)
 def test_unary(device, op, dtype):
     x = samples(dtype)
-    if (op, dtype) == ("math.erf", f64):
+    if op in ("math.erf", "math.sin", "math.cos") and dtype == f64:
         with pytest.raises(bmm_jit.CompileError, match="not supported in a scalar region"):
             apply(op, x)
         return

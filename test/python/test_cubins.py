@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import torch
 from fusions import FUSIONS, SCHEDULES, layer_norm, softmax
+from indexings import Indexing
 from programs import ROOT, layer, product, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
 
@@ -137,3 +138,13 @@ def test_the_ptx_of_several_kernels_is_one_module(sizes, tmp_path):
     assert (tmp_path / "all.ptx").read_text().count(".entry") >= 2
     ptxas = next(iter(_assemblers.find()), "ptxas")
     subprocess.run([ptxas, "-arch=sm_90a", "all.ptx"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_indexing_assembles_without_spills(seed, tmp_path):
+    ptxas = dict(zip(["BMM_PTXAS"], map(str, _assemblers.find()), strict=False))
+    flags = [f"--target={['sm_90a', 'sm_80'][seed % 2]}", "--emit=artifact", "-o", tmp_path / "out"]
+    environment = {**os.environ, "BMM_LOG": "1", "BMM_CACHE_DIR": str(tmp_path), **ptxas}
+    done = run_tool("bmm-run", "-", *flags, input=Indexing(seed).text, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert set(re.findall(r"(\d+) bytes spill", done.stderr)) <= {"0"}, done.stderr

@@ -98,6 +98,33 @@ def test_an_op_with_a_parameter_that_we_do_not_read_stays_with_xla():
     assert "stablehlo.exponential" in accurate.lower(x, w).as_text()
 
 
+def test_a_decoder_step_is_one_call_that_writes_its_cache_in_place():
+    def step(cache, table, w, token, position):
+        x = table[token]
+        x = (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1)
+        q, k = jnp.split(x @ w, 2, -1)
+        cache = lax.dynamic_update_slice(cache, k * jnp.cos(position), (position, 0))
+        scores = jnp.where(jnp.arange(len(cache)) <= position, q @ cache.T / 8, -jnp.inf)
+        return cache, ((jax.nn.softmax(scores) @ cache) @ table.T).argmax(-1)
+
+    arguments = (*integers((12, 16), (40, 16), (16, 32)), jnp.array([7]), jnp.array(5))
+    text = check(step, *arguments, tolerance=1e-5)
+    assert text.count("@bmm_jit_run") == text.count("#stablehlo.output_operand_alias") == 1
+    assert not any(f"stablehlo.{op}" in text for op in ("reduce", "gather", "dynamic", "exp"))
+    assert_same(arguments[0], integers((12, 16))[0])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result"),
+    [(jnp.float8_e4m3fn, jnp.float32), (jnp.float8_e5m2, jnp.bfloat16), (jnp.int8, jnp.int32)],
+)
+def test_products_of_8_bits(dtype, result):
+    def function(x, w):
+        return jnp.matmul(x, w, preferred_element_type=result) * 2
+
+    check(function, *integers((24, 32), (32, 16), dtype=dtype))
+
+
 def test_other_ops_stay_with_xla():
     def attention(q, k, v):
         return jnp.sort(jax.nn.softmax(q @ k.T / 8)) @ v + jnp.arctan(q)

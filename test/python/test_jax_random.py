@@ -17,15 +17,16 @@ from jax_checks import assert_same, on_device  # noqa: F401
 import bmm_jit.jax
 
 pytestmark = pytest.mark.usefixtures("on_device")
-SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:24").split(":")))
+SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:32").split(":")))
 MAX_RANK = 4
 
 
 class Program:
     """Draws ops as it is traced. The same seed gives the same ops."""
 
-    def __init__(self, seed, pool):
+    def __init__(self, seed, pool, transposed):
         self.draw, self.pool, self.values = random.Random(seed), pool, []
+        self.transposed = transposed
 
     def shuffled(self, count):
         return self.draw.sample(range(count), count)
@@ -68,6 +69,8 @@ class Program:
     def broadcast(self, x):
         rank = self.draw.randint(x.ndim, MAX_RANK)
         places, shape = self.shuffled(rank)[: x.ndim], self.sizes(rank)
+        if self.transposed:  # JAX itself has no gradient for a broadcast that reorders.
+            places.sort()
         for place, size in zip(places, x.shape, strict=True):
             shape[place] = self.draw.choice([1, 3]) if size == 1 else size
         return lax.broadcast_in_dim(x, shape, places) if math.prod(shape) <= 256 else x
@@ -103,7 +106,57 @@ class Program:
         return abs(x).astype(self.draw.choice(types)).astype(x.dtype)
 
     def foreign(self, x):
-        return jnp.flip(x) if self.draw.random() < 0.5 else x - x.max()
+        return jnp.sort(x) if x.ndim else x
+
+    def reduction(self, x):
+        axes = tuple(self.shuffled(x.ndim)[: self.draw.randint(1, 2)])
+        if axes and self.draw.random() < 0.4:
+            find = self.draw.choice([jnp.argmax, jnp.argmin, jnp.any, jnp.all])
+            return x + jnp.minimum(find(x, axes[0], keepdims=True), 3).astype(x.dtype)
+        reduce = self.draw.choice([jnp.sum, jnp.max, jnp.min])
+        if reduce is not jnp.sum or x.size > 100:  # The gradient among equals is a fraction.
+            return x - lax.stop_gradient(
+                self.draw.choice([jnp.max, jnp.min])(x, axes, keepdims=True)
+            )
+        return reduce(x, axes)
+
+    def indices(self, shape):
+        """Some are out of range."""
+        return self.operand(shape, jnp.int32) * self.draw.choice([1, 2])
+
+    def cut(self, x):
+        if not x.ndim:
+            return x
+        axis, sizes = self.draw.randrange(x.ndim), [self.draw.randint(1, n) for n in x.shape]
+        starts, mode = [self.indices(()) for _ in sizes], self.draw.choice(["clip", "fill"])
+        fill = {"fill_value": 1} if mode == "fill" else {}
+        places = [2 if dim == axis else size for dim, size in enumerate(x.shape)]
+        widths = [(self.draw.randint(0, 1), self.draw.randint(-(n > 1), 1), 0) for n in x.shape]
+        ops = [
+            lambda: x[tuple(slice(n - 1, None, self.draw.choice([1, 2, -1])) for n in sizes)],
+            lambda: jnp.split(x, [sizes[axis] - 1], axis)[1],
+            lambda: jnp.concatenate([x, self.operand(places, x.dtype)], axis),
+            lambda: lax.pad(x, self.operand((), x.dtype), widths),
+            lambda: x * lax.broadcasted_iota(x.dtype, x.shape, axis),
+            lambda: lax.dynamic_slice(x, starts, sizes),
+            lambda: jnp.take(x, self.indices([3]), axis, mode=mode, **fill),
+            lambda: jnp.take_along_axis(x, self.indices(places), axis, mode=mode, **fill),
+            lambda: x.at[(self.indices([2]),) * min(x.ndim, 2)].get(mode=mode, **fill),
+        ]
+        return self.draw.choice(ops[: 2 if x.size > 100 else None])()
+
+    def update(self, x):
+        if not x.ndim:
+            return x
+        sizes = [self.draw.randint(1, n) for n in x.shape]
+        if self.draw.random() < 0.4:
+            starts = [self.indices(()) for _ in sizes]
+            return lax.dynamic_update_slice(x, self.operand(sizes, x.dtype), starts)
+        # XLA lets any of equal indices win.
+        add = self.draw.random() < 0.5
+        index = (*map(slice, sizes[: self.draw.randrange(x.ndim)]), self.indices([1 + 2 * add]))
+        write = x.at[index].add if add else x.at[index].set
+        return write(self.operand(x[index].shape, x.dtype), mode=self.draw.choice(["clip", "drop"]))
 
     def nested(self, x):
         w = self.operand((x.shape[-1],) * 2 if x.ndim else (), x.dtype)
@@ -127,6 +180,7 @@ class Program:
     def run(self, dtype):
         views = [self.broadcast, self.reshape, self.view]
         grown = [self.product, self.product, self.arithmetic, self.unary, self.foreign]
+        grown += [self.reduction, self.cut, self.cut, self.update]
         others = [self.select, self.cast, self.nested]
         self.values.append(self.operand(self.sizes(self.draw.randint(1, 3)), dtype))
         for step in range(self.draw.randint(4, 12)):
@@ -153,7 +207,7 @@ def test_random_programs(seed):
     dtype = random.Random(seed).choice([jnp.float32, *narrow])
 
     def function(pool):
-        return Program(seed, pool).run(dtype)
+        return Program(seed, pool, name == "grad").run(dtype)
 
     pool = jnp.asarray(np.random.default_rng(seed).integers(-2, 3, 4096), jnp.float32)
     ours, theirs = (jax.jit(TRANSFORMS[name](jit(function))) for jit in (bmm_jit.jax.jit, jax.jit))

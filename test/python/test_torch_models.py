@@ -79,6 +79,49 @@ def test_forward_and_backward(name, device, monkeypatch):
     assert not watched.left & {"mm", "addmm", "bmm", "native_layer_norm", "gelu", "gelu_backward"}
 
 
+def build_unfused(name, device):
+    model, x = build(name, device)
+    model.set_attn_implementation("eager")
+    return model.requires_grad_(False), x
+
+
+@pytest.mark.parametrize("name", ["bert", "vit"])
+def test_an_encoder_is_one_native_call(name, device, counted, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    (model, x), watched = build_unfused(name, device), Watched()
+    masks = {"attention_mask": x % 5 != 0} if name == "bert" else {}
+    compiled = torch.compile(model, backend=watched.backend, fullgraph=True)
+    torch.testing.assert_close(compiled(x, **masks)[:2], model(x, **masks)[:2])
+    assert ([len(graph.regions) for graph in watched.graphs], counted()["fallback_ops"]) == ([1], 0)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_a_decode_step_is_one_native_call(name, device, counted):
+    (model, x), watched = build_unfused(name, device), Watched()
+
+    def decode(step):
+        cache = hf.StaticCache(model.config, max_cache_len=24)
+        logits = [model(x, past_key_values=cache, use_cache=True).logits[:, -1:]]
+        for _ in range(4):
+            logits.append(step(logits[-1].argmax(-1), past_key_values=cache, use_cache=True).logits)
+        return logits, [(layer.keys, layer.values) for layer in cache.layers]
+
+    compiled = torch.compile(model, backend=watched.backend, fullgraph=True)
+    torch.testing.assert_close(decode(compiled), decode(model))
+    assert ([len(graph.regions) for graph in watched.graphs], counted()["fallback_ops"]) == ([1], 0)
+
+
+@pytest.mark.parametrize(("name", "cache"), [("gpt2", "static"), ("llama", "dynamic")])
+def test_generate_gives_eagers_tokens(name, cache, device, counted):
+    model, x = build_unfused(name, device)
+    keywords = {"max_new_tokens": 8, "min_new_tokens": 8, "pad_token_id": 0, "use_cache": True}
+    keywords |= {"cache_implementation": cache, "disable_compile": True}
+    expected = model.generate(x, **keywords)
+    model.forward = torch.compile(model.forward, backend="bmm")
+    assert torch.equal(model.generate(x, **keywords), expected)
+    assert counted()["fallback_ops"] == 0 < counted()["generated_calls"]
+
+
 def test_bert_under_autocast_is_as_near_to_f32_as_eager(device):
     (model, x), watched = build("bert", device), Watched()
     with torch.no_grad():

@@ -109,7 +109,10 @@ class Model:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, help="sweep.py's --out, packed by xz")
+    kept = [Path(__file__).with_name("h100.jsonl.xz")]
+    parser.add_argument(
+        "files", nargs="*", type=Path, default=kept, help="sweep.py's --out, packed by xz"
+    )
     parser.add_argument("--report", action="store_true", help="only rate the present weights")
     args = parser.parse_args()
     lines = b"".join(lzma.decompress(file.read_bytes()) for file in args.files).splitlines()

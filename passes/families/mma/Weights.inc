@@ -1,7 +1,7 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kHopperShare, 0.8)
-BMM_WEIGHT(kReadCost, 1.8)
+BMM_WEIGHT(kHopperShare, 0.713)
+BMM_WEIGHT(kReadCost, 2.12)
 
-BMM_WEIGHT(kBlockClocks, 248)
-BMM_WEIGHT(kFewWarpsCost, 0.809)
+BMM_WEIGHT(kBlockClocks, 151)
+BMM_WEIGHT(kFewWarpsCost, 0.753)

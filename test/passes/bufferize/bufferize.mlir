@@ -1,0 +1,56 @@
+// RUN: bmm-opt %s --bmm-fuse --bmm-bufferize | FileCheck %s --implicit-check-not=bmm.fused
+
+!m = tensor<8x8xf32>
+!rows = tensor<2x8xf32>
+!ids = tensor<2x1xi64>
+
+// CHECK-LABEL: @an_update_in_place
+// CHECK: bmm.fused
+// CHECK: bmm.update
+func.func @an_update_in_place(%cache: !m {bmm.result = 0}, %rows: !rows, %ids: !ids) -> !m {
+  %y = bmm.scatter %rows into %cache[%ids] : !rows into !m[!ids]
+  return %y : !m
+}
+
+// CHECK-LABEL: @the_callers_tensor_is_copied
+// CHECK: %[[COPY:.*]] = bmm.fused ins(%arg0)
+// CHECK: bmm.fused ins({{.*}}%[[COPY]]
+// CHECK: bmm.update
+func.func @the_callers_tensor_is_copied(%cache: !m, %rows: !rows, %ids: !ids) -> !m {
+  %y = bmm.scatter %rows into %cache[%ids] : !rows into !m[!ids]
+  return %y : !m
+}
+
+// CHECK-LABEL: @parts_are_written_where_they_belong
+// CHECK: %[[WHOLE:.*]] = bmm.allocate
+// CHECK: bmm.fused product(%arg0, %arg2)
+// CHECK: bmm.place
+// CHECK: bmm.fused product(%arg1, %arg2)
+// CHECK: bmm.place
+func.func @parts_are_written_where_they_belong(%a: !m, %b: !rows, %w: !m) -> tensor<10x8xf32> {
+  %p = bmm.matmul %a, %w : !m, !m -> !m
+  %q = bmm.matmul %b, %w : !rows, !m -> !rows
+  %y = bmm.concat(%p, %q) [0] : (!m, !rows) -> tensor<10x8xf32>
+  return %y : tensor<10x8xf32>
+}
+
+// CHECK-LABEL: @a_pointwise_op_writes_over_its_input
+// CHECK: %[[Y:.*]] = bmm.fused ins(%arg0)
+// CHECK: bmm.place %[[Y]] in %arg0
+func.func @a_pointwise_op_writes_over_its_input(%x: !m {bmm.result = 0}) -> !m {
+  %y = bmm.pointwise(%x) : (!m) -> !m {
+  ^bb0(%e: f32):
+    %n = arith.negf %e : f32
+    bmm.yield %n : f32
+  }
+  return %y : !m
+}
+
+// CHECK-LABEL: @a_product_does_not
+// CHECK: %[[Y:.*]] = bmm.fused product(%arg0, %arg1)
+// CHECK: %[[COPY:.*]] = bmm.fused ins(%[[Y]])
+// CHECK: bmm.place %[[COPY]] in %arg0
+func.func @a_product_does_not(%x: !m {bmm.result = 0}, %w: !m) -> !m {
+  %y = bmm.matmul %x, %w : !m, !m -> !m
+  return %y : !m
+}

@@ -1,0 +1,97 @@
+// RUN: bmm-opt %s --bmm-fuse | FileCheck %s --implicit-check-not=bmm.fused --implicit-check-not=bmm.pointwise
+
+// DEFINE: %{entry} =
+// DEFINE: %{check} = bmm-run %s --target=cpu --check --entry=%{entry}
+// REDEFINE: %{entry} = halves_of_a_product
+// RUN: %{check}
+// REDEFINE: %{entry} = last_row
+// RUN: %{check}
+// REDEFINE: %{entry} = joined_inputs
+// RUN: %{check}
+// REDEFINE: %{entry} = positions_in_an_epilogue
+// RUN: %{check}
+
+!m = tensor<8x8xf32>
+
+// Each half is a product of its own, and the two are siblings.
+// CHECK-LABEL: @halves_of_a_product
+// CHECK: %[[GATE:.*]] = bmm.slice %arg1 at [0, 0]
+// CHECK: %[[UP:.*]] = bmm.slice %arg1 at [0, 8]
+// CHECK: bmm.fused product(%arg0, %[[GATE]], %[[UP]])
+func.func @halves_of_a_product(%x: !m, %w: tensor<8x16xf32>) -> !m {
+  %both = bmm.matmul %x, %w : !m, tensor<8x16xf32> -> tensor<8x16xf32>
+  %gate = bmm.slice %both at [0, 0] by [1, 1] : tensor<8x16xf32> -> !m
+  %up = bmm.slice %both at [0, 8] by [1, 1] : tensor<8x16xf32> -> !m
+  %y = bmm.pointwise(%gate, %up) : (!m, !m) -> !m {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.mulf %a, %b : f32
+    bmm.yield %c : f32
+  }
+  return %y : !m
+}
+
+// What nothing reads is not computed.
+// CHECK-LABEL: @last_row
+// CHECK: %[[ROW:.*]] = bmm.slice %arg0 at [7, 0]
+// CHECK: bmm.fused product(%[[ROW]], %arg1)
+func.func @last_row(%x: !m, %w: !m) -> tensor<1x8xf32> {
+  %all = bmm.matmul %x, %w : !m, !m -> !m
+  %y = bmm.slice %all at [7, 0] by [1, 1] : !m -> tensor<1x8xf32>
+  return %y : tensor<1x8xf32>
+}
+
+// CHECK-LABEL: @joined_inputs
+// CHECK-NOT: bmm.concat
+// CHECK: bmm.fused
+// CHECK-COUNT-2: bmm.lookup
+// CHECK: arith.negf
+func.func @joined_inputs(%a: tensor<3x8xf32>, %b: tensor<5x8xf32>) -> !m {
+  %x = bmm.concat(%a, %b) [0] : (tensor<3x8xf32>, tensor<5x8xf32>) -> !m
+  %y = bmm.pointwise(%x) : (!m) -> !m {
+  ^bb0(%e: f32):
+    %n = arith.negf %e : f32
+    bmm.yield %n : f32
+  }
+  return %y : !m
+}
+
+// CHECK-LABEL: @positions_in_an_epilogue
+// CHECK: %[[COLUMNS:.*]] = bmm.iota
+// CHECK: bmm.fused product(%arg0, %arg1) ins(%[[COLUMNS]])
+func.func @positions_in_an_epilogue(%x: !m, %w: !m) -> !m {
+  %p = bmm.matmul %x, %w : !m, !m -> !m
+  %columns = bmm.iota : tensor<8xi64>
+  %y = bmm.pointwise(%p, %columns) : (!m, tensor<8xi64>) -> !m {
+  ^bb0(%e: f32, %column: i64):
+    %slope = arith.sitofp %column : i64 to f32
+    %sum = arith.addf %e, %slope : f32
+    bmm.yield %sum : f32
+  }
+  return %y : !m
+}
+
+// CHECK-LABEL: @computed_updates
+// CHECK: bmm.fused
+// CHECK: arith.negf
+// CHECK: bmm.update
+func.func @computed_updates(%cache: !m, %rows: tensor<2x8xf32>, %ids: tensor<2x1xi64>) -> !m {
+  %new = bmm.pointwise(%rows) : (tensor<2x8xf32>) -> tensor<2x8xf32> {
+  ^bb0(%e: f32):
+    %n = arith.negf %e : f32
+    bmm.yield %n : f32
+  }
+  %y = bmm.scatter %new into %cache[%ids] : tensor<2x8xf32> into !m[tensor<2x1xi64>]
+  return %y : !m
+}
+
+// The second factor is not made before the first product has run.
+// CHECK-LABEL: @side_work_waits
+// CHECK: bmm.fused product
+// CHECK: bmm.concat
+// CHECK: bmm.fused product
+func.func @side_work_waits(%x: !m, %w: !m, %half: tensor<4x8xf32>) -> !m {
+  %p = bmm.matmul %x, %w : !m, !m -> !m
+  %v = bmm.concat(%half, %half) [0] : (tensor<4x8xf32>, tensor<4x8xf32>) -> !m
+  %y = bmm.matmul %p, %v : !m, !m -> !m
+  return %y : !m
+}
