@@ -92,6 +92,20 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+LogicalResult PartsAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                DenseI64ArrayAttr, int64_t step, int64_t most) {
+  if (step < 1 || step > 1 << 30 || most < 0 || most > 1 << 15)
+    return emitError() << "parts need a step from 1 to 2^30, and are at most "
+                          "2^15";
+  return success();
+}
+
+AffineExpr PartsAttr::getLength(AffineExpr total) const {
+  if (!getMost() || total == 0)
+    return getAffineConstantExpr(getStep(), getContext());
+  return total.ceilDiv(getStep() * getMost()) * getStep();
+}
+
 LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  StringRef name, int64_t cores, int64_t mhz,
                                  int64_t l2Bytes, int64_t gbPerS) {

@@ -39,6 +39,9 @@ struct Schedule {
   /// Whether the runtime calls a library, and no code is generated.
   bool callsLibrary() const { return family == Family::Cublas; }
 
+  /// How far along K the blocks of a cluster get in one step.
+  int64_t getDepthOfStep() const { return tile.k * cluster.k; }
+
   /// Whether factor 0 (lhs) or 1 (rhs) is copied first.
   bool repacks(unsigned factor) const {
     return (static_cast<unsigned>(repack) >> factor) & 1;

@@ -117,6 +117,27 @@ def BMM_TargetAttr : BMM_Attr<"Target", "target"> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def BMM_PartsAttr : BMM_Attr<"Parts", "parts"> {
+  let summary = "How the iterations of some loops are dealt into parts";
+  let description = [{
+    The iterations `of` those loops, the first outermost, are cut into runs of `step`.
+    With `most`, a run is the least multiple of `step` that makes no more parts than that.
+    The last part may be shorter.
+
+    ```mlir
+    #bmm.parts<of = [2], step = 64, most = 4>
+    ```
+  }];
+  let parameters = (ins "DenseI64ArrayAttr":$of, "int64_t":$step,
+                        DefaultValuedParameter<"int64_t", "0">:$most);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    /// The length of a part, and their number, if there are `total` iterations.
+    AffineExpr getLength(AffineExpr total) const;
+    AffineExpr count(AffineExpr total) const { return total.ceilDiv(getLength(total)); }
+  }];
+}
+
 def BMM_FoldAttr : AttrDef<BMM_Dialect, "Fold"> {
   let mnemonic = "fold";
   let summary = "How a product's kernel begins to reduce an output";

@@ -287,6 +287,8 @@ struct ResolveDim : OpRewritePattern<tensor::DimOp> {
       auto nest = cast<LoopNestOpInterface>(source);
       AffineMap map = nest.getLoopMaps()[source->getNumOperands() +
                                          result.getResultNumber()];
+      if (getPartsOf(nest, map.getDimPosition(*dim)))
+        return failure();
       OperandDim from = getLoopFollowers(nest)[map.getDimPosition(*dim)][0];
       rewriter.replaceOpWithNewOp<tensor::DimOp>(
           op, source->getOperand(from.operand), from.dim);

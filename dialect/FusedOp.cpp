@@ -32,6 +32,20 @@ SmallBitVector FusedOp::getRegionLoops() {
   return loops;
 }
 
+std::optional<unsigned> FusedOp::findPartLoop(unsigned result) {
+  int last = getFollowed(*this, getNumOperands() + result).find_last();
+  return last >= int(getNumOwnLoops()) ? std::optional<unsigned>(last)
+                                       : std::nullopt;
+}
+
+std::optional<unsigned> FusedOp::findSummedLoop() {
+  SmallBitVector loops = ~getRegionLoops();
+  for (unsigned factor = 0; factor < getFactors().size(); ++factor)
+    loops &= getFollowed(*this, factor);
+  return loops.any() ? std::optional<unsigned>(loops.find_first())
+                     : std::nullopt;
+}
+
 Operation *FusedOp::getReduction(unsigned result) {
   return skipCast<arith::TruncFOp>(
              getBody()->getTerminator()->getOperand(result))
@@ -78,8 +92,10 @@ LogicalResult FusedOp::verify() {
   unsigned factors = getFactors().size();
   if (getNumSums() > kMaxProducts)
     return emitOpError() << "has at most " << kMaxProducts << " products";
-  if (factors < 2 && getPrecision() != Precision::Full)
+  if (!isProduct() && getPrecision() != Precision::Full)
     return emitOpError("only a product of two factors has a precision");
+  if (getEach() && (factors < 2 || !getPrologue().empty()))
+    return emitOpError("`each` needs several factors, and no prologue");
   if (factors != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
   if (getPrologue().empty() ? !getModifiers().empty()
@@ -97,11 +113,14 @@ LogicalResult FusedOp::verify() {
   for (auto [tensor, map] : llvm::zip(tensors, maps))
     if (failed(verifyMap(*this, tensor, map, maps[0].getNumDims())))
       return failure();
-  for (unsigned sibling = 2; sibling < factors; ++sibling)
-    if (maps[sibling] != maps[1] ||
-        tensors[sibling].getType() != tensors[1].getType())
-      return emitOpError(
-          "all factors but the first must have one type and map");
+  unsigned first = isProduct();
+  for (unsigned sibling = first + 1; sibling < factors; ++sibling)
+    if (maps[sibling] != maps[first] ||
+        tensors[sibling].getType() != tensors[first].getType())
+      return emitOpError() << "all factors" << (first ? " but the first" : "")
+                           << " must have one type and map";
+  if (getParts() && (getParts()->size() > getNumLoops() || !factors))
+    return emitOpError("`parts` need a factor, and a loop each");
   return verifyLoopNest(*this);
 }
 
@@ -125,9 +144,8 @@ static LogicalResult verifyFactors(FusedOp op) {
               "a factor's prologue may read that factor, and `with` "
               "operands that follow no other loops");
   }
-  if (!llvm::all_equal(types) ||
-      !(isArithmeticFloat(types[0]) ||
-        (types.size() == 1 && types[0].isInteger(64))))
+  if (!llvm::all_equal(types) || !(isArithmeticFloat(types[0]) ||
+                                   (!op.isProduct() && types[0].isInteger(64))))
     return op.emitOpError()
            << "must multiply one of f16, bf16, f32 and f64, not (" << types
            << ")";
@@ -136,7 +154,7 @@ static LogicalResult verifyFactors(FusedOp op) {
 
 static LogicalResult verifySummedLoops(FusedOp op) {
   SmallBitVector summed = ~op.getRegionLoops();
-  unsigned factors = std::min<size_t>(op.getFactors().size(), 2);
+  unsigned factors = op.isProduct() + !op.getFactors().empty();
   for (unsigned input = op.getNumOperands() - op.getInputs().size();
        input < op.getNumOperands(); ++input)
     if (getFollowed(op, input).anyCommon(summed))
@@ -169,7 +187,7 @@ static LogicalResult verifySummedLoops(FusedOp op) {
 static LogicalResult verifyReduction(FusedOp op, AcrossOp across) {
   SmallVector<SmallVector<OperandDim>> followers = getLoopFollowers(op);
   llvm::SmallDenseSet<int64_t> seen;
-  if (across.getLoops().empty() ||
+  if ((across.getLoops().empty() && !op.getParts()) ||
       !llvm::all_of(across.getLoops(), [&](int64_t loop) {
         return size_t(loop) < followers.size() && !followers[loop].empty() &&
                seen.insert(loop).second;
@@ -185,7 +203,7 @@ static LogicalResult verifyReduction(FusedOp op, AcrossOp across) {
   auto isYielded = [](Operation *value) {
     return llvm::all_of(value->getUsers(), llvm::IsaPred<YieldOp>);
   };
-  if (op.getFactors().size() == 1 ||
+  if (!op.isProduct() ||
       !llvm::all_of(across->getUsers(), [&](Operation *user) {
         return isa<YieldOp>(user) ||
                (isa<arith::TruncFOp>(user) && isYielded(user));
@@ -206,8 +224,10 @@ static LogicalResult verifyResultLoops(FusedOp op) {
     for (Value operand : scalar.getOperands())
       along |= varies[operand];
     if (auto across = dyn_cast<AcrossOp>(scalar)) {
-      along.reset(across.getLoops()[0]);
-      reduced.set(across.getLoops()[0]);
+      for (int64_t loop : across.getLoops()) {
+        along.reset(loop);
+        reduced.set(loop);
+      }
     }
     varies[scalar.getResult(0)] = along;
   }
@@ -216,6 +236,7 @@ static LogicalResult verifyResultLoops(FusedOp op) {
        llvm::enumerate(op.getBody()->getTerminator()->getOperands())) {
     SmallBitVector followed = getFollowed(op, op.getNumOperands() + index),
                    lacks = loops ^ followed;
+    lacks.reset(op.getNumOwnLoops(), lacks.size());
     auto across = cast_or_null<AcrossOp>(op.getReduction(index));
     SmallBitVector named(loops.size());
     for (int64_t loop : across ? across.getLoops() : ArrayRef<int64_t>())
@@ -226,6 +247,39 @@ static LogicalResult verifyResultLoops(FusedOp op) {
       return op.emitOpError("all results must follow the same loops, but for "
                             "those that are reduced");
   }
+  return success();
+}
+
+static LogicalResult verifyParts(FusedOp op, unsigned loop) {
+  PartsAttr parts = op.getPartsOf(loop);
+  auto results = llvm::filter_to_vector(
+      llvm::seq(op.getNumResults()),
+      [&](unsigned result) { return op.findPartLoop(result) == loop; });
+  for (unsigned index = 0; index < op.getMaps().size(); ++index)
+    if (getFollowed(op, index)[loop] &&
+        !llvm::is_contained(results, index - op.getNumOperands()))
+      return op.emitOpError("an operand follows no loop of parts, and a "
+                            "result at most one");
+  if (parts.getMost()) {
+    SmallVector<int64_t> summed;
+    if (std::optional<unsigned> k = op.findSummedLoop())
+      summed.push_back(*k);
+    if (parts.getOf().asArrayRef() != ArrayRef(summed) ||
+        results.size() != op.getNumResults() || !op.getInputs().empty() ||
+        !op.getBody()->getOps<AcrossOp>().empty())
+      return op.emitOpError("parts of a sum are those of the summed loop, for "
+                            "all results, with no inputs and no bmm.across");
+    return success();
+  }
+  AcrossOp across;
+  if (results.size() == 1)
+    across = op.getBody()
+                 ->getTerminator()
+                 ->getOperand(results[0])
+                 .getDefiningOp<AcrossOp>();
+  if (!across || !across->hasOneUse() || across.getLoopsAttr() != parts.getOf())
+    return op.emitOpError("parts with no `most` belong to one result, which "
+                          "alone yields a bmm.across of their loops");
   return success();
 }
 
@@ -265,6 +319,9 @@ LogicalResult FusedOp::verifyRegions() {
   for (AcrossOp across : getBody()->getOps<AcrossOp>())
     if (failed(verifyReduction(*this, across)))
       return failure();
+  for (unsigned loop : llvm::seq(getNumOwnLoops(), getNumLoops()))
+    if (failed(verifyParts(*this, loop)))
+      return failure();
   return failure(failed(verifyResultLoops(*this)) ||
                  failed(verifySummedLoops(*this)));
 }
@@ -272,10 +329,8 @@ LogicalResult FusedOp::verifyRegions() {
 FusedOp bmm::createCopy(OpBuilder &builder, Location loc, Value input) {
   RankedTensorType type = getTensorType(input);
   AffineMap identity = builder.getMultiDimIdentityMap(type.getRank());
-  auto copy =
-      FusedOp::create(builder, loc, type, ValueRange(), ValueRange(), input,
-                      builder.getAffineMapArrayAttr({identity, identity}),
-                      Precision::Full, ScheduleAttr());
+  auto copy = FusedOp::create(builder, loc, type, ValueRange(), ValueRange(),
+                              input, ArrayRef<AffineMap>{identity, identity});
   OpBuilder::InsertionGuard guard(builder);
   Block *body =
       builder.createBlock(&copy.getRegion(), {}, type.getElementType(), loc);

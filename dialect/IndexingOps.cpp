@@ -207,6 +207,16 @@ LogicalResult PlaceOp::verify() {
   return success();
 }
 
+AllocateOp PlaceOp::getOwnBuffer() {
+  Value memory = getMemory();
+  while (memory.hasOneUse() && isa_and_nonnull<TransposeOp, ReshapeOp, SliceOp>(
+                                   memory.getDefiningOp()))
+    memory = memory.getDefiningOp()->getOperand(0);
+  return memory.hasOneUse() ? memory.getDefiningOp<AllocateOp>() : nullptr;
+}
+
 OpFoldResult PlaceOp::fold(FoldAdaptor) {
-  return getValue().getDefiningOp<FusedOp>() ? getValue() : Value();
+  auto fused = getValue().getDefiningOp<FusedOp>();
+  return fused && (fused.getUpdated() || !getOwnBuffer()) ? getValue()
+                                                          : Value();
 }

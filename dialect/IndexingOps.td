@@ -183,7 +183,8 @@ def BMM_PlaceOp : BMM_Op<"place", [Pure, AllTypesMatch<["value", "result"]>]> {
   let description = [{
     It is the one use of `value`, a result of a `bmm.fused` or `bmm.launch`, which is
     written over the elements of `memory`. `--bmm-bufferize` decides that, for the ops
-    in the order in which they stand. Canonicalization undoes it, unless they are launches.
+    in the order in which they stand. Canonicalization undoes it, unless they are launches,
+    or the memory is a view of a `bmm.allocate` that has no other use.
 
     ```mlir
     %placed = bmm.place %product in %window : tensor<4x8xf32> in tensor<4x8xf32>
@@ -193,6 +194,10 @@ def BMM_PlaceOp : BMM_Op<"place", [Pure, AllTypesMatch<["value", "result"]>]> {
   let results = (outs BMM_Tensor:$result);
   let assemblyFormat = "$value `in` $memory attr-dict `:` type($value) `in` type($memory)";
   let hasFolder = 1;
+  let extraClassDeclaration = [{
+    /// The buffer of the memory, if nothing else uses any of it.
+    AllocateOp getOwnBuffer();
+  }];
 }
 
 #endif // BMM_DIALECT_INDEXINGOPS_TD

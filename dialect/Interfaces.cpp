@@ -56,7 +56,7 @@ LogicalResult bmm::verifyLoopNest(LoopNestOpInterface op) {
         continue;
       unsigned loop = expr.getPosition();
       if (ShapedType::isDynamic(size)) {
-        if (followers[loop].empty())
+        if (followers[loop].empty() && !getPartsOf(op, loop))
           return op->emitOpError() << "no operand gives the size of dimension "
                                    << dim << " of the result";
         continue;

@@ -76,8 +76,8 @@ bool isTable(OpOperand &operand);
 /// The result of `function` that is written over `argument`.
 std::optional<unsigned> getTiedResult(BlockArgument argument);
 
-/// Whether a launch may pass a tensor of `given` for one of `taken`. A factor
-/// of split precision is written four elements at a time.
+/// Whether a launch may pass a tensor of `given` for one of `taken`. In format
+/// 1, a factor of split precision is written four elements at a time.
 inline bool canPass(Type given, Type taken) {
   return given == taken || (given.isInteger(64) && taken.isBF16());
 }
@@ -96,6 +96,12 @@ struct OperandDim {
 
 /// For each loop of `op`, the operand dimensions that follow it.
 SmallVector<SmallVector<OperandDim>> getLoopFollowers(LoopNestOpInterface op);
+
+/// The parts that a loop of `op` numbers, if any.
+inline PartsAttr getPartsOf(LoopNestOpInterface op, unsigned loop) {
+  auto fused = dyn_cast<FusedOp>(*op);
+  return fused ? fused.getPartsOf(loop) : PartsAttr();
+}
 
 /// Checks that the dimensions that follow each loop agree, and that an operand
 /// gives the size of each dynamic one.

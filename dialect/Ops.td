@@ -149,6 +149,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
     | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no product has tables. |
     | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order. |
+    | `each` | The factors are not multiplied. The region takes the sum of each. |
+    | `parts` | The last loops are no loops of their own: each numbers the `#bmm.parts` of others, and only results follow it. Parts with a `most` divide the summed loop, and the region takes the sum of one. Others divide the loops of one result's `bmm.across` in the same way. |
 
     ```mlir
     %y = bmm.fused product(%x, %w) ins(%bias)
@@ -166,23 +168,47 @@ def BMM_FusedOp : BMM_Op<"fused", [
                        Variadic<BMM_Tensor>:$inputs,
                        AffineMapArrayAttr:$maps, BMM_Precision:$precision,
                        OptionalAttr<BMM_ScheduleAttr>:$schedule,
-                       BMM_Reduction:$combiner);
+                       BMM_Reduction:$combiner, UnitAttr:$each,
+                       OptionalAttr<TypedArrayAttrBase<BMM_PartsAttr, "parts">>:$parts);
   let results = (outs Variadic<BMM_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
+  let useCustomPropertiesEncoding = 1;
   let assemblyFormat = [{
-    (`product` `(` $factors^ `)`)? (`by` $combiner^)?
-    (`with` `(` $modifiers^ `)`)? (`ins` `(` $inputs^ `)`)?
+    (`product` `(` $factors^ `)`)? (`each` $each^)? (`by` $combiner^)?
+    (`with` `(` $modifiers^ `)`)? (`ins` `(` $inputs^ `)`)? (`parts` $parts^)?
     (`precision` `` $precision^)? (`schedule` qualified($schedule)^)?
     `maps` $maps attr-dict
     `:` functional-type(operands, results)
     (`prologue` $prologue^ `epilogue`)? $region
   }];
   let hasRegionVerifier = 1;
+  let builders = [OpBuilder<(ins "TypeRange":$types, "ValueRange":$factors,
+      "ValueRange":$modifiers, "ValueRange":$inputs, "ArrayRef<AffineMap>":$maps), [{
+    build($_builder, $_state, types, factors, modifiers, inputs,
+          $_builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr(),
+          Combiner::Add, false, ArrayAttr());
+  }]>];
   let extraClassDeclaration = [{
+    /// Whether factors are multiplied.
+    bool isProduct() { return getFactors().size() > 1 && !getEach(); }
     /// The sums that the region takes.
-    unsigned getNumSums() {
-      return getFactors().size() - (getFactors().size() > 1);
+    unsigned getNumSums() { return getFactors().size() - isProduct(); }
+    unsigned getNumLoops() {
+      return cast<AffineMapAttr>(getMaps()[0]).getValue().getNumDims();
     }
+    /// The loops before those that number parts.
+    unsigned getNumOwnLoops() {
+      return getNumLoops() - (getParts() ? getParts()->size() : 0);
+    }
+    /// The parts that `loop` numbers, if any.
+    PartsAttr getPartsOf(unsigned loop) {
+      return loop < getNumOwnLoops()
+                 ? PartsAttr() : cast<PartsAttr>(getPartsAttr()[loop - getNumOwnLoops()]);
+    }
+    /// The loop of parts that `result` follows.
+    std::optional<unsigned> findPartLoop(unsigned result);
+    /// The loop that all factors follow and the region does not.
+    std::optional<unsigned> findSummedLoop();
     /// The type that is multiplied.
     Type getFactorType();
     /// The loops that the region runs over; the others are summed.

@@ -13,6 +13,10 @@ add_bmm_library(BMMCache NO_MLIR
   SOURCES Cache/DiskCache.cpp Cache/KernelCache.cpp
   LINKS BMMRuntime)
 
+add_bmm_library(BMMPartition NO_MLIR
+  SOURCES Partition/Footprint.cpp Partition/Graph.cpp Partition/Partition.cpp
+  LINKS BMMRuntime)
+
 add_bmm_library(BMMPipeline
   SOURCES Compiler/Pipeline.cpp
   DEPENDS BMMTileIncGen BMMPassesIncGen
@@ -46,7 +50,7 @@ target_compile_definitions(BMMRuntimeCAPI PRIVATE BMM_VERSION="${PROJECT_VERSION
 add_bmm_library(BMMCAPI
   SOURCES CAPI/Compile.cpp
   DEPENDS BMMTileIncGen
-  LINKS BMMCompiler BMMRuntimeCAPI)
+  LINKS BMMCompiler BMMPartition BMMRuntimeCAPI)
 
 # add_bmm_shared_library(<name> <library>...) exports the C functions of each
 # library, and nothing else. It is never unloaded, since its kernels are not.

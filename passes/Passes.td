@@ -111,12 +111,25 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
   let dependentDialects = ["BMMDialect"];
 }
 
-def OutlinePass : Pass<"bmm-outline", "ModuleOp"> {
-  let summary = "Turn each scheduled bmm.fused into launches of bmm.kernel ops";
+def SplitPass : Pass<"bmm-split", "ModuleOp"> {
+  let summary = "Rewrite each scheduled bmm.fused into ops of one kernel each";
   let description = [{
-    One fused op becomes a launch for each factor that is repacked, one for the
-    product, and, if K is split through a workspace, one that sums the parts in
-    a fixed order and runs the epilogue. Equal kernels are emitted once.
+    The new ops get schedules of their own.
+
+    | An op that | becomes |
+    | --- | --- |
+    | has a `repack` | a copy of that factor, placed in padded rows, and the product of the copy |
+    | has a `split` | an op that sums `parts` of K, and one that adds those in a fixed order and runs the epilogue |
+    | has an epilogue that its library lacks | the bare product, and the epilogue |
+    | reduces its product | an op that reduces the `parts` that a block holds, and one that finishes them |
+  }];
+  let dependentDialects = ["BMMDialect"];
+}
+
+def OutlinePass : Pass<"bmm-outline", "ModuleOp"> {
+  let summary = "Turn each scheduled bmm.fused into a launch of a bmm.kernel";
+  let description = [{
+    It runs `--bmm-split` first. Equal kernels are emitted once.
   }];
   let dependentDialects = ["BMMDialect"];
 }

@@ -188,6 +188,11 @@ BMM_API void bmmEventFinish(BmmEvent *event);
  * opens each GPU. Needs the compiler. */
 BMM_API void bmmSystemDescribe(BmmStringCallback receive, void *context);
 
+/** For a front end: from JSON that outlines a framework's graph, to JSON that
+ * lists the regions to compile. docs/c-api.md has both forms. */
+BMM_API BmmError *bmmPartition(const char *graph, size_t size,
+                               BmmStringCallback receive, void *context);
+
 /** Reports, as JSON, the disk cache's "folder", whether it is "usable", its
  * "entries", their "bytes", their "limit", and the "build" of the compiler that
  * is part of each key. Needs the compiler. */

@@ -6,6 +6,7 @@
 #include "lib/Compiler/Assembler.h"
 #include "lib/Compiler/Jit.h"
 #include "lib/Compiler/SourceText.h"
+#include "lib/Partition/Partition.h"
 #include "lib/Runtime/Artifact.h"
 #include "passes/analysis/Target.h"
 #include "llvm/Config/llvm-config.h"
@@ -13,6 +14,7 @@
 
 using namespace bmmjit;
 using namespace llvm;
+using bmmjit::partition::Graph;
 
 void bmmAddAssembler(const char *path) { addAssembler(path); }
 
@@ -29,10 +31,19 @@ BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
   return report(createJitProgram(std::move(source)), program);
 }
 
-static void send(json::Object object, BmmStringCallback receive,
+static void send(const json::Value &value, BmmStringCallback receive,
                  void *context) {
-  std::string text = formatv("{0}", json::Value(std::move(object)));
+  std::string text = formatv("{0}", value);
   receive(context, text.data(), text.size());
+}
+
+BmmError *bmmPartition(const char *graph, size_t size,
+                       BmmStringCallback receive, void *context) {
+  Expected<Graph> parsed = Graph::parse({graph, size});
+  if (!parsed)
+    return report(parsed.takeError());
+  send(findRegions(std::move(*parsed)), receive, context);
+  return nullptr;
 }
 
 void bmmCacheDescribe(BmmStringCallback receive, void *context) {

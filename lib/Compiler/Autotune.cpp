@@ -191,7 +191,7 @@ void bmmjit::autotune(ArrayRef<FusedOp> ops, Matmul matmul,
       // The model knows least of the library, so that is always tried.
       SmallVector<std::string> schedules;
       for (const Candidate &candidate :
-           Scheduler(problem, op.getBody(), target).rank(matmul))
+           Scheduler(op, shapes, target).rank(matmul))
         if (bool library = candidate.schedule.callsLibrary();
             library || schedules.size() < kMaxCandidates)
           schedules.insert(
@@ -213,7 +213,7 @@ void bmmjit::autotune(ArrayRef<FusedOp> ops, Matmul matmul,
     // The trial's results are dense, which the op's need not be.
     auto schedule =
         cast<ScheduleAttr>(parseAttribute(*winner, op.getContext()));
-    if (!Scheduler(problem, op.getBody(), target).check(schedule.getValue()))
+    if (!Scheduler(op, shapes, target).check(schedule.getValue()))
       op.setScheduleAttr(schedule);
   }
 }

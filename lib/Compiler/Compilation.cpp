@@ -177,7 +177,7 @@ LogicalResult Compilation::imposeSchedule() {
            << "the option 'schedule' is no #bmm.schedule<...>: "
            << source.options.schedule;
   auto countFactors = [](FusedOp op) {
-    return std::min<size_t>(op.getFactors().size(), 2);
+    return size_t(op.isProduct()) + !op.getFactors().empty();
   };
   size_t most = 0;
   for (FusedOp op : function.getOps<FusedOp>())
@@ -264,9 +264,9 @@ std::string Compilation::describe() {
   std::string text;
   llvm::raw_string_ostream stream(text);
   llvm::json::OStream json(stream);
-  auto listCandidates = [&](FusedOp op, const Problem &problem) {
+  auto listCandidates = [&](FusedOp op) {
     for (auto [schedule, time] :
-         Scheduler(problem, op.getBody(), Target::get(target)).rank(matmul))
+         Scheduler(op, shapes, Target::get(target)).rank(matmul))
       json.value(llvm::json::Object{{"schedule", print(schedule)},
                                     {"estimate_us", time}});
   };
@@ -276,7 +276,7 @@ std::string Compilation::describe() {
       Problem problem = Problem::get(op, shapes);
       Workload work(problem, 0);
       json.attribute("target", target.getName().str());
-      json.attribute("product", op.getFactors().size() >= 2);
+      json.attribute("product", op.isProduct());
       json.attribute("batch", work.batch);
       json.attribute("m", work.m);
       json.attribute("n", work.n);
@@ -294,13 +294,25 @@ std::string Compilation::describe() {
       json.attribute("lines", llvm::json::Array(lines));
       json.attribute("schedule", print(op.getSchedule()->getValue()));
       if (source.options.listCandidates)
-        json.attributeArray("candidates", [&] { listCandidates(op, problem); });
+        json.attributeArray("candidates", [&] { listCandidates(op); });
     });
   json.arrayEnd();
   return text;
 }
 
-Expected<DraftPlan> Compilation::outline() {
+/// Schedules are those of the whole GPU, so that a partition gives the same
+/// bits. But a kernel whose blocks loop over tiles starts only as many as the
+/// partition holds.
+Expected<DraftPlan> Compilation::outline(const cuda::Device *gpu) {
+  if (gpu && gpu->isPartition()) {
+    if (Error error =
+            unit->run([](OpPassManager &pm) { pm.addPass(createSplitPass()); }))
+      return error;
+    unit->getModule()->setAttr(
+        BMMDialect::kTarget,
+        TargetAttr::get(unit->getContext(), builder->draft.plan.target,
+                        gpu->ownCores, gpu->mhz, gpu->l2Bytes, gpu->gbPerS));
+  }
   if (Error error =
           unit->run([](OpPassManager &pm) { pm.addPass(createOutlinePass()); }))
     return error;

@@ -70,7 +70,7 @@ public:
   /// The sizes, schedule and candidates of each fused op, as JSON.
   std::string describe();
 
-  llvm::Expected<DraftPlan> outline();
+  llvm::Expected<DraftPlan> outline(const cuda::Device *gpu = nullptr);
 
 private:
   Compilation(std::unique_ptr<Unit> unit, const Source &source)

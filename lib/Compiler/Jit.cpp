@@ -53,19 +53,6 @@ static Expected<Matmul> selectMatmul(Options options) {
   return options.matmul.value_or(Matmul::Auto);
 }
 
-/// Schedules are those of the whole GPU, so that a partition gives the same
-/// bits. But a kernel whose blocks loop over tiles starts only as many as the
-/// partition holds.
-static void fitGrids(Compilation &compilation, const cuda::Device &gpu) {
-  using mlir::bmm::BMMDialect, mlir::bmm::TargetAttr;
-  mlir::Operation *module = compilation.getFunction()->getParentOp();
-  auto whole = module->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
-  module->setAttr(BMMDialect::kTarget,
-                  TargetAttr::get(module->getContext(), whole.getName(),
-                                  gpu.ownCores, gpu.mhz, gpu.l2Bytes,
-                                  gpu.gbPerS));
-}
-
 static Ties getTies(mlir::func::FuncOp function) {
   Ties ties(function.getNumResults(), -1);
   for (mlir::BlockArgument argument : function.getArguments())
@@ -138,11 +125,9 @@ private:
                           const cuda::Device *gpu) {
     if (!compilation)
       return compilation.takeError();
-    if (gpu && gpu->isPartition())
-      fitGrids(*compilation, *gpu);
     return source.options.interpret
                ? finishInterpretedPlan(compilation->outline())
-               : finishPlan(compilation->outline(), gpu);
+               : finishPlan(compilation->outline(gpu), gpu);
   }
 
   Bound finish(Expected<Compilation> compilation, const Call &call,

@@ -161,6 +161,8 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
       addBuffer(result);
   for (Value tensor : op.getPointers()) {
     Layout layout = shapes->getLayout(tensor);
+    if (!layout.isIota && !buffers.contains(layout.buffer))
+      return op.emitOpError("is placed in memory that is made only after it");
     if (layout.isIota)
       return op.emitOpError("passes an iota, which has no memory");
     launch.buffers.push_back(buffers.lookup(layout.buffer));

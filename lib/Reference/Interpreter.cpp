@@ -200,7 +200,7 @@ private:
     std::optional<unsigned> k;
     for (unsigned loop : summed.set_bits()) {
       bool lhs = maps[0].isFunctionOfDim(loop),
-           rhs = factors.size() == 1 || maps[1].isFunctionOfDim(loop);
+           rhs = !op.isProduct() || maps[1].isFunctionOfDim(loop);
       if (lhs && rhs) {
         k = loop;
         continue;
@@ -216,10 +216,13 @@ private:
     Results arguments;
     for (Tensor &product :
          MutableArrayRef(factors).take_back(op.getNumSums())) {
-      if (factors.size() > 1)
+      if (op.isProduct())
         for (auto [lhs, rhs] : llvm::zip(factors[0].data, product.data))
           rhs.real *= lhs.real;
       product.element = getSumType(product.element);
+      if (auto loop = op.findPartLoop(0);
+          loop && op.getPartsOf(*loop).getMost())
+        keepParts(product, op, *loop, op.getCombiner());
       arguments.push_back(
           k ? reduce(product, *k, op.getCombiner(), product.element) : product);
     }

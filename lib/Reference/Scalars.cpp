@@ -2,8 +2,8 @@
 
 #include "lib/Reference/Scalars.h"
 
-#include "dialect/Ops.h"
 #include "lib/Reference/Tables.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -203,6 +203,28 @@ Tensor reference::combineAlong(const Tensor &source, size_t dim,
   return result;
 }
 
+void reference::keepParts(Tensor &values, bmm::FusedOp op, unsigned loop,
+                          bmm::Combiner combiner) {
+  bmm::PartsAttr parts = op.getPartsOf(loop);
+  SmallVector<int64_t> strides = computeStrides(values.shape);
+  int64_t total = 1;
+  for (int64_t divided : parts.getOf().asArrayRef())
+    total *= values.shape[divided];
+  int64_t length =
+      cast<AffineConstantExpr>(
+          parts.getLength(getAffineConstantExpr(total, op.getContext())))
+          .getValue();
+  Scalar identity = toScalar(bmm::getIdentity(combiner, values.element));
+  for (auto [position, scalar] : llvm::enumerate(values.data)) {
+    SmallVector<int64_t> at = delinearize(int64_t(position), strides);
+    int64_t iteration = 0;
+    for (int64_t divided : parts.getOf().asArrayRef())
+      iteration = iteration * values.shape[divided] + at[divided];
+    if (iteration / length != at[loop])
+      scalar = identity;
+  }
+}
+
 std::vector<Tensor> reference::interpretScalars(Block &body,
                                                 std::vector<Tensor> arguments,
                                                 ArrayRef<int64_t> shape) {
@@ -212,6 +234,12 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
   for (Operation &op : body.without_terminator()) {
     if (auto across = dyn_cast<bmm::AcrossOp>(op)) {
       Tensor total = values.at(across.getValue());
+      if (auto fused = dyn_cast<bmm::FusedOp>(body.getParentOp()))
+        for (OpOperand &use : across->getUses())
+          if (auto loop = isa<bmm::YieldOp>(use.getOwner())
+                              ? fused.findPartLoop(use.getOperandNumber())
+                              : std::nullopt)
+            keepParts(total, fused, *loop, across.getCombiner());
       for (int64_t loop : across.getLoops())
         total = combineAlong(total, loop, across.getCombiner());
       values.try_emplace(across, std::move(total));

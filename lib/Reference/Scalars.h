@@ -3,7 +3,7 @@
 #ifndef BMM_LIB_REFERENCE_SCALARS_H
 #define BMM_LIB_REFERENCE_SCALARS_H
 
-#include "dialect/Attributes.h"
+#include "dialect/Ops.h"
 #include "lib/Reference/Tensor.h"
 
 namespace bmmjit::reference {
@@ -19,6 +19,12 @@ ScalarFunction getScalarFunction(mlir::Operation *op);
 /// size 0 gets size 1.
 Tensor combineAlong(const Tensor &source, size_t dim,
                     mlir::bmm::Combiner combiner);
+
+/// Sets to the identity of `combiner` each element of `values` that is not in
+/// the part that its index along `loop` names. Dimensions are the loops of
+/// `op`.
+void keepParts(Tensor &values, mlir::bmm::FusedOp op, unsigned loop,
+               mlir::bmm::Combiner combiner);
 
 /// Applies a scalar region to tensors of one shape, whose dimensions are the
 /// loops that a `bmm.across` names. A table is as Tables.h says. There are no

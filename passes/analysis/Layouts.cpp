@@ -165,6 +165,11 @@ void ShapeAnalysis::visitLayouts(Operation *op) {
           .Case([&](PlaceOp place) {
             Layout layout = getLayout(place.getMemory());
             layout.first = place;
+            AllocateOp own = place.getOwnBuffer();
+            layout.padded =
+                own && own.getType().getRank() && layout.offset == 0 &&
+                getSizes(own).back().isMultipleOf(
+                    16 / getByteWidth(own.getType().getElementType()));
             layouts[place.getValue()] = layout;
             return layout;
           })

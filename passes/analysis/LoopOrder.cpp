@@ -12,6 +12,8 @@ namespace {
 struct Loop {
   AffineExpr size;
   Extents strides;
+  /// The op's loops that it stands for.
+  SmallVector<int64_t, 2> merged;
 
   /// Whether this loop and `inner` walk memory as one loop would.
   bool continues(const Loop &inner) const {
@@ -35,6 +37,8 @@ static void coalesce(Loops &loops) {
       continue;
     }
     inner->size = multiply(inner->size, outer->size);
+    inner->merged.insert(inner->merged.begin(), outer->merged.begin(),
+                         outer->merged.end());
     loops.erase(outer);
     outer = loops.begin();
   }
@@ -70,27 +74,30 @@ class ProblemBuilder {
 public:
   ProblemBuilder(FusedOp op, ShapeAnalysis &shapes)
       : op(op), shapes(shapes), maps(op.getLoopMaps()),
-        output(op.getNumOperands()), product(op.getFactors().size() > 1),
+        output(op.getNumOperands()), product(op.isProduct()),
         unit{getAffineConstantExpr(1, op.getContext()),
              Extents(maps.size(), getAffineConstantExpr(0, op.getContext()))},
         k(unit) {}
 
   Problem build() {
     for (AffineExpr size : shapes.getLoopSizes(op))
-      loops.push_back({size, unit.strides});
+      loops.push_back({size, unit.strides, {std::ssize(loops)}});
     for (auto [index, tensor] : llvm::enumerate(
              llvm::concat<Value>(op.getOperands(), op.getResults())))
       for (auto [expr, stride] : llvm::zip(maps[index].getResults(),
                                            shapes.getLayout(tensor).strides))
         if (auto loop = dyn_cast<AffineDimExpr>(expr);
-            loop && loops[loop.getPosition()].size != 1)
+            loop && (loops[loop.getPosition()].size != 1 ||
+                     op.getPartsOf(loop.getPosition())))
           loops[loop.getPosition()].strides[index] = stride;
     orderLoops();
 
     problem.precision = op.getPrecision();
     problem.combiner = op.getCombiner();
-    problem.sizes =
-        llvm::map_to_vector(order, [](Loop &loop) { return loop.size; });
+    for (const Loop &loop : order) {
+      problem.sizes.push_back(loop.size);
+      problem.loops.push_back(loop.merged);
+    }
     addFactors();
     for (unsigned index = output - op.getInputs().size(); index < output;
          ++index)
@@ -118,7 +125,7 @@ private:
     llvm::SmallBitVector kept = op.getRegionLoops();
     Loops batch, ms, ns;
     for (auto [index, loop] : llvm::enumerate(loops)) {
-      if (loop.size == 1)
+      if (loop.size == 1 || op.getPartsOf(index))
         continue;
       if (!kept[index] && product &&
           maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
@@ -136,7 +143,12 @@ private:
     for (Loops *kind : {&batch, &ms, &ns})
       coalesce(*kind);
 
-    auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
+    auto bySize = [&](const Loop &loop) {
+      bool isCut = llvm::any_of(reductions, [&](AcrossOp across) {
+        return op.getParts() && across.getLoops() == ArrayRef(loop.merged);
+      });
+      return isCut ? INT64_MAX : getNominal(loop.size);
+    };
     auto byContiguity = [&](const Loop &loop) {
       return -std::abs(getNominal(loop.strides[output]));
     };
@@ -149,6 +161,13 @@ private:
       return byContiguity(a) < byContiguity(b);
     });
     order.append({m, n, k});
+    if (PartsAttr parts = op.getParts() && !loops.empty()
+                              ? op.getPartsOf(loops.size() - 1)
+                              : nullptr;
+        parts && parts.getMost()) {
+      order.insert(order.begin(), loops.back());
+      problem.partLength = parts.getLength(k.size);
+    }
   }
 
   Problem::Operand getOperand(unsigned index) {
@@ -175,14 +194,17 @@ private:
     unsigned factors = op.getFactors().size();
     for (unsigned index = 0; index < factors; ++index) {
       Problem::Operand factor = getOperand(index);
-      if (index >= 2) {
-        Problem::Operand &first = problem.factors[1];
+      if (index > unsigned(product)) {
+        Problem::Operand &first = problem.factors.back();
         first.siblings.push_back(factor.buffer);
         first.align = std::min(first.align, factor.align);
         if (first.strides != factor.strides)
           problem.obstacle = "the products' factors have different strides";
         continue;
       }
+      if (product && factors == 2 &&
+          shapes.getLayout(op.getOperand(index)).padded)
+        usePadding(factor, getFreeAxis(index));
       if (terms[index]) {
         factor.terms = getNominal(terms[index]->size);
         factor.termStride = terms[index]->strides[index];
@@ -195,6 +217,15 @@ private:
                                     problem.factors, problem.modifiers),
                                 [](auto &each) { return bool(each.start); }))
       problem.obstacle = "its prologue reads an iota";
+  }
+
+  /// A padded row is contiguous even if it has one element. Padding holds no
+  /// zeros, and so a kernel must still stop at the end of K.
+  void usePadding(Problem::Operand &factor, Axis free) {
+    for (Axis axis : {Axis::K, free})
+      if (!problem.getUnitAxis(factor) && along(order, axis).size == 1)
+        along(factor.strides, axis) = unit.size;
+    factor.padded = problem.getUnitAxis(factor) == free;
   }
 
   void addPrologue(Block &prologue) {
@@ -222,11 +253,16 @@ private:
 
   void addOutput(unsigned index) {
     Problem::Operand &result = problem.outputs.emplace_back(getOperand(index));
+    result.padded = !product && !problem.rowwise && !op.getUpdated() &&
+                    op.getBody()->getOps<LookupOp>().empty() &&
+                    shapes.getLayout(op.getResult(index - output)).padded;
     auto across = cast_or_null<AcrossOp>(op.getReduction(index - output));
     if (!across || !product)
       return;
     if (across.getType() != problem.getSumType())
       problem.obstacle = "it reduces in another type than it sums in";
+    if (std::optional<unsigned> loop = op.findPartLoop(index - output))
+      return addParts(result, across, *loop, index);
     auto isReduced = [&](const Loop &loop) {
       return loop.size != 1 && loop.strides[index] == 0;
     };
@@ -243,10 +279,24 @@ private:
         FoldAttr::get(op.getContext(), across.getCombiner(), rows && !whole);
   }
 
+  /// Along the axis that it reduces, the output has an element for each part.
+  void addParts(Problem::Operand &result, AcrossOp across, unsigned loop,
+                unsigned index) {
+    bool rows = across.getLoops() != ArrayRef(along(order, Axis::N).merged);
+    Axis axis = rows ? Axis::M : Axis::N;
+    if (across.getLoops() != ArrayRef(along(order, axis).merged) || k.size == 0)
+      problem.obstacle =
+          "its parts are not those of M or N, or it sums nothing";
+    along(result.strides, axis) = loops[loop].strides[index];
+    result.span = op.getPartsOf(loop).getStep();
+    result.fold = FoldAttr::get(op.getContext(), across.getCombiner(), rows);
+  }
+
   void dropFactors() {
     problem.factors.clear();
     problem.modifiers.clear();
     problem.prologue = nullptr;
+    problem.partLength = {};
     problem.precision = Precision::Full;
     problem.combiner = Combiner::Add;
     along(problem.sizes, Axis::K) = unit.size;

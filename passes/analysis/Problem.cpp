@@ -121,127 +121,15 @@ bool Problem::fitsIn32Bits() const {
 
 void Problem::transpose() {
   std::swap(along(sizes, Axis::M), along(sizes, Axis::N));
+  std::swap(along(loops, Axis::M), along(loops, Axis::N));
+  bool scalar = along(sizes, Axis::M) == 1 && along(sizes, Axis::N) == 1;
   for (Operand &operand : getOperands()) {
     std::swap(along(operand.strides, Axis::M), along(operand.strides, Axis::N));
     if (FoldAttr fold = operand.fold;
-        fold && llvm::count(operand.strides, 0) < std::ssize(operand.strides))
+        fold && !scalar &&
+        llvm::count(operand.strides, 0) < std::ssize(operand.strides))
       operand.fold = FoldAttr::get(getContext(), fold.getBy(), !fold.getRows());
   }
   swapped ^= factors.size() == 2;
   std::reverse(factors.begin(), factors.end());
-}
-
-Problem Problem::repack(unsigned factor, Axis unit) {
-  Operand &source = factors[factor];
-  AffineExpr zero = getAffineConstantExpr(0, getContext()), one = zero + 1;
-  Operand packed{Value(), source.element, Extents(sizes.size(), zero),
-                 /*align=*/16, /*padded=*/true};
-
-  // The copy's loops: the factor's own batch loops, its rows, and a row.
-  SmallVector<unsigned> loops;
-  for (unsigned loop = 0; loop < getBatchRank(); ++loop)
-    if (source.strides[loop] != 0)
-      loops.push_back(loop);
-  Axis rows = unit == Axis::K ? getFreeAxis(factor) : Axis::K;
-  for (Axis axis : {rows, unit})
-    loops.push_back(getBatchRank() + static_cast<unsigned>(axis));
-
-  // Long rows start on a cache line, so that a tile reads no sector twice.
-  int64_t bytes = getByteWidth(source.element);
-  int64_t pad = (getNominal(along(sizes, unit)) > 512 ? 128 : 16) / bytes;
-  AffineExpr stride = one;
-  for (unsigned loop : llvm::reverse(loops)) {
-    packed.strides[loop] = stride;
-    stride = stride * (loop == loops.back() ? sizes[loop].ceilDiv(pad) * pad
-                                            : sizes[loop]);
-  }
-
-  auto select = [&](const Extents &perLoop, AffineExpr forK) {
-    Extents selected;
-    for (unsigned loop : loops)
-      selected.push_back(perLoop[loop]);
-    selected.push_back(forK);
-    return selected;
-  };
-  Problem copy{select(sizes, one), {}, {source}, {packed}};
-  for (Operand &operand : copy.getOperands())
-    operand.strides = select(operand.strides, zero);
-  packed.as = std::exchange(copy.inputs[0].as, {});
-  if (source.terms > 1) {
-    Operand &summed = copy.inputs[0];
-    along(copy.sizes, Axis::K) = zero + std::exchange(summed.terms, 1);
-    along(summed.strides, Axis::K) = summed.termStride;
-    std::swap(copy.factors, copy.inputs);
-  }
-
-  // The padding holds no zeros, so readers must still stop at the end of K.
-  source = packed;
-  source.padded = unit != Axis::K;
-  return copy;
-}
-
-Problem Problem::split(AffineExpr parts) {
-  // The workspace is [parts][batch...][M][N], or [N][M] if the output is so.
-  AffineExpr zero = getAffineConstantExpr(0, getContext());
-  auto order = llvm::to_vector(llvm::seq<unsigned>(sizes.size() - 1));
-  if (getUnitAxis(outputs[0]) == Axis::M)
-    std::swap(order.end()[-1], order.end()[-2]);
-  Operand workspace{Value(), getSumType(), Extents(sizes.size(), zero)};
-  AffineExpr stride = zero + 1;
-  for (unsigned loop : llvm::reverse(order)) {
-    workspace.strides[loop] = sizes[loop] == 1 ? zero : stride;
-    stride = stride * sizes[loop];
-  }
-
-  Problem combine{sizes, {workspace}, std::move(inputs), std::move(outputs)};
-  size_t siblings =
-      std::max(factors.front().siblings.size(), factors.back().siblings.size());
-  combine.factors[0].siblings.resize(siblings);
-  combine.combiner = combiner;
-  along(combine.sizes, Axis::K) = parts;
-  along(combine.factors[0].strides, Axis::K) = stride;
-  if (getUnitAxis(combine.outputs[0]) == Axis::M)
-    combine.transpose();
-
-  inputs = {};
-  outputs = {workspace};
-  sizes.insert(sizes.begin(), parts);
-  for (Operand &operand : getOperands())
-    operand.strides.insert(operand.strides.begin(), zero);
-  outputs[0].strides[0] = stride;
-  outputs.append(siblings, Operand(outputs[0]));
-  return combine;
-}
-
-Problem Problem::finishFold(unsigned output, int64_t span) {
-  // The workspace is [spans][batch...][the other axis].
-  Operand &folded = outputs[output];
-  AffineExpr zero = getAffineConstantExpr(0, getContext()), one = zero + 1;
-  Axis axis = folded.fold.getRows() ? Axis::M : Axis::N;
-  Operand workspace{Value(), getSumType(), Extents(sizes.size(), zero)};
-  Problem finish{sizes, {}, {}, {folded}};
-  finish.combiner = folded.fold.getBy();
-  finish.outputs[0].fold = {};
-  along(finish.sizes, axis) = one;
-  AffineExpr stride = one;
-  for (size_t loop : llvm::reverse(llvm::seq(sizes.size() - 1))) {
-    workspace.strides[loop] = finish.sizes[loop] == 1 ? zero : stride;
-    stride = stride * finish.sizes[loop];
-  }
-  AffineExpr spans = along(sizes, axis).ceilDiv(span);
-  finish.factors = {workspace};
-  along(finish.sizes, Axis::K) = spans;
-  along(finish.factors[0].strides, Axis::K) = stride;
-  if (llvm::count(folded.strides, zero) == std::ssize(sizes)) {
-    finish.sizes = {one, one, spans * stride};
-    finish.factors[0].strides = {zero, zero, one};
-    finish.outputs[0].strides = {zero, zero, zero};
-  } else if (axis == Axis::N) {
-    finish.transpose();
-  }
-
-  along(workspace.strides, axis) = stride;
-  workspace.fold = folded.fold;
-  folded = workspace;
-  return finish;
 }

@@ -20,10 +20,11 @@ decltype(auto) along(List &&perLoop, Axis axis) {
 /// The axis that factor 0 (lhs) or 1 (rhs) has besides K.
 inline Axis getFreeAxis(unsigned factor) { return factor ? Axis::N : Axis::M; }
 
-/// What one kernel has to compute, over the loops (batch..., M, N, K).
+/// The role of each loop of a fused op. It restates the op over the loops
+/// (batch..., M, N, K), and changes nothing.
 struct Problem {
   struct Operand {
-    /// Null for an output, and for a buffer that is yet to be made.
+    /// Null for an output and for an iota.
     Value buffer;
     Type element;
     Extents strides;
@@ -39,6 +40,8 @@ struct Problem {
     Type as;
     /// Of an output that is reduced along M or N, or along all loops.
     FoldAttr fold;
+    /// And if only in parts, their length.
+    int64_t span = 0;
     /// Of an iota, which has no buffer: its first value.
     AffineExpr start;
     /// Of a table: the dimensions that the region indexes.
@@ -48,6 +51,8 @@ struct Problem {
   };
 
   Extents sizes;
+  /// For each loop, those of the op that it merges, the outermost first.
+  SmallVector<SmallVector<int64_t, 2>> loops;
   SmallVector<Operand, 2> factors, inputs, outputs;
   Precision precision = Precision::Full;
   Combiner combiner = Combiner::Add;
@@ -61,6 +66,8 @@ struct Problem {
   /// Of one whose output is a table, and whose K is then kept in order: whether
   /// the indices are the same all along N.
   bool updatesRows = false;
+  /// If the first batch loop counts parts of K, their length.
+  AffineExpr partLength;
   /// Why no one kernel can run the op with the strides that it has.
   StringRef obstacle;
 
@@ -87,6 +94,11 @@ struct Problem {
     return bmm::getSumType(factors[0].as ? factors[0].as : factors[0].element);
   }
 
+  /// The length of K, or of one part of it.
+  AffineExpr getDepth() const {
+    return partLength ? partLength : along(sizes, Axis::K);
+  }
+
   /// Whether the outputs have no elements.
   bool isEmpty() const;
 
@@ -111,18 +123,6 @@ struct Problem {
 
   /// Exchanges M with N, and the factors.
   void transpose();
-
-  /// Points a factor at a new buffer with aligned rows along `unit`, and
-  /// returns the copy, or the sum of its terms, that fills the buffer.
-  Problem repack(unsigned factor, Axis unit);
-
-  /// Makes this the problem of writing `parts` partial sums to a workspace,
-  /// and returns the one that adds them up and runs the epilogue.
-  Problem split(AffineExpr parts);
-
-  /// Points a folded output at a workspace with an element for each `span`, and
-  /// returns the reduction that finishes it.
-  Problem finishFold(unsigned output, int64_t span);
 };
 
 } // namespace mlir::bmm

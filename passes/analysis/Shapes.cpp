@@ -190,6 +190,13 @@ LogicalResult ShapeAnalysis::visit(Operation *op) {
   return success();
 }
 
+void ShapeAnalysis::revisit(Operation *op) {
+  (void)visit(op);
+  for (Operation *user : op->getUsers())
+    if (isa<PlaceOp>(user))
+      (void)visit(user);
+}
+
 LogicalResult ShapeAnalysis::visitSizes(Operation *op) {
   if (std::optional<MutableOperandRange> given = getSizeOperands(op)) {
     Extents dynamic = getIndices(getAsOpFoldResult(OperandRange(*given)));
@@ -256,6 +263,13 @@ LogicalResult ShapeAnalysis::visitLoopNest(LoopNestOpInterface op) {
   };
   Extents loops;
   for (auto [loop, dims] : llvm::enumerate(getLoopFollowers(op))) {
+    if (PartsAttr parts = getPartsOf(op, loop)) {
+      AffineExpr total = constant(1);
+      for (int64_t divided : parts.getOf().asArrayRef())
+        total = multiply(total, loops[divided]);
+      loops.push_back(parts.count(total));
+      continue;
+    }
     if (dims.empty()) {
       loops.push_back(constant(1));
       continue;
@@ -291,7 +305,7 @@ LogicalResult ShapeAnalysis::visitLoopNest(LoopNestOpInterface op) {
         dynamic.push_back(loops[loop]);
         continue;
       }
-      if (!followers[loop].empty() &&
+      if ((!followers[loop].empty() || getPartsOf(op, loop)) &&
           !requireEqual(op, loops[loop], constant(size)))
         return op->emitOpError()
                << op.getLoopName(loop) << " mismatch: dimension " << dim

@@ -21,6 +21,8 @@ struct Layout {
   /// Of that element, in bytes.
   int64_t align = 16;
   bool isIota = false;
+  /// Whether nothing else lies between the end of a row and the next 16 bytes.
+  bool padded = false;
 };
 
 /// The sizes and strides of every tensor in a function.
@@ -52,6 +54,9 @@ public:
 
   /// Extends the analysis to `op`, whose operands it has seen.
   LogicalResult visit(Operation *op);
+
+  /// Visits an op that has changed, whose results keep their places.
+  void revisit(Operation *op);
 
   /// Creates an op, and visits it. It must be known to fit its operands.
   template <typename Op, typename... Args>

@@ -53,7 +53,7 @@ bool bmm::isTinyBatch(const Problem &problem) {
   SmallVector<SmallVector<int64_t>> factors;
   for (const Problem::Operand &factor : problem.factors)
     factors.push_back(resolve(factor.strides));
-  return isTiny(resolve(problem.sizes), factors);
+  return !problem.partLength && isTiny(resolve(problem.sizes), factors);
 }
 
 bool bmm::isTinyBatch(KernelOp kernel) {

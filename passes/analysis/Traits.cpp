@@ -44,7 +44,7 @@ static bool isTensorMappable(const Problem &problem, unsigned index) {
 
 KernelTraits::KernelTraits(const Problem &problem)
     : batchRank(problem.getBatchRank()), precision(problem.precision),
-      tinyBatch(isTinyBatch(problem)),
+      partial(problem.partLength), tinyBatch(isTinyBatch(problem)),
       longestK(getBound(along(problem.sizes, Axis::K)).value_or(INT64_MAX)),
       largestSize(getNominal(getVolume(ArrayRef(problem.sizes).drop_back(3),
                                        problem.getContext()))),

@@ -415,7 +415,7 @@ LogicalResult bmm::bufferize(func::FuncOp function) {
     return success();
   // Earlier decisions are made again.
   function.walk([](PlaceOp op) {
-    if (op.getValue().getDefiningOp<FusedOp>()) {
+    if (op.fold(PlaceOp::FoldAdaptor({}, op))) {
       op.replaceAllUsesWith(op.getValue());
       op.erase();
     }

@@ -133,9 +133,7 @@ public:
 
   virtual StaticLimits getStaticLimits(const Problem &) const { return {}; }
 
-  /// `depth` is the length of K, or of one part of it.
   virtual LaunchShape getLaunchShape(const Problem &, const Schedule &,
-                                     AffineExpr depth,
                                      const Target &) const = 0;
 
   /// Notes on a new kernel what else its code may count on.

@@ -17,12 +17,12 @@ static double countBytes(const Problem &problem,
 }
 
 Workload::Workload(const Problem &problem, int64_t epilogueOps)
-    : traits(problem),
+    : KernelTraits(problem),
       batch(getNominal(getVolume(ArrayRef(problem.sizes).drop_back(3),
                                  problem.getContext()))),
       m(getNominal(along(problem.sizes, Axis::M))),
       n(getNominal(along(problem.sizes, Axis::N))),
-      k(getNominal(along(problem.sizes, Axis::K))), epilogueOps(epilogueOps),
+      k(getNominal(problem.getDepth())), epilogueOps(epilogueOps),
       prologueOps(countOps(problem.prologue) + 2) {
   // An empty problem is never launched, but still gets a schedule.
   for (int64_t *size : {&batch, &m, &n, &k})

@@ -9,12 +9,11 @@ namespace mlir::bmm {
 
 inline int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/// What a cost model knows of one kernel's problem. Symbolic sizes have nominal
-/// values.
-struct Workload {
+/// A kernel's traits with the sizes of one launch, which a cost model needs.
+/// Symbolic sizes have nominal values.
+struct Workload : KernelTraits {
   Workload(const Problem &problem, int64_t epilogueOps);
 
-  KernelTraits traits;
   int64_t batch = 1, m = 1, n = 1, k = 1;
   /// The bytes of each factor, and of all inputs and outputs.
   std::array<double, 2> factorBytes = {};
@@ -31,7 +30,7 @@ struct Workload {
 
   /// The bytes from one of a factor's contiguous rows to the next.
   int64_t getRowPitch(size_t factor) const {
-    return int64_t(pitches[factor][traits.isKMajor(factor) ? 1 + factor : 3]);
+    return int64_t(pitches[factor][isKMajor(factor) ? 1 + factor : 3]);
   }
   int64_t countTiles(int64_t tileM, int64_t tileN) const {
     return batch * ceilDiv(m, tileM) * ceilDiv(n, tileN);

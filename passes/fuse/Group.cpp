@@ -152,10 +152,9 @@ private:
     ValueRange read = prologue.operands;
     auto maps = llvm::to_vector(
         llvm::concat<AffineMap>(prologue.maps, epilogue.maps, resultMaps));
-    auto fused = FusedOp::create(
-        builder, loc, resultTypes, read.take_front(factors),
-        read.drop_front(factors), epilogue.operands,
-        builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr());
+    auto fused =
+        FusedOp::create(builder, loc, resultTypes, read.take_front(factors),
+                        read.drop_front(factors), epilogue.operands, maps);
     Operation *root =
         group.products.empty() ? nullptr : group.products[0].getOperation();
     if (auto matmul = dyn_cast_or_null<MatmulOpInterface>(root))

@@ -36,11 +36,11 @@ public:
   SliceHoister(Block &block, ShapeAnalysis &shapes)
       : shapes(shapes), b(block.getParentOp()->getLoc(), block.getParentOp()) {}
 
-  /// Replaces `op` and its slices by a copy of it for each.
-  void hoist(Operation *op) {
+  /// Replaces `op` and its slices by a copy of it for each, if that pays.
+  bool hoist(Operation *op) {
     if (!isa<PointwiseOp, MatmulOpInterface, TransposeOp, ReshapeOp>(op) ||
         !pays(op))
-      return;
+      return false;
     auto slices = llvm::to_vector(op->getUsers());
     llvm::sort(slices, [](Operation *x, Operation *y) {
       return x->isBeforeInBlock(y);
@@ -52,6 +52,7 @@ public:
       slice->erase();
     }
     op->erase();
+    return true;
   }
 
 private:
@@ -181,10 +182,15 @@ private:
 
 void bmm::hoistSlices(Block &block, ShapeAnalysis &shapes) {
   SliceHoister hoister(block, shapes);
-  // Hoisting erases only the op and what stands after it.
-  for (Operation *op :
-       llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block))))
-    hoister.hoist(op);
+  // A slice of a slice can move once that has.
+  constexpr int kMaxRounds = 4;
+  bool changed = true;
+  for (int round = 0; round < kMaxRounds && std::exchange(changed, false);
+       ++round)
+    // Hoisting erases only the op and what stands after it.
+    for (Operation *op :
+         llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block))))
+      changed |= hoister.hoist(op);
 }
 
 //===----------------------------------------------------------------------===//

@@ -37,9 +37,9 @@ static bool findFactors(Value value, SmallVectorImpl<OpOperand *> &factors) {
              findFactors(user->getResult(0), factors);
     auto product = dyn_cast<FusedOp>(user);
     factors.push_back(&use);
-    return product && product.getFactors().size() == 2 &&
-           use.getOperandNumber() < 2 && product.getPrologue().empty() &&
-           !product.getSchedule();
+    return product && product.isProduct() && product.getNumSums() == 1 &&
+           !product.getParts() && use.getOperandNumber() < 2 &&
+           product.getPrologue().empty() && !product.getSchedule();
   });
 }
 

@@ -45,12 +45,72 @@ FlatSymbolRefAttr KernelTable::add(OwningOpRef<KernelOp> kernel) {
   return symbol;
 }
 
-SmallVector<Value> Launcher::createEmpty(const Results &results) {
-  return llvm::map_to_vector(results, [&](const Result &result) -> Value {
-    return tensor::EmptyOp::create(
-        builder, result.type,
-        shapes.materialize(builder, result.sizes, result.type.getShape()));
-  });
+Launcher::Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels)
+    : op(op), builder(op.getLoc(), op), shapes(shapes), kernels(kernels),
+      target(op->getParentOfType<ModuleOp>()->getAttrOfType<TargetAttr>(
+          BMMDialect::kTarget)),
+      problem(Problem::get(op, shapes)),
+      schedule(op.getSchedule()->getValue()) {
+  if (std::exchange(schedule.swap, false))
+    problem.transpose();
+}
+
+SmallVector<Value> Launcher::run() {
+  if (problem.isEmpty())
+    return llvm::map_to_vector(op.getResults(), [&](Value result) {
+      return createEmpty(getTensorType(result), shapes.getSizes(result));
+    });
+  // A lookup that is out of range still loads the table's first element.
+  AffineExpr zero = builder.getAffineConstantExpr(0);
+  for (Problem::Operand &table : problem.inputs)
+    if (llvm::is_contained(table.tableSizes, zero)) {
+      table.buffer =
+          createEmpty(RankedTensorType::get(1, table.element), zero + 1);
+      llvm::fill(table.strides, zero);
+    }
+  return launch();
+}
+
+Value Launcher::createEmpty(RankedTensorType type, ArrayRef<AffineExpr> sizes) {
+  return tensor::EmptyOp::create(
+      builder, type, shapes.materialize(builder, sizes, type.getShape()));
+}
+
+Value Launcher::createFlags(int64_t count) {
+  auto fill = FusedOp::create(
+      builder, RankedTensorType::get(count, builder.getI32Type()), ValueRange(),
+      ValueRange(), ValueRange(), ArrayRef(builder.getDimIdentityMap()));
+  ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
+  b.createBlock(&fill.getRegion());
+  YieldOp::create(b, ValueRange(arith::ConstantIntOp::create(b, 0, 32)));
+  fill.setScheduleAttr(b.getAttr<ScheduleAttr>(kFillSchedule));
+  (void)shapes.visit(fill);
+  Value flags = Launcher(fill, shapes, kernels).run()[0];
+  fill.erase();
+  return flags;
+}
+
+void Launcher::copyEpilogue(KernelOp kernel) {
+  IRMapping mapping;
+  op.getRegion().cloneInto(&kernel.getRegion(), mapping);
+  Block *body = kernel.getBody();
+  ImplicitLocOpBuilder b =
+      ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), body);
+  // A sum over nothing is a constant.
+  if (problem.factors.empty()) {
+    for (BlockArgument sum : body->getArguments().take_front(op.getNumSums()))
+      sum.replaceAllUsesWith(arith::ConstantOp::create(
+          b, getIdentity(op.getCombiner(), sum.getType())));
+    body->eraseArguments(0, op.getNumSums());
+  }
+  // After a product, it is an output's access that says what is reduced.
+  for (AcrossOp across : llvm::make_early_inc_range(body->getOps<AcrossOp>()))
+    if (problem.rowwise) {
+      across.setLoops({problem.getBatchRank() + int64_t(Axis::N)});
+    } else {
+      across.replaceAllUsesWith(across.getValue());
+      across.erase();
+    }
 }
 
 /// Exchanges the two factors among a prologue's arguments and values.
@@ -72,9 +132,8 @@ static SmallVector<int64_t> getStatic(ArrayRef<AffineExpr> extents,
   });
 }
 
-OwningOpRef<KernelOp> Launcher::createKernel(const Step &step) {
-  const Problem &problem = step.problem;
-  const KernelFamily &family = getFamily(step.schedule.family);
+OwningOpRef<KernelOp> Launcher::createKernel() {
+  const KernelFamily &family = getFamily(schedule.family);
   StaticLimits limits = family.getStaticLimits(problem);
   bool gpu = Target::get(target).isGpu();
   ImplicitLocOpBuilder b(builder.getLoc(), builder.getContext());
@@ -88,17 +147,16 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step) {
         }));
   };
   auto kernel = KernelOp::create(
-      b, "kernel", target.getName(), b.getAttr<ScheduleAttr>(step.schedule),
+      b, "kernel", target.getName(), b.getAttr<ScheduleAttr>(schedule),
       getStatic(problem.sizes, limits.size),
       b.getIntegerType(gpu && problem.fitsIn32Bits() ? 32 : 64),
       getAccesses(Role::Factor), getAccesses(Role::Input),
-      getAccesses(Role::Output), problem.precision, bool(step.partLength),
-      exactRounding, problem.combiner, getAccesses(Role::Modifier));
+      getAccesses(Role::Output), problem.precision, bool(problem.partLength),
+      op->getParentOfType<ModuleOp>()->hasAttr(BMMDialect::kExactRounding),
+      problem.combiner, getAccesses(Role::Modifier));
   family.specialize(kernel, problem);
+  copyEpilogue(kernel);
   IRMapping mapping;
-  step.epilogue.getParent()->cloneInto(&kernel.getRegion(), mapping);
-  for (AcrossOp across : kernel.getBody()->getOps<AcrossOp>())
-    across.setLoops({problem.getBatchRank() + int64_t(Axis::N)});
   if (problem.prologue)
     problem.prologue->getParent()->cloneInto(&kernel.getPrologue(), mapping);
   if (problem.prologue && problem.swapped)
@@ -107,14 +165,14 @@ OwningOpRef<KernelOp> Launcher::createKernel(const Step &step) {
   return kernel;
 }
 
-static AffineExpr getNumber(const Launcher::Step &step,
+static AffineExpr getNumber(const Problem &problem,
                             const Parameter &parameter) {
   if (parameter.kind == Parameter::PartLength)
-    return step.partLength;
+    return problem.partLength;
   if (parameter.kind == Parameter::Size)
-    return step.problem.sizes[parameter.loop];
+    return problem.sizes[parameter.loop];
   const Problem::Operand &operand =
-      step.problem.getOperands(parameter.role)[parameter.operand];
+      problem.getOperands(parameter.role)[parameter.operand];
   switch (parameter.kind) {
   case Parameter::Stride:
     return operand.strides[parameter.loop];
@@ -164,15 +222,11 @@ struct TensorMap {
 };
 } // namespace
 
-SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
-  const Problem &problem = step.problem;
-  const Schedule &schedule = step.schedule;
+SmallVector<Value> Launcher::launch() {
   const KernelFamily &family = getFamily(schedule.family);
-  LaunchShape shape = family.getLaunchShape(
-      problem, schedule,
-      step.partLength ? step.partLength : along(problem.sizes, Axis::K),
-      Target::get(target));
-  OwningOpRef<KernelOp> created = createKernel(step);
+  LaunchShape shape =
+      family.getLaunchShape(problem, schedule, Target::get(target));
+  OwningOpRef<KernelOp> created = createKernel();
   Signature signature(*created);
   FlatSymbolRefAttr kernel = kernels.add(std::move(created));
 
@@ -181,23 +235,24 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
   Extents dynamicSizes;
   for (const Parameter &pointer : signature.pointers) {
     if (pointer.kind == Parameter::Flags) {
-      buffers.push_back(step.getFlags(shape.flags));
+      buffers.push_back(createFlags(shape.flags));
     } else if (pointer.kind == Parameter::Scratch) {
       types.push_back(
           RankedTensorType::get(shape.scratchBytes, builder.getI8Type()));
     } else if (pointer.role != Role::Output) {
       buffers.push_back(getBuffer(problem, pointer));
     } else {
-      const auto &[type, sizes] = results[pointer.operand];
-      types.push_back(type);
-      for (auto [size, extent] : llvm::zip(type.getShape(), sizes))
+      Value result = op.getResult(pointer.operand);
+      types.push_back(result.getType());
+      for (auto [size, extent] :
+           llvm::zip(getTensorType(result).getShape(), shapes.getSizes(result)))
         if (ShapedType::isDynamic(size))
           dynamicSizes.push_back(extent);
     }
   }
   Extents scalars =
       llvm::map_to_vector(signature.numbers, [&](const Parameter &number) {
-        return getNumber(step, number);
+        return getNumber(problem, number);
       });
 
   // The launch takes the symbols that it uses, numbered as they come.
@@ -243,5 +298,5 @@ SmallVector<Value> Launcher::launch(const Step &step, const Results &results) {
              builder.getI64IntegerAttr(schedule.cluster.volume()),
              builder.getI64IntegerAttr(shape.footprint.sharedBytes))
       .getResults()
-      .take_front(results.size());
+      .take_front(op.getNumResults());
 }

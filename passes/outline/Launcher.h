@@ -19,43 +19,30 @@ private:
   llvm::StringMap<FlatSymbolRefAttr> known;
 };
 
-/// Puts launches before a fused op.
+/// Puts its launch before a fused op that is one kernel.
 class Launcher {
 public:
-  struct Result {
-    RankedTensorType type;
-    Extents sizes;
-  };
-  using Results = SmallVector<Result>;
+  Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels);
 
-  /// A kernel that has no copies, swap or split left to apply.
-  struct Step {
-    const Problem &problem;
-    Schedule schedule;
-    Block &epilogue;
-    /// Null unless the kernel writes partial sums.
-    AffineExpr partLength;
-    /// The zeroed flags of stream_k.
-    function_ref<Value(int64_t count)> getFlags;
-  };
-
-  Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels,
-           TargetAttr target)
-      : builder(op.getLoc(), op), shapes(shapes), kernels(kernels),
-        target(target), exactRounding(op->getParentOfType<ModuleOp>()->hasAttr(
-                            BMMDialect::kExactRounding)) {}
-
-  SmallVector<Value> launch(const Step &step, const Results &results);
-  SmallVector<Value> createEmpty(const Results &results);
+  /// The tensors that replace the op's results.
+  SmallVector<Value> run();
 
 private:
-  OwningOpRef<KernelOp> createKernel(const Step &step);
+  Value createEmpty(RankedTensorType type, ArrayRef<AffineExpr> sizes);
+  /// Launches a kernel that zeroes the flags of stream_k.
+  Value createFlags(int64_t count);
+  void copyEpilogue(KernelOp kernel);
+  OwningOpRef<KernelOp> createKernel();
+  SmallVector<Value> launch();
 
+  FusedOp op;
   ImplicitLocOpBuilder builder;
   ShapeAnalysis &shapes;
   KernelTable &kernels;
   TargetAttr target;
-  bool exactRounding;
+  /// With the schedule's `swap` applied.
+  Problem problem;
+  Schedule schedule;
 };
 
 } // namespace mlir::bmm

@@ -8,7 +8,8 @@
 
 namespace mlir::bmm {
 
-/// Replaces each `bmm.fused` by launches of `bmm.kernel` ops.
+/// Replaces each `bmm.fused` by launches of `bmm.kernel` ops, after
+/// `--bmm-split`.
 LogicalResult outlineKernels(ModuleOp module);
 
 /// A name that tells a profiler's reader what the kernel does.

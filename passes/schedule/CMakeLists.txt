@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMSchedule
-  SOURCES Fission.cpp Schedule.cpp Scheduler.cpp Steps.cpp
+  SOURCES Fission.cpp Parts.cpp Repack.cpp Schedule.cpp Scheduler.cpp Split.cpp SplitPrecision.cpp
   LINKS BMMBufferize BMMFamilies MLIRPass)

@@ -247,10 +247,9 @@ private:
       own.push_back(slot.map);
     auto fused = FusedOp::create(
         builder, types, getValues(part.factors), getValues(part.modifiers),
-        getValues(part.inputs),
-        builder.getAffineMapArrayAttr(compressUnusedDims(own)),
-        part.factors.size() > 1 ? op.getPrecision() : Precision::Full,
-        ScheduleAttr(), part.combiner);
+        getValues(part.inputs), compressUnusedDims(own));
+    fused.setPrecision(fused.isProduct() ? op.getPrecision() : Precision::Full);
+    fused.setCombiner(part.combiner);
     fused.getRegion().takeBody(part.body);
     fused.getPrologue().takeBody(part.prologue);
     fission.ops.push_back(fused);
@@ -269,6 +268,8 @@ private:
 } // namespace
 
 std::optional<Fission> bmm::takeApart(FusedOp op) {
+  if (op.getEach() || op.getParts())
+    return std::nullopt;
   if (!op.getPrologue().empty())
     return Splitter(op).removePrologue();
   if (op.getNumSums() > 1)

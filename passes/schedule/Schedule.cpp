@@ -14,16 +14,6 @@ namespace mlir::bmm {
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Few rows cost little more than reading the other factor, so their buckets
-/// are wide. Those of many rows end at 2 and 3 times each power of two.
-static int64_t getBucket(int64_t rows) {
-  constexpr int64_t kFewRows[] = {1, 16, 64, 128, 256, 512};
-  const int64_t *few = llvm::lower_bound(kFewRows, rows);
-  if (few != std::end(kFewRows))
-    return *few;
-  return int64_t(llvm::alignTo(rows, llvm::PowerOf2Ceil(rows) / 4));
-}
-
 namespace {
 class FunctionScheduler {
 public:
@@ -42,7 +32,7 @@ public:
       if (problem.rowwise && along(problem.sizes, Axis::N) == 0)
         return op.emitOpError("reduces an empty loop; bmm.reduce can");
       if (op.getSchedule()) {
-        if (Objection objection = Scheduler(problem, op.getBody(), target)
+        if (Objection objection = Scheduler(op, shapes, target)
                                       .check(op.getSchedule()->getValue()))
           return op.emitOpError() << "has an illegal schedule: " << *objection;
         continue;
@@ -71,9 +61,9 @@ private:
 
   /// Schedules `op`, or replaces it by its parts where they are faster.
   Outcome settle(FusedOp op) {
-    Problem problem = Problem::get(op, shapes);
-    SmallVector<Candidate> candidates =
-        Scheduler(problem, op.getBody(), target).rank(matmul);
+    Scheduler scheduler(op, shapes, target);
+    SmallVector<Candidate> candidates = scheduler.rank(matmul);
+    StringRef obstacle = scheduler.getProblem().obstacle;
     Outcome together{.ops = {op}};
     if (!candidates.empty()) {
       op.setScheduleAttr(
@@ -102,9 +92,10 @@ private:
     }
     SmallVector<Value> values(results.getInputs());
     results.erase();
-    bool forced = matmul == Matmul::Cublas && target.isGpu() &&
-                  op.getFactors().size() > 1;
-    if (!forced && together.microseconds <= apart.microseconds) {
+    bool forced = matmul == Matmul::Cublas && target.isGpu() && op.isProduct();
+    // A near tie goes to fewer kernels, which take less time to compile.
+    constexpr double kMargin = 1.03;
+    if (!forced && together.microseconds <= apart.microseconds * kMargin) {
       for (FusedOp part : llvm::reverse(apart.ops))
         part.erase();
       return together;
@@ -112,8 +103,8 @@ private:
 
     apart.remarks.push_back(llvm::formatv(
         "not fused with {0}: {1}", fission->part,
-        forced                      ? "cublas runs the product"
-        : !problem.obstacle.empty() ? problem.obstacle.str()
+        forced              ? "cublas runs the product"
+        : !obstacle.empty() ? obstacle.str()
         : candidates.empty()
             ? "no kernel of this target has both"
             : llvm::formatv("an estimated {0:F1} us together, {1:F1} us apart",
@@ -125,14 +116,10 @@ private:
 
   /// Chooses again, within what `bucketRows` and `splitK` allow.
   void narrow(FusedOp op) {
-    Problem problem = Problem::get(op, shapes), nominal = problem;
-    AffineExpr &rows = along(nominal.sizes, Axis::M);
-    if (auto count = getConstant(rows); count && options.bucketRows)
-      rows = getAffineConstantExpr(getBucket(*count), op.getContext());
-    bool maySplit = options.splitK || problem.factors.size() < 2;
-    Scheduler scheduler(problem, op.getBody(), target);
+    bool maySplit = options.splitK || !op.isProduct();
+    Scheduler scheduler(op, shapes, target);
     for (auto &[schedule, time] :
-         Scheduler(nominal, op.getBody(), target).rank(matmul)) {
+         Scheduler(op, shapes, target, options.bucketRows).rank(matmul)) {
       bool splits = schedule.split > 1 || schedule.cluster.k > 1 ||
                     schedule.streamK || schedule.callsLibrary();
       if ((maySplit || !splits) && !scheduler.check(schedule))

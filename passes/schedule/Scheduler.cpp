@@ -3,7 +3,6 @@
 #include "passes/schedule/Scheduler.h"
 
 #include "passes/families/Costs.h"
-#include "passes/schedule/Steps.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -26,34 +25,76 @@ std::optional<Matmul> bmm::parseMatmul(StringRef name) {
   return std::nullopt;
 }
 
-Scheduler::Scheduler(Problem problem, Block *epilogue, const Target &target)
-    : problem(std::move(problem)), epilogue(epilogue),
-      epilogueOps(countOps(epilogue)), target(target),
-      whole(this->problem, epilogueOps) {}
+/// Few rows cost little more than reading the other factor, so their buckets
+/// are wide. Those of many rows end at 2 and 3 times each power of two.
+static int64_t getBucket(int64_t rows) {
+  constexpr int64_t kFewRows[] = {1, 16, 64, 128, 256, 512};
+  const int64_t *few = llvm::lower_bound(kFewRows, rows);
+  if (few != std::end(kFewRows))
+    return *few;
+  return int64_t(llvm::alignTo(rows, llvm::PowerOf2Ceil(rows) / 4));
+}
+
+Scheduler::Scheduler(FusedOp op, ShapeAnalysis &shapes, const Target &target,
+                     bool bucketsRows)
+    : op(op), shapes(shapes), target(target), bucketsRows(bucketsRows),
+      problem(Problem::get(op, shapes)), plain(measure(op)) {}
+
+Scheduler::Variant Scheduler::measure(FusedOp main) const {
+  Problem own = main == op ? problem : Problem::get(main, shapes);
+  AffineExpr &rows = along(own.sizes, Axis::M);
+  if (auto count = getConstant(rows); count && bucketsRows)
+    rows = getAffineConstantExpr(getBucket(*count), own.getContext());
+  auto take = [&] {
+    Workload work(own, countOps(main.getBody()));
+    for (auto [factor, bytes] : llvm::zip(own.factors, work.factorBytes))
+      if (main != op && factor.buffer &&
+          factor.buffer.getParentBlock() == main->getBlock() &&
+          4 * bytes < double(target.l2Bytes))
+        work.cachedBytes += bytes;
+    return work;
+  };
+  Workload first = take();
+  own.transpose();
+  return {first, take()};
+}
+
+Scheduler::Variant Scheduler::rewrite(const Repacking &repacking,
+                                      bool partial) {
+  Block scratch;
+  auto main = cast<FusedOp>(op->clone());
+  scratch.push_back(main);
+  auto keepLayouts = [&] {
+    for (auto [copy, result] : llvm::zip(main.getResults(), op.getResults()))
+      shapes.setLayout(copy, shapes.getLayout(result));
+  };
+  (void)shapes.visit(main);
+  keepLayouts();
+  repack(main, repacking, shapes);
+  keepLayouts();
+  return measure(partial ? separateSums(main, shapes, /*step=*/1, /*most=*/1)
+                         : main);
+}
 
 Workload Scheduler::getWorkload(const Schedule &schedule) {
   bool partial = schedule.split > 1;
-  std::tuple key(schedule.family, schedule.repack, schedule.swap, partial);
+  if (problem.isEmpty() || (!partial && schedule.repack == Repack::None))
+    return plain[schedule.swap];
+  std::pair key(Repacking(problem, schedule), partial);
   auto variant = variants.find(key);
-  if (variant == variants.end()) {
-    Steps steps(problem, schedule);
-    Workload work(steps.main, partial ? 0 : epilogueOps);
-    for (auto [copy, bytes] : llvm::zip(steps.repacks, work.factorBytes))
-      if (copy && 4 * bytes < double(target.l2Bytes))
-        work.cachedBytes += bytes;
-    variant = variants.emplace(key, work).first;
-  }
-  Workload work = variant->second;
+  if (variant == variants.end())
+    variant = variants.emplace(key, rewrite(key.first, partial)).first;
+  Workload work = variant->second[schedule.swap];
   if (partial) {
-    int64_t depth = work.k;
-    work.traits.partial = true;
-    work.k = getPartLength(depth, schedule);
-    work.batch = whole.batch * ceilDiv(depth, work.k);
+    // The variant has one part, and serves for any number of them.
+    int64_t depth = work.k, step = schedule.getDepthOfStep();
+    work.k = ceilDiv(depth, step * schedule.split) * step;
+    work.batch *= ceilDiv(depth, work.k);
     for (std::array<double, 4> &pitches : work.pitches)
       pitches[0] += pitches[3] * double(work.k);
     work.outputBytes = double(work.batch) *
-                       double(work.m * work.n * work.traits.countProducts()) *
-                       double(work.traits.getSumBytes());
+                       double(work.m * work.n * work.countProducts()) *
+                       double(work.getSumBytes());
   }
   return work;
 }
@@ -61,8 +102,14 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
 Objection Scheduler::checkSteps(const Schedule &schedule) const {
   if (!problem.obstacle.empty())
     return problem.obstacle.str();
-  if (schedule.split > 1 && whole.traits.hasFold())
+  if (schedule.split > 1 && whole.hasFold())
     return "an op that reduces an output cannot be split";
+  if (problem.partLength &&
+      (schedule.split > 1 ||
+       !problem.partLength.isMultipleOf(schedule.getDepthOfStep())))
+    return "a part of K is a whole number of steps, and is not split again";
+  if (FusedOp(op).getParts() && schedule.repack != Repack::None)
+    return "an op with parts is not repacked";
   for (auto [index, factor] : llvm::enumerate(problem.factors))
     if (schedule.repacks(index) && !factor.siblings.empty())
       return "a factor with siblings cannot be repacked";
@@ -73,10 +120,24 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
 }
 
 Objection Scheduler::check(const Schedule &schedule) {
-  Objection objection = checkSteps(schedule);
-  return objection ? objection
-                   : getFamily(schedule.family)
-                         .check(getWorkload(schedule).traits, schedule, target);
+  if (Objection objection = checkSteps(schedule))
+    return objection;
+  // An empty op is never launched, and so nothing is copied for it.
+  if (problem.isEmpty() && schedule.repack != Repack::None)
+    return std::nullopt;
+  return checkKernel(getWorkload(schedule), schedule);
+}
+
+Objection Scheduler::checkKernel(const Workload &work,
+                                 const Schedule &schedule) const {
+  const KernelFamily &family = getFamily(schedule.family);
+  if (Objection objection = family.check(work, schedule, target))
+    return objection;
+  for (auto [output, traits] : llvm::zip(problem.outputs, work.outputs))
+    if (output.span &&
+        output.span != family.getFoldSpan(work, schedule, traits.fold))
+      return "a block does not hold just one part of a reduction";
+  return std::nullopt;
 }
 
 double Scheduler::estimateOthers(const Workload &work,
@@ -86,17 +147,16 @@ double Scheduler::estimateOthers(const Workload &work,
     if (!schedule.repacks(factor))
       continue;
     unsigned copy = factor ^ unsigned(schedule.swap);
-    bool transposes =
-        whole.traits.isKMajor(factor) != work.traits.isKMajor(copy);
+    bool transposes = whole.isKMajor(factor) != work.isKMajor(copy);
     time += kCopyLaunch + getDramTime(target, whole.factorBytes[factor] +
                                                   work.factorBytes[copy]) *
                               (transposes ? kTransposeCost : kCopyCost);
   }
-  if (work.traits.partial ||
-      !getFamily(schedule.family).hasEpilogue(problem, epilogue)) {
+  if (work.partial ||
+      !getFamily(schedule.family).hasEpilogue(problem, FusedOp(op).getBody())) {
     double sums = double(work.batch) *
-                  double(work.m * work.n * work.traits.countProducts()) *
-                  double(work.traits.getSumBytes());
+                  double(work.m * work.n * work.countProducts()) *
+                  double(work.getSumBytes());
     // The more there are, the more of them leave L2 before they are read.
     double evicted =
         std::min(sums / (kWorkspaceRoom * double(target.l2Bytes)), 1.0);
@@ -105,16 +165,15 @@ double Scheduler::estimateOthers(const Workload &work,
         getDramTime(target, sums * (kWorkspaceCost + kEvictedCost * evicted) +
                                 whole.inputBytes + whole.outputBytes);
   }
-  for (const OperandTraits &output : work.traits.outputs)
+  for (const OperandTraits &output : work.outputs)
     if (output.fold)
-      time +=
-          kSumLaunch +
-          getDramTime(
-              target,
-              kWorkspaceCost * double(work.batch) * double(work.m * work.n) *
-                  double(work.traits.getSumBytes()) /
-                  double(getFamily(schedule.family)
-                             .getFoldSpan(work.traits, schedule, output.fold)));
+      time += kSumLaunch +
+              getDramTime(
+                  target,
+                  kWorkspaceCost * double(work.batch) *
+                      double(work.m * work.n) * double(work.getSumBytes()) /
+                      double(getFamily(schedule.family)
+                                 .getFoldSpan(work, schedule, output.fold)));
   return time;
 }
 
@@ -128,8 +187,8 @@ void Scheduler::consider(const Schedule &schedule) {
   if (checkSteps(schedule))
     return;
   Workload work = getWorkload(schedule);
-  if ((!work.traits.partial || work.outputBytes <= kMaxWorkspaceBytes) &&
-      !getFamily(schedule.family).check(work.traits, schedule, target))
+  if ((!work.partial || work.outputBytes <= kMaxWorkspaceBytes) &&
+      !checkKernel(work, schedule))
     candidates.push_back({schedule, estimate(schedule)});
 }
 
@@ -163,11 +222,11 @@ void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
 void Scheduler::considerStreamK(const Workload &work, Schedule schedule) {
   schedule.streamK = true;
   const KernelFamily &family = getFamily(schedule.family);
-  if (getFamily(schedule.family).check(work.traits, schedule, target))
+  if (getFamily(schedule.family).check(work, schedule, target))
     return;
   // Worth weighing if it can save a few steps of the last wave.
   constexpr int64_t kLeastSteps = 4;
-  int64_t slots = *family.countPersistentBlocks(work.traits, schedule, target);
+  int64_t slots = *family.countPersistentBlocks(work, schedule, target);
   int64_t blocks = family.countBlocks(work, schedule);
   int64_t idle = ceilDiv(blocks, slots) * slots - blocks;
   if (blocks > slots && idle * 50 > blocks &&
@@ -180,7 +239,7 @@ void Scheduler::considerFamily(Schedule variant) {
   if (checkSteps(variant))
     return;
   Workload work = getWorkload(variant);
-  if (family.checkProblem(work.traits, target))
+  if (family.checkProblem(work, target))
     return;
   family.enumerate(work, target, [&](Schedule schedule) {
     schedule.swap = variant.swap;
@@ -195,12 +254,10 @@ void Scheduler::considerFamily(Schedule variant) {
 static Repack getUsefulRepack(const KernelFamily &family,
                               const Workload &work) {
   unsigned useful = 0;
-  for (unsigned index = 0; work.traits.factors.size() == 2 && index < 2;
-       ++index)
-    if (work.traits.factors[index].terms > 1 ||
-        family.wantsRepack(work, index) ||
+  for (unsigned index = 0; work.factors.size() == 2 && index < 2; ++index)
+    if (work.factors[index].terms > 1 || family.wantsRepack(work, index) ||
         (family.abilities.tensorCores &&
-         work.traits.precision == Precision::SplitBF16))
+         work.precision == Precision::SplitBF16))
       useful |= 1 << index;
   return static_cast<Repack>(useful);
 }

@@ -4,6 +4,7 @@
 #define BMM_PASSES_SCHEDULE_SCHEDULER_H
 
 #include "passes/families/Families.h"
+#include "passes/schedule/Rewrites.h"
 
 #include <map>
 
@@ -20,11 +21,15 @@ std::optional<Matmul> parseMatmul(StringRef name);
 StringRef stringifyMatmul(Matmul matmul);
 constexpr StringLiteral kMatmulHint = "matmul is auto, generated or cublas";
 
-/// A pure function of the problem, the epilogue's cost and the target.
+/// A pure function of the op, its layouts and the target. It prices a repack or
+/// a split by making that rewrite to a copy of the op.
 class Scheduler {
 public:
-  /// `epilogue` is null for a problem that only copies or sums.
-  Scheduler(Problem problem, Block *epilogue, const Target &target);
+  /// With `bucketsRows`, it takes M to be rounded up.
+  Scheduler(FusedOp op, ShapeAnalysis &shapes, const Target &target,
+            bool bucketsRows = false);
+
+  const Problem &getProblem() const { return problem; }
 
   Objection check(const Schedule &schedule);
 
@@ -41,6 +46,12 @@ public:
 private:
   /// The rules on copies and splits.
   Objection checkSteps(const Schedule &schedule) const;
+  /// Those on the main kernel.
+  Objection checkKernel(const Workload &work, const Schedule &schedule) const;
+  /// The workloads of `main`, as it is and with `swap`.
+  using Variant = std::array<Workload, 2>;
+  Variant measure(FusedOp main) const;
+  Variant rewrite(const Repacking &repacking, bool partial);
   /// The workload of the schedule's main kernel.
   Workload getWorkload(const Schedule &schedule);
 
@@ -52,12 +63,14 @@ private:
   void considerStreamK(const Workload &work, Schedule schedule);
   void considerFamily(Schedule variant);
 
-  Problem problem;
-  Block *epilogue;
-  int64_t epilogueOps;
+  FusedOp op;
+  ShapeAnalysis &shapes;
   Target target;
-  Workload whole;
-  std::map<std::tuple<Family, Repack, bool, bool>, Workload> variants;
+  bool bucketsRows;
+  Problem problem;
+  Variant plain;
+  const Workload &whole = plain[0];
+  std::map<std::pair<Repacking, bool>, Variant> variants;
   SmallVector<Candidate> candidates;
 };
 

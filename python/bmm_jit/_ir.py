@@ -113,6 +113,11 @@ class Function:
         return self._add(f"transpose {x.name} {list(permutation)}", x.type, shape, x.element)
 
     def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
+        # Where only one of two equal sizes is known, it is the reader that checks them.
+        shape = list(map(_simplify, shape))
+        for dim, size in enumerate(x.shape, -x.rank):
+            if size != 1 and isinstance(size, int) != isinstance(shape[dim], int):
+                shape[dim] = size
         if x.shape == tuple(shape):
             return x
         dims = list(range(len(shape) - x.rank, len(shape)))

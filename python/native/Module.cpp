@@ -335,6 +335,15 @@ NB_MODULE(_native, module) {
   module.def(
       "prune_cache", [](uint64_t bytes) { bmm::check(bmmCachePrune(bytes)); },
       "max_bytes"_a);
+  module.def(
+      "partition",
+      [](const std::string &graph) {
+        std::string regions;
+        bmm::check(bmmPartition(graph.data(), graph.size(), bmm::assignString,
+                                &regions));
+        return regions;
+      },
+      "graph"_a);
   module.def("observe_launches", observeLaunches, "notify"_a, "body"_a);
   module.def("record_event", recordEvent, "gpu"_a, "stream"_a, "followers"_a);
   module.def("finish_event", finishEvent, "event"_a);

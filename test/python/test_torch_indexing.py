@@ -68,10 +68,15 @@ FORMS = {
         1,
         lambda x, w, i: F.conv2d(x.view(2, 32, 3, 4), w[..., None, None], w[0]),
     ),
-    "patches": (2, lambda x, w, i: F.conv2d(x.view(1, 4, 12, 16), w.view(16, 4, 4, 4), stride=4)),
+    "patches": (
+        2,
+        lambda x, w, i: F.conv2d(x.view(1, 4, 12, 16), w[:32, :32].reshape(16, 4, 4, 4), stride=4),
+    ),
     "index_copy_": (1, lambda x, w, i: x.index_copy_(0, i, w[:10] * 2).shape),
     "index_add_": (1, lambda x, w, i: x.index_add_(1, i // 2, w[:24, :10]).shape),
-    "index_put_": (1, lambda x, w, i: x.index_put_((-i,), w[0] + 1, accumulate=True).shape),
+    "index_put_": (1, lambda x, w, i: x.index_put_((-i,), w[:10] + 1, accumulate=True).shape),
+    # Work on a value that is repeated is done once, before.
+    "one row put often": (2, lambda x, w, i: x.index_put_((-i,), w[0] + 1, accumulate=True).shape),
     "a product into a slice": (1, lambda x, w, i: x[8:].copy_(w[:16] @ w).shape),
     "a step in place": (1, lambda x, w, i: x.mul_(2).add_(w[:24]).shape),
 }
@@ -239,7 +244,7 @@ def test_branches_and_nested_regions_are_compiled(device, counted):
 
     def function(flag, x, w):
         return torch.cond(
-            flag, lambda x: x @ w + 1, lambda x: x @ w.T * 2, (layer(layer(x, w), w),)
+            flag, lambda x: x @ w + 1, lambda x: x @ w.t() * 2, (layer(layer(x, w), w),)
         )
 
     for flag in True, False:
@@ -259,3 +264,15 @@ def test_all_lengths_share_a_few_plans_and_kernels(device, counted):
         torch.testing.assert_close(compiled(x, w), function(x, w))
     assert counted()["fallback_ops"] == 0
     assert counted()["compiles"] + counted()["disk_hits"] <= (20 if device == "cpu" else 60)
+
+
+@pytest.mark.gpu
+def test_nearby_classes_are_compiled_with_the_first(counted):
+    def function(x, w):
+        return (x @ w).softmax(0)
+
+    compiled, w = torch.compile(function, backend="bmm"), integers((24, 40), "cuda")
+    for length in 70, 90, 128, 50:
+        x, before = integers((length, 24), "cuda"), counted()
+        torch.testing.assert_close(compiled(x, w), function(x, w))
+        assert length in (70, 90) or counted()["compiles"] == before["compiles"]

@@ -33,7 +33,7 @@ struct Race {
     FusedOp op = *function.getOps<FusedOp>().begin();
     (void)shapes.emplace(function).run();
     scheduler.emplace(
-        Problem::get(op, *shapes), op.getBody(),
+        op, *shapes,
         Target::get(module->getAttrOfType<TargetAttr>(BMMDialect::kTarget)));
     for (const json::Value &text : *row.getArray("schedules")) {
       auto attr = dyn_cast_or_null<ScheduleAttr>(

@@ -29,7 +29,7 @@ class Cost {
 public:
   Cost(const Workload &work, const Schedule &schedule, const Target &target)
       : work(work), schedule(schedule), tile(schedule.tile), target(target),
-        layout(work.traits, schedule, target), rows(ceilDiv(work.m, tile.m)),
+        layout(work, schedule, target), rows(ceilDiv(work.m, tile.m)),
         panels(ceilDiv(work.n, layout.block.n)),
         passes(ceilDiv(work.k, layout.block.k)),
         columns(std::min(work.n, layout.block.n)),
@@ -58,7 +58,7 @@ public:
   }
 
 private:
-  int64_t getWordBytes() const { return work.traits.getSumBytes(); }
+  int64_t getWordBytes() const { return work.getSumBytes(); }
   double count(int64_t m, int64_t n) const {
     return double(work.batch) * double(m) * double(n);
   }
@@ -76,9 +76,9 @@ private:
   /// To finish one vector of sums.
   double getFinish(Axis axis, int64_t lanes) const {
     double clocks = 1 + double(work.epilogueOps) / kFmas;
-    for (const OperandTraits &input : work.traits.inputs)
+    for (const OperandTraits &input : work.inputs)
       clocks += getMove(input, axis, lanes);
-    for (const OperandTraits &output : work.traits.outputs)
+    for (const OperandTraits &output : work.outputs)
       clocks += 2 * getMove(output, axis, lanes);
     return clocks;
   }
@@ -88,7 +88,7 @@ private:
     auto vectors = double(tile.n * tile.k) / double(layout.lanes);
     double run = 2 + (tile.k > 1 ? getFinish(Axis::N, 1)
                                  : vectors * getFinish(Axis::N, layout.lanes));
-    for (const OperandTraits &factor : work.traits.factors) {
+    for (const OperandTraits &factor : work.factors) {
       double move = tile.k == 1 ? getMove(factor, Axis::N, layout.lanes) : 1;
       run += double(ceilDiv(work.k, tile.k)) *
                  std::max(vectors * move + 2, kFmaLatency) +
@@ -107,12 +107,12 @@ private:
       shuffles += std::max(1.0, double(elements) / double(outputs));
     auto vectors = double(ceilDiv(schedule.stages * outputs, layout.lanes));
     // An operand that does not lie as the sums do is moved row by row.
-    bool flat = llvm::all_of(llvm::concat<const OperandTraits>(
-                                 work.traits.inputs, work.traits.outputs),
-                             [&](const OperandTraits &x) {
-                               return (x.followsM || work.m == 1) &&
-                                      (work.n == 1 || x.unit == Axis::N);
-                             });
+    bool flat = llvm::all_of(
+        llvm::concat<const OperandTraits>(work.inputs, work.outputs),
+        [&](const OperandTraits &x) {
+          return (x.followsM || work.m == 1) &&
+                 (work.n == 1 || x.unit == Axis::N);
+        });
     double runs = flat ? vectors : double(schedule.stages * m);
     int64_t width = flat ? 1 : work.n;
     return double(countGroups()) *
@@ -126,7 +126,7 @@ private:
     double unroll = dot ? double(tile.k) / double(layout.lanes) : 1;
     double fmas = double(tile.m * vectors) * unroll;
     auto getLoads = [&](unsigned factor, int64_t count) {
-      bool widens = work.traits.factors[factor].half && !layout.packs[factor] &&
+      bool widens = work.factors[factor].half && !layout.packs[factor] &&
                     layout.pair == 1;
       return double(count) * unroll * (widens ? 3 : 1);
     };
@@ -135,8 +135,7 @@ private:
 
     // A factor that is read in place with long strides defeats the caches.
     auto isScattered = [&](unsigned factor) {
-      return !layout.packs[factor] &&
-             work.traits.factors[factor].unit != Axis::K &&
+      return !layout.packs[factor] && work.factors[factor].unit != Axis::K &&
              depth > CpuLayout::kShortPass &&
              along(work.pitches[factor], Axis::K) * double(depth) > kL1Bytes;
     };
@@ -152,7 +151,7 @@ private:
     // Loads are never wholly hidden, and many rows run out of address
     // registers.
     constexpr double kExposed = 0.05, kSpillClocks = 0.2;
-    double spills = tile.m > 6 && !work.traits.tinyBatch ? kSpillClocks : 0;
+    double spills = tile.m > 6 && !work.tinyBatch ? kSpillClocks : 0;
     return std::max({fmas / kFmas, loads / kLoads, fetch,
                      layout.pair == 2 ? kPairLatency : kFmaLatency,
                      (fmas + loads + 2) / kInstructions}) +
@@ -179,7 +178,7 @@ private:
     return count(rows, whole) * getTile(width) +
            count(rows, dot ? 0 : vectors % width) * getTile(1) +
            count(rows, panels * passes) *
-               (kRowClocks + (work.traits.tinyBatch ? 0 : kPrefetchClocks));
+               (kRowClocks + (work.tinyBatch ? 0 : kPrefetchClocks));
   }
 
   double getEpilogue() const {
@@ -200,7 +199,7 @@ private:
   /// if a block cuts its lines short.
   double getCutting(unsigned factor) const {
     constexpr double kRestartBytes = 1024;
-    const OperandTraits &source = work.traits.factors[factor];
+    const OperandTraits &source = work.factors[factor];
     auto [piece, line] = source.unit == Axis::K ? std::pair(depth, work.k)
                          : factor ? std::pair(columns, work.n)
                                   : std::pair(layout.strip, work.m);
@@ -216,7 +215,7 @@ private:
   double getTraffic() const {
     double lhs = work.factorBytes[0];
     double once = work.inputBytes + work.outputBytes;
-    for (unsigned factor = 0; factor < work.traits.factors.size(); ++factor)
+    for (unsigned factor = 0; factor < work.factors.size(); ++factor)
       if (!layout.packs[factor])
         once += work.factorBytes[factor] *
                 (layout.core == CpuCore::Outer ? getCutting(factor) : 1);
@@ -225,7 +224,7 @@ private:
       return clocks;
     if (!layout.packs[0])
       clocks += getReading(count(work.m, panels - 1) *
-                               double(work.k * work.traits.factors[0].bytes),
+                               double(work.k * work.factors[0].bytes),
                            lhs / double(work.batch));
     auto partial = double(std::min(work.m, layout.block.m) * columns);
     return clocks + getReading(count(work.m, work.n) * double(passes - 1) * 2 *
@@ -237,7 +236,7 @@ private:
   double getPacking(unsigned factor) const {
     if (!layout.packs[factor])
       return 0;
-    const OperandTraits &source = work.traits.factors[factor];
+    const OperandTraits &source = work.factors[factor];
     Axis wanted = factor && layout.core == CpuCore::Outer ? Axis::N : Axis::K;
     int64_t free = factor ? work.n : work.m, lanes = layout.lanes;
     int64_t words = ceilDiv(work.k, layout.pair);

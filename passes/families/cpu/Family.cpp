@@ -106,23 +106,23 @@ private:
 
   /// It vectorizes along N alone.
   bool weighsSwap(const Workload &work) const override {
-    return work.traits.factors.size() == 2;
+    return work.factors.size() == 2;
   }
 
   void enumerate(const Workload &work, const Target &target,
                  function_ref<void(Schedule)> yield) const override {
-    int64_t lanes = target.isa->vectorBytes / work.traits.getSumBytes();
-    if (work.traits.factors.size() != 2)
+    int64_t lanes = target.isa->vectorBytes / work.getSumBytes();
+    if (work.factors.size() != 2)
       return enumerateMaps(work, lanes, target, yield);
     // Each product is code of its own.
-    for (int64_t group = 2; work.traits.tinyBatch && group <= lanes; group *= 2)
+    for (int64_t group = 2; work.tinyBatch && group <= lanes; group *= 2)
       if (int64_t products = getTinyRows(work) * work.n * work.k;
           products <= 256 && group * products <= 128 * lanes)
         yield({.family = Family::Cpu, .stages = group});
 
     for (int64_t m : {1, 2, 3, 4, 6, 8, 16}) {
       // Each row takes an address register, unless its offset is a constant.
-      if (m >= 2 * work.m || (m > 8 && !(work.traits.tinyBatch && work.m <= m)))
+      if (m >= 2 * work.m || (m > 8 && !(work.tinyBatch && work.m <= m)))
         continue;
       for (int64_t n : {lanes / 16, lanes / 8, lanes / 4, lanes / 2, lanes,
                         2 * lanes, 3 * lanes, 4 * lanes, 8 * lanes}) {
@@ -130,7 +130,7 @@ private:
           continue;
         enumerateBlocks(work, {m, n, 1}, target, yield);
         // The instruction flushes subnormals, so it must be worth having.
-        if (work.traits.bf16 && work.k >= 32)
+        if (work.bf16 && work.k >= 32)
           enumerateBlocks(work, {m, n, 2}, target, yield);
       }
       // Enough sums to hide the latency of the additions.
@@ -162,13 +162,13 @@ private:
                             function_ref<void(Schedule)> yield) {
     // Narrow panels keep the lines of a transposed operand in cache, and its
     // elements are moved one by one, which is much code.
-    bool strided = llvm::any_of(
-        llvm::concat<const OperandTraits>(
-            work.traits.factors, work.traits.inputs, work.traits.outputs),
-        [](const OperandTraits &operand) {
-          return operand.followsN && operand.unit != Axis::N;
-        });
-    bool reduces = !work.traits.factors.empty();
+    bool strided =
+        llvm::any_of(llvm::concat<const OperandTraits>(
+                         work.factors, work.inputs, work.outputs),
+                     [](const OperandTraits &operand) {
+                       return operand.followsN && operand.unit != Axis::N;
+                     });
+    bool reduces = !work.factors.empty();
     MNK block{1, strided || (reduces && work.k > 16) ? 64 : 4096, 1};
     int64_t widest = strided ? lanes : (reduces ? 4 : 2) * lanes;
     for (int64_t n : {int64_t(1), int64_t(4), lanes, widest})
@@ -176,7 +176,7 @@ private:
                      {.family = Family::Cpu, .tile = {1, n, 1}, .block = block},
                      target, yield);
     for (int64_t k : {lanes, 4 * lanes})
-      if (reducesRows(work.traits))
+      if (reducesRows(work))
         yieldWithSplit(
             work,
             {.family = Family::Cpu, .tile = {1, 1, k}, .block = {1, 8, 1}},
@@ -191,7 +191,7 @@ private:
     constexpr int64_t kRows = 768;
     bool dot = tile.k > 2;
     int64_t elements =
-        target.l2Bytes / 2 / work.traits.getSumBytes() * (dot ? 1 : tile.k);
+        target.l2Bytes / 2 / work.getSumBytes() * (dot ? 1 : tile.k);
     SmallVector<MNK> blocks;
     for (int64_t n : {256, 128, 64, 512, 16})
       if (n >= tile.n && (n > 16 || dot) && (n <= 256 || work.n > 256))
@@ -217,13 +217,13 @@ private:
                   const Target &target) const override {
     // A prologue runs as its factor is packed: the lhs's, once for each panel.
     double packed = 0;
-    for (auto [index, factor] : llvm::enumerate(work.traits.factors))
+    for (auto [index, factor] : llvm::enumerate(work.factors))
       if (factor.converted)
         packed += work.factorBytes[index] / double(factor.bytes) *
                   double(index ? ceilDiv(work.m, schedule.block.m)
                                : ceilDiv(work.n, schedule.block.n));
     return estimateOnCpu(work, schedule, target) *
-               double(std::max<int64_t>(work.traits.countProducts(), 1)) +
+               double(std::max<int64_t>(work.countProducts(), 1)) +
            packed * double(work.prologueOps) /
                (double(target.isa->vectorBytes * target.mhz * target.cores) /
                 4);
@@ -235,7 +235,7 @@ private:
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
-                             AffineExpr, const Target &target) const override {
+                             const Target &target) const override {
     return {countCpuBlocks(problem, schedule, target),
             {countCpuThreads(problem, schedule, target),
              CpuLayout(KernelTraits(problem), schedule, target).sharedBytes}};

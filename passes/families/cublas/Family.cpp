@@ -70,7 +70,7 @@ private:
   }
 
   bool wantsRepack(const Workload &work, unsigned factor) const override {
-    return !work.traits.hasLines[factor];
+    return !work.hasLines[factor];
   }
 
   void enumerate(const Workload &, const Target &,
@@ -82,7 +82,7 @@ private:
   /// lack: Volta's and Turing's, Blackwell's own, TF32's before Hopper, and
   /// f64's.
   static double getRate(const Workload &work, const Target &target) {
-    const OperandTraits &factor = work.traits.factors[0];
+    const OperandTraits &factor = work.factors[0];
     int capability = target.capability;
     bool dataCenter =
         capability == 80 || (capability >= 90 && capability < 110);
@@ -93,14 +93,13 @@ private:
                     : capability >= 70              ? 512
                                                     : 0;
     if (!factor.half)
-      tensor *=
-          work.traits.precision == Precision::TF32 && target.hasMma() ? 0.5 : 0;
+      tensor *= work.precision == Precision::TF32 && target.hasMma() ? 0.5 : 0;
     // Its kernels for rows that are not aligned are several times slower.
-    if (llvm::any_of(llvm::concat<const OperandTraits>(work.traits.factors,
-                                                       work.traits.outputs),
-                     [](const OperandTraits &operand) {
-                       return operand.vector * operand.bytes < 16;
-                     }))
+    if (llvm::any_of(
+            llvm::concat<const OperandTraits>(work.factors, work.outputs),
+            [](const OperandTraits &operand) {
+              return operand.vector * operand.bytes < 16;
+            }))
       tensor /= 6;
     return std::max(tensor, double(target.f32Macs));
   }
@@ -125,7 +124,7 @@ private:
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &,
-                             AffineExpr, const Target &target) const override {
+                             const Target &target) const override {
     // The workspace that the library's documentation asks for.
     return {.blocks = getAffineConstantExpr(1, problem.getContext()),
             .scratchBytes = (target.capability >= 90 ? 32 : 4) << 20};

@@ -39,7 +39,7 @@ private:
   }
 
   bool wantsRepack(const Workload &work, unsigned factor) const override {
-    return work.traits.factors[factor].vector == 1;
+    return work.factors[factor].vector == 1;
   }
 
   void enumerate(const Workload &work, const Target &,

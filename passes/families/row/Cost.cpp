@@ -44,7 +44,7 @@ static double estimateGpu(const Workload &work, const Schedule &schedule,
                           double later, double perCore) {
   // What does not fit in one step is read and computed again for each pass.
   constexpr double kPasses = 3;
-  RowOperands operands(work.traits);
+  RowOperands operands(work);
   WarpAccess access(work, schedule, layout, operands.bytes);
   bool clustered = schedule.cluster.n > 1;
   double steps = 1 + kPasses * later, moved = double(operands.count),
@@ -85,7 +85,7 @@ static double estimateGpu(const Workload &work, const Schedule &schedule,
 
 double bmm::estimateRows(const Workload &work, const Schedule &schedule,
                          int64_t blocks, const Target &target) {
-  RowLayout layout(work.traits, schedule);
+  RowLayout layout(work, schedule);
   int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);
   auto later = double(ceilDiv(span, schedule.tile.n * schedule.cluster.n) - 1),
        perCore = double(ceilDiv(blocks, target.cores));

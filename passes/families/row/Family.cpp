@@ -74,7 +74,7 @@ private:
         yield({Family::Row, {1, width, 1}});
       return;
     }
-    int64_t vector = RowOperands(work.traits).vector;
+    int64_t vector = RowOperands(work).vector;
     for (int64_t threads = 1; threads <= 1024; threads *= 2) {
       llvm::SmallSetVector<int64_t, 16> counts(
           llvm::from_range, ArrayRef<int64_t>{1, 4, 8, 16, 24, 32, 40, 48});
@@ -88,8 +88,8 @@ private:
         if (length < 2 * work.n)
           yield(schedule);
         // As many blocks as take the row in one step.
-        schedule.cluster.n = std::min(
-            ceilDiv(work.n + work.traits.skew - 1, length), kMaxCluster);
+        schedule.cluster.n =
+            std::min(ceilDiv(work.n + work.skew - 1, length), kMaxCluster);
         if (schedule.cluster.n > 1 && threads >= 128 && elements % 8 == 0)
           yield(schedule);
       }
@@ -107,7 +107,7 @@ private:
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
-                             AffineExpr, const Target &target) const override {
+                             const Target &target) const override {
     constexpr int64_t kElementsPerHostThread = 1 << 15;
     ArrayRef<AffineExpr> sizes = problem.sizes;
     AffineExpr rows = getVolume(sizes.drop_back(2), problem.getContext());

@@ -54,8 +54,8 @@ private:
   /// No other family competes, so there is one candidate.
   void enumerate(const Workload &work, const Target &target,
                  function_ref<void(Schedule)> yield) const override {
-    const OperandTraits &table = work.traits.outputs[0];
-    bool rows = work.traits.updatesRows, contiguous = table.unit == Axis::N;
+    const OperandTraits &table = work.outputs[0];
+    bool rows = work.updatesRows, contiguous = table.unit == Axis::N;
     Schedule schedule{Family::Scatter};
     int64_t &run = schedule.tile.n, &owners = schedule.workers.k;
     if (target.isGpu()) {
@@ -82,7 +82,7 @@ private:
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
-                             AffineExpr, const Target &target) const override {
+                             const Target &target) const override {
     int64_t owners = schedule.workers.k, lanes = owners > 1 ? kWarpSize : 1;
     if (target.isGpu())
       return {(countTiles(problem, 1, lanes * schedule.tile.n) * owners)

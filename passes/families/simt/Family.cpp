@@ -49,7 +49,7 @@ private:
 
   /// An outer product wants whole vectors along M and N.
   bool wantsRepack(const Workload &work, unsigned index) const override {
-    const OperandTraits &factor = work.traits.factors[index];
+    const OperandTraits &factor = work.factors[index];
     return (index ? work.m : work.n) >= 256 &&
            (factor.unit != getFreeAxis(index) ||
             factor.vector * factor.bytes < 16);
@@ -88,7 +88,7 @@ private:
                                   const Schedule &schedule,
                                   const Target &target) {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    int64_t bytes = work.traits.getSumBytes();
+    int64_t bytes = work.getSumBytes();
     double rate = double(bytes == 8 ? target.f64Macs : target.f32Macs);
     double read =
         double((tile.m * workers.n + tile.n * workers.m) * tile.k * bytes) /
@@ -103,8 +103,8 @@ private:
   /// The clocks that a warp takes to finish each of a thread's sums.
   static double getSumClocks(const Workload &work) {
     double clocks = kSumClocks + kOpClocks * double(work.epilogueOps) +
-                    kScalarClocks * 4 / double(work.traits.outputs[0].vector);
-    for (const OperandTraits &input : work.traits.inputs)
+                    kScalarClocks * 4 / double(work.outputs[0].vector);
+    for (const OperandTraits &input : work.inputs)
       clocks += input.followsM && input.followsN ? kInputClocks : 0;
     return clocks;
   }

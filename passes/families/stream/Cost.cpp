@@ -41,7 +41,7 @@ static double cover(double size, double bytes,
 static Traffic getTraffic(const Workload &work, const Schedule &schedule,
                           size_t index, const OperandTraits &operand) {
   const MNK &tile = schedule.tile, &workers = schedule.workers;
-  bool summed = index < work.traits.factors.size();
+  bool summed = index < work.factors.size();
   int64_t depth = summed ? tile.k / workers.k : 1;
   int64_t m = operand.followsM ? tile.m : 1, n = operand.followsN ? tile.n : 1;
   int64_t run = operand.unit == Axis::K             ? depth
@@ -49,7 +49,7 @@ static Traffic getTraffic(const Workload &work, const Schedule &schedule,
                 : operand.unit == Axis::M && summed ? m
                                                     : 1;
   int64_t vector = std::gcd(run, operand.vector), runK = 1;
-  for (const OperandTraits &factor : work.traits.factors)
+  for (const OperandTraits &factor : work.factors)
     runK = std::max(
         runK, factor.unit == Axis::K ? std::gcd(depth, factor.vector) : 1);
 
@@ -93,12 +93,12 @@ static double getBurst(const Workload &work, const Schedule &schedule,
 double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                            int64_t blockCount, const Target &target) {
   const MNK &tile = schedule.tile, &workers = schedule.workers;
-  StreamLayout layout(work.traits, schedule);
+  StreamLayout layout(work, schedule);
   auto steps = double(ceilDiv(work.k, tile.k) *
-                      std::max<int64_t>(work.traits.countProducts(), 1)),
+                      std::max<int64_t>(work.countProducts(), 1)),
        area = double(tile.m * tile.n);
   double depth = double(tile.k) / double(workers.k);
-  double rate = work.traits.getSumBytes() == 8
+  double rate = work.getSumBytes() == 8
                     ? double(target.f32Macs) / double(target.f64Macs)
                     : 1;
 
@@ -109,11 +109,10 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                area * (kShuffleOps * std::log2(double(layout.lanesPerWarp)) +
                        double(work.epilogueOps) * kEpilogueCost * finishing);
   double l1 = 0, link = 0;
-  size_t factors = work.traits.factors.size(),
-         read = factors + work.traits.inputs.size();
+  size_t factors = work.factors.size(), read = factors + work.inputs.size();
   for (auto [index, operand] :
        llvm::enumerate(llvm::concat<const OperandTraits>(
-           work.traits.factors, work.traits.inputs, work.traits.outputs))) {
+           work.factors, work.inputs, work.outputs))) {
     Traffic traffic = getTraffic(work, schedule, index, operand);
     double times = index < factors ? steps : finishing;
     double elements = double((operand.followsM ? tile.m : 1) *
@@ -158,8 +157,8 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
   double waiting =
       std::ceil(perCore / double(std::max<int64_t>(room, 1))) * life;
   double bytes = work.inputBytes - work.cachedBytes +
-                 (work.traits.partial ? 0 : work.outputBytes * kWriteCost);
-  for (auto [index, factor] : llvm::enumerate(work.traits.factors))
+                 (work.partial ? 0 : work.outputBytes * kWriteCost);
+  for (auto [index, factor] : llvm::enumerate(work.factors))
     bytes += work.factorBytes[index] *
              (1 + kBurstBytes / getBurst(work, schedule, factor));
   auto mhz = double(target.mhz);

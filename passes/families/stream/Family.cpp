@@ -76,7 +76,7 @@ private:
   /// A small factor that is read many times is worth laying along K.
   bool wantsRepack(const Workload &work, unsigned factor) const override {
     return 16 * work.factorBytes[factor] < work.factorBytes[1 - factor] &&
-           work.traits.factors[factor].unit != Axis::K && work.k > 256;
+           work.factors[factor].unit != Axis::K && work.k > 256;
   }
 
   Axis getRepackAxis(const Problem &, unsigned) const override {
@@ -85,14 +85,13 @@ private:
 
   /// It vectorizes along N alone.
   bool weighsSwap(const Workload &work) const override {
-    return work.traits.factors.size() == 2 &&
-           work.traits.factors[0].unit == Axis::M;
+    return work.factors.size() == 2 && work.factors[0].unit == Axis::M;
   }
 
   int64_t countBlocks(const Workload &work,
                       const Schedule &schedule) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
-    if (StreamLayout(work.traits, schedule).patches)
+    if (StreamLayout(work, schedule).patches)
       return work.countTiles(tile.m * workers.m,
                              tile.n * workers.n * schedule.stages);
     return ceilDiv(work.countTiles(tile.m, tile.n),
@@ -111,7 +110,7 @@ private:
 
   void enumerate(const Workload &work, const Target &,
                  function_ref<void(Schedule)> yield) const override {
-    bool product = work.traits.factors.size() == 2;
+    bool product = work.factors.size() == 2;
     // With no thin side, a tile in shared memory is always better.
     if (product && std::min(work.m, work.n) > 32 && work.k > 16)
       return;
@@ -131,11 +130,11 @@ private:
   static void addLanes(const Workload &work, int64_t m, int64_t n,
                        function_ref<void(Schedule)> yield) {
     auto hasUnit = [&](Axis axis) {
-      return llvm::any_of(
-          work.traits.factors,
-          [&](const OperandTraits &factor) { return factor.unit == axis; });
+      return llvm::any_of(work.factors, [&](const OperandTraits &factor) {
+        return factor.unit == axis;
+      });
     };
-    bool product = work.traits.factors.size() == 2;
+    bool product = work.factors.size() == 2;
     // A thin side is taken whole, so that the other factor is read once.
     if (product ? m < std::min<int64_t>(work.m, 4) &&
                       n < std::min<int64_t>(work.n, 4)
@@ -160,12 +159,12 @@ private:
   /// columns, and writes them along its rows.
   static void addPatches(const Workload &work,
                          function_ref<void(Schedule)> yield) {
-    if (!work.traits.factors.empty() ||
-        llvm::none_of(work.traits.inputs, [](const OperandTraits &input) {
+    if (!work.factors.empty() ||
+        llvm::none_of(work.inputs, [](const OperandTraits &input) {
           return input.unit == Axis::M && input.followsN;
         }))
       return;
-    int64_t run = 16 / work.traits.outputs[0].bytes;
+    int64_t run = 16 / work.outputs[0].bytes;
     for (int64_t across : {2, 4, 8})
       for (int64_t cells : {2, 4})
         yield({Family::Stream,
@@ -189,7 +188,7 @@ private:
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
-                             AffineExpr, const Target &) const override {
+                             const Target &) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     StreamLayout layout(KernelTraits(problem), schedule);
     return {layout.patches

@@ -55,13 +55,13 @@ static double getLoadClocks(const Workload &work, const Schedule &schedule,
   // A transposing copy meets in a bank once for each 8 of K.
   double clocks = 0, conflicts = double(schedule.tile.k) / 16;
   for (auto [index, tile] : llvm::enumerate(layout.tiles)) {
-    const OperandTraits &factor = work.traits.factors[index];
+    const OperandTraits &factor = work.factors[index];
     double elements = double(tile.rows * tile.columns) / kWarpSize;
     if (factor.converted)
       clocks += elements * double(work.prologueOps) * kPrologueClocks;
     clocks +=
         !factor.unit ? elements * kGatherClocks
-        : tile.kMajor != work.traits.isKMajor(index)
+        : tile.kMajor != work.isKMajor(index)
             ? elements * kTransposeClocks * conflicts
             : elements / double(tile.width) *
                   (tile.skewed ? kSkewClocks
@@ -77,19 +77,18 @@ static double getLoadClocks(const Workload &work, const Schedule &schedule,
 double PipelinedFamily::estimate(const Workload &work, const Schedule &schedule,
                                  const Target &target) const {
   const MNK &tile = schedule.tile;
-  PipelineLayout layout = getLayout(work.traits, schedule);
+  PipelineLayout layout = getLayout(work, schedule);
   int64_t blocks = countBlocks(work, schedule),
           room = layout.countResident(target.sharedBytes);
   int64_t cores = target.getUsableCores(schedule.cluster.k);
   double perCore = schedule.streamK ? double(blocks) / double(cores)
                                     : double(ceilDiv(blocks, cores));
   auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k) *
-                      work.traits.countProducts());
+                      work.countProducts());
   Costs costs = getCosts(work, schedule, layout, target);
   double multiply = costs.multiply,
          load = getLoadClocks(work, schedule, layout);
-  bool converts =
-      work.traits.factors[0].converted || work.traits.factors[1].converted;
+  bool converts = work.factors[0].converted || work.factors[1].converted;
   double warps = double(layout.threads) / kWarpgroupSize;
   double finish =
       schedule.cluster.k > 1 ? getExchangeClocks(work, schedule) : costs.finish;

@@ -15,7 +15,6 @@ bool TiledFamily::isLong(const Schedule &schedule, int64_t depth,
 
 LaunchShape TiledFamily::getLaunchShape(const Problem &problem,
                                         const Schedule &schedule,
-                                        AffineExpr depth,
                                         const Target &target) const {
   const MNK &tile = schedule.tile, &cluster = schedule.cluster;
   KernelTraits traits(problem);
@@ -31,7 +30,8 @@ LaunchShape TiledFamily::getLaunchShape(const Problem &problem,
   // Blocks go wherever the kernel before leaves room first. If all of a long
   // kernel fits on the GPU at once, each asks for so much shared memory that no
   // multiprocessor takes more than its share.
-  if (blocks && isLong(schedule, getNominal(depth) / cluster.k, target)) {
+  if (blocks &&
+      isLong(schedule, getNominal(problem.getDepth()) / cluster.k, target)) {
     int64_t share = ceilDiv(*blocks, target.getUsableCores(cluster.volume()));
     shape.footprint.sharedBytes =
         std::max(shape.footprint.sharedBytes, target.sharedBytes / (share + 1));
@@ -56,22 +56,21 @@ double bmm::getMemoryTime(const Workload &work, const Schedule &schedule,
   double wavesPerBand = rows / bands * columns * double(cluster.m * cluster.n) /
                         double(target.cores);
   double dram =
-      work.inputBytes +
-      (work.traits.partial ? 0 : work.outputBytes * kWriteCost) -
+      work.inputBytes + (work.partial ? 0 : work.outputBytes * kWriteCost) -
       work.cachedBytes +
       lhs * (lhs / batch / bands > room ? std::max(wavesPerBand, 1.0) : 1) +
       rhs * (rhs / batch > room ? bands : 1);
 
   // Each tile reads its own factors from L2, in whole sectors.
   double fetched = 0;
-  for (auto [index, factor] : llvm::enumerate(work.traits.factors)) {
+  for (auto [index, factor] : llvm::enumerate(work.factors)) {
     int64_t pitch = work.getRowPitch(index);
     fetched += batch * double(work.k * factor.bytes * factor.copies) *
                (index ? double(work.n) * rows : double(work.m) * columns) *
                (pitch % 32 ? kSplitLineCost : 1);
   }
   // Sums that are stored across rows fill no sector.
-  if (work.traits.outputs[0].unit == Axis::M && cluster.k == 1)
+  if (work.outputs[0].unit == Axis::M && cluster.k == 1)
     dram += kScatterCost * work.outputBytes;
   // Under stream-K, blocks are out of step, and share less of what they read.
   if (schedule.streamK && lhs + rhs > room)
@@ -90,24 +89,24 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
   auto blocks = double(schedule.cluster.k),
        area = double(schedule.tile.m * schedule.tile.n);
   return kBarriers + kClocksPerBlock * blocks +
-         kClocksPerSum * area * double(work.traits.countProducts()) +
-         (work.traits.inputs.empty() ? 0 : kInputClocks) +
+         kClocksPerSum * area * double(work.countProducts()) +
+         (work.inputs.empty() ? 0 : kInputClocks) +
          area / blocks *
              (double(work.epilogueOps) / 128 +
-              (work.traits.outputs[0].vector == 1 ? kScalarStoreClocks : 0));
+              (work.outputs[0].vector == 1 ? kScalarStoreClocks : 0));
 }
 
 double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
                            int64_t accumulators) {
   double perChunk = kChunkClocks, perSum = kOpClocks * double(work.epilogueOps);
-  for (auto [route, output] : llvm::zip(chunks.routes, work.traits.outputs))
+  for (auto [route, output] : llvm::zip(chunks.routes, work.outputs))
     perSum += output.fold ? kTmaClocks * (output.fold.getRows() ? 4 : 2)
               : route == ChunkLayout::Route::Tma ? kTmaClocks
               : route == ChunkLayout::Route::Staged
                   ? kTmaClocks + kStoreClocks / double(output.vector)
               : output.unit == Axis::N && output.vector > 1 ? kDirectClocks
                                                             : kScatterClocks;
-  for (const OperandTraits &input : work.traits.inputs)
+  for (const OperandTraits &input : work.inputs)
     if (input.followsM && input.followsN) {
       perChunk += kInputLatency;
       perSum +=

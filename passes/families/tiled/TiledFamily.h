@@ -17,7 +17,6 @@ protected:
             {.tiles = true, .tensorCores = tensorCores, .sharesSums = true}) {}
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
-                             AffineExpr depth,
                              const Target &target) const override;
 
   /// Whether a block that sums over `depth` takes long beside its launch.

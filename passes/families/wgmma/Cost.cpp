@@ -11,7 +11,7 @@ using namespace mlir::bmm;
 /// A warpgroup converts its rows of a step, and then waits for their product.
 static double getConvertClocks(const Workload &work, const Schedule &schedule,
                                double multiply) {
-  double convert = double(schedule.tile.m * work.traits.factors[0].copies) *
+  double convert = double(schedule.tile.m * work.factors[0].copies) *
                    (kRowOps + kOpCost * double(work.prologueOps - 2));
   return overlap(convert, kWaitClocks + (convert + multiply) /
                                             double(schedule.workers.volume()));
@@ -23,7 +23,7 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
   const MNK &tile = schedule.tile;
   // A step is four instructions for each 64 rows. Each reads its operands
   // from shared memory, at 128 bytes a clock.
-  auto area = double(tile.m * tile.n * work.traits.countProducts());
+  auto area = double(tile.m * tile.n * work.countProducts());
   auto columns = double(layout.columns * layout.slabs[1].copies);
   double read = area / columns / 64 * (64 + columns);
   double fetched = 0, loading = 0;
@@ -36,7 +36,7 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
     fetched += bytes * own;
     // TMA is slower on a row that lies across lines, or is cut short.
     int64_t pitch = work.getRowPitch(index);
-    bool kMajor = work.traits.isKMajor(index);
+    bool kMajor = work.isKMajor(index);
     double row = pitch % 32               ? kSplitRowClocks
                  : pitch % slabs.rowBytes ? kStraddlingRowClocks
                                           : kRowClocks;
@@ -50,7 +50,7 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
     loading = overlap(loading,
                       getConvertClocks(work, schedule,
                                        area * 64 / double(target.tensorMacs)));
-  bool waits = work.traits.narrow == KernelTraits::Narrow::Float;
+  bool waits = work.narrow == KernelTraits::Narrow::Float;
   double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
                     read * kReadPower + fetched * kFetchPower +
                     (waits ? area / columns / 64 * kDrainClocks : 0);
@@ -73,7 +73,7 @@ static double getStartTime(const Schedule &schedule, double busyShare) {
 double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
                           int64_t blockCount, const Target &target) {
   const MNK &cluster = schedule.cluster;
-  WgmmaLayout layout(work.traits, schedule);
+  WgmmaLayout layout(work, schedule);
   auto mhz = double(target.mhz), blocks = double(blockCount);
   auto cores = double(target.getUsableCores(cluster.volume()));
 
@@ -85,8 +85,7 @@ double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
        (cluster.k > 1
             ? getExchangeClocks(work, schedule)
             : getChunkClocks(work, layout.chunks,
-                             layout.accumulators /
-                                 work.traits.countProducts()) *
+                             layout.accumulators / work.countProducts()) *
                   (schedule.workers.volume() == 2 ? kTwoWarpsCost : 1))) /
       mhz;
   double exposed = layout.hasBacklog(work.epilogueOps) ? kBacklogShare : 1;

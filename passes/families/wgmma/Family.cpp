@@ -102,16 +102,15 @@ private:
   }
 
   bool wantsRepack(const Workload &work, unsigned index) const override {
-    const OperandTraits &factor = work.traits.factors[index];
-    return !work.traits.tensorMappable[index] ||
+    const OperandTraits &factor = work.factors[index];
+    return !work.tensorMappable[index] ||
            (factor.bytes != 2 && factor.unit != Axis::K);
   }
 
   /// Its rows come in 64s, and only its lhs can be converted.
   bool weighsSwap(const Workload &work) const override {
     return work.m <= 256 || work.m % 64 ||
-           (work.traits.factors.size() == 2 &&
-            work.traits.factors[1].converted);
+           (work.factors.size() == 2 && work.factors[1].converted);
   }
 
   void enumerate(const Workload &work, const Target &target,
@@ -125,7 +124,7 @@ private:
                                  {128, 2, false},
                                  {128, 1, true},
                                  {256, 2, false}};
-    int64_t depth = WgmmaLayout::kRowBytes / work.traits.factors[1].bytes;
+    int64_t depth = WgmmaLayout::kRowBytes / work.factors[1].bytes;
     for (Shape shape : kShapes) {
       if (shape.rows >= 2 * work.m && shape.rows > 64)
         continue;
@@ -147,13 +146,12 @@ private:
                           function_ref<void(Schedule)> yield) {
     // As many stages as fit; more than this hide no further latency.
     constexpr int64_t kMaxStages = 12;
-    WgmmaLayout layout(work.traits, schedule);
+    WgmmaLayout layout(work, schedule);
     int64_t room =
         target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
     schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
     yield(schedule);
-    if (schedule.tile.m * schedule.tile.n * work.traits.countProducts() <
-        128 * 96)
+    if (schedule.tile.m * schedule.tile.n * work.countProducts() < 128 * 96)
       return;
     for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {
       schedule.cluster = cluster;

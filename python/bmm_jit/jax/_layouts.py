@@ -10,9 +10,10 @@ from jax import lax
 
 from bmm_jit._indexing import Places, count, pad, put, take
 from bmm_jit._ir import Shape, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import HALF_TYPES, Scalar, is_float
 from bmm_jit.jax._jaxpr import type_of
-from bmm_jit.jax._rule import Call, Kind, Rule
+from bmm_jit.jax._rule import Call, Rule
 
 # A GPU thread makes its updates one after the other, unless they are whole rows.
 _MAX_UPDATES, _MAX_ROWS, _NARROWEST_ROW = 256, 1024, 32

@@ -7,12 +7,13 @@ import jax
 from jax.extend.core import JaxprEqn, Literal, Var
 
 from bmm_jit._ir import Function, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import compute_type, is_float
 from bmm_jit.jax import _layouts, _pointwise, _products
 from bmm_jit.jax._call import PLATFORMS
 from bmm_jit.jax._jaxpr import Atom, instructs_xla, type_of
 from bmm_jit.jax._pointwise import Formula
-from bmm_jit.jax._rule import ELEMENTS, Call, Kind, Rule, element_of
+from bmm_jit.jax._rule import ELEMENTS, Call, Rule, element_of
 
 
 def _is_plain(atom: Atom) -> bool:

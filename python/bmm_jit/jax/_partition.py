@@ -1,19 +1,14 @@
-"""Evaluates a jaxpr, with each of its regions as one custom call.
+"""Evaluates a jaxpr, with each of its regions as one custom call."""
 
-A region takes each op that we can compile, and closes when an op of XLA's needs one of its
-values. Views and constants that lead into a region cost it nothing: it gets its own copy, and
-XLA drops originals that go unused.
-"""
-
-import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 from jax.interpreters import partial_eval
 
+from bmm_jit._partition import Cut, Kind, partition
 from bmm_jit.jax import _call, _mark
 from bmm_jit.jax._call import Options
 from bmm_jit.jax._jaxpr import (
@@ -26,7 +21,6 @@ from bmm_jit.jax._jaxpr import (
     variables,
 )
 from bmm_jit.jax._ops import classify, translate
-from bmm_jit.jax._rule import Kind
 
 # Calls that mean nothing once derivatives are taken.
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit"}
@@ -65,114 +59,72 @@ def _inline(jaxpr: Any, operands: Sequence[Any], options: Options) -> list[Any]:
     return values.read(jaxpr.outvars)
 
 
-class _Partitioner:
-    def __init__(self, jaxpr: Jaxpr, values: Values, platform: str, options: Options) -> None:
-        self._jaxpr, self._values = jaxpr, values
-        self._platform, self._options = platform, options
-        readers = [*(atom for eqn in jaxpr.eqns for atom in eqn.invars), *jaxpr.outvars]
-        self._uses = collections.Counter(variables(readers))
-        self._positions = {var: at for at, eqn in enumerate(jaxpr.eqns) for var in eqn.outvars}
-        # By their results: the open region's ops, and those that a region may copy.
-        self._members: dict[Var, JaxprEqn] = {}
-        self._free: dict[Var, JaxprEqn] = {}
-        self._constants: set[Var] = set()
+def _rewrite_bodies(eqn: JaxprEqn, platform: str, options: Options) -> JaxprEqn:
+    def rewrite(body: Any) -> Any:
+        function = functools.partial(evaluate, body, platform, options)
+        closed = jax.make_jaxpr(function)(*(var.aval for var in open_jaxpr(body).invars))
+        if closed.consts:  # These ops take their constants as operands.
+            return body
+        return closed if isinstance(body, ClosedJaxpr) else closed.jaxpr
 
-    def run(self) -> list[Any]:
-        for eqn in self._jaxpr.eqns:
-            kind, operands = classify(eqn, self._platform), variables(eqn.invars)
-            read = [var for var in operands if var in self._members]
-            constant = kind in (Kind.VIEW, Kind.POINTWISE) and self._constants.issuperset(operands)
-            if kind and (read or not (constant or kind == Kind.VIEW)):
-                self._members |= dict.fromkeys(eqn.outvars, eqn)
-                continue
-            if read:
-                self._close()
-            if constant:
-                self._constants.update(eqn.outvars)
-            if kind:
-                self._free |= dict.fromkeys(eqn.outvars, eqn)
-            self._values.evaluate(self._rewrite_bodies(eqn))
-        self._close()
-        return self._values.read(self._jaxpr.outvars)
+    names = _BODIES.get(eqn.primitive.name, ())
+    bodies = {name: jax.tree.map(rewrite, eqn.params[name]) for name in names}
+    rewritten: JaxprEqn = eqn.replace(params={**eqn.params, **bodies})
+    return rewritten
 
-    def _rewrite_bodies(self, eqn: JaxprEqn) -> JaxprEqn:
-        def rewrite(body: Any) -> Any:
-            function = functools.partial(evaluate, body, self._platform, self._options)
-            closed = jax.make_jaxpr(function)(*(var.aval for var in open_jaxpr(body).invars))
-            if closed.consts:  # These ops take their constants as operands.
-                return body
-            return closed if isinstance(body, ClosedJaxpr) else closed.jaxpr
 
-        names = _BODIES.get(eqn.primitive.name, ())
-        bodies = {name: jax.tree.map(rewrite, eqn.params[name]) for name in names}
-        rewritten: JaxprEqn = eqn.replace(params={**eqn.params, **bodies})
-        return rewritten
+def _find_regions(jaxpr: Jaxpr, platform: str) -> list[Cut[int]]:
+    """A node is the number of an equation, or -1 for all the arguments."""
+    ids = {var: at for at, eqn in enumerate(jaxpr.eqns, 1) for var in eqn.outvars}
 
-    def _collect(self) -> tuple[list[JaxprEqn], list[Var]]:
-        """The members with the free ops that lead to them, and what all of these read."""
-        eqns, inputs = dict(self._members), dict[Var, None]()
-        pending = list(eqns.values())
-        for eqn in pending:
-            for var in variables(eqn.invars):
-                if var in self._free and var not in eqns:
-                    eqns[var] = self._free[var]
-                    pending.append(eqns[var])
-                elif var not in eqns:
-                    inputs[var] = None
-        return self._order(eqns), list(inputs)
+    def list_operands(atoms: Sequence[Any]) -> list[int]:
+        return list(dict.fromkeys(ids.get(var, 0) for var in variables(atoms)))
 
-    def _order(self, eqns: dict[Var, JaxprEqn]) -> list[JaxprEqn]:
-        return [self._jaxpr.eqns[at] for at in sorted({self._positions[var] for var in eqns})]
+    outline: list[dict[str, Any]] = [{"kind": "input"}]
+    for eqn in jaxpr.eqns:
+        kind, operands = classify(eqn, platform), list_operands(eqn.invars)
+        size = type_of(eqn.outvars[0]).size if kind else None
+        alike = kind == Kind.VIEW and operands and type_of(eqn.invars[0]).size == size
+        fields = {"operands": operands, "elements": str(size), "rearranges": bool(alike)}
+        outline.append({"kind": kind or "foreign", **fields})
+    outline.append({"kind": "output", "operands": list_operands(jaxpr.outvars)})
+    return partition("compiler", range(-1, len(jaxpr.eqns) + 1), outline)
 
-    def _trim(self) -> None:
-        """Leaves out the ops that XLA does as well or better, and that no member needs."""
-        needed: set[Var] = set()
-        for eqn in reversed(self._order(self._members)):
-            kind, operands = classify(eqn, self._platform), variables(eqn.invars)
-            size = max((type_of(var).size for var in operands if var in self._members), default=0)
-            light = kind in (Kind.VIEW, Kind.POINTWISE) and type_of(eqn.outvars[0]).size != size
-            if light and needed.isdisjoint(eqn.outvars):
-                for var in eqn.outvars:
-                    del self._members[var]
-            else:
-                needed.update(operands)
 
-    def _pays(self) -> bool:
-        """XLA fuses pointwise ops into its own."""
-        kinds = [classify(eqn, self._platform) for eqn in self._order(self._members)]
-        work = [kind for kind in kinds if kind != Kind.VIEW]
-        return Kind.PRODUCT in work or (len(work) > 1 and set(work) != {Kind.POINTWISE})
-
-    def _call(self) -> None:
-        eqns, inputs = self._collect()
-        inside = collections.Counter(
-            var for e in self._order(self._members) for var in variables(e.invars)
-        )
-        outputs = [var for var in self._members if self._uses[var] > inside[var]]
-        results = None
-        if inputs and outputs and self._pays():  # With no inputs, XLA folds it all.
-            source, aliases = translate(inputs, eqns, outputs, self._platform)
-            operands, types = self._values.read(inputs), [var.aval for var in outputs]
-            with scope_of(next(iter(self._members.values()))):
-                results = _call.call(
-                    source, operands, types, aliases, self._platform, self._options
-                )
-        if results is None:
-            self._members = {}
-        else:
-            self._values.write(outputs, results)
-
-    def _close(self) -> None:
-        eqns = self._order(self._members)
-        self._trim()
-        self._call()
-        for eqn in eqns:
-            if eqn.outvars[0] not in self._members:
-                self._values.evaluate(eqn)
-        self._members = {}
+def _run(jaxpr: Jaxpr, cut: Cut[int], values: Values, platform: str, options: Options) -> bool:
+    """False if XLA is to run the region, as it is one with no inputs, which XLA folds."""
+    eqns = [jaxpr.eqns[at] for at in cut.nodes]
+    own = {var for eqn in eqns for var in eqn.outvars}
+    inputs = list(dict.fromkeys(x for eqn in eqns for x in variables(eqn.invars) if x not in own))
+    outputs = [var for at in cut.outputs for var in jaxpr.eqns[at].outvars]
+    if not inputs or not outputs:
+        return False
+    source, aliases = translate(inputs, eqns, outputs, platform)
+    operands, types = values.read(inputs), [var.aval for var in outputs]
+    with scope_of(jaxpr.eqns[cut.members[0]]):
+        results = _call.call(source, operands, types, aliases, platform, options)
+    if results is not None:
+        values.write(outputs, results)
+    return results is not None
 
 
 def evaluate(jaxpr: Any, platform: str, options: Options, *arguments: Any) -> list[Any]:
     flat, operands = trace(lambda: _inline(jaxpr, arguments, options))
     flat, _ = partial_eval.dce_jaxpr(flat, [True] * len(flat.outvars), instantiate=True)
-    return _Partitioner(flat, Values.start(flat, operands), platform, options).run()
+    values = Values.start(flat, operands)
+
+    def leave_to_xla(positions: Iterable[int]) -> None:
+        for eqn in (flat.eqns[at] for at in sorted(positions)):
+            # A view of a value that a region keeps to itself has no other reader.
+            if all(var in values for var in variables(eqn.invars)):
+                values.evaluate(_rewrite_bodies(eqn, platform, options))
+
+    start = 0
+    for cut in _find_regions(flat, platform):
+        leave_to_xla(set(range(start, cut.before)) - {*cut.members, *cut.waiting})
+        leave_to_xla(
+            cut.waiting + ([] if _run(flat, cut, values, platform, options) else cut.members)
+        )
+        start = cut.before
+    leave_to_xla(range(start, len(flat.eqns)))
+    return values.read(flat.outvars)

@@ -5,8 +5,9 @@ import math
 from jax import lax
 
 from bmm_jit._ir import Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import compute_type, is_float
-from bmm_jit.jax._rule import Call, Kind, Rule
+from bmm_jit.jax._rule import Call, Rule
 
 # The algorithms that are what we do anyway for factors of one type.
 _NATIVE_ALGORITHMS = {

@@ -1,12 +1,12 @@
 """How one primitive is taken."""
 
-import enum
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from jax.extend.core import JaxprEqn
 
 from bmm_jit._ir import Function, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit.jax._jaxpr import Atom, type_of
 
 ELEMENTS = {
@@ -27,14 +27,6 @@ ELEMENTS = {
 
 def element_of(atom: Atom) -> str:
     return ELEMENTS[type_of(atom).dtype.name]
-
-
-class Kind(enum.Enum):
-    PRODUCT = enum.auto()
-    REDUCTION = enum.auto()
-    INDEXING = enum.auto()
-    POINTWISE = enum.auto()
-    VIEW = enum.auto()
 
 
 class Call:

@@ -6,9 +6,10 @@ import torch
 from torch import fx
 
 from bmm_jit._ir import Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import Region, Scalar, compute_type, get_range
 from bmm_jit.torch._pointwise import constant, convert, find_formula
-from bmm_jit.torch._rule import Call, Kind, Rule
+from bmm_jit.torch._rule import Call, Rule
 from bmm_jit.torch._values import ELEMENTS, get_shape, value_of
 
 

@@ -9,8 +9,9 @@ from torch import fx
 
 from bmm_jit._indexing import Places, along, put, take
 from bmm_jit._ir import Shape, Size, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import HALF_TYPES
-from bmm_jit.torch._rule import Call, Kind, Rule, Rules
+from bmm_jit.torch._rule import Call, Rule, Rules
 from bmm_jit.torch._values import guess, is_empty, value_of
 
 aten = torch.ops.aten

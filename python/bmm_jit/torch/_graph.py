@@ -9,7 +9,7 @@ from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from bmm_jit import _stats
 from bmm_jit.torch import _rewrites
-from bmm_jit.torch._partition import Partitioner
+from bmm_jit.torch._partition import replace_regions
 from bmm_jit.torch._region import Region, is_symbolic
 from bmm_jit.torch._settings import Settings
 from bmm_jit.torch._values import value_of
@@ -65,7 +65,7 @@ class CompiledGraph:
         self._distinct: dict[Any, Region] = {}
         self.nested: list[CompiledGraph] = []
         _rewrites.apply(module.graph)
-        reasons = Partitioner(module.graph, self._emit).run()
+        reasons = replace_regions(module.graph, "eager", self._emit)
         # The name of each op that is left to PyTorch, and the reason.
         self.left = {node: (str(node.target), reason) for node, reason in reasons.items()}
         for node in module.graph.nodes:

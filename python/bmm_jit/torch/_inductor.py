@@ -19,7 +19,7 @@ from torch._inductor.custom_graph_pass import (
 import bmm_jit
 from bmm_jit.torch import _binding, _masks, _recomputing
 from bmm_jit.torch._backend import Backend
-from bmm_jit.torch._partition import ProductPartitioner
+from bmm_jit.torch._partition import replace_regions
 from bmm_jit.torch._region import Region, is_symbolic
 from bmm_jit.torch._settings import OPTIONS, Settings
 from bmm_jit.torch._values import value_of
@@ -84,7 +84,7 @@ class FusionPass(_InferenceAware):  # type: ignore[misc]
     def __call__(self, graph: fx.Graph, **facts: bool) -> None:
         for previous in self._previous:
             previous(graph, **(facts if isinstance(previous, _InferenceAware) else {}))
-        ProductPartitioner(graph, functools.partial(self._emit, graph)).run()
+        replace_regions(graph, "products", functools.partial(self._emit, graph))
 
     def _emit(self, graph: fx.Graph, recipe: str, inputs: list[fx.Node]) -> fx.Node:
         settings, values = self._settings, [value_of(node) for node in inputs]

@@ -11,9 +11,10 @@ from torch.utils._sympy.functions import Max
 
 from bmm_jit import _indexing
 from bmm_jit._ir import Shape, Size, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import Scalar, is_float
 from bmm_jit.torch._pointwise import convert
-from bmm_jit.torch._rule import Call, Kind, Rule, Rules
+from bmm_jit.torch._rule import Call, Rule, Rules
 from bmm_jit.torch._values import is_empty, value_of
 
 aten = torch.ops.aten

@@ -5,9 +5,10 @@ from typing import Any, cast
 import torch
 from torch import fx
 
+from bmm_jit._partition import Kind
 from bmm_jit.torch import _elementwise, _gathers, _layouts, _products, _reductions
 from bmm_jit.torch._pointwise import find_formula
-from bmm_jit.torch._rule import Kind, Rule
+from bmm_jit.torch._rule import Rule
 from bmm_jit.torch._values import (
     ELEMENTS,
     FP8,
@@ -19,6 +20,9 @@ from bmm_jit.torch._values import (
 )
 
 aten = torch.ops.aten
+
+# These update running statistics, though their schemas do not say so.
+_SILENT_WRITERS = (aten.native_batch_norm.default, aten.cudnn_batch_norm.default)
 
 
 def _refuse_write(node: fx.Node, *_: Any) -> str | None:
@@ -117,3 +121,10 @@ def get_base(node: fx.Node) -> fx.Node | None:
         return None
     aliases = is_rearrangement(op) or any(x.alias_info for x in op.target._schema.returns)
     return op.all_input_nodes[0] if aliases else None
+
+
+def has_effects(node: fx.Node) -> bool:
+    """Whether `node` may write to a tensor."""
+    if isinstance(node.target, torch._ops.OpOverload):
+        return bool(node.target._schema.is_mutable) or node.target in _SILENT_WRITERS
+    return isinstance(node.target, torch._ops.HigherOrderOperator)

@@ -9,9 +9,10 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from bmm_jit._indexing import along
 from bmm_jit._ir import Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import Scalar, compute_type
-from bmm_jit.torch._rule import Call, Kind, Rule, Rules
-from bmm_jit.torch._values import FP8, is_empty, value_of
+from bmm_jit.torch._rule import Call, Rule, Rules
+from bmm_jit.torch._values import FP8, get_shape, is_empty, value_of
 
 aten = torch.ops.aten
 
@@ -113,7 +114,7 @@ def _refuse_convolution(
     node: fx.Node, x: torch.Tensor, weight: torch.Tensor, *rest: Any
 ) -> str | None:
     _bias, strides, padding, dilation, transposed, _, groups = rest
-    window = weight.shape[2:]
+    window = get_shape(weight)[2:]
     if (
         not all(isinstance(n, int) for n in (*window, *strides, *padding, *dilation, groups))
         or transposed

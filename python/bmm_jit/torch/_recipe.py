@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from bmm_jit._partition import Kind
 from bmm_jit.torch._ops import examine
-from bmm_jit.torch._rule import Kind
 from bmm_jit.torch._translation import translate
 from bmm_jit.torch._values import get_results, is_part, value_of
 

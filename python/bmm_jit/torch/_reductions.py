@@ -10,8 +10,9 @@ from torch import fx
 
 from bmm_jit._indexing import along
 from bmm_jit._ir import Size, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import Scalar, compute_type, is_float
-from bmm_jit.torch._rule import Call, Kind, Rule, Rules
+from bmm_jit.torch._rule import Call, Rule, Rules
 from bmm_jit.torch._values import ELEMENTS, get_results, guess, is_empty
 
 aten = torch.ops.aten

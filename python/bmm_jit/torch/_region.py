@@ -88,7 +88,7 @@ class Region:
         key = tuple(flags.values())
         if key in self._programs:
             return self._programs[key]
-        text, options = self.recipe.text, dict(self._settings.compiler)
+        text, options, flags = self.recipe.text, dict(self._settings.compiler), dict(flags)
         for mark, flag in (MATMUL_PRECISION, torch.float32), (CONV_PRECISION, CONV_PRECISION):
             text = text.replace(mark, "tf32" if flags.pop(flag, None) == "tf32" else "full")
         if not all(may_split for _, may_split in flags.values()):

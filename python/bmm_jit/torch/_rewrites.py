@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from bmm_jit.torch._ops import examine, get_base
-from bmm_jit.torch._partition import has_effects
-from bmm_jit.torch._rule import Kind
+from bmm_jit._partition import Kind
+from bmm_jit.torch._ops import examine, get_base, has_effects
 from bmm_jit.torch._values import get_arguments, get_shape, get_size, is_part, value_of
 
 aten = torch.ops.aten
@@ -70,6 +69,15 @@ def _list_aliases(node: fx.Node) -> Iterator[fx.Node]:
             yield from _list_aliases(user)
 
 
+def _list_readers(home: fx.Node) -> Iterator[fx.Node]:
+    """The ops that may read the memory of `home`. PyTorch's do not if they read a copy."""
+    for alias in _list_aliases(home):
+        owner = alias
+        while base := get_base(owner):
+            owner = base
+        yield from (x for x in alias.users if owner is home or isinstance(examine(x), Kind))
+
+
 def _is_returned(node: fx.Node) -> bool:
     return any(user.op == "output" for x in _list_aliases(node) for user in x.users)
 
@@ -112,8 +120,7 @@ def _hoist(write: fx.Node) -> None:
     home, value = write.args[:2]
     assert isinstance(home, fx.Node)
     assert isinstance(value, fx.Node)
-    readers = {user for x in _list_aliases(home) for user in x.users} - {write}
-    last = max([value, *readers])
+    last = max([value, *(set(_list_readers(home)) - {write})])
     if home.op != "placeholder" or value.op == "placeholder" or last > write:
         return
     last.append(write)

@@ -1,6 +1,5 @@
 """How one ATen op is taken, and what its translation may use."""
 
-import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,21 +8,10 @@ import torch
 from torch import fx
 
 from bmm_jit._ir import Function, Size, Tensor
+from bmm_jit._partition import Kind
 from bmm_jit._scalars import Scalar
 from bmm_jit.torch._pointwise import constant, convert
 from bmm_jit.torch._values import ELEMENTS, ROUNDED, get_order, get_results, get_shape
-
-
-class Kind(enum.Enum):
-    PRODUCT = enum.auto()
-    REDUCTION = enum.auto()
-    COMPOSITE = enum.auto()
-    POINTWISE = enum.auto()
-    INDEXING = enum.auto()
-    COPY = enum.auto()
-    VIEW = enum.auto()
-    FILL = enum.auto()
-    WRITE = enum.auto()
 
 
 class Call:

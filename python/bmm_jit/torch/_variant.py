@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from typing import Any
 
 import torch
@@ -13,27 +14,13 @@ import bmm_jit
 from bmm_jit import _frameworks, _native
 from bmm_jit._workers import Workers
 from bmm_jit.torch._binding import Screen, is_plain
+from bmm_jit.torch._examples import Example, list_neighbours, make_examples
 from bmm_jit.torch._recipe import Recipe
-from bmm_jit.torch._values import guess
 
 Runner = Callable[[tuple[Any, ...]], Sequence[torch.Tensor]]
 
-_DLPACK_CODES = {torch.bool: 6, torch.bfloat16: 4, torch.float8_e4m3fn: 10, torch.float8_e5m2: 12}
-
-
 _workers = Workers()
 _tuning = threading.Lock()
-
-
-class _Example:
-    """A tensor with no data, and the sizes that a fake one was traced with."""
-
-    def __init__(self, x: torch.Tensor) -> None:
-        shape, strides = tuple(map(guess, x.shape)), tuple(map(guess, x.stride()))
-        self.size, self.stride = shape.__getitem__, strides.__getitem__
-        number = 2 if x.dtype.is_floating_point else 0 if x.dtype.is_signed else 1
-        code = _DLPACK_CODES.get(x.dtype, number)
-        self.layout = shape, strides, code, x.itemsize * 8, guess(x.storage_offset()) * x.itemsize
 
 
 def _find_allocator(device: torch.device) -> Callable[..., torch.Tensor]:
@@ -61,10 +48,21 @@ class Variant:
     ) -> None:
         self.seconds, self._recipe = 0.0, recipe
         self._gpu = recipe.device.index if recipe.device.type == "cuda" else None
-        self._examples = [_Example(x) if isinstance(x, torch.Tensor) else guess(x) for x in inputs]
-        self._layouts = [x.layout for x in self._examples if isinstance(x, _Example)]
-        self._layouts += [((max(n, 0),), (0,), 0, 8, 0) for n in recipe.measure(self._examples)[0]]
+        self._examples = make_examples(inputs)
+        self._layouts = self._lay_out(self._examples)
         self.compiled = _workers.submit(functools.partial(self._compile, load, tunes=tunes))
+        # A CPU's classes share most of their kernels. Sizes that the region refuses are no error.
+        self._ahead = [
+            _workers.submit(functools.partial(self._compile_ahead, load, examples))
+            for examples in (list_neighbours(inputs) if self._gpu is not None else [])
+        ]
+
+    def _lay_out(self, examples: Sequence[Any]) -> list[Any]:
+        further = [((max(n, 0),), (0,), 0, 8, 0) for n in self._recipe.measure(examples)[0]]
+        return [x.layout for x in examples if isinstance(x, Example)] + further
+
+    def _compile_ahead(self, load: Callable[[], _native.Program], examples: Sequence[Any]) -> None:
+        load().prepare_layouts(self._lay_out(examples), self._gpu)
 
     def _compile(self, load: Callable[[], _native.Program], *, tunes: bool) -> None:
         start = time.perf_counter()
@@ -95,6 +93,7 @@ class Variant:
     def get_runner(self, fallback: Runner, *, fixed: bool) -> Runner:
         """Waits for the compiler, and raises its error. `fallback` gets what cannot be bound."""
         self.compiled.result()
+        futures.wait(self._ahead)
         run, framework, screen = self._native.run, _frameworks.get(_frameworks.Torch), Screen()
         positions = [position for position, dtype in enumerate(self._recipe.inputs) if dtype]
         takes_numbers = len(positions) != len(self._recipe.inputs)

@@ -7,10 +7,11 @@
 
 // A hand-written schedule is honoured: a repack, the parts, then their sum with the epilogue.
 // CHECK-LABEL: @steps
-// CHECK: %[[LHS:.*]] = bmm.launch @bmm_copy{{.*}}(%arg0)
+// CHECK: %[[COPY:.*]] = bmm.launch @bmm_copy{{.*}}(%arg0)
+// CHECK: %[[LHS:.*]] = bmm.place %[[COPY]]
 // CHECK: %[[PARTS:.*]] = bmm.launch @bmm_partial_f16_wgmma_64x64x64(%[[LHS]], %arg1)
 // CHECK-SAME: blocks = affine_map<() -> (4)>
-// CHECK-SAME: -> tensor<16384xf32>
+// CHECK-SAME: -> tensor<4x64x64xf32>
 // CHECK: bmm.launch @bmm_reduce_tanh{{.*}}(%[[PARTS]])
 // CHECK: bmm.kernel @bmm_partial{{.*}} partial
 // CHECK-NOT: math.tanh

@@ -1,13 +1,14 @@
 //===- SplitPrecision.cpp - f32 products on bf16 tensor cores -------------===//
 
-#include "passes/outline/SplitPrecision.h"
+#include "passes/schedule/SplitPrecision.h"
 
 #include "dialect/Ops.h"
 
 using namespace mlir;
 using namespace mlir::arith;
 
-Value bmm::splitIntoBF16(ImplicitLocOpBuilder &b, Value x, unsigned factor) {
+Value bmm::splitIntoBF16(ImplicitLocOpBuilder &b, Value x, unsigned factor,
+                         Value which) {
   auto real = [&](float value) -> Value {
     return ConstantOp::create(b, b.getF32FloatAttr(value));
   };
@@ -24,16 +25,14 @@ Value bmm::splitIntoBF16(ImplicitLocOpBuilder &b, Value x, unsigned factor) {
   Value f = round(MinimumFOp::create(
       b, MaximumFOp::create(b, safe, real(-kLargest)), real(kLargest)));
   Value l = round(SubFOp::create(b, safe, f));
-  Value h = SelectOp::create(b, finite, f, round(x));
-
-  // A bf16 is the upper half of the f32 that equals it.
-  Value packed = ConstantIntOp::create(b, 0, 64);
-  for (Value value : {l, factor ? f : l, factor ? l : f, h}) {
-    Value bits = ExtUIOp::create(b, b.getI64Type(),
-                                 BitcastOp::create(b, b.getI32Type(), value));
-    Value sixteen = ConstantIntOp::create(b, 16, 64);
-    packed = OrIOp::create(b, ShLIOp::create(b, packed, sixteen),
-                           ShRUIOp::create(b, bits, sixteen));
-  }
-  return packed;
+  Value chosen = SelectOp::create(b, finite, f, x);
+  Value number = TruncIOp::create(b, b.getI32Type(), which);
+  for (auto [index, value] :
+       llvm::enumerate(std::array{factor ? l : f, factor ? f : l, l}))
+    chosen = SelectOp::create(
+        b,
+        CmpIOp::create(b, CmpIPredicate::eq, number,
+                       ConstantIntOp::create(b, int64_t(index + 1), 32)),
+        value, chosen);
+  return TruncFOp::create(b, b.getBF16Type(), chosen);
 }

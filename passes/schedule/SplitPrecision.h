@@ -11,16 +11,19 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef BMM_PASSES_OUTLINE_SPLITPRECISION_H
-#define BMM_PASSES_OUTLINE_SPLITPRECISION_H
+#ifndef BMM_PASSES_SCHEDULE_SPLITPRECISION_H
+#define BMM_PASSES_SCHEDULE_SPLITPRECISION_H
 
 #include "mlir/IR/Builders.h"
 
 namespace mlir::bmm {
 
-/// The four values for the f32 `x` of factor 0 (lhs) or 1 (rhs), as an i64.
-Value splitIntoBF16(ImplicitLocOpBuilder &builder, Value x, unsigned factor);
+constexpr int64_t kSplitValues = 4;
+
+/// Value number `which`, an i64, for the f32 `x` of factor 0 (lhs) or 1 (rhs).
+Value splitIntoBF16(ImplicitLocOpBuilder &builder, Value x, unsigned factor,
+                    Value which);
 
 } // namespace mlir::bmm
 
-#endif // BMM_PASSES_OUTLINE_SPLITPRECISION_H
+#endif // BMM_PASSES_SCHEDULE_SPLITPRECISION_H

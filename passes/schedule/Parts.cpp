@@ -1,0 +1,198 @@
+//===- Parts.cpp - Sums and reductions that take two kernels --------------===//
+
+#include "passes/schedule/Rewrites.h"
+
+#include "passes/families/Families.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+using llvm::SmallBitVector;
+
+/// The `chosen` loops in the order of `problem`, after those of size 1. A
+/// tensor of them is contiguous along N, and lets the same loops merge.
+static SmallVector<int64_t> putInOrder(SmallBitVector chosen,
+                                       const Problem &problem) {
+  SmallVector<int64_t> ordered;
+  for (ArrayRef<int64_t> merged : problem.loops)
+    for (int64_t loop : merged)
+      if (chosen[loop]) {
+        chosen.reset(loop);
+        ordered.push_back(loop);
+      }
+  ordered.insert(ordered.begin(), chosen.set_bits_begin(),
+                 chosen.set_bits_end());
+  return ordered;
+}
+
+static SmallBitVector getFollowed(ArrayRef<AffineMap> maps) {
+  return ~getUnusedDimsBitVector(maps);
+}
+
+/// `maps` with a further loop.
+static SmallVector<AffineMap> addLoop(ArrayRef<AffineMap> maps) {
+  return llvm::map_to_vector(maps, [](AffineMap map) {
+    return AffineMap::get(map.getNumDims() + 1, 0, map.getResults(),
+                          map.getContext());
+  });
+}
+
+static RankedTensorType getTypeOver(ArrayRef<AffineExpr> sizes,
+                                    ArrayRef<int64_t> loops, Type element) {
+  return RankedTensorType::get(
+      getShape(llvm::map_to_vector(loops,
+                                   [&](int64_t loop) { return sizes[loop]; })),
+      element);
+}
+
+static AffineMap getMap(unsigned count, ArrayRef<int64_t> loops,
+                        MLIRContext *context) {
+  return AffineMap::getMultiDimMapWithTargets(
+      count, llvm::to_vector_of<unsigned>(loops), context);
+}
+
+/// Gives `op` a region that yields its sums, rounded to its results' type.
+static void yieldSums(FusedOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
+  Block *body = b.createBlock(&op.getRegion());
+  SmallVector<Value> sums;
+  for (Type element : getElementTypes(op.getResults())) {
+    Value sum = body->addArgument(getSumType(op.getFactorType()), op.getLoc());
+    sums.push_back(sum.getType() == element
+                       ? sum
+                       : arith::TruncFOp::create(b, element, sum));
+  }
+  YieldOp::create(b, sums);
+}
+
+FusedOp bmm::separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step,
+                          int64_t most) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  size_t read = op.getFactors().size() + op.getModifiers().size();
+  SmallVector<AffineMap> maps = op.getLoopMaps();
+  SmallBitVector followed = getFollowed(ArrayRef(maps).take_front(read));
+  SmallVector<int64_t> dims =
+      putInOrder(followed & op.getRegionLoops(), Problem::get(op, shapes));
+  Extents sizes = shapes.getLoopSizes(op);
+  PartsAttr parts;
+  if (most) {
+    std::optional<unsigned> k = op.findSummedLoop();
+    // The new op has only the loops that its operands follow.
+    SmallVector<int64_t> of;
+    if (k)
+      of.push_back(int64_t(followed.reset(*k, followed.size()).count()));
+    parts = b.getAttr<PartsAttr>(b.getDenseI64ArrayAttr(of), step, most);
+    dims.insert(dims.begin(), std::ssize(sizes));
+    sizes.push_back(parts.count(k ? sizes[*k] : b.getAffineConstantExpr(1)));
+    maps = addLoop(maps);
+  }
+
+  unsigned count = op.getNumSums();
+  SmallVector<AffineMap> between(count,
+                                 getMap(sizes.size(), dims, b.getContext()));
+  ArrayRef<AffineMap> before = ArrayRef(maps).take_front(read),
+                      after = ArrayRef(maps).drop_front(read);
+  auto sums = FusedOp::create(
+      b,
+      SmallVector<Type>(
+          count, getTypeOver(sizes, dims, getSumType(op.getFactorType()))),
+      op.getFactors(), op.getModifiers(), ValueRange(),
+      compressUnusedDims(
+          llvm::to_vector(llvm::concat<const AffineMap>(before, between))));
+  sums.setPrecision(op.getPrecision());
+  sums.setCombiner(op.getCombiner());
+  sums.setEach(op.getEach());
+  if (parts)
+    sums.setPartsAttr(b.getArrayAttr(parts));
+  sums.getPrologue().takeBody(op.getPrologue());
+  yieldSums(sums);
+  (void)shapes.visit(sums);
+
+  op.getModifiersMutable().clear();
+  op.getFactorsMutable().assign(sums.getResults());
+  op.setMapsAttr(b.getAffineMapArrayAttr(compressUnusedDims(
+      llvm::to_vector(llvm::concat<const AffineMap>(between, after)))));
+  op.setPrecision(Precision::Full);
+  op.setEach(count > 1);
+  op.removeScheduleAttr();
+  shapes.revisit(op);
+  return sums;
+}
+
+/// Has `op` reduce `result` in parts of `span` along the loops `of`.
+static FusedOp separateFold(FusedOp op, OpResult result, ArrayRef<int64_t> of,
+                            int64_t span, const Problem &problem,
+                            ShapeAnalysis &shapes) {
+  ImplicitLocOpBuilder b(op.getLoc(), op.getBody()->getTerminator());
+  unsigned number = result.getResultNumber();
+  auto across = cast<AcrossOp>(op.getReduction(number));
+  op.getBody()->getTerminator()->setOperand(
+      number, AcrossOp::create(b, across.getCombiner(), of, across.getValue()));
+
+  // The parts' dimensions: their number, the other loops to reduce, the
+  // result's.
+  SmallVector<AffineMap> maps = addLoop(op.getLoopMaps());
+  AffineMap &map = maps[op.getNumOperands() + number], finished = map;
+  SmallBitVector others(map.getNumDims());
+  for (int64_t loop : across.getLoops())
+    others[loop] = !llvm::is_contained(of, loop);
+  Extents sizes = shapes.getLoopSizes(op);
+  auto getVolume = [&](ArrayRef<int64_t> loops) {
+    return bmm::getVolume(
+        llvm::map_to_vector(loops, [&](int64_t loop) { return sizes[loop]; }),
+        b.getContext());
+  };
+  SmallVector<int64_t> dims = {std::ssize(sizes)},
+                       kept = putInOrder(getFollowed(map), problem);
+  dims.append(putInOrder(others, problem));
+  auto parts = b.getAttr<PartsAttr>(b.getDenseI64ArrayAttr(of), span, 0);
+  sizes.push_back(parts.count(getVolume(of)));
+  Extents flat = {getVolume(dims)};
+  for (int64_t loop : kept)
+    flat.push_back(sizes[loop]);
+  dims.append(kept);
+  kept.insert(kept.begin(), dims[0]);
+  map = getMap(sizes.size(), dims, b.getContext());
+
+  SmallVector<Attribute> all(op.getParts() ? op.getParts()->getValue()
+                                           : ArrayRef<Attribute>());
+  all.push_back(parts);
+  op.setPartsAttr(b.getArrayAttr(all));
+  op.setMapsAttr(b.getAffineMapArrayAttr(maps));
+  Type type = result.getType();
+  SmallVector<OpOperand *> uses(llvm::make_pointer_range(result.getUses()));
+  result.setType(getTypeOver(sizes, dims, across.getType()));
+  (void)shapes.visit(op);
+
+  b.setInsertionPointAfter(op);
+  auto finish = FusedOp::create(
+      b, type, shapes.reshape(b, result, flat), ValueRange(), ValueRange(),
+      compressUnusedDims(
+          {getMap(sizes.size(), kept, b.getContext()), finished}));
+  finish.setCombiner(across.getCombiner());
+  yieldSums(finish);
+  for (OpOperand *use : uses)
+    use->set(finish.getResult(0));
+  shapes.revisit(finish);
+  return finish;
+}
+
+SmallVector<FusedOp> bmm::separateFolds(FusedOp op, const Schedule &schedule,
+                                        ShapeAnalysis &shapes) {
+  Problem problem = Problem::get(op, shapes);
+  if (schedule.swap)
+    problem.transpose();
+  SmallVector<FusedOp> finishes;
+  for (auto [result, output] : llvm::zip(op.getResults(), problem.outputs))
+    if (output.fold && !output.span)
+      finishes.push_back(separateFold(
+          op, result,
+          along(problem.loops, output.fold.getRows() ? Axis::M : Axis::N),
+          getFamily(schedule.family)
+              .getFoldSpan(KernelTraits(problem), schedule, output.fold),
+          problem, shapes));
+  if (!finishes.empty()) {
+    eraseUnusedOps(*op.getBody());
+    shapes.revisit(op);
+  }
+  return finishes;
+}
