@@ -119,7 +119,9 @@ def test_generate_gives_eagers_tokens(name, cache, device, counted):
     expected = model.generate(x, **keywords)
     model.forward = torch.compile(model.forward, backend="bmm")
     assert torch.equal(model.generate(x, **keywords), expected)
-    assert counted()["fallback_ops"] == 0 < counted()["generated_calls"]
+    # Each layer of a static cache moves its length from the CPU, once.
+    moves = model.config.num_hidden_layers if (cache, device) == ("static", "cuda") else 0
+    assert counted()["fallback_ops"] == moves < counted()["generated_calls"]
 
 
 def test_bert_under_autocast_is_as_near_to_f32_as_eager(device):

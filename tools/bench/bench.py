@@ -23,7 +23,7 @@ import bmm_jit
 
 Row = dict[str, Any]
 ROUNDS = 9
-SUITES = {"fusions": fusion_cases.CASES, "batch1": cases.BATCH_1}
+SUITES = {"fusions": fusion_cases.CASES, "batch1": cases.BATCH_1, "held-out": cases.HELD_OUT}
 
 
 def build(contender: str, function: Callable[..., Any], options: Row) -> Callable[..., Any]:

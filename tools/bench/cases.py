@@ -1,5 +1,6 @@
 """The workloads, as plain PyTorch. Sizes are batch x M x N x K."""
 
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -147,3 +148,20 @@ CPU = [
     bias_gelu(128, 3072, 768, f32),
     scores(48, 256, 64, f32),
 ]
+
+
+def draw_layers(count: int) -> list[Case]:
+    """Mid-sized layers whose last wave is seldom full. The cost model was fitted to none of them."""
+    source, kinds = random.Random(1), (bias_residual, swiglu, bias_gelu)
+
+    def size(least: int, most: int) -> int:
+        return round(least * (most / least) ** source.random() / 8) * 8
+
+    return [
+        kinds[index % len(kinds)](size(256, 6000), size(700, 8000), size(700, 8000), bf16)
+        for index in range(count)
+    ]
+
+
+HELD_OUT = [bias_residual(3000, 1304, 5000, bf16), swiglu(800, 5600, 2000, bf16), *draw_layers(22)]
+HELD_OUT += [bias_residual(3000, 1300, 5000, bf16)]

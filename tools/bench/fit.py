@@ -109,7 +109,7 @@ class Model:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    kept = [Path(__file__).with_name("h100.jsonl.xz")]
+    kept = sorted(Path(__file__).parent.glob("*.jsonl.xz"))
     parser.add_argument(
         "files", nargs="*", type=Path, default=kept, help="sweep.py's --out, packed by xz"
     )

@@ -43,6 +43,11 @@ def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]
     return [candidates[i] for i in sorted(range(len(ratings)), key=ratings.__getitem__)[:limit]]
 
 
+def is_one_op(problem: Problem) -> bool:
+    """The scheduler takes some apart, and one schedule then says nothing."""
+    return len(bmm_jit.compile(problem.text()).describe(*problem.inputs())) == 1
+
+
 def describe_gpu() -> str:
     gpu = torch.cuda.get_device_properties(0)
     bandwidth = gpu.memory_clock_rate * gpu.memory_bus_width // 4_000_000
@@ -145,6 +150,7 @@ def main() -> None:
     source = random.Random(args.seed)
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
     problems += [Problem.draw_layer(source) for _ in range(args.layers)]
+    problems = [x for x in problems if x.epilogue != "swiglu" or is_one_op(x)]
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []
     searched = {row["problem"]: row["us"] for row in map(json.loads, lines)}

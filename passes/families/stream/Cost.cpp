@@ -162,7 +162,7 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
     bytes += work.factorBytes[index] *
              (1 + kBurstBytes / getBurst(work, schedule, factor));
   auto mhz = double(target.mhz);
-  return kLaunch + kTail * life / mhz +
+  return kLaunch + kDepthTime * std::log2(depth) + kTail * life / mhz +
          overlap(
              overlap(busy, waiting) / mhz,
              getDramTime(target, bytes) *

@@ -89,6 +89,10 @@ double PipelinedFamily::estimate(const Workload &work, const Schedule &schedule,
   double multiply = costs.multiply,
          load = getLoadClocks(work, schedule, layout);
   bool converts = work.factors[0].converted || work.factors[1].converted;
+  // Loads that pass through registers need a stage to themselves.
+  if (schedule.stages == 2 &&
+      llvm::any_of(layout.tiles, [](auto &each) { return each.skewed; }))
+    load *= kCrampedCost;
   double warps = double(layout.threads) / kWarpgroupSize;
   double finish =
       schedule.cluster.k > 1 ? getExchangeClocks(work, schedule) : costs.finish;

@@ -62,11 +62,17 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
 }
 
 /// What a launch costs before its first step, in microseconds.
-static double getStartTime(const Schedule &schedule, double busyShare) {
+static double getStartTime(const Workload &work, const Schedule &schedule,
+                           double busyShare) {
+  // A cluster starts later, but waits less for a factor that few others read.
+  double cluster = 0;
+  for (auto [sharers, other] : {std::pair(schedule.cluster.m, work.m > work.n),
+                                {schedule.cluster.n, work.n > work.m}})
+    if (sharers > 1)
+      cluster += other ? kMulticastLaunch : kColdMulticastLaunch;
   return kLaunch + kBlockLaunch * busyShare +
          (schedule.workers.volume() == 2 ? kPairLaunch : 0) +
-         kStageSetUp * double(schedule.stages) +
-         (schedule.cluster.m * schedule.cluster.n > 1 ? kMulticastLaunch : 0) +
+         kStageSetUp * double(schedule.stages) + cluster +
          (schedule.streamK ? kRelay : 0);
 }
 
@@ -78,8 +84,9 @@ double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
   auto cores = double(target.getUsableCores(cluster.volume()));
 
   int64_t steps = ceilDiv(work.k, schedule.tile.k * cluster.k);
-  double multiply =
-      double(steps) * getStepClocks(work, schedule, layout, target) / mhz;
+  double multiply = double(steps) *
+                    getStepClocks(work, schedule, layout, target) *
+                    (schedule.tile.n % 64 ? kOddWidthCost : 1) / mhz;
   double finish =
       (kTileClocks +
        (cluster.k > 1
@@ -101,6 +108,6 @@ double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
       1;
   double memory = kMemoryCost * getMemoryTime(work, schedule, target) *
                   getSlowdown(target, blocks);
-  return getStartTime(schedule, std::min(blocks / cores, 1.0)) +
+  return getStartTime(work, schedule, std::min(blocks / cores, 1.0)) +
          std::hypot(full * round + multiply, memory) + finish;
 }

@@ -116,22 +116,23 @@ private:
   void enumerate(const Workload &work, const Target &target,
                  function_ref<void(Schedule)> yield) const override {
     struct Shape {
-      int64_t rows, workers;
+      int64_t rows;
+      MNK workers;
       bool pingpong;
     };
-    constexpr Shape kShapes[] = {{64, 1, false},
-                                 {64, 1, true},
-                                 {128, 2, false},
-                                 {128, 1, true},
-                                 {256, 2, false}};
+    constexpr Shape kShapes[] = {{64, {1}, false},     {64, {1}, true},
+                                 {128, {2}, false},    {128, {1}, true},
+                                 {192, {1, 2}, false}, {256, {2}, false}};
     int64_t depth = WgmmaLayout::kRowBytes / work.factors[1].bytes;
     for (Shape shape : kShapes) {
       if (shape.rows >= 2 * work.m && shape.rows > 64)
         continue;
       for (int64_t n : {8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192,
                         208, 224, 256}) {
-        Schedule schedule{
-            Family::Wgmma, {shape.rows, n, depth}, {shape.workers}};
+        // Warpgroups side by side each read all of the lhs, for half of N.
+        if (shape.workers.n > 1 && n < 128)
+          continue;
+        Schedule schedule{Family::Wgmma, {shape.rows, n, depth}, shape.workers};
         schedule.pingpong = shape.pingpong;
         if (!shape.pingpong || work.countTiles(shape.rows, n) > target.cores)
           addClusters(work, target, schedule, yield);
