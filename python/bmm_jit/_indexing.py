@@ -25,7 +25,7 @@ def count(f: Function, shape: Shape, dim: int, start: Size = 0) -> Tensor:
 
 
 def _arrange(places: Places) -> tuple[list[int], list[Tensor], list[int]]:
-    """The table's dimensions with the indexed ones first, those indices, and what the rest follow."""
+    """The table's dimensions, the indexed ones first; those indices; what the rest follow."""
     indexed = {dim: x for dim, x in enumerate(places) if isinstance(x, Tensor)}
     followed = dict(sorted((x, dim) for dim, x in enumerate(places) if isinstance(x, int)))
     return [*indexed, *followed.values()], list(indexed.values()), list(followed)

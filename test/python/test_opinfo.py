@@ -28,8 +28,8 @@ INDEXING = """narrow select split split_with_sizes chunk unbind cat stack consta
     nn.functional.pad flip roll repeat repeat_interleave tril triu slice_scatter select_scatter
     nn.functional.embedding gather index_select take_along_dim __getitem__ index_copy index_add
     index_fill index_put scatter scatter_add nn.functional.conv1d nn.functional.conv2d"""
-NUMBERS = """sin cos lerp addcdiv sign isinf any all argmax argmin max min var std var_mean logsumexp
-    linalg.vector_norm full_like new_ones byte char short int long"""
+NUMBERS = """sin cos lerp addcdiv sign isinf any all argmax argmin max min var std var_mean
+    logsumexp linalg.vector_norm full_like new_ones byte char short int long"""
 INTEGERS = """add sub mul neg abs sign maximum minimum clamp eq lt ge where masked_fill bitwise_and
     bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift sum amax amin argmax
     any all cumsum half float byte char int"""

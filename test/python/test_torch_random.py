@@ -49,7 +49,8 @@ COMMON = PRODUCTS + split("""
     x[places(y, x, 0)]; x[..., places(y, x, -1) - 1]; F.embedding(places(y, x, 0), x)
     x.index_select(d, places(y, x, d).flatten()); x.gather(d, places(y, x, d))
     x.scatter_add(d, places(y, x, d), z); x.index_add(d, places(y, x, d).flatten(), z)
-    x.index_put((places(y, x, 0),), z, accumulate=True); x.index_fill(d, places(y, x, d).flatten(), n)
+    x.index_put((places(y, x, 0),), z, accumulate=True)
+    x.index_fill(d, places(y, x, d).flatten(), n)
     x.slice_scatter(y, d, 1); x.select_scatter(y, d, -1)
 """)
 EXACT = COMMON + split("""
@@ -59,9 +60,12 @@ EXACT = COMMON + split("""
     x.float(); x.half(); x.bfloat16(); x.double(); x.bool(); x.int(); x.to(y.dtype)
     x.amax(d, keepdim=True); x.amin((d, e)); x.max(d).values; x - x.amax(d, keepdim=True); x.min()
     x.add_(y); x.mul_(n); x.relu_(); x.copy_(y); x.addmm_(y, z); x.zero_(); x.masked_fill_(y > 0, n)
-    x[1:].add_(y); x[..., 0].copy_(y); x[::2].fill_(n); x.index_add_(0, places(y, x, 0).flatten(), z)
-    x.scatter(d, places(y, x, d), z); x.scatter_(d, places(y, x, d), n); x.argmax(d); x.min(d).indices
-    x.index_copy_(d, places(y, x, d).flatten(), z); x.any(d); x.all(); x.cumsum(d); x.sign(); x.long()
+    x[1:].add_(y); x[..., 0].copy_(y); x[::2].fill_(n)
+    x.index_add_(0, places(y, x, 0).flatten(), z)
+    x.scatter(d, places(y, x, d), z); x.scatter_(d, places(y, x, d), n)
+    x.argmax(d); x.min(d).indices
+    x.index_copy_(d, places(y, x, d).flatten(), z)
+    x.any(d); x.all(); x.cumsum(d); x.sign(); x.long()
     x.long() // 2; x.int() % -3; x.long() << 2; x.char() >> 1; x | y; x ^ 1; x.abs().byte()
 """)
 SMOOTH = COMMON + 2 * split("""

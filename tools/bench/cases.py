@@ -1,5 +1,6 @@
 """The workloads, as plain PyTorch. Sizes are batch x M x N x K."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -151,11 +152,11 @@ CPU = [
 
 
 def draw_layers(count: int) -> list[Case]:
-    """Mid-sized layers whose last wave is seldom full. The cost model was fitted to none of them."""
+    """Mid-sized layers whose last wave is seldom full. The cost model has seen none of them."""
     source, kinds = random.Random(1), (bias_residual, swiglu, bias_gelu)
 
     def size(least: int, most: int) -> int:
-        return round(least * (most / least) ** source.random() / 8) * 8
+        return round(least * math.pow(most / least, source.random()) / 8) * 8
 
     return [
         kinds[index % len(kinds)](size(256, 6000), size(700, 8000), size(700, 8000), bf16)

@@ -17,6 +17,7 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 def take_time(call: Callable[..., Any], *arguments: Any, repeats: int = 1) -> float:
     """The wall time of a call, in ms, with that of the device."""
+    wait: Callable[[], None]
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     wait()
     start = time.perf_counter()
@@ -42,10 +43,9 @@ def cache(device: str) -> None:
 
 def plans(device: str) -> None:
     """What the first call with a length takes beyond a later one, for a decoder of four layers."""
-    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
-    config = transformers.LlamaConfig(
-        **sizes, num_hidden_layers=4, vocab_size=256, use_cache=False, attn_implementation="eager"
-    )
+    sizes: dict[str, Any] = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
+    sizes |= {"num_hidden_layers": 4, "vocab_size": 256, "attn_implementation": "eager"}
+    config = transformers.LlamaConfig(**sizes, use_cache=False)
     model: Any = transformers.LlamaModel(config)
     compiled = torch.compile(model.to(device), backend="bmm", dynamic=True)
     before, extras, slow = bmm_jit.stats()["compiles"], [], 0

@@ -71,7 +71,7 @@ def _index(call: Call, x: Tensor, indices: list[Tensor | None]) -> Tensor:
 
 
 def _put(call: Call, dest: Tensor, places: Places, updates: Tensor, *flags: str) -> Tensor:
-    """Sums are rounded once, unless that would mean a pass over a tensor that is updated in place."""
+    """Sums are rounded once, unless that would mean a pass over what is updated in place."""
     f, in_place = call.f, any(x.target == aten.copy_.default for x in call.node.users)
     if "add" not in flags or dest.element not in HALF_TYPES or in_place:
         return put(f, dest, places, updates, *flags)

@@ -86,7 +86,7 @@ def _spread(numbers: list[int], rank: int) -> list[int]:
 def _convolve(
     call: Call, x: Tensor, weight: Tensor, bias: Tensor | None, strides: list[int], *_: Any
 ) -> Tensor:
-    f, (batch, channels, *_), (_, filters, *grid) = call.f, x.shape, call.shape
+    f, (batch, channels), (filters, *grid) = call.f, x.shape[:2], call.shape[1:]
     window, rank = weight.shape[2:], len(grid)
     steps = [
         step if size == 1 else 1 for step, size in zip(_spread(strides, rank), window, strict=True)

@@ -61,7 +61,7 @@ class Recipe:
         self.measure: Callable[[Sequence[Any]], tuple[tuple[int, ...], list[Any]]] = eval(
             f"lambda x: ({self._fields['sizes']})", {"math": math, "torch": torch}
         )
-        """From the inputs to the lengths of the IR's further arguments, and the results' layouts."""
+        """From the inputs to the lengths of the further arguments, and the results' layouts."""
 
     def _decode(self, x: Any, nodes: Sequence[fx.Node] = ()) -> Any:
         match x:

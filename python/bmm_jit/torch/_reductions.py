@@ -146,7 +146,8 @@ def _batch_norm(call: Call, x: Tensor, *arguments: Any) -> Results:
 
     # All in one op, since a kernel for the channels alone would cost more than it saves.
     def normalize(x: Scalar, m: Scalar, v: Scalar, w: Scalar, b: Scalar) -> Scalar:
-        return (x.to(wide) - m.to(wide)) * get_scale(v) * w.to(wide) + b.to(wide)
+        scaled: Scalar = (x.to(wide) - m.to(wide)) * get_scale(v) * w.to(wide)
+        return scaled + b.to(wide)
 
     y = call.map(normalize, x, mean, variance, weight or call.cast(1), bias or call.cast(-0.0))
     return y, mean, call.f.map(get_scale, variance)

@@ -30,7 +30,7 @@ class _Laps:
 
     @staticmethod
     def _mark() -> torch.cuda.Event:
-        event: Any = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        event: Any = torch.cuda.Event(enable_timing=True)
         event.record()
         return event  # type: ignore[no-any-return]
 
@@ -44,7 +44,7 @@ class _Laps:
     def start(self, key: Hashable, *, gpu: bool) -> None:
         self.stop()
         if gpu:
-            torch.cuda._sleep(_HEAD_START_CYCLES)  # type: ignore[no-untyped-call]
+            torch.cuda._sleep(_HEAD_START_CYCLES)
         self._open = key, self._mark() if gpu else time.perf_counter()
 
     def add_up(self) -> dict[Hashable, float]:

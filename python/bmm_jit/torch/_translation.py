@@ -39,7 +39,7 @@ def find_symbols(node: fx.Node) -> dict[sympy.Symbol, str]:
     """The symbols that can be read off its value, each with the Python that follows its name."""
     value = value_of(node)
     if isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested:
-        sizes = {f".stride({dim})": x for dim, x in enumerate(value.stride())}
+        sizes: dict[str, Any] = {f".stride({dim})": x for dim, x in enumerate(value.stride())}
         sizes |= {f".size({dim})": x for dim, x in enumerate(value.shape)}
     else:
         sizes = {"": value}
@@ -69,9 +69,10 @@ def _build(function: Function, nodes: Sequence[fx.Node], values: dict[fx.Node, A
 def translate(
     nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence[fx.Node]
 ) -> dict[str, Any]:
-    """The `text`, the nodes' first `lines` in it, and as `sizes` a Python expression in the list `x` of inputs.
+    """The `text`, the nodes' first `lines` in it, and the `sizes`.
 
-    That gives the lengths of the further arguments, and the shape and strides of each result.
+    Those are a Python expression in the list `x` of inputs, for the lengths of the further
+    arguments, and the shape and strides of each result.
     """
     function, values = Function(), dict[fx.Node, Any]()
     for node in inputs:

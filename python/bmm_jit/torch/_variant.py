@@ -30,8 +30,8 @@ def _find_allocator(device: torch.device) -> Callable[..., torch.Tensor]:
             shape, strides, dtype=dtype, device=device
         )
     # Inductor's allocators pass the dispatcher by, but know only the current device.
-    allocate: Callable[..., torch.Tensor]
-    allocate = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
+    name = f"_empty_strided_{device.type}"
+    allocate: Callable[..., torch.Tensor] = getattr(torch._C._dynamo.guards, name)
     return allocate
 
 
