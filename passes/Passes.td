@@ -59,15 +59,16 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     | products of one lhs, of equal static sizes | one op, of up to 4 products |
     | pointwise ops that only serve as a factor | its prologue |
     | a reduction of an epilogue's value | a `bmm.across` in that epilogue |
-    | reductions of the last dimension that are broadcast back, with their pointwise neighbours | a row op, as in softmax and LayerNorm |
+    | reductions of a contiguous dimension that are broadcast back, with their pointwise neighbours | a row op, as in softmax and LayerNorm |
     | such reductions of one shape, one after the other | one row op |
     | any other reduction | an op of one factor, with a prologue and an epilogue |
+    | a reduction of dimensions that strides cannot merge | one of their longest run, and one of the rest |
     | a sum of up to 8 terms that only serves as a factor | a loop of that factor's own |
     | the one slice of a pointwise op or a product, or two that a gate joins again | that op on slices of its operands |
     | a `bmm.concat` for pointwise ops alone | a choice among its parts, unless kernels can write them in place |
     | a reshape that strides cannot describe | split loops in its reader, or else in its writer |
     | a `bmm.scatter` | an op with a `bmm.update`, and the pointwise work on its updates and indices |
-    | other pointwise ops | part of the one op that uses them, or else an op with no product |
+    | other pointwise ops | part of the one op that uses them, or else an op with no product, as is costly work that would be repeated |
   }];
   let options = [
     Option<"remarks", "remarks", "bool", "false",

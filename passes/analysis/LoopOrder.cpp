@@ -107,8 +107,8 @@ public:
 
     if (k.size == 0 && !op.getUpdated())
       dropFactors();
-    if (!problem.rowwise && along(order, Axis::M).strides[output] == 1 &&
-        !problem.outputs[0].fold)
+    if (!problem.rowwise && getLeader() == output &&
+        along(order, Axis::M).strides[output] == 1 && !problem.outputs[0].fold)
       problem.transpose();
     for (UpdateOp update : op.getBody()->getOps<UpdateOp>())
       problem.updatesRows =
@@ -119,6 +119,16 @@ public:
   }
 
 private:
+  /// The tensor whose order the loops take: the first output, or a lone factor
+  /// that is far larger and is read across its sums.
+  unsigned getLeader() {
+    constexpr int64_t kLongSum = 8;
+    return !product && !op.getFactors().empty() &&
+                   getNominal(k.size) >= kLongSum && k.strides[0] != 1
+               ? 0
+               : output;
+  }
+
   void orderLoops() {
     auto reductions = op.getBody()->getOps<AcrossOp>();
     problem.rowwise = op.getFactors().empty() && !reductions.empty();
@@ -150,7 +160,8 @@ private:
       return isCut ? INT64_MAX : getNominal(loop.size);
     };
     auto byContiguity = [&](const Loop &loop) {
-      return -std::abs(getNominal(loop.strides[output]));
+      int64_t stride = getNominal(loop.strides[getLeader()]);
+      return stride ? -std::abs(stride) : getLeader() == output ? 0 : INT64_MIN;
     };
     Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize)
                                         : takeBest(batch, unit, byContiguity);

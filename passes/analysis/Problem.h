@@ -73,7 +73,8 @@ struct Problem {
 
   /// Merges the loops of `op` as far as its strides allow, so that a batch over
   /// a shared factor becomes part of M or N, and makes N the axis along which
-  /// the first output is contiguous. A sum over nothing has no factors.
+  /// the first output, or a reduction's input, is contiguous. A sum over
+  /// nothing has no factors.
   static Problem get(FusedOp op, ShapeAnalysis &shapes);
 
   MLIRContext *getContext() const { return sizes[0].getContext(); }

@@ -13,40 +13,45 @@ using arith::CmpFPredicate;
 static Element exp(Element x) { return x.then<math::ExpOp>(); }
 static Element square(Element x) { return x * x; }
 
-/// Each row less its maximum, and that maximum.
-static std::pair<Value, Value> shift(Algebra &a) {
-  Value x = a.widen(a.inputs[0]), peak = a.reduce(Combiner::Max, x);
-  return {a.map(std::minus(), x, peak), peak};
-}
+namespace {
+/// Each pass reads the input anew. In a row op, equal scalar ops merge; passes
+/// that are kernels of their own then store nothing as large as the input.
+struct Exponentials {
+  explicit Exponentials(Algebra &a)
+      : a(a), x(a.inputs[0]), peak(a.reduce(Combiner::Max, x)),
+        total(a.sum(a.map([](Element e, Element most) { return exp(e - most); },
+                          x, peak))) {}
 
-static Value exponentiate(Algebra &a, Value x) {
-  return a.map([](Element e) { return exp(e); }, x);
-}
+  Value normalize() const {
+    return a.map(
+        [](Element e, Element most, Element by) { return exp(e - most) * by; },
+        x, peak, a.map([](Element sum) { return sum.like(1) / sum; }, total));
+  }
 
-static Value normalize(Algebra &a, Value shifted) {
-  Value powers = exponentiate(a, shifted);
-  return a.map(std::multiplies(), powers,
-               a.map([](Element total) { return total.like(1) / total; },
-                     a.sum(powers)));
-}
+  Algebra &a;
+  Value x, peak, total;
+};
+} // namespace
 
-static Results softmax(Algebra &a) { return {normalize(a, shift(a).first)}; }
+static Results softmax(Algebra &a) { return {Exponentials(a).normalize()}; }
 
 static Results safeSoftmax(Algebra &a) {
-  auto [shifted, peak] = shift(a);
+  Exponentials powers(a);
   return {a.map(
       [](Element y, Element most) {
         return most.compare(CmpFPredicate::UNE, most.like(-INFINITY))
             .select(y, y.like(0));
       },
-      normalize(a, shifted), peak)};
+      powers.normalize(), powers.peak)};
 }
 
 static Results logSoftmax(Algebra &a) {
-  Value shifted = shift(a).first, total = a.sum(exponentiate(a, shifted));
+  Exponentials powers(a);
   return {
-      a.map(std::minus(), shifted,
-            a.map([](Element sum) { return sum.then<math::LogOp>(); }, total))};
+      a.map([](Element e, Element most, Element log) { return e - most - log; },
+            powers.x, powers.peak,
+            a.map([](Element sum) { return sum.then<math::LogOp>(); },
+                  powers.total))};
 }
 
 static Results softmaxBackward(Algebra &a) {

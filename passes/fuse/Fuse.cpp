@@ -12,10 +12,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "passes/Passes.h"
+#include "passes/analysis/Traits.h"
 #include "passes/decompose/Decompose.h"
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/NarrowProducts.h"
+#include "passes/fuse/Reductions.h"
 #include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/SharedValues.h"
 #include "passes/fuse/Terms.h"
@@ -36,7 +38,7 @@ namespace {
 class BlockFuser {
 public:
   BlockFuser(Block &block, ShapeAnalysis &shapes, bool remarks)
-      : block(block), shapes(shapes), remarks(remarks), rows(block) {}
+      : block(block), shapes(shapes), remarks(remarks), rows(block, shapes) {}
 
   void run() {
     for (Operation &op : block)
@@ -167,6 +169,7 @@ private:
     Extents sizes = shapes.getSizes(op.getInput());
     if (Group *last = groupOfLevel.back();
         last && last != group && !last->row.empty() && last->hasRoom(op) &&
+        cast<ReduceOp>(last->ops[0]).getDimension() == op.getDimension() &&
         shapes.getSizes(last->ops[0]->getOperand(0)) == sizes) {
       levelOf[op] = last->level;
       return addReduction(*last, op,
@@ -174,7 +177,7 @@ private:
     }
     group = &groups.emplace_back();
     Indexing indexing = addLoops(*group, sizes);
-    group->space.keepWhole(group->row = indexing.back());
+    group->space.keepWhole(group->row = indexing[op.getDimension()]);
     addReduction(*group, op, indexing);
     startLevel(op, group);
   }
@@ -448,6 +451,22 @@ private:
     });
   }
 
+  /// Whether `group` would compute `op` so often that a kernel of its own is
+  /// faster.
+  bool wouldRepeat(PointwiseOp op, const Demand &demand) const {
+    constexpr double kMinOps = 6, kMinRepeats = 16, kMinWaste = 1 << 22;
+    Operation *root = demand.group->ops[0];
+    bool spansInput =
+        isa<ReduceOp>(root) && (demand.factor || !demand.group->row.empty());
+    auto times = double(getNominal(shapes.getVolume(
+             spansInput ? root->getOperand(0) : root->getResult(0)))),
+         ops = double(countOps(op.getBody()));
+    return !hasTables(op) && !isa<ScatterOp>(root) &&
+           (spansInput || !demand.factor) && ops >= kMinOps &&
+           ops * times >= kMinWaste &&
+           times >= kMinRepeats * double(getNominal(shapes.getVolume(op)));
+  }
+
   /// Moves an op that joined no product into the one group that uses it, or
   /// makes it the root of a new group. Its users have been placed.
   void placeRemaining(PointwiseOp op) {
@@ -455,7 +474,7 @@ private:
     std::optional<Demand> demand = getCommonDemand(op, views);
     if (!demand || !demand->group->hasRoom(op) ||
         (hasTables(op) && !demand->group->products.empty()) ||
-        passesUpdate(op, *demand->group) ||
+        passesUpdate(op, *demand->group) || wouldRepeat(op, *demand) ||
         (demand->factor &&
          !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
       Group &group = groups.emplace_back();
@@ -545,6 +564,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       hoistSlices(*block, shapes);
       chooseAmongParts(*block, shapes);
       recomputeIndices(*block, shapes);
+      followMemory(*block, shapes);
       BlockFuser(*block, shapes, remarks).run();
     }
     return success();

@@ -2,6 +2,8 @@
 
 #include "passes/fuse/RowAnalysis.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -19,19 +21,47 @@ static bool isElementwise(Operation *op) {
   return isa<PointwiseOp>(op) || (isView(op) && !isa<SliceOp>(op));
 }
 
-RowAnalysis::RowAnalysis(Block &block) {
+RowAnalysis::RowAnalysis(Block &block, ShapeAnalysis &shapes) {
   findRepeated(block);
+  findReductions(block, shapes);
   findFeeders(block);
   findAwaiting(block);
 }
 
-bool RowAnalysis::reducesRow(Operation *op) const {
-  auto reduce = dyn_cast_or_null<ReduceOp>(op);
-  if (!reduce || !isRepeated(reduce))
-    return false;
-  RankedTensorType type = reduce.getInput().getType();
-  return int64_t(reduce.getDimension()) + 1 == type.getRank() &&
-         !llvm::is_contained({0, 1}, type.getShape().back());
+void RowAnalysis::findReductions(Block &block, ShapeAnalysis &shapes) {
+  constexpr int64_t kFewElements = 1 << 15;
+  // For what is computed element by element, the strides of what that reads.
+  DenseMap<Value, Extents> inherited;
+  auto getStrides = [&](Value tensor) {
+    return inherited.lookup_or(tensor, shapes.getLayout(tensor).strides);
+  };
+  for (Operation &op : block) {
+    if (auto transpose = dyn_cast<TransposeOp>(op)) {
+      Extents strides = applyPermutation(getStrides(transpose.getInput()),
+                                         transpose.getPermutation());
+      inherited[transpose] = strides;
+    } else if (auto pointwise = dyn_cast<PointwiseOp>(op)) {
+      for (OpOperand &input : pointwise.getInputsMutable())
+        if (Extents strides = getStrides(input.get());
+            !isTable(input) &&
+            shapes.getSizes(input.get()) == shapes.getSizes(pointwise) &&
+            !llvm::is_contained(strides, 0))
+          inherited.try_emplace(pointwise, strides);
+    } else if (auto reduce = dyn_cast<ReduceOp>(op);
+               reduce && isRepeated(reduce)) {
+      Extents sizes = shapes.getSizes(reduce.getInput()),
+              strides = getStrides(reduce.getInput());
+      size_t row = reduce.getDimension();
+      bool hasColumns = llvm::any_of(llvm::seq(sizes.size()), [&](size_t dim) {
+        return dim != row && strides[dim] == 1 && sizes[dim] != 1;
+      });
+      bool few = getNominal(shapes.getVolume(reduce.getInput())) < kFewElements;
+      if (sizes[row] != 0 && sizes[row] != 1 &&
+          (strides[row] == 1 ||
+           (row + 1 == sizes.size() && (few || !hasColumns))))
+        reductions.insert(reduce);
+    }
+  }
 }
 
 void RowAnalysis::findRepeated(Block &block) {

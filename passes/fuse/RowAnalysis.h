@@ -3,21 +3,22 @@
 #ifndef BMM_PASSES_FUSE_ROWANALYSIS_H
 #define BMM_PASSES_FUSE_ROWANALYSIS_H
 
-#include "dialect/Ops.h"
+#include "passes/analysis/Shapes.h"
 
 namespace mlir::bmm {
 
 /// Looks ahead for fusion, which walks forwards. A *row op* reduces each row,
-/// and uses the total all along that row.
+/// and uses the total all along that row. Rows are contiguous, unless they
+/// are few: a kernel that reduces many columns at once reads those faster.
 class RowAnalysis {
 public:
-  explicit RowAnalysis(Block &block);
+  RowAnalysis(Block &block, ShapeAnalysis &shapes);
 
   /// Whether `value` is broadcast, at once or after pointwise ops.
   bool isRepeated(Value value) const { return repeated.contains(value); }
 
   /// Whether `op` is the reduction of a row op.
-  bool reducesRow(Operation *op) const;
+  bool reducesRow(Operation *op) const { return reductions.contains(op); }
 
   /// Whether all that is computed from `op` goes into later row ops.
   bool feedsOnlyRows(Operation *op) const { return feeders.contains(op); }
@@ -29,10 +30,11 @@ public:
 private:
   void findAwaiting(Block &block);
   void findRepeated(Block &block);
+  void findReductions(Block &block, ShapeAnalysis &shapes);
   void findFeeders(Block &block);
 
   DenseSet<Value> repeated;
-  DenseSet<Operation *> feeders, awaiting;
+  DenseSet<Operation *> reductions, feeders, awaiting;
 };
 
 } // namespace mlir::bmm

@@ -82,8 +82,11 @@ Val precise::exp(Val x) {
   double bound = format.wide ? 750 : 105;
   auto [n, p] = reduceExp(atLeast(atMost(x, bound), -bound), format);
   // In two steps, so that the result can be subnormal or infinite.
-  Val half = n >> 1;
-  return (p + 1) * format.getPowerOfTwo(half) * format.getPowerOfTwo(n - half);
+  // A product that underflows takes some CPUs a hundred clocks; one by 0 does
+  // not.
+  Val half = n >> 1, last = format.getPowerOfTwo(n - half);
+  return (p + 1) * format.getPowerOfTwo(half) *
+         select(x < -bound, last.like(0), last);
 }
 
 Val precise::log(Val x) {

@@ -27,6 +27,7 @@ FORMS = {
     "means": lambda x, w: (x.mean(-1), (x + w).mean((0, 1)), x.mean()),
     "extrema": lambda x, w: (x.amax(1), x.amin((0, 2), True), x.max(), x.min(-1).values),
     "softmax": lambda x, w: ((x + w).softmax(-1), x.log_softmax(2), x.mT.softmax(-1)),
+    "columns": lambda x, w: ((x * w).softmax(0), x.softmax(1)),
     "safe_softmax": lambda x, w: aten._safe_softmax(x, -1),
     "layer_norm": lambda x, w: (F.layer_norm(x + 1, [16], w, w), F.layer_norm(x, [5, 16])),
     "rms_norm": lambda x, w: (F.rms_norm(x, [16], w, 1e-5), F.rms_norm(x, [5, 16])),
@@ -166,7 +167,6 @@ def test_scaled_mm(device, scales, counted):
 LEFT = {
     "fp8": lambda x: x.to(torch.float8_e5m2).view(torch.int8),
     "indices": lambda x: x.max(1),
-    "columns": lambda x: x.softmax(0),
     "alone": lambda x: x.relu(),
     "empty": lambda x: x[:0].softmax(-1),
 }

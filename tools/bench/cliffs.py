@@ -47,8 +47,13 @@ def main() -> None:
     parser.add_argument("--worst", type=int, default=20, help="how many to list")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
-    peers, seeds = ["eager", *["inductor"] * args.inductor], range(args.first, args.first + args.count)
-    programs = dict(enumerate(KNOWN)) if args.known else {x: draw_program(x, args.device) for x in seeds}
+    peers, seeds = (
+        ["eager", *["inductor"] * args.inductor],
+        range(args.first, args.first + args.count),
+    )
+    programs = (
+        dict(enumerate(KNOWN)) if args.known else {x: draw_program(x, args.device) for x in seeds}
+    )
     rows = {}
     for seed, program in tqdm(programs.items(), disable=None):
         if times := measure(program, peers, args.device):

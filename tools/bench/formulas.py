@@ -32,7 +32,9 @@ class Input:
         return torch.empty_permuted(self.shape, tuple(order), dtype=dtype, device=device).normal_()
 
     def __str__(self) -> str:
-        return "x".join(map(str, self.shape)) + "@" * bool(self.order) + "".join(map(str, self.order))
+        return (
+            "x".join(map(str, self.shape)) + "@" * bool(self.order) + "".join(map(str, self.order))
+        )
 
 
 @dataclass(frozen=True)

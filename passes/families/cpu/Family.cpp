@@ -24,8 +24,7 @@ static bool isReadable(const KernelTraits &traits, const CpuLayout &layout,
 }
 
 static bool reducesRows(const KernelTraits &traits) {
-  return traits.factors.size() == 1 && traits.countProducts() == 1 &&
-         !traits.factors[0].converted && !traits.factors[0].iota &&
+  return traits.factors.size() == 1 && !traits.factors[0].iota &&
          traits.factors[0].unit == Axis::K;
 }
 
@@ -128,6 +127,10 @@ private:
                         2 * lanes, 3 * lanes, 4 * lanes, 8 * lanes}) {
         if (n == 0 || (n < lanes ? n < work.n : n >= work.n + lanes))
           continue;
+        // With no register to spare, LLVM spills sums in the innermost loop.
+        if (Schedule tile{Family::Cpu, {m, n, 1}};
+            CpuLayout(work, tile, target).registers >= target.isa->registers)
+          continue;
         enumerateBlocks(work, {m, n, 1}, target, yield);
         // The instruction flushes subnormals, so it must be worth having.
         if (work.bf16 && work.k >= 32)
@@ -217,8 +220,13 @@ private:
                   const Target &target) const override {
     // A prologue runs as its factor is packed: the lhs's, once for each panel.
     double packed = 0;
+    if (work.factors.size() == 1 && work.factors[0].converted)
+      packed = double(work.batch * work.m) * double(work.n) * double(work.k) *
+               std::max(double(target.isa->vectorBytes) / 4 /
+                            double(schedule.tile.volume()),
+                        1.0);
     for (auto [index, factor] : llvm::enumerate(work.factors))
-      if (factor.converted)
+      if (factor.converted && work.factors.size() == 2)
         packed += work.factorBytes[index] / double(factor.bytes) *
                   double(index ? ceilDiv(work.m, schedule.block.m)
                                : ceilDiv(work.n, schedule.block.n));

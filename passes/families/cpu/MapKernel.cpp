@@ -26,7 +26,15 @@ static Val reduce(const Share &share, Val depth, int64_t step, int64_t width,
 static Val reduceColumns(const Share &share, const Coord &at) {
   Kernel &kernel = share.kernel;
   int64_t width = kernel.schedule.tile.n;
+  const Operand &factor = kernel.factors[0];
   return reduce(share, share.getDepth(at), 1, width, [&](Val k) {
+    // No hardware prefetcher follows a stride that crosses pages.
+    constexpr int64_t kRowsAhead = 8;
+    int64_t line = CpuLayout::kLineBytes / kernel.traits.factors[0].bytes;
+    for (int64_t n = 0; factor.isUnit(Axis::N) && factor.base && n < width;
+         n += line)
+      prefetch(advance(factor.getAddress(at.moved(Axis::K, k + kRowsAhead)),
+                       kernel.index(n), factor.getStoredType()));
     return FactorReader(kernel, 0, Axis::N, width)
         .read(at.moved(Axis::K, k), /*insideK=*/true)
         .to(kernel.getSumType());
@@ -38,22 +46,23 @@ static Val reduceColumns(const Share &share, const Coord &at) {
 static Val reduceRow(const Share &share, const Coord &at) {
   Kernel &kernel = share.kernel;
   int64_t width = kernel.schedule.tile.k, lanes = share.layout.lanes;
-  Type type = kernel.getSumType(), element = kernel.factors[0].getStoredType();
-  Val row = kernel.factors[0].getAddress(at);
+  auto read = [&](Val k, int64_t count, bool insideK) {
+    return FactorReader(kernel, 0, Axis::K, count)
+        .read(at.moved(Axis::K, k), insideK)
+        .to(kernel.getSumType());
+  };
   Val depth = share.getDepth(at), whole = depth / width * width;
   auto halve = [&](Val sums, int64_t until) {
     for (int64_t half = sums.getWidth() / 2; half >= until; half /= 2)
       sums = kernel.combine(slice(sums, 0, half), slice(sums, half, half));
     return sums;
   };
-  Val sums = reduce(share, whole, width, width, [&](Val k) {
-    return loadVector(advance(row, k, element), element, width).to(type);
-  });
+  Val sums = reduce(share, whole, width, width,
+                    [&](Val k) { return read(k, width, /*insideK=*/true); });
   auto addTail = [&](Val k, const Vals &sum) -> Vals {
-    Val run = loadFirst(kernel.target, advance(row, k, element), element, lanes,
-                        depth - k);
-    return {select(getMask(depth - k, lanes),
-                   kernel.combine(sum[0], run.to(type)), sum[0])};
+    Val run = read(k, lanes, /*insideK=*/false);
+    return {
+        select(getMask(depth - k, lanes), kernel.combine(sum[0], run), sum[0])};
   };
   return halve(
       kernel.e.loop(whole, depth, lanes, halve(sums, lanes), addTail)[0], 1);

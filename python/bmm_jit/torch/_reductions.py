@@ -108,10 +108,10 @@ def _refuse_running_sum(node: fx.Node, x: torch.Tensor, dim: int) -> str | None:
     return _refuse_reduction(node, x)
 
 
-def _over_rows(name: str, count: int, call: Call, *arguments: Any) -> Results:
+def _along(name: str, count: int, call: Call, *arguments: Any) -> Results:
     x = arguments[0]
     types = [(x.shape, compute_type(x.element))]
-    return call.f.composite(name, arguments[:count], [x.rank - 1], types)
+    return call.f.composite(name, arguments[:count], [arguments[count] % x.rank], types)
 
 
 def _normalize(name: str, call: Call, x: Tensor, shape: list[Size], *rest: Any) -> Results:
@@ -164,8 +164,7 @@ def _refuse_composite(node: fx.Node, x: torch.Tensor, *rest: Any) -> str | None:
 def _refuse_softmax(node: fx.Node, x: torch.Tensor, dim: int, dtype: Any = None) -> str | None:
     if isinstance(dtype, torch.dtype) and dtype != x.dtype:
         return "it converts its input"
-    last = not x.dim() or dim % x.dim() == x.dim() - 1
-    return _refuse_composite(node, x) if last else "not along the last dimension"
+    return _refuse_composite(node, x)
 
 
 def _refuse_softmax_backward(
@@ -206,12 +205,12 @@ RULES: Rules = {
     aten.linalg_vector_norm.default: _reduction(_length, refuse=_refuse_length),
     aten.cumsum.default: _reduction(_running_sum, refuse=_refuse_running_sum),
     **{
-        getattr(aten, f"_{name}").default: _composite(_over_rows, name, 1, refuse=_refuse_softmax)
+        getattr(aten, f"_{name}").default: _composite(_along, name, 1, refuse=_refuse_softmax)
         for name in ("softmax", "safe_softmax", "log_softmax")
     },
     **{
         getattr(aten, f"_{name}_data").default: _composite(
-            _over_rows, name, 2, refuse=_refuse_softmax_backward
+            _along, name, 2, refuse=_refuse_softmax_backward
         )
         for name in ("softmax_backward", "log_softmax_backward")
     },

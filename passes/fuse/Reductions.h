@@ -1,0 +1,17 @@
+//===- Reductions.h - Reducing in the order of memory -----------*- C++ -*-===//
+
+#ifndef BMM_PASSES_FUSE_REDUCTIONS_H
+#define BMM_PASSES_FUSE_REDUCTIONS_H
+
+#include "passes/analysis/Shapes.h"
+
+namespace mlir::bmm {
+
+/// A kernel reduces one loop. Where a reshape merges several dimensions for a
+/// reduction, this merges them in what its pointwise producers read instead. If
+/// strides cannot, the longest run that they can merge is reduced first.
+void followMemory(Block &block, ShapeAnalysis &shapes);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FUSE_REDUCTIONS_H
