@@ -1,7 +1,7 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
     Runtime/Destinations.cpp Runtime/Event.cpp Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp
-    Runtime/HostLaunch.cpp Runtime/Migration.cpp Runtime/Program.cpp Runtime/Report.cpp
+    Runtime/HostLaunch.cpp Runtime/Migration.cpp Runtime/Model.cpp Runtime/Program.cpp Runtime/Report.cpp
     Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 
@@ -25,7 +25,7 @@ add_bmm_library(BMMPipeline
 
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
-    Compiler/Compilation.cpp Compiler/HostImage.cpp Compiler/Interpret.cpp
+    Compiler/Compilation.cpp Compiler/Export.cpp Compiler/HostImage.cpp Compiler/Interpret.cpp
     Compiler/Jit.cpp Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
     Compiler/SizeClass.cpp Compiler/SourceText.cpp Compiler/Specialize.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMTileIncGen BMMPassesIncGen

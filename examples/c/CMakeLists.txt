@@ -13,3 +13,6 @@ add_custom_command(OUTPUT product.bmm DEPENDS product.mlir
 add_executable(ahead-of-time ahead_of_time.cpp product.bmm)
 target_compile_features(ahead-of-time PRIVATE cxx_std_17)
 target_link_libraries(ahead-of-time PRIVATE BMM::runtime)
+
+add_executable(embed embed.c)
+target_link_libraries(embed PRIVATE BMM::runtime)

@@ -158,6 +158,18 @@ BMM_API BmmError *bmmProgramDescribe(BmmProgram *program,
                                      size_t numArguments,
                                      BmmStringCallback receive, void *context);
 
+/** Reports, as JSON, the names of an exported model's "inputs" and "results",
+ * and its exporter's "notes"; for any other program, null. Since version 2. */
+BMM_API void bmmProgramDescribeModel(const BmmProgram *program,
+                                     BmmStringCallback receive, void *context);
+
+/** For a front end: compiles a model, and writes it with its weights to the
+ * artifact `path`. docs/export.md has the form of `model`, which is JSON. Needs
+ * the compiler. Since version 2. */
+BMM_API BmmError *bmmExport(const char *model, size_t size,
+                            const DLTensor *weights, size_t numWeights,
+                            const char *path);
+
 /** `op` counts the fused ops that bmmProgramDescribe reports. It is -1 in a
  * program that was loaded from an artifact. */
 typedef void (*BmmLaunchCallback)(void *context, int64_t op);
@@ -189,7 +201,8 @@ BMM_API void bmmEventFinish(BmmEvent *event);
 BMM_API void bmmSystemDescribe(BmmStringCallback receive, void *context);
 
 /** For a front end: from JSON that outlines a framework's graph, to JSON that
- * lists the regions to compile. docs/c-api.md has both forms. */
+ * lists the regions to compile. docs/c-api.md has both forms. Needs the
+ * compiler. Since version 2. */
 BMM_API BmmError *bmmPartition(const char *graph, size_t size,
                                BmmStringCallback receive, void *context);
 

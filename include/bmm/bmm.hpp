@@ -143,6 +143,12 @@ public:
     return json;
   }
 
+  std::string describeModel() const {
+    std::string json;
+    bmmProgramDescribeModel(get(), assignString, &json);
+    return json;
+  }
+
 private:
   explicit Program(BmmProgram *raw) : program(raw, bmmProgramDestroy) {}
 

@@ -119,6 +119,12 @@ BmmError *bmmProgramDescribe(BmmProgram *program, const DLTensor *arguments,
   return report(text.takeError());
 }
 
+void bmmProgramDescribeModel(const BmmProgram *program,
+                             BmmStringCallback receive, void *context) {
+  std::string text = unwrap(program).describeModel();
+  receive(context, text.data(), text.size());
+}
+
 void bmmObserveLaunches(BmmLaunchCallback notify, void *context) {
   getObserver() = {notify, context};
 }

@@ -4,12 +4,14 @@
 #include "lib/Cache/DiskCache.h"
 #include "lib/Cache/KernelCache.h"
 #include "lib/Compiler/Assembler.h"
+#include "lib/Compiler/Export.h"
 #include "lib/Compiler/Jit.h"
 #include "lib/Compiler/SourceText.h"
 #include "lib/Partition/Partition.h"
 #include "lib/Runtime/Artifact.h"
 #include "passes/analysis/Target.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/TargetParser/Host.h"
 
 using namespace bmmjit;
@@ -29,6 +31,24 @@ BmmError *bmmProgramCompile(const char *text, size_t size, const char *name,
     if (Error error = source.options.set(option.name, option.value))
       return report(std::move(error), program);
   return report(createJitProgram(std::move(source)), program);
+}
+
+BmmError *bmmExport(const char *model, size_t size, const DLTensor *weights,
+                    size_t numWeights, const char *path) {
+  Expected<std::string> bytes =
+      exportModel({model, size}, {weights, numWeights});
+  if (!bytes)
+    return report(bytes.takeError());
+  // An earlier file stays until the new one is whole.
+  SmallString<128> draft;
+  sys::fs::createUniquePath(Twine(path) + ".%%%%%%%%", draft,
+                            /*MakeAbsolute=*/false);
+  std::error_code error = writeFile(draft, *bytes);
+  if (!error && !(error = sys::fs::rename(draft, path)))
+    return nullptr;
+  (void)sys::fs::remove(draft);
+  return report(
+      fail(BMM_SYSTEM_FAILURE, "cannot write {0}: {1}", path, error.message()));
 }
 
 static void send(const json::Value &value, BmmStringCallback receive,

@@ -121,12 +121,12 @@ std::shared_ptr<Kernel> DiskCache::find(StringRef key) const {
   auto file = usable ? readPrivateFile(getPath(key)) : nullptr;
   if (!file)
     return nullptr;
-  Expected<std::vector<Plan>> plans = readArtifact(file->getBuffer());
-  if (!plans) {
-    log(getPath(key) + ": " + toString(plans.takeError()));
+  Expected<Artifact> entry = readArtifact(file->getBuffer());
+  if (!entry) {
+    log(getPath(key) + ": " + toString(entry.takeError()));
     return nullptr;
   }
-  const auto &kernels = plans->front().kernels;
+  const auto &kernels = entry->plans[0].kernels;
   if (kernels.size() != 1 || kernels[0]->getBinary().key != key)
     return nullptr;
   // Access times are no guide: most file systems are mounted not to keep them.
@@ -152,7 +152,7 @@ void DiskCache::store(const std::shared_ptr<Kernel> &kernel) const {
   std::error_code error = fs::createUniqueFile(path + ".%%%%%%%%", draft,
                                                fs::all_read | fs::owner_write);
   if (!error)
-    error = writeFile(draft, writeArtifact({plan}));
+    error = writeFile(draft, writeArtifact({{plan}}));
   if (!error)
     error = fs::rename(draft, path);
   if (error) {

@@ -217,6 +217,7 @@ static Expected<Binary> compileForHost(const KernelSource &source,
   Expected<std::string> object = lower(source, CodeForm::Object, stem);
   if (!object)
     return object.takeError();
+  dump(stem + ".o", [&] { return *object; });
   Binary binary{.name = source.name,
                 .features = InstructionSet::get(source.target).features.str()};
   if (Error error = linkHostImage(*object, binary))

@@ -19,6 +19,19 @@ DLDataType bmmjit::getDataType(Type element) {
   return {code, uint8_t(8 * getByteWidth(element)), 1};
 }
 
+Type bmmjit::getElementType(DLDataType dtype, MLIRContext *context) {
+  Builder b(context);
+  for (Type type : std::initializer_list<Type>{
+           b.getF16Type(), b.getBF16Type(), b.getF32Type(), b.getF64Type(),
+           b.getType<Float8E4M3FNType>(), b.getType<Float8E5M2Type>(),
+           b.getI1Type(), b.getI8Type(), b.getI16Type(), b.getI32Type(),
+           b.getI64Type()})
+    if (DLDataType own = getDataType(type);
+        own.code == dtype.code && own.bits == dtype.bits)
+      return type;
+  return {};
+}
+
 static Node::Kind getNodeKind(AffineExprKind kind) {
   switch (kind) {
   case AffineExprKind::Add:

@@ -9,6 +9,8 @@
 namespace bmmjit {
 
 DLDataType getDataType(mlir::Type element);
+/// Null if there is none.
+mlir::Type getElementType(DLDataType dtype, mlir::MLIRContext *context);
 
 /// A plan whose kernels are yet to be compiled.
 struct DraftPlan {

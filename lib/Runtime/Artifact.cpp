@@ -53,6 +53,17 @@ static auto fields(Plan &r) {
                   r.bufferBytes, r.results, r.launches, r.kernels);
 }
 
+static auto fields(Model::Input &r) {
+  return std::tie(r.name, r.least, r.most);
+}
+static auto fields(Model::Weight &r) { return std::tie(r.name, r.bytes); }
+static auto fields(Model &r) {
+  return std::tie(r.inputs, r.results, r.weights, r.notes);
+}
+static auto fields(Artifact &r) {
+  return withNewer(std::tie(r.plans), r.model);
+}
+
 namespace {
 
 struct Writer {
@@ -67,6 +78,10 @@ struct Writer {
     put(newer.field);
   }
   void put(std::string &text) {
+    put(text.size());
+    bytes += text;
+  }
+  void put(StringRef &text) {
     put(text.size());
     bytes += text;
   }
@@ -113,6 +128,7 @@ struct Reader {
       get(newer.field);
   }
   void get(std::string &text) { text = take(next()); }
+  void get(StringRef &text) { text = take(next()); }
   template <typename T>
   void get(std::vector<T> &list) {
     for (uint64_t left = next(); left && ok; --left)
@@ -182,16 +198,46 @@ static bool isWellFormed(const Plan &plan, uint64_t version) {
          all_of(plan.launches, isLaunch);
 }
 
-std::string bmmjit::writeArtifact(std::vector<Plan> plans) {
+bool bmmjit::fitsPlans(const Artifact &artifact) {
+  const auto &[inputs, results, weights, notes] = artifact.model;
+  auto fits = [&](const Plan &plan) {
+    if (plan.arguments.size() != inputs.size() + weights.size() ||
+        plan.results.size() < results.size())
+      return false;
+    for (auto [input, spec] : zip(inputs, plan.arguments))
+      if (input.least.size() != spec.sizes.size() ||
+          input.most.size() != spec.sizes.size())
+        return false;
+    for (auto [weight, spec] :
+         zip(weights, drop_begin(plan.arguments, inputs.size()))) {
+      uint64_t bytes = spec.dtype.bits / 8;
+      for (Expr size : spec.sizes)
+        bytes = SaturatingMultiply<uint64_t>(
+            bytes,
+            plan.nodes[size].kind == Node::Constant ? plan.nodes[size].a : -1);
+      if (bytes != weight.bytes.size())
+        return false;
+    }
+    return all_of(enumerate(plan.results), [&](auto result) {
+      return areBelow(result.value().buffer - std::ssize(inputs),
+                      weights.size()) == (result.index() >= results.size());
+    });
+  };
+  return inputs.empty() ? weights.empty() : all_of(artifact.plans, fits);
+}
+
+std::string bmmjit::writeArtifact(Artifact artifact) {
   Writer payload, file{kMagic.str()};
-  payload.put(plans);
+  payload.put(artifact);
   file.put(kArtifactVersion);
   file.put(payload.bytes.size());
   file.put(xxh3_64bits(payload.bytes));
   return file.bytes + payload.bytes;
 }
 
-Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
+bool bmmjit::isArtifact(StringRef bytes) { return bytes.starts_with(kMagic); }
+
+Expected<Artifact> bmmjit::readArtifact(StringRef bytes) {
   Reader reader{bytes};
   if (reader.take(kMagic.size()) != kMagic)
     return fail(BMM_INVALID_PROGRAM, "not a bmm-jit artifact");
@@ -207,14 +253,17 @@ Expected<std::vector<Plan>> bmmjit::readArtifact(StringRef bytes) {
   if (reader.rest.size() > size || xxh3_64bits(reader.rest) != hash)
     return fail(BMM_INVALID_PROGRAM,
                 "the artifact is damaged: its checksum differs");
-  std::vector<Plan> plans;
-  reader.get(plans);
+  Artifact artifact;
+  reader.get(artifact);
+  std::vector<Plan> &plans = artifact.plans;
   if (!reader.ok || !reader.rest.empty() || plans.empty() ||
-      !all_of(plans, [&](const Plan &plan) {
-        return isWellFormed(plan, reader.version);
-      }))
+      !all_of(plans,
+              [&](const Plan &plan) {
+                return isWellFormed(plan, reader.version);
+              }) ||
+      !fitsPlans(artifact))
     return fail(BMM_INVALID_PROGRAM, "the artifact is malformed");
   for (Plan &plan : plans)
     migrate(plan, reader.version);
-  return plans;
+  return artifact;
 }

@@ -2,8 +2,8 @@
 
 #include "lib/Runtime/Program.h"
 
-#include "lib/Runtime/Artifact.h"
 #include "lib/Runtime/Fork.h"
+#include "lib/Runtime/Model.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace bmmjit;
@@ -192,7 +192,8 @@ private:
     SmallVector<StringRef> targets;
     SmallVector<const Plan *> runnable;
     for (const Plan &plan : plans) {
-      targets.push_back(plan.target);
+      if (!is_contained(targets, plan.target))
+        targets.push_back(plan.target);
       if (plan.arguments.size() == signs.size() && getTies(plan) == ties &&
           (gpu ? canRun(*gpu, plan.target) : canRunOnHost(plan)))
         runnable.push_back(&plan);
@@ -201,12 +202,13 @@ private:
       return fail(BMM_INVALID_ARGUMENT,
                   "the arguments are on {0}, but the artifact has code for {1}",
                   gpu ? gpu->getArchitecture() : "cpu", join(targets, ", "));
-    for (const Plan *plan : drop_end(runnable)) {
+    for (auto [plan, next] : zip(runnable, drop_begin(runnable))) {
       // A later GPU may have less shared memory than the target.
       if (gpu && getSharedBytes(*plan) > gpu->sharedBytes)
         continue;
       auto bound = bindTo(*plan);
-      if (!bound.errorIsA<ClusterTooLarge>())
+      if (bound ||
+          (!bound.errorIsA<ClusterTooLarge>() && next->target != plan->target))
         return bound;
       consumeError(bound.takeError());
     }
@@ -218,9 +220,13 @@ private:
 
 } // namespace
 
-Expected<std::unique_ptr<Program>> Program::load(StringRef artifact) {
-  Expected<std::vector<Plan>> plans = readArtifact(artifact);
-  if (!plans)
-    return plans.takeError();
-  return std::make_unique<StoredProgram>(std::move(*plans));
+Expected<std::unique_ptr<Program>> Program::load(StringRef bytes) {
+  Expected<Artifact> artifact = readArtifact(bytes);
+  if (!artifact)
+    return artifact.takeError();
+  if (artifact->model.inputs.empty())
+    return std::make_unique<StoredProgram>(std::move(artifact->plans));
+  Plan first = artifact->plans[0];
+  return addWeights(std::make_unique<StoredProgram>(std::move(artifact->plans)),
+                    first, artifact->model);
 }

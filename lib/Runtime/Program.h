@@ -35,22 +35,24 @@ private:
 class Program {
 public:
   /// A program that runs the plans of an artifact.
-  static llvm::Expected<std::unique_ptr<Program>>
-  load(llvm::StringRef artifact);
+  static llvm::Expected<std::unique_ptr<Program>> load(llvm::StringRef bytes);
 
   Program(std::vector<Sign> signs, Ties ties)
       : signs(std::move(signs)), ties(std::move(ties)) {}
   virtual ~Program() = default;
 
-  llvm::Expected<std::shared_ptr<Executable>> prepare(Arguments arguments,
-                                                      void *stream = nullptr);
-  llvm::Error run(Arguments arguments, const Caller &caller);
+  virtual llvm::Expected<std::shared_ptr<Executable>>
+  prepare(Arguments arguments, void *stream = nullptr);
+  virtual llvm::Error run(Arguments arguments, const Caller &caller);
   /// Writes the results over `results`.
-  llvm::Error runInto(Arguments arguments, Arguments results,
-                      const Caller &caller);
+  virtual llvm::Error runInto(Arguments arguments, Arguments results,
+                              const Caller &caller);
 
   /// The JSON of bmmProgramDescribe.
   virtual llvm::Expected<std::string> describe(Arguments arguments) = 0;
+
+  /// That of bmmProgramDescribeModel.
+  virtual std::string describeModel() const { return "null"; }
 
   /// One for each argument.
   const std::vector<Sign> signs;

@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from bmm_jit import _assemblers, cache
+from bmm_jit._export import export
+from bmm_jit._model import Model
 from bmm_jit._native import version as __version__
 from bmm_jit._program import Program, compile, load
 from bmm_jit._stats import stats
@@ -18,10 +20,12 @@ __all__ = [
     "CompileError",
     "Error",
     "IndexRangeError",
+    "Model",
     "Program",
     "__version__",
     "cache",
     "compile",
+    "export",
     "get_num_threads",
     "load",
     "set_num_threads",

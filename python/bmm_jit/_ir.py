@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +62,9 @@ class Function:
     def next_line(self) -> int:
         """The number that the next op's line will have in the text."""
         return len(self._lines) + 2
+
+    def replace(self, mark: str, text: str) -> None:
+        self._lines = [line.replace(mark, text) for line in self._lines]
 
     def _define(self, op: str) -> str:
         self._lines.append(f"{(name := next(self._names))} = {op}")
@@ -241,12 +244,21 @@ class Function:
     def convert(self, x: Tensor, element: str) -> Tensor:
         return x if x.element == element else self.map(lambda value: value.to(element), x)
 
-    def finish(self, results: Sequence[Tensor], homes: Sequence[Tensor | None] = ()) -> str:
-        """Each of `homes` is the argument that a result is written over."""
+    def finish(
+        self,
+        results: Sequence[Tensor],
+        homes: Sequence[Tensor | None] = (),
+        stated: Mapping[Tensor, str] = {},
+    ) -> str:
+        """Each of `homes` is the argument that a result is written over.
+
+        `stated` has a further attribute for some arguments.
+        """
 
         def declare(x: Tensor) -> str:
             attributes = [] if is_float(x.element) else ["bmm.bits"]
             attributes += [f"bmm.result = {homes.index(x)}"] if x in homes else []
+            attributes += [stated[x]] if x in stated else []
             return f"{x.name}: {x.type}" + f" {{{', '.join(attributes)}}}" * bool(attributes)
 
         names, types = _join(results)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bmm_jit import _frameworks, _native
+from bmm_jit._model import Model
 from bmm_jit.errors import CompileError
 
 
@@ -75,9 +76,11 @@ def compile(mlir_text: str | bytes, *, name: str = "<source>", **options: object
     return Program(_native.Program.compile(source, name, format_options(options)))
 
 
-def load(path: str | os.PathLike[str]) -> Program:
-    """Opens an artifact that `bmm-run --emit=artifact` wrote. Nothing is compiled."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """Opens a `Model` that `export` wrote, or a `Program` of `bmm-run`. Nothing is compiled."""
     try:
-        return Program(_native.Program.load(Path(path).read_bytes()))
+        native = _native.Program.load(Path(path).read_bytes())
     except CompileError as error:
         raise CompileError(f"{os.fspath(path)}: {error}") from None
+    description = json.loads(native.describe_model())
+    return Model(native, description) if description else Program(native)

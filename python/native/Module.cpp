@@ -262,6 +262,16 @@ static auto inspectLayouts(const Program &program,
   return (program.*Member)(arguments);
 }
 
+static void exportModel(const std::string &model, const nb::tuple &weights,
+                        nb::handle framework, const nb::bytes &path) {
+  Visit visit;
+  Views views(weights, framework);
+  const char *name = path.c_str();
+  WithoutGil unlock;
+  bmm::check(bmmExport(model.data(), model.size(), views.tensors.data(),
+                       views.tensors.size(), name));
+}
+
 /// The shape, and DLPack's type code and bits, of a dense tensor.
 using TensorType = std::tuple<std::vector<int64_t>, uint8_t, uint8_t>;
 
@@ -344,6 +354,8 @@ NB_MODULE(_native, module) {
         return regions;
       },
       "graph"_a);
+  module.def("export", exportModel, "model"_a, "weights"_a, "framework"_a,
+             "path"_a);
   module.def("observe_launches", observeLaunches, "notify"_a, "body"_a);
   module.def("record_event", recordEvent, "gpu"_a, "stream"_a, "followers"_a);
   module.def("finish_event", finishEvent, "event"_a);
@@ -378,6 +390,7 @@ NB_MODULE(_native, module) {
                        ties[result] = program.getTiedArgument(result);
                      return ties;
                    })
+      .def("describe_model", &Program::describeModel)
       .def("prepare_layouts", inspectLayouts<&Program::prepare>, "layouts"_a,
            "gpu"_a.none())
       .def("describe_layouts", inspectLayouts<&Program::describe>, "layouts"_a,

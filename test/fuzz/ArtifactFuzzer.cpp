@@ -9,8 +9,8 @@ using namespace llvm;
 
 /// What is accepted must be accepted again once it is written.
 static void read(StringRef bytes) {
-  if (auto plans = expectedToOptional(readArtifact(bytes)))
-    if (!expectedToOptional(readArtifact(writeArtifact(*plans))))
+  if (auto artifact = expectedToOptional(readArtifact(bytes)))
+    if (!expectedToOptional(readArtifact(writeArtifact(*artifact))))
       abort();
 }
 

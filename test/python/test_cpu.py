@@ -3,8 +3,11 @@
 import ctypes
 import itertools
 import mmap
+import os
 import platform
 import random
+import re
+import subprocess
 
 import pytest
 import torch
@@ -185,3 +188,40 @@ def test_another_architecture_is_refused():
     foreign = "cpu_neon" if platform.machine() == "x86_64" else "cpu_avx2"
     with pytest.raises(bmm_jit.CompileError, match="not this machine's architecture"):
         bmm_jit.compile(product(f32), target=foreign)(*operands((1, 4, 4, 4), f32))
+
+
+def list_inner_loops(path):
+    """The instructions of each loop of an object that holds no other."""
+    listing = subprocess.check_output(
+        ["llvm-objdump-22", "-d", "--no-show-raw-insn", path], text=True
+    )
+    code = [
+        (int(at, 16), text) for at, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)", listing, re.M)
+    ]
+    jumps = ((at, re.match(r"(j|b\.|cb|tb)\w+\s.*0x([0-9a-f]+)", text)) for at, text in code)
+    loops = [(int(jump[2], 16), at) for at, jump in jumps if jump and int(jump[2], 16) <= at]
+    for first, last in loops:
+        if not any(first <= a and b < last for a, b in loops):
+            yield [text for at, text in code if first <= at <= last]
+
+
+@pytest.mark.parametrize(
+    "isa", ["cpu_avx2", "cpu_avx512"] if platform.machine() == "x86_64" else ["cpu_neon"]
+)
+def test_no_tile_that_may_be_chosen_spills_in_its_main_loop(isa, tmp_path):
+    text = product(f32).replace("?x?x?", "1x384x384")
+    rated = bmm_jit.compile(text, target=isa).describe(*operands((1, 384, 384, 384), f32))
+    tiles = {re.search(r"tile = \w+", x["schedule"]) for x in rated[0]["candidates"]} - {None}
+    for tile in sorted({found[0] for found in tiles}):
+        fields = f"#bmm.schedule<family = cpu, {tile}, block = 768x128x512, pack = rhs>"
+        folder = tmp_path / tile.split()[-1]
+        folder.mkdir()
+        settings = {"BMM_DUMP_DIR": str(folder), "BMM_CACHE_DIR": str(folder / "cache")}
+        flags = f"--target={isa}", f"--schedule={fields}", "--emit=artifact", "-o", folder / "out"
+        assert not run_tool("bmm-run", "-", *flags, input=text, env=os.environ | settings).stderr
+        (kernel,) = folder.glob("*.o")
+        main = max(list_inner_loops(kernel), key=lambda loop: sum("fm" in x for x in loop))
+        assert any("fm" in x for x in main), tile
+        assert not [
+            x for x in main if re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm|q\d.*\[sp", x)
+        ], tile

@@ -24,14 +24,14 @@ static std::string getRefusal(llvm::StringRef bytes) {
 }
 
 TEST(Artifact, ReadsBackWhatWasWritten) {
-  std::string bytes = writeArtifact({makePlan()});
-  std::vector<Plan> plans = llvm::cantFail(readArtifact(bytes));
+  std::string bytes = writeArtifact({{makePlan()}});
+  std::vector<Plan> plans = llvm::cantFail(readArtifact(bytes)).plans;
   EXPECT_EQ(plans[0].kernels[0]->getBinary().code, "code");
-  EXPECT_EQ(writeArtifact(plans), bytes);
+  EXPECT_EQ(writeArtifact({plans}), bytes);
 }
 
 TEST(Artifact, RefusesEveryTruncationAndEveryFlippedBit) {
-  std::string bytes = writeArtifact({makePlan()});
+  std::string bytes = writeArtifact({{makePlan()}});
   for (size_t at = 0; at < bytes.size(); ++at) {
     EXPECT_NE(getRefusal(bytes.substr(0, at)), "") << at;
     for (int bit = 0; bit < 8; ++bit) {
@@ -44,7 +44,8 @@ TEST(Artifact, RefusesEveryTruncationAndEveryFlippedBit) {
 
 TEST(Artifact, AimsTheResultMapsOfVersion1AtResults) {
   auto file = llvm::MemoryBuffer::getFile(BMM_KEPT "/v1-dequantized.bmm");
-  std::vector<Plan> plans = llvm::cantFail(readArtifact((*file)->getBuffer()));
+  std::vector<Plan> plans =
+      llvm::cantFail(readArtifact((*file)->getBuffer())).plans;
   const LaunchSpec &launch = plans[0].launches[0];
   std::vector<int64_t> mapped;
   for (const TensorMapSpec &map : launch.tensorMaps)
@@ -54,7 +55,7 @@ TEST(Artifact, AimsTheResultMapsOfVersion1AtResults) {
 }
 
 TEST(Artifact, NamesANewerVersion) {
-  std::string bytes = writeArtifact({makePlan()});
+  std::string bytes = writeArtifact({{makePlan()}});
   bytes[8] = 9;
   EXPECT_EQ(getRefusal(bytes), "the artifact has format version 9, but this "
                                "bmm-jit reads versions 1 to 2");
@@ -69,5 +70,5 @@ TEST(Artifact, RefusesIndicesOutOfRange) {
   plans[2].launches[0].buffers = {-1};
   plans[3].results[0].sizes = {2};
   for (const Plan &plan : plans)
-    EXPECT_EQ(getRefusal(writeArtifact({plan})), "the artifact is malformed");
+    EXPECT_EQ(getRefusal(writeArtifact({{plan}})), "the artifact is malformed");
 }

@@ -55,7 +55,7 @@ TEST(Threads, CallsGoOnWhileAProgramDropsItsPlans) {
             .nodes = {{Node::Size, 0, 0}, {Node::Constant, 1, 0}},
             .arguments = {{{{kDLFloat, 32, 1}, {0}}, {1}, 4}}};
   std::unique_ptr<Program> program =
-      llvm::cantFail(Program::load(writeArtifact({plan})));
+      llvm::cantFail(Program::load(writeArtifact({{plan}})));
   onThreads(4, [&] {
     float data = 0;
     for (int64_t length = 1; length < 10'000; ++length) {

@@ -30,7 +30,7 @@ struct Flags {
   cl::OptionCategory category{"bmm-run options"};
   cl::cat ours{category};
   cl::opt<std::string> file{cl::Positional, cl::Required, ours,
-                            cl::desc("<file.mlir>")};
+                            cl::desc("<file.mlir or file.bmm>")};
   cl::list<std::string> targets{
       "target", cl::CommaSeparated, ours,
       cl::desc("cpu, sm_90a or sm_NN; by default the first GPU, or else the "
@@ -114,7 +114,7 @@ static Error emitCode(const Flags &flags, const Source &source,
       if (Error error = finishPlan(draftAheadOfTime(source, target), nullptr)
                             .moveInto(plans.emplace_back()))
         return error;
-    return publish(path, writeArtifact(plans));
+    return publish(path, writeArtifact({plans}));
   }
 
   if (flags.emit != Emit::Llvm && isCpuTarget(targets[0]))
@@ -263,24 +263,22 @@ static Error check(Source source, mlir::func::FuncOp function,
   return Error::success();
 }
 
-static Error execute(const Flags &flags, const Source &source,
-                     const cuda::Device *gpu) {
-  Expected<Compilation> compilation = Compilation::start(source);
-  if (!compilation)
-    return compilation.takeError();
-  mlir::FunctionType type = compilation->getFunction().getFunctionType();
+/// Calls `program`, which has `type`. An artifact has no `source`.
+static Error execute(const Flags &flags, Program &program,
+                     mlir::FunctionType type, const cuda::Device *gpu,
+                     const Source *source = nullptr,
+                     mlir::func::FuncOp function = {}) {
   if (flags.inputs.size() > type.getNumInputs() ||
       flags.outputs.size() > type.getNumResults())
     return createStringError(
         formatv("too many --input or -o flags for {0}", type));
-  std::unique_ptr<Program> program = cantFail(createJitProgram(source));
 
-  Runner runner(*program, gpu);
+  Runner runner(program, gpu);
   std::vector<Tensor> arguments, results;
   std::mt19937 random(flags.seed);
   for (auto [index, input] : enumerate(type.getInputs())) {
     Expected<Array> array = makeArgument(
-        cast<mlir::RankedTensorType>(input), program->signs[index],
+        cast<mlir::RankedTensorType>(input), program.signs[index],
         index < flags.inputs.size() ? flags.inputs[index] : "", random);
     if (!array)
       return array.takeError();
@@ -290,9 +288,10 @@ static Error execute(const Flags &flags, const Source &source,
   }
 
   double flops = 0, firstCall = 0;
-  if (Error error =
-          printSchedules(*program, runner.getArguments()).moveInto(flops))
-    return error;
+  if (source)
+    if (Error error =
+            printSchedules(program, runner.getArguments()).moveInto(flops))
+      return error;
   if (Error error = runner.time(1).moveInto(firstCall))
     return error;
   for (auto [index, result] : enumerate(type.getResults())) {
@@ -300,16 +299,79 @@ static Error execute(const Flags &flags, const Source &source,
         int32_t(index), cast<mlir::TensorType>(result).getElementType());
     if (!tensor)
       return tensor.takeError();
+    if (!source)
+      outs() << formatv(
+          "result {0}: {1}\n", index,
+          mlir::RankedTensorType::get(tensor->shape, tensor->element));
     results.push_back(std::move(*tensor));
   }
   for (auto [path, tensor] : zip(flags.outputs, results))
     if (Error error = publish(path, formatNpy(tensor)))
       return error;
   if (flags.check)
-    if (Error error = check(source, compilation->getFunction(), runner,
-                            arguments, results))
+    if (Error error = check(*source, function, runner, arguments, results))
       return error;
   return flags.bench ? benchmark(runner, firstCall, flops) : Error::success();
+}
+
+static Error executeSource(const Flags &flags, const Source &source,
+                           const cuda::Device *gpu) {
+  Expected<Compilation> compilation = Compilation::start(source);
+  if (!compilation)
+    return compilation.takeError();
+  mlir::func::FuncOp function = compilation->getFunction();
+  return execute(flags, *cantFail(createJitProgram(source)),
+                 function.getFunctionType(), gpu, &source, function);
+}
+
+/// Null unless `path` is a file that holds an artifact.
+static std::unique_ptr<MemoryBuffer> openArtifact(StringRef path) {
+  if (!sys::fs::is_regular_file(path))
+    return nullptr;
+  auto file = MemoryBuffer::getFile(path);
+  return file && isArtifact((*file)->getBuffer()) ? std::move(*file) : nullptr;
+}
+
+static Error executeArtifact(const Flags &flags, StringRef bytes,
+                             const cuda::Device *gpu) {
+  if (flags.emit != Emit::Nothing || flags.check || flags.interpret ||
+      !flags.schedule.empty())
+    return createStringError("an artifact is compiled already: it takes no "
+                             "--emit, --check, --interpret or --schedule");
+  Expected<Artifact> artifact = readArtifact(bytes);
+  if (!artifact)
+    return createFileError(flags.file, artifact.takeError());
+  Expected<std::unique_ptr<Program>> program = Program::load(bytes);
+  if (!program)
+    return program.takeError();
+  if (gpu && flags.targets.empty() &&
+      none_of(artifact->plans,
+              [&](const Plan &plan) { return canRun(*gpu, plan.target); }))
+    gpu = nullptr;
+
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  const Plan &plan = artifact->plans.back();
+  SmallVector<mlir::Type> types;
+  for (const TensorSpec &spec : concat<const TensorSpec>(
+           ArrayRef(plan.arguments).take_front((*program)->signs.size()),
+           ArrayRef(plan.results).take_front((*program)->ties.size()))) {
+    auto shape = map_to_vector(spec.sizes, [&](Expr size) {
+      const Node &node = plan.nodes[size];
+      return node.kind == Node::Constant && node.a >= 0
+                 ? node.a
+                 : mlir::ShapedType::kDynamic;
+    });
+    mlir::Type element = getElementType(spec.dtype, &context);
+    if (!element)
+      return createStringError("the artifact has a type that is not known");
+    types.push_back(mlir::RankedTensorType::get(shape, element));
+  }
+  size_t count = (*program)->signs.size();
+  return execute(flags, **program,
+                 mlir::FunctionType::get(&context,
+                                         ArrayRef(types).take_front(count),
+                                         ArrayRef(types).drop_front(count)),
+                 gpu);
 }
 
 static Error run(const Flags &flags) {
@@ -325,8 +387,10 @@ static Error run(const Flags &flags) {
   if (!flags.matmul.empty())
     if (Error error = source.options.set("matmul", flags.matmul))
       return error;
-  if (Error error = readSource(flags.file).moveInto(source.text))
-    return error;
+  std::unique_ptr<MemoryBuffer> artifact = openArtifact(flags.file);
+  if (!artifact)
+    if (Error error = readSource(flags.file).moveInto(source.text))
+      return error;
   std::vector<std::string> targets(flags.targets.begin(), flags.targets.end());
   if (targets.empty() && !getEnvironment("BMM_TARGET").empty())
     targets = {getEnvironment("BMM_TARGET").str()};
@@ -348,7 +412,9 @@ static Error run(const Flags &flags) {
   }
   if (targets.empty())
     targets = {gpu ? gpu->getArchitecture() : "cpu"};
-  return flags.emit == Emit::Nothing ? execute(flags, source, gpu)
+  if (artifact)
+    return executeArtifact(flags, artifact->getBuffer(), gpu);
+  return flags.emit == Emit::Nothing ? executeSource(flags, source, gpu)
                                      : emitCode(flags, source, targets);
 }
 

@@ -1,7 +1,7 @@
 """Which equations we take, and the IR for each."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 from jax.extend.core import JaxprEqn, Literal, Var
@@ -134,12 +134,10 @@ def _find_home(var: Var, eqns: dict[Var, JaxprEqn]) -> Atom:
 _UPDATES = ("dynamic_update_slice", "scatter", "scatter-add")
 
 
-def translate(
-    inputs: Sequence[Var], eqns: Sequence[JaxprEqn], outputs: Sequence[Var], platform: str
-) -> tuple[str, dict[int, int]]:
-    """The IR of classified equations, and the output that each updated input is written with."""
-    f = Function()
-    values = {var: f.argument(type_of(var).shape, element_of(var)) for var in inputs}
+def build(
+    f: Function, eqns: Sequence[JaxprEqn], values: dict[Var, Tensor], platform: str
+) -> Callable[[Atom], Tensor]:
+    """Adds classified equations to `f` and `values`. Returns what reads their results."""
 
     def read(atom: Atom) -> Tensor:
         if not isinstance(atom, Literal):
@@ -154,6 +152,16 @@ def translate(
             zip(eqn.outvars, results if isinstance(results, list) else [results], strict=True)
         )
 
+    return read
+
+
+def translate(
+    inputs: Sequence[Var], eqns: Sequence[JaxprEqn], outputs: Sequence[Var], platform: str
+) -> tuple[str, dict[int, int]]:
+    """The IR of classified equations, and the output that each updated input is written with."""
+    f = Function()
+    values = {var: f.argument(type_of(var).shape, element_of(var)) for var in inputs}
+    build(f, eqns, values, platform)
     sources = {eqn.outvars[0]: eqn for eqn in eqns}
     homes = [_find_home(var, sources) for var in outputs]
     aliases = {number: homes.index(var) for number, var in enumerate(inputs) if var in homes}

@@ -47,7 +47,7 @@ def _is_plain_call(eqn: JaxprEqn, options: Options) -> bool:
     )
 
 
-def _inline(jaxpr: Any, operands: Sequence[Any], options: Options) -> list[Any]:
+def inline(jaxpr: Any, operands: Sequence[Any], options: Options) -> list[Any]:
     values, jaxpr = Values.start(jaxpr, operands), open_jaxpr(jaxpr)
     for eqn in jaxpr.eqns:
         if not _is_plain_call(eqn, options):
@@ -55,7 +55,7 @@ def _inline(jaxpr: Any, operands: Sequence[Any], options: Options) -> list[Any]:
             continue
         callee = eqn.params.get("call_jaxpr") or eqn.params["jaxpr"]
         with scope_of(eqn):
-            values.write(eqn.outvars, _inline(callee, values.read(eqn.invars), options))
+            values.write(eqn.outvars, inline(callee, values.read(eqn.invars), options))
     return values.read(jaxpr.outvars)
 
 
@@ -109,7 +109,7 @@ def _run(jaxpr: Jaxpr, cut: Cut[int], values: Values, platform: str, options: Op
 
 
 def evaluate(jaxpr: Any, platform: str, options: Options, *arguments: Any) -> list[Any]:
-    flat, operands = trace(lambda: _inline(jaxpr, arguments, options))
+    flat, operands = trace(lambda: inline(jaxpr, arguments, options))
     flat, _ = partial_eval.dce_jaxpr(flat, [True] * len(flat.outvars), instantiate=True)
     values = Values.start(flat, operands)
 

@@ -47,7 +47,7 @@ def find_symbols(node: fx.Node) -> dict[sympy.Symbol, str]:
     return {expr: code for code, expr in exprs.items() if expr.is_Symbol}
 
 
-def _build(function: Function, nodes: Sequence[fx.Node], values: dict[fx.Node, Any]) -> list[int]:
+def build(function: Function, nodes: Sequence[fx.Node], values: dict[fx.Node, Any]) -> list[int]:
     """Returns the first line of each node's ops."""
     lines = []
     for node in nodes:
@@ -79,7 +79,7 @@ def translate(
         x = value_of(node)
         tensor = isinstance(x, torch.Tensor)
         values[node] = function.argument(get_shape(x), ELEMENTS[x.dtype]) if tensor else get_size(x)
-    lines = _build(function, nodes, values)
+    lines = build(function, nodes, values)
 
     # A program's results are row-major, so each is returned in eager's memory order,
     # and views of it are left to the strides of the tensor that receives it.
