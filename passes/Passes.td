@@ -10,7 +10,9 @@ def ConvertLinalgToBMM : Pass<"convert-linalg-to-bmm"> {
     `contract` and the like, with any `indexing_maps`), its reductions by `addf`,
     `maximumf`, `minimumf`, `maxnumf` or `minnumf`, `softmax`, its all-parallel ops (`generic`, `elementwise`,
     `map`, `fill`, `transpose`, `broadcast` and the named pointwise ops), splat
-    constants, and `tensor.expand_shape`, `collapse_shape`, `reshape` and `cast`.
+    constants, and `tensor.expand_shape`, `collapse_shape`, `reshape`, `cast`, `concat`, `pad` with a
+    constant, and `extract_slice` and `insert_slice` with constant strides. An all-parallel op may use
+    `linalg.index`. A contraction is of floats, or of signed `i8` into `i32`.
     Of a contraction's summed loops, one at most may be dynamic. `outs` joins a
     sum before it is rounded, unless it is known to be zero. Any other op is left
     as it is.

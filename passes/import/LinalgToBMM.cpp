@@ -114,6 +114,8 @@ struct ConvertLinalgToBMM
         results = {importSoftmax(builder, softmax)};
       else if (auto constant = dyn_cast<arith::ConstantOp>(op))
         results = importSplat(builder, constant);
+      else if (Value window = importWindow(builder, op))
+        results = {window};
       if (results.empty())
         return;
       op->replaceAllUsesWith(results);

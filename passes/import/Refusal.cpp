@@ -37,6 +37,7 @@ std::string bmm::explainRefusal(Operation *any) {
     return "its region uses a value from outside that is no constant";
   if (!op.getNumReductionLoops())
     return "the map of a result is no permutation";
-  return "it is neither a contraction of floats with one dynamic sum at most, "
+  return "it is neither a contraction of floats or i8 with one dynamic sum at "
+         "most, "
          "nor a sum, maximum or minimum of floats over a whole operand";
 }

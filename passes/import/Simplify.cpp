@@ -2,6 +2,7 @@
 
 #include "passes/import/Structured.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
@@ -67,6 +68,68 @@ static void separateResults(linalg::GenericOp op) {
     op.erase();
 }
 
+/// Gives a pointwise op its indices as iotas, and has it compute on them in
+/// i64.
+static void replaceIndices(linalg::GenericOp op) {
+  Block &body = *op.getBody();
+  if (body.getOps<linalg::IndexOp>().empty() || op.getNumReductionLoops() ||
+      !llvm::all_of(
+          op.getIndexingMapsArray(),
+          [](AffineMap map) { return map.isProjectedPermutation(true); }) ||
+      !llvm::all_of(body.without_terminator(), [](Operation &inner) {
+        return isa<linalg::IndexOp>(inner) || isScalarOp(&inner) ||
+               isa<arith::ArithDialect>(inner.getDialect());
+      }))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Type i64 = b.getI64Type();
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  auto addIota = [&](Value start, OpFoldResult size, AffineExpr index) {
+    auto [shape, sizes] = decomposeMixedValues(size);
+    unsigned place = op.getNumDpsInputs();
+    op.getInputsMutable().append(
+        IotaOp::create(b, RankedTensorType::get(shape, i64), start, sizes)
+            .getResult());
+    maps.insert(maps.begin() + place,
+                AffineMap::get(maps[0].getNumDims(), 0, index));
+    op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+    return body.insertArgument(place, i64, op.getLoc());
+  };
+  for (Operation &inner :
+       llvm::make_early_inc_range(body.without_terminator())) {
+    ImplicitLocOpBuilder here(inner.getLoc(), &inner);
+    for (OpOperand &use : inner.getOpOperands())
+      if (std::optional<int64_t> known = getConstantIntValue(use.get());
+          use.get().getType().isIndex())
+        use.set(known ? Value(arith::ConstantIntOp::create(here, *known, 64))
+                      : addIota(use.get(), b.getIndexAttr(1),
+                                b.getAffineConstantExpr(0)));
+    Value result = inner.getResult(0), replacement;
+    Type type = result.getType().isIndex() ? i64 : result.getType();
+    if (auto index = dyn_cast<linalg::IndexOp>(inner)) {
+      Value tensor;
+      unsigned dim = 0;
+      (void)cast<linalg::LinalgOp>(*op).mapIterationSpaceDimToOperandDim(
+          index.getDim(), tensor, dim);
+      replacement =
+          addIota({}, tensor::getMixedSize(b, op.getLoc(), tensor, dim),
+                  b.getAffineDimExpr(index.getDim()));
+    } else if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(inner)) {
+      replacement =
+          convertScalarToDtype(here, inner.getLoc(), inner.getOperand(0), type,
+                               isa<arith::IndexCastUIOp>(inner));
+    } else if (auto constant = dyn_cast<arith::ConstantIndexOp>(inner)) {
+      replacement = arith::ConstantIntOp::create(here, constant.value(), 64);
+    } else {
+      for (Value each : inner.getResults())
+        each.setType(each.getType().isIndex() ? i64 : each.getType());
+      continue;
+    }
+    result.replaceAllUsesWith(replacement);
+    inner.erase();
+  }
+}
+
 void importing::simplify(Operation *root) {
   root->walk([](linalg::LinalgOp op) {
     if (!op.hasPureTensorSemantics())
@@ -76,5 +139,9 @@ void importing::simplify(Operation *root) {
     auto generic = dyn_cast<linalg::GenericOp>(*op);
     if (generic && op.getNumReductionLoops() && op->getNumResults() > 1)
       separateResults(generic);
+    else if (generic && llvm::all_of(op->getOperandTypes(), [](Type type) {
+               return !getElementTypeOrSelf(type).isIndex();
+             }))
+      replaceIndices(generic);
   });
 }

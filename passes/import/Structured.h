@@ -35,6 +35,9 @@ Value importReduction(ImplicitLocOpBuilder &builder, linalg::LinalgOp op);
 bool isImportableSoftmax(linalg::SoftmaxOp op);
 Value importSoftmax(ImplicitLocOpBuilder &builder, linalg::SoftmaxOp op);
 
+/// What replaces a slice, a concat or a pad of the tensor dialect; else null.
+Value importWindow(ImplicitLocOpBuilder &builder, Operation *op);
+
 } // namespace mlir::bmm::importing
 
 #endif // BMM_PASSES_IMPORT_STRUCTURED_H

@@ -29,6 +29,8 @@ static bool isNeutral(Value tensor, Combiner combiner) {
     return isNeutral(tensor.getDefiningOp()->getOperand(0), combiner);
   if (auto pointwise = tensor.getDefiningOp<PointwiseOp>())
     tensor = pointwise.getBody()->getTerminator()->getOperand(0);
+  if (getElementTypeOrSelf(tensor).isInteger())
+    return combiner == Combiner::Add && matchPattern(tensor, m_Zero());
   return matchPattern(tensor, combiner == Combiner::Add   ? m_AnyZeroFloat()
                               : combiner == Combiner::Max ? m_NegInfFloat()
                                                           : m_PosInfFloat());
@@ -44,6 +46,8 @@ static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
   Type wide = getSumType(element);
   auto combine = [&](ValueRange args) -> Value {
     Value start = args[1];
+    if (element.isInteger())
+      return arith::AddIOp::create(builder, args[0], start);
     if (wide != element)
       start = arith::ExtFOp::create(builder, wide, start);
     Value total = arith::getReductionOp(
@@ -65,18 +69,18 @@ static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
 
 /// Whether the region of `op` is `out + lhs * rhs`, with at most a widening of
 /// the factors.
+template <typename Add, typename Multiply, typename Widen>
 static bool multipliesAndAdds(LinalgOp op) {
   Block *body = op.getBlock();
-  auto add =
-      body->getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
+  auto add = body->getTerminator()->getOperand(0).getDefiningOp<Add>();
   if (!add || !llvm::is_contained(add->getOperands(), body->getArgument(2)))
     return false;
   auto mul = add->getOperand(add.getLhs() == body->getArgument(2))
-                 .getDefiningOp<arith::MulFOp>();
+                 .template getDefiningOp<Multiply>();
   if (!mul)
     return false;
   auto source = [](Value factor) {
-    auto widening = factor.getDefiningOp<arith::ExtFOp>();
+    auto widening = factor.getDefiningOp<Widen>();
     return widening ? widening.getIn() : factor;
   };
   Value factors[] = {source(mul.getLhs()), source(mul.getRhs())};
@@ -87,7 +91,10 @@ static bool multipliesAndAdds(LinalgOp op) {
 bool importing::isImportableContraction(LinalgOp op) {
   if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
       !op.getNumReductionLoops() || op.getBlock()->getNumArguments() != 3 ||
-      !multipliesAndAdds(op))
+      !(multipliesAndAdds<arith::AddFOp, arith::MulFOp, arith::ExtFOp>(op) ||
+        (multipliesAndAdds<arith::AddIOp, arith::MulIOp, arith::ExtSIOp>(op) &&
+         op.getBlock()->getArgument(0).getType().isInteger(8) &&
+         op.getBlock()->getArgument(2).getType().isInteger(32))))
     return false;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   for (auto [operand, map] : llvm::zip(op->getOperands(), maps))

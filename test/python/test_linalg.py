@@ -17,7 +17,7 @@ def type_of(array, dynamic=False):
     """`dynamic` is a bool, or the sizes that are written as ?."""
     unknown = array.shape if dynamic is True else dynamic or ()
     sizes = "".join(f"{'?' if size in unknown else size}x" for size in array.shape)
-    return f"tensor<{sizes}f{8 * array.itemsize}>"
+    return f"tensor<{sizes}{array.dtype.kind}{8 * array.itemsize}>"
 
 
 def check(body, arrays, expected, dynamic=False):
@@ -348,3 +348,58 @@ def test_an_unused_global_is_dropped():
     seed = "ml_program.global private mutable @global_seed(dense<0> : tensor<i64>) : tensor<i64>"
     (x,) = draw((8,))
     np.testing.assert_array_equal(bmm_jit.compile(f"{seed} {generic()}")(x), -x)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_product_of_bytes(dynamic):
+    a, b = (x * 40 for x in draw((5, 9), (9, 7), dtype=np.int8))
+    (start,) = draw((5, 7), dtype=np.int32)
+    body = "%r = linalg.matmul ins(%0, %1 : !t0, !t1) outs(%2 : !t2) -> !r"
+    check(body, [a, b, start], a.astype(np.int32) @ b + start, dynamic)
+    unsigned = body.replace("matmul", "matmul {cast = #linalg.type_fn<cast_unsigned>}")
+    with pytest.raises(bmm_jit.CompileError, match="cannot be compiled"):
+        check(unsigned, [a, b, start], start)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_mask_of_indices(dynamic):
+    (x,) = draw((5, 7))
+    body = """
+        %one = arith.constant 1 : index
+        %width = tensor.dim %0, %one : !t0
+        %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>],
+                             iterator_types = ["parallel", "parallel"]} outs(%0 : !t0) {
+        ^bb0(%x: f32):
+          %i = linalg.index 0 : index
+          %j = linalg.index 1 : index
+          %next = arith.addi %i, %one : index
+          %seen = arith.cmpi sle, %j, %next : index
+          %left = arith.subi %j, %width : index
+          %narrow = arith.index_cast %left : index to i32
+          %bias = arith.sitofp %narrow : i32 to f32
+          %y = arith.select %seen, %x, %bias : f32
+          linalg.yield %y : f32
+        } -> !r"""
+    check(body, [x], np.where(np.tri(5, 7, 1), x, np.arange(-7, 0, dtype=np.float32)), dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, [5]])
+def test_slices_concat_and_pad(dynamic):
+    x, y = draw((5, 8), (5, 3))
+    n, rows = ("%n", "?") if dynamic else (5, 5)
+    body = f"""
+        %zero = arith.constant 0 : index
+        %n = tensor.dim %0, %zero : !t0
+        %odd = tensor.extract_slice %0[0, 1] [{n}, 4] [1, 2] : !t0 to tensor<{rows}x4xf32>
+        %column = tensor.extract_slice %1[0, 2] [{n}, 1] [1, 1] : !t1 to tensor<{rows}xf32>
+        %both = tensor.concat dim(1) %odd, %1 : (tensor<{rows}x4xf32>, !t1) -> tensor<{rows}x7xf32>
+        %nine = arith.constant 9.0 : f32
+        %wide = tensor.pad %both low[0, 2] high[0, 1] {{
+        ^bb0(%i: index, %j: index):
+          tensor.yield %nine : f32
+        }} : tensor<{rows}x7xf32> to !r
+        %r = tensor.insert_slice %column into %wide[0, 1] [{n}, 1] [1, 1]
+            : tensor<{rows}xf32> into !r"""
+    expected = np.pad(np.hstack([x[:, 1::2], y]), [(0, 0), (2, 1)], constant_values=9)
+    expected[:, 1] = y[:, 2]
+    check(body, [x, y], expected, dynamic)
