@@ -39,7 +39,8 @@ def _decompose(program: ExportedProgram) -> ExportedProgram:
     for spec in program.graph_signature.input_specs:
         if spec.kind == InputKind.CONSTANT_TENSOR:
             spec.kind, spec.persistent = InputKind.BUFFER, False
-    return program.run_decompositions(table)
+    program = program.run_decompositions(table)
+    return program
 
 
 def _refuse(node: fx.Node, reason: str) -> str:

@@ -137,7 +137,8 @@ def _norm_backward(
 
 def _batch_norm(call: Call, x: Tensor, *arguments: Any) -> Results:
     """With running statistics, and so pointwise. On a CPU, its other two results are empty."""
-    *channels, _momentum, eps = arguments
+    channels = arguments[:-2]  # The momentum is for training.
+    eps: float = arguments[-1]
     weight, bias, mean, variance = (v and along(call.f, v, 1, x.rank) for v in channels)
     wide = compute_type(x.element)
 
