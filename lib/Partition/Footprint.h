@@ -1,5 +1,4 @@
-//===- Footprint.h - Ending a region before it takes too much memory ---*- C++
-//-*-===//
+//===- Footprint.h - Ending a region before it takes too much memory ------===//
 //
 // An eager host frees each tensor after its last reader. A native call holds
 // its inputs, its results and its workspace all at once, and the host's ops

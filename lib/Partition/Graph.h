@@ -1,5 +1,4 @@
-//===- Graph.h - A framework's graph, as far as partitioning needs ---*- C++
-//-*-===//
+//===- Graph.h - A framework's graph, as far as partitioning needs --------===//
 
 #ifndef BMM_LIB_PARTITION_GRAPH_H
 #define BMM_LIB_PARTITION_GRAPH_H

@@ -1,5 +1,4 @@
-//===- Partition.h - The parts of a graph that are one call each ---*- C++
-//-*-===//
+//===- Partition.h - The parts of a graph that are one call each ----------===//
 //
 // A region takes each op that we can compile. It closes when an op of the
 // host's needs one of its values, and runs just before that op, so the host's

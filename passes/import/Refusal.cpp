@@ -38,6 +38,5 @@ std::string bmm::explainRefusal(Operation *any) {
   if (!op.getNumReductionLoops())
     return "the map of a result is no permutation";
   return "it is neither a contraction of floats or i8 with one dynamic sum at "
-         "most, "
-         "nor a sum, maximum or minimum of floats over a whole operand";
+         "most, nor a sum, maximum or minimum of floats over a whole operand";
 }

@@ -1,5 +1,4 @@
-//===- Unaligned.h - Loads and stores at any address, under masks -*- C++
-//-*-===//
+//===- Unaligned.h - Loads and stores at any address, under masks ---------===//
 
 #ifndef BMM_PASSES_LOWER_UNALIGNED_H
 #define BMM_PASSES_LOWER_UNALIGNED_H

@@ -1,5 +1,4 @@
-//===- Tile.h - The innermost loops: a tile of sums in registers -*- C++
-//-*-===//
+//===- Tile.h - The innermost loops: a tile of sums in registers ----------===//
 
 #ifndef BMM_PASSES_FAMILIES_CPU_TILE_H
 #define BMM_PASSES_FAMILIES_CPU_TILE_H

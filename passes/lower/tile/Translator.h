@@ -1,5 +1,4 @@
-//===- Translator.h - From a tile kernel to the code of a thread -*- C++
-//-*-===//
+//===- Translator.h - From a tile kernel to the code of a thread ----------===//
 //
 // One walk over the kernel. Each value stands for a list of values of one
 // thread: a fragment for its runs, and pending sums for a struct for each 64
