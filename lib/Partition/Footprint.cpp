@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/Sequence.h"
 
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -116,8 +117,16 @@ Footprint::Kernels Footprint::guessKernels(ArrayRef<Id> ours) const {
   DenseMap<Id, SmallVector<Id>> siblings;
   int64_t number = 0;
   bool multiplies = false;
-  for (Id id : ours) {
-    if (graph[id].kind == Kind::Product) {
+  // A chain runs where its last product stands.
+  auto isLink = [&](Id id) {
+    Id last = graph[id].chain.value_or(id);
+    return last > id && last <= ours.back();
+  };
+  for (Id id : make_filter_range(ours, std::not_fn(isLink))) {
+    if (graph[id].chain == id) {
+      ++number;
+      multiplies = true;
+    } else if (graph[id].kind == Kind::Product) {
       SmallVector<Id> &others = siblings[findLhs(graph[id].operands)];
       if (others.size() == kMaxSiblings)
         others.clear();
@@ -138,6 +147,8 @@ Footprint::Kernels Footprint::guessKernels(ArrayRef<Id> ours) const {
     }
     kernels.numbers[id] = number;
   }
+  for (Id id : make_filter_range(ours, isLink))
+    kernels.numbers.try_emplace(id, kernels.numbers.lookup(*graph[id].chain));
   return kernels;
 }
 
@@ -205,13 +216,24 @@ size_t Footprint::countFitting(ArrayRef<Id> ours, ArrayRef<Id> ends) const {
          ends.begin();
 }
 
+Id Footprint::spareChain(const std::set<Id> &members, Id end) const {
+  auto first = find_if(members, [&](Id id) {
+    return id < end && graph[id].chain.value_or(id) >= end;
+  });
+  return first == members.end() || first == members.begin() ? end : *first;
+}
+
 Id Footprint::findEnd(const std::set<Id> &members, Id end) const {
+  end = spareChain(members, end);
   // The region makes the copies that it reads, and nobody else need make them.
   std::vector<Id> ours, cuts;
+  Id uncut = *members.begin();
   for (Id id : seq(*members.begin(), end)) {
-    if (id != *members.begin() && makesBuffer(id) &&
-        graph[id].kind != Kind::Part)
+    if (id > uncut && makesBuffer(id) && graph[id].kind != Kind::Part)
       cuts.push_back(id);
+    if (Id last = graph[id].chain.value_or(id);
+        last < end && members.contains(id))
+      uncut = std::max(uncut, last);
     if (members.contains(id) || graph[id].kind == Kind::Copy)
       ours.push_back(id);
   }

@@ -43,7 +43,8 @@ bool fromJSON(const json::Value &value, Node &node, json::Path path) {
          fields.mapOptional("rearranges", node.rearranges) &&
          fields.mapOptional("pays", node.pays) &&
          fields.mapOptional("bytes", node.bytes) &&
-         fields.map("base", node.base) && fields.map("calls", node.calls);
+         fields.map("base", node.base) && fields.map("chain", node.chain) &&
+         fields.map("calls", node.calls);
 }
 
 bool fromJSON(const json::Value &value, Graph &graph, json::Path path) {
@@ -68,6 +69,10 @@ Expected<Graph> Graph::parse(StringRef text) {
       return fail(
           BMM_INVALID_PROGRAM,
           "node {0} lacks an operand, or reads one that is not before it", id);
+    if (node.chain && (*node.chain < Id(id) || *node.chain >= graph->size() ||
+                       nodes[*node.chain].kind != Kind::Product))
+      return fail(BMM_INVALID_PROGRAM,
+                  "the chain of node {0} does not lead on to a product", id);
     node.bytes.resize(2, node.bytes.empty() ? 0 : node.bytes[0]);
     for (int64_t &bytes : node.bytes)
       bytes = std::clamp<int64_t>(bytes, 0, int64_t(1) << 44);

@@ -45,7 +45,7 @@ struct Node {
   int64_t width = 0;
   bool effects = false, rearranges = false, pays = false;
 
-  std::optional<Id> base;
+  std::optional<Id> base, chain;
   std::vector<int64_t> bytes;
   std::optional<std::vector<std::string>> calls;
 

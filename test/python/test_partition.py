@@ -69,9 +69,31 @@ def test_a_region_is_cut_where_it_would_hold_more_than_eager():
         ([("product", [0])], "last node must be the output"),
         ([("product", [1]), ("output", [1])], "node 1 lacks an operand, or reads one"),
         ([("part", []), ("output", [1])], "node 1 lacks an operand"),
+        ([("product", [0], {"chain": 2}), ("output", [1])], "node 1 does not lead on to a product"),
         ([("matmul", [0])], r"unknown name at graph.nodes\[1\].kind"),
     ],
 )
 def test_a_bad_graph_is_refused(nodes, message):
     with pytest.raises(bmm_jit.CompileError, match=message):
         cut("eager", *nodes)
+
+
+def list_chain(size, **link):
+    """Two products with large scores between them, of which eager holds two copies at most."""
+    small, large = {"bytes": [size // 4]}, {"bytes": [size], **link}
+    yield "product", [0], large
+    yield "composite", [1], large
+    yield "product", [2, 0], small | link
+    yield "output", [3]
+
+
+def test_what_a_chain_never_stores_is_no_reason_to_cut():
+    assert len(list_members("eager", *list_chain(1 << 20))) > 1
+    assert list_members("eager", *list_chain(1 << 20, chain=3)) == [[1, 2, 3]]
+
+
+def test_a_region_that_must_end_inside_a_chain_ends_before_it():
+    link = {"chain": 5}
+    nodes = ("product", [0]), ("product", [1], link), ("composite", [2], link), ("foreign", [1])
+    last = ("product", [3, 4], link), ("output", [5])
+    assert list_members("eager", *nodes, *last) == [[1], [2, 3, 5]]

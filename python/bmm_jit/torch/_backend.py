@@ -11,7 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.autograd import forward_ad
 
-from bmm_jit.torch import _direct, _guards, _masks, _saving
+from bmm_jit.torch import _attention, _direct, _guards, _masks, _saving
 from bmm_jit.torch._graph import CompiledGraph, Tap
 from bmm_jit.torch._replay import Phase, Recorder
 from bmm_jit.torch._settings import Settings
@@ -67,14 +67,16 @@ class Backend:
             return cast(Callable[..., Any], function)
 
         _masks.simplify(graph)
-        function: Callable[..., Any] = aot_autograd(
+        compiler = aot_autograd(
             inference_compiler=functools.partial(compile_phase, "inference"),
             fw_compiler=functools.partial(compile_phase, "forward"),
             bw_compiler=functools.partial(compile_phase, "backward"),
             partition_fn=_saving.partition,
             decompositions=_saving.DECOMPOSITIONS,
             keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
-        )(graph, inputs)
+        )
+        with _attention.intercept(settings.compiler):
+            function: Callable[..., Any] = compiler(graph, inputs)
 
         meta = getattr(TracingContext.try_get(), "fw_metadata", None)
         if not meta:

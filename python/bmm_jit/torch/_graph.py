@@ -65,7 +65,7 @@ class CompiledGraph:
         self._distinct: dict[Any, Region] = {}
         self.nested: list[CompiledGraph] = []
         _rewrites.apply(module.graph)
-        reasons = replace_regions(module.graph, "eager", self._emit)
+        reasons = replace_regions(module.graph, "eager", self._emit, settings.compiler)
         # The name of each op that is left to PyTorch, and the reason.
         self.left = {node: (str(node.target), reason) for node, reason in reasons.items()}
         for node in module.graph.nodes:

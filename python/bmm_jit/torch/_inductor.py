@@ -84,7 +84,8 @@ class FusionPass(_InferenceAware):  # type: ignore[misc]
     def __call__(self, graph: fx.Graph, **facts: bool) -> None:
         for previous in self._previous:
             previous(graph, **(facts if isinstance(previous, _InferenceAware) else {}))
-        replace_regions(graph, "products", functools.partial(self._emit, graph))
+        emit = functools.partial(self._emit, graph)
+        replace_regions(graph, "products", emit, self._settings.compiler)
 
     def _emit(self, graph: fx.Graph, recipe: str, inputs: list[fx.Node]) -> fx.Node:
         settings, values = self._settings, [value_of(node) for node in inputs]

@@ -1,8 +1,8 @@
 """Drops the attention masks that say nothing, or nothing but "causal".
 
 Eager transformers looks at a mask's values, and passes none where it can. Under tracing it
-cannot look, and so builds a full mask, which rules out the fastest attention kernels.
-Where that mask is a constant, we compute it once and look ourselves.
+cannot look, and so builds a full mask, which rules out PyTorch's fastest attention kernels,
+and which ours would have to read. Where that mask is a constant, we compute it once and look.
 """
 
 import functools

@@ -6,12 +6,13 @@ import torch
 from torch import fx
 
 from bmm_jit._partition import Kind
-from bmm_jit.torch import _elementwise, _gathers, _layouts, _products, _reductions
+from bmm_jit.torch import _attention, _elementwise, _gathers, _layouts, _products, _reductions
 from bmm_jit.torch._pointwise import find_formula
 from bmm_jit.torch._rule import Rule
 from bmm_jit.torch._values import (
     ELEMENTS,
     FP8,
+    REFUSAL,
     get_arguments,
     get_results,
     is_dense,
@@ -31,6 +32,7 @@ def _refuse_write(node: fx.Node, *_: Any) -> str | None:
 
 _RULES = {
     **_products.RULES,
+    **_attention.RULES,
     **_reductions.RULES,
     **_layouts.RULES,
     **_gathers.RULES,
@@ -86,7 +88,8 @@ def examine(node: fx.Node) -> Kind | str:
     rule = find_rule(target)
     if not rule:
         library = any(word in str(target) for word in ("attention", "convolution"))
-        return "a library op" if library else "no rule for this op"
+        reason: str = node.meta.get("custom", {}).get(REFUSAL, "a library op")
+        return reason if library else "no rule for this op"
     operands = [value_of(operand) for operand in node.all_input_nodes]
     tensors = results + [value for value in operands if isinstance(value, torch.Tensor)]
     device = results[0].device

@@ -2,7 +2,7 @@
 
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import fx
 
 from bmm_jit._partition import Cut, Host, Kind, partition
 from bmm_jit.torch import _recipe
+from bmm_jit.torch._chains import find_chains
 from bmm_jit.torch._ops import examine, get_base, has_effects, is_rearrangement
 from bmm_jit.torch._translation import find_symbols, list_symbols
 from bmm_jit.torch._values import get_results, get_size, guess, is_part, value_of
@@ -38,7 +39,9 @@ def _outlives(node: fx.Node, x: torch.Tensor, *, backward: bool) -> bool:
     return x.untyped_storage() in _callers_storages or node.name.startswith(("primals", "tangents"))
 
 
-def _outline(verdicts: dict[fx.Node, Kind | str]) -> list[dict[str, Any]]:
+def _outline(
+    verdicts: dict[fx.Node, Kind | str], chains: dict[fx.Node, fx.Node]
+) -> list[dict[str, Any]]:
     ids = {node: position for position, node in enumerate(verdicts)}
     backward = any(node.name.startswith("tangents") for node in verdicts)
 
@@ -53,6 +56,7 @@ def _outline(verdicts: dict[fx.Node, Kind | str]) -> list[dict[str, Any]]:
             "rearranges": is_rearrangement(node),
             "pays": node.target in _UNORDERED,
             "base": base and ids[base],
+            "chain": ids[chains[node]] if node in chains else None,
             # An op of no module may come from a rewrite of ours.
             "calls": modules if (modules or other) and not backward else None,
         }
@@ -106,8 +110,10 @@ def _replace(graph: fx.Graph, cut: Cut[fx.Node], emit: Emit) -> Sequence[fx.Node
     return results
 
 
-def replace_regions(graph: fx.Graph, host: Host, emit: Emit) -> dict[fx.Node, str]:
-    """Returns the ops that are left to PyTorch, each with the reason."""
+def replace_regions(
+    graph: fx.Graph, host: Host, emit: Emit, options: Mapping[str, str]
+) -> dict[fx.Node, str]:
+    """`options` are the compiler's. Returns the ops left to PyTorch, each with the reason."""
     for node in graph.find_nodes(op="call_function", target=operator.getitem):
         if not node.users:  # We compute only some of an op's results.
             graph.erase_node(node)
@@ -115,7 +121,8 @@ def replace_regions(graph: fx.Graph, host: Host, emit: Emit) -> dict[fx.Node, st
     # For each symbol, the first node that it can be read off.
     sources = {symbol: node for node in reversed(graph.nodes) for symbol in find_symbols(node)}
     replaced: dict[fx.Node, fx.Node] = {}
-    for cut in partition(host, list(verdicts), _outline(verdicts)):
+    chains = find_chains(verdicts, options) if host == "eager" else {}
+    for cut in partition(host, list(verdicts), _outline(verdicts, chains)):
         cut.inputs = [replaced.get(x, x) for x in cut.inputs]
         # With no tensor among the inputs, nothing would name the device.
         if any(torch.is_tensor(value_of(x)) for x in cut.inputs) and _supply_symbols(cut, sources):

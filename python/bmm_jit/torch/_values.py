@@ -31,6 +31,9 @@ ELEMENTS = {
 # The key in a node's `meta` that has its 16-bit result rounded, even if it is never stored.
 ROUNDED = "bmm_rounded"
 
+# The key among a node's annotations that says why PyTorch's attention runs, and not ours.
+REFUSAL = "bmm_refusal"
+
 # These are only viewed and multiplied.
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 

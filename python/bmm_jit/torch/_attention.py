@@ -1,0 +1,179 @@
+"""`scaled_dot_product_attention` as two products with a softmax between them.
+
+PyTorch picks one of its kernels for that op while a graph is traced. Where ours will serve, we put
+an op of our own in its place, which has the layout that eager's result has.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.fx import traceback
+from torch.fx.experimental.symbolic_shapes import guard_int, guard_or_false, statically_known_true
+from torch.utils._sympy.functions import FloorDiv
+
+from bmm_jit._indexing import along, count
+from bmm_jit._ir import Tensor
+from bmm_jit._partition import Kind
+from bmm_jit._scalars import Scalar, compute_type
+from bmm_jit.torch import _chains
+from bmm_jit.torch._products import MATMUL_PRECISION
+from bmm_jit.torch._rule import Call, Rule, Rules
+from bmm_jit.torch._values import REFUSAL, get_shape, is_empty
+
+SDPA = torch.ops.aten.scaled_dot_product_attention.default
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_KERNELS = ("cudnn", "flash", "math", "mem_efficient")
+
+
+def _run_in_torch(*arguments: Any) -> Any:
+    *given, causal, scale, grouped = arguments
+    return SDPA._op_dk(_COMPOSITE, *given, 0.0, causal, scale=scale, enable_gqa=grouped)
+
+
+_library = torch.library.Library("bmm_jit", "FRAGMENT")
+_library.define(
+    "attention(Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale,"
+    " bool grouped) -> Tensor"
+)
+_library.impl("attention", _run_in_torch, "CompositeExplicitAutograd")
+torch.library.register_fake(
+    "bmm_jit::attention", lambda *given: torch.empty_like(_run_in_torch(*given)), lib=_library
+)
+_ATTENTION = torch.ops.bmm_jit.attention.default
+
+
+def _fits(sizes: Any, whole: Any) -> bool:
+    return len(sizes) <= len(whole) and all(
+        statically_known_true(own == 1) or guard_or_false(own == size)
+        for own, size in zip(reversed(sizes), reversed(whole), strict=False)
+    )
+
+
+def _refuse_meaning(q: Any, k: Any, v: Any, mask: Any, dropout: float, grouped: bool) -> str | None:
+    """Why `_build` cannot say what the call means. PyTorch raises the error if it means nothing."""
+    tensors = [x for x in (q, k, v, mask) if x is not None]
+    if dropout:
+        return "dropout"
+    if any(x.is_nested or x.layout != torch.strided or x.is_neg() for x in tensors):
+        return "a nested, sparse or lazily negated tensor"
+    if (
+        not q.is_floating_point()
+        or any((x.dtype, x.device) != (q.dtype, q.device) for x in (k, v))
+        or (mask is not None and mask.dtype not in (torch.bool, torch.float32, q.dtype))
+        or (mask is not None and mask.device != q.device)
+    ):
+        return "an unsupported dtype, or two devices"
+    if min(x.dim() for x in (q, k, v)) < 2 + grouped or any(map(is_empty, tensors)):
+        return "a flat or empty input"
+    batch = list(q.shape[:-2])
+    if grouped and guard_or_false(batch[-1] % k.shape[-3] == 0):
+        batch[-1] = k.shape[-3]
+    if (
+        all(_fits(x.shape[:-2], batch) for x in (k, v))
+        and guard_or_false(q.shape[-1] == k.shape[-1])
+        and guard_or_false(k.shape[-2] == v.shape[-2])
+        and (mask is None or _fits(mask.shape, [*q.shape[:-1], k.shape[-2]]))
+    ):
+        return None
+    return "sizes that do not broadcast to the query's"
+
+
+def _refuse_kernel(q: Any, k: Any, v: Any, mask: Any, options: Mapping[str, str]) -> str | None:
+    """Why PyTorch's kernel is the better one."""
+    if reason := _chains.refuse_kernels(q, options):
+        return reason
+    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in (q, k, v, mask)):
+        return "it needs gradients"
+    if sum(getattr(torch.backends.cuda, f"{name}_sdp_enabled")() for name in _KERNELS) < 2:
+        return "sdpa_kernel names the kernel"
+    for x in q, k, v:  # A kernel serves one head size, so Dynamo is to guard it.
+        if reason := _chains.refuse_head(guard_int(x.shape[-1])) or _chains.refuse_layout(x):
+            return reason
+    return None
+
+
+def decompose(
+    options: Mapping[str, str] | None,
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """`options` are the compiler's, or None where PyTorch's kernels will not be at hand."""
+    tensors = query, key, value, attn_mask
+    reason = _refuse_meaning(*tensors, dropout_p, enable_gqa)
+    if not reason and options is not None:
+        reason = _refuse_kernel(*tensors, options)
+        if not reason and enable_gqa:  # And one size of group.
+            guard_int(query.shape[-3])
+            guard_int(key.shape[-3])
+    if not reason and not isinstance(get_shape(query)[-1], int):
+        reason = "a dynamic head size"
+    if not reason:
+        return _ATTENTION(*tensors, is_causal, scale, enable_gqa)
+    with traceback.annotate({REFUSAL: reason}):
+        return SDPA._op_dk(
+            _COMPOSITE, *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
+
+
+@contextlib.contextmanager
+def intercept(options: Mapping[str, str]) -> Iterator[None]:
+    """For AOTAutograd's trace. That sees the calls inside PyTorch's own layers, after autocast."""
+    SDPA.py_impl(_COMPOSITE)(functools.partial(decompose, options))
+    try:
+        yield
+    finally:
+        del SDPA.py_kernels[_COMPOSITE]
+        SDPA._dispatch_cache.clear()
+
+
+def _build(
+    call: Call,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    scale: float | None,
+    grouped: bool,
+) -> Tensor:
+    f, wide = call.f, compute_type(q.element)
+    factor = q.shape[-1] ** -0.5 if scale is None else scale
+    heads, shared = (q.shape[-3], k.shape[-3]) if grouped else (1, 1)
+
+    def line_up(x: Tensor) -> Tensor:
+        """The heads that share their keys get a dimension, along which the keys broadcast."""
+        x = along(f, x, q.rank - x.rank, q.rank)
+        if shared in (1, heads):
+            return x
+        split = (shared, FloorDiv(heads, shared)) if x.shape[-3] == heads else (x.shape[-3], 1)
+        return f.reshape(x, [*x.shape[:-3], *split, *x.shape[-2:]])
+
+    def hide(score: Scalar, by: Scalar) -> Scalar:
+        return by.select(score, -math.inf) if by.element == "i1" else score + by.to(wide)
+
+    queries, keys = line_up(q), line_up(k)
+    last = queries.rank - 1
+    keys = f.transpose(keys, [*range(last - 1), last, last - 1])
+    scores = f.map(lambda x: x * factor, f.matmul(queries, keys, wide, MATMUL_PRECISION))
+    if mask:
+        scores = f.map(hide, scores, line_up(mask))
+    if causal:
+        places = (count(f, scores.shape[-2:], dim) for dim in (0, 1))
+        scores = f.map(lambda x, i, j: hide(x, i.compare("oge", j)), scores, *places)
+    (weights,) = f.composite("safe_softmax", [scores], [last], [(scores.shape, wide)])
+    result = f.matmul(f.convert(weights, v.element), line_up(v), call.element, MATMUL_PRECISION)
+    return f.reshape(result, call.shape)
+
+
+RULES: Rules = {_ATTENTION: Rule(Kind.PRODUCT, _build)}

@@ -1,0 +1,113 @@
+"""Where the compiler will run two products as one kernel, which stores nothing between them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import fx
+
+from bmm_jit._partition import Kind
+from bmm_jit.torch._values import get_arguments, get_results, get_shape, guess, is_part, value_of
+
+aten = torch.ops.aten
+
+_OLDEST_GPU, _WIDEST_HEAD, _ALIGNMENT = 80, 256, 8
+
+
+def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
+    """Why there are none for a factor like `x`, under the compiler's `options`."""
+    target = options.get("target") or (
+        "sm_{}{}".format(*torch.cuda.get_device_capability(x.device)) if x.is_cuda else "cpu"
+    )
+    if not target.startswith("sm_") or torch.version.hip:
+        return "only a GPU's kernels chain products"
+    if int(target.removeprefix("sm_").rstrip("af")) < _OLDEST_GPU:
+        return f"a GPU before sm_{_OLDEST_GPU}"
+    if options.get("matmul", os.environ.get("BMM_MATMUL")) == "cublas":
+        return 'matmul is "cublas"'
+    return None if x.dtype in (torch.float16, torch.bfloat16) else "factors of more than 16 bits"
+
+
+def refuse_head(size: Any) -> str | None:
+    """Of the first product's sum, or the second's columns."""
+    if isinstance(size, int) and size <= _WIDEST_HEAD and size % _ALIGNMENT == 0:
+        return None
+    return f"a head size that is no fixed multiple of {_ALIGNMENT} up to {_WIDEST_HEAD}"
+
+
+def refuse_layout(x: torch.Tensor) -> str | None:
+    *outer, last = (guess(x.stride(dim)) * (guess(x.shape[dim]) > 1) for dim in range(x.dim()))
+    aligned = all(step % _ALIGNMENT == 0 for step in (*outer, guess(x.storage_offset())))
+    return None if aligned and last == 1 else "heads that are not dense and aligned to 16 bytes"
+
+
+def _get_factors(product: fx.Node) -> list[fx.Node]:
+    """None of an op that is more than one product of matrices."""
+    first = 1 if product.target in (aten.addmm.default, aten.baddbmm.default) else 0
+    tensors = [x for x in product.args[first:] if isinstance(x, fx.Node)]
+    plain = product.target != aten.convolution.default and len(tensors) == 2
+    return tensors if plain and all(value_of(x).dim() > 1 for x in tensors) else []
+
+
+def _streams(node: fx.Node, kind: Kind | str, length: Any) -> bool:
+    """Whether it can work on a part of each row of `length` at a time."""
+    if kind in (Kind.REDUCTION, Kind.COMPOSITE):
+        x, *rest = get_arguments(node, value_of)
+        return any(dims in (-1, [-1], x.dim() - 1, [x.dim() - 1]) for dims in rest[:1])
+    if kind in (Kind.POINTWISE, Kind.VIEW, Kind.COPY) or is_part(node):
+        return get_shape(get_results(node)[0])[-1:] in ((length,), (1,))
+    return False
+
+
+def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.Node]:
+    """The nodes from a product to the one that is the only use of it, if there is one."""
+    nodes, ends, length = [first], set[fx.Node](), get_shape(value_of(first))[-1]
+    for node in nodes:
+        for user in (x for x in node.users if x not in nodes):
+            if verdicts[user] == Kind.PRODUCT:
+                ends.add(user)
+            elif _streams(user, verdicts[user], length):
+                nodes.append(user)
+            elif not isinstance(value_of(user), torch.SymInt):
+                return []
+    if len(ends) != 1:
+        return []
+    (last,) = ends
+    factors = _get_factors(last)
+    if max(nodes) > last or [x for x in last.all_input_nodes if x in nodes] != factors[:1]:
+        return []
+    return [] if refuse_head(get_shape(value_of(last))[-1]) else [*nodes, last]
+
+
+def _list_copies(product: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> Iterator[fx.Node]:
+    """Those that only lay out its operands, which a kernel reads where they were."""
+    for node in product.all_input_nodes:
+        while verdicts[node] in (Kind.VIEW, Kind.COPY) and len(node.users) == 1:
+            yield node
+            node = node.all_input_nodes[0]
+
+
+def find_chains(
+    verdicts: Mapping[fx.Node, Kind | str], options: Mapping[str, str]
+) -> dict[fx.Node, fx.Node]:
+    """From each node of a chain to its last product. An op of attention is a chain by itself."""
+    products = [
+        x
+        for x, kind in verdicts.items()
+        if kind == Kind.PRODUCT and not refuse_kernels(value_of(x.all_input_nodes[0]), options)
+    ]
+    chains: dict[fx.Node, fx.Node] = {}
+    # A product that could end one chain or begin another keeps the larger value from memory.
+    for first in sorted(products, key=lambda x: -guess(value_of(x).numel(), large=True)):
+        factors = _get_factors(first)
+        if not factors or refuse_head(get_shape(value_of(factors[0]))[-1]):
+            continue
+        nodes = _follow(first, verdicts)
+        if nodes and nodes[-1] in products and chains.keys().isdisjoint(nodes):
+            copies = [x for end in (first, nodes[-1]) for x in _list_copies(end, verdicts)]
+            chains |= dict.fromkeys([*copies, *nodes], nodes[-1])
+    for node in products:
+        if getattr(node.target, "namespace", None) == "bmm_jit" and node not in chains:
+            chains |= dict.fromkeys([*_list_copies(node, verdicts), node], node)
+    return chains
