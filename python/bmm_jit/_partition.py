@@ -14,6 +14,9 @@ T = TypeVar("T")
 # What an op is that we can compile.
 Kind = enum.Enum("Kind", "PRODUCT REDUCTION COMPOSITE POINTWISE INDEXING COPY VIEW FILL WRITE")
 
+# Two products are chained only if the first one's sum and the second one's rows are no longer.
+WIDEST_HEAD = 256
+
 
 @dataclass
 class Cut(Generic[T]):

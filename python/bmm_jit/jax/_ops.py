@@ -11,6 +11,7 @@ from bmm_jit._partition import Kind
 from bmm_jit._scalars import compute_type, is_float
 from bmm_jit.jax import _layouts, _pointwise, _products
 from bmm_jit.jax._call import PLATFORMS
+from bmm_jit.jax._chains import find_turns
 from bmm_jit.jax._jaxpr import Atom, instructs_xla, type_of
 from bmm_jit.jax._pointwise import Formula
 from bmm_jit.jax._rule import ELEMENTS, Call, Rule, element_of
@@ -145,9 +146,12 @@ def build(
         number = float(atom.val) if is_float(element_of(atom)) else int(atom.val)
         return f.fill((), lambda region: region.constant(number, element_of(atom)))
 
-    for eqn in eqns:
-        rule = _RULES.get(eqn.primitive.name, _POINTWISE)
-        results = rule.build(Call(eqn, platform, f), *map(read, eqn.invars))
+    rules = [(eqn, _RULES.get(eqn.primitive.name, _POINTWISE)) for eqn in eqns]
+    turns = find_turns([(eqn, rule.kind) for eqn, rule in rules])
+    for eqn, rule in rules:
+        call = Call(eqn, platform, f)
+        call.turn = turns.get(eqn.outvars[0], call.turn)
+        results = rule.build(call, *map(read, eqn.invars))
         values.update(
             zip(eqn.outvars, results if isinstance(results, list) else [results], strict=True)
         )

@@ -7,6 +7,7 @@ from jax import lax
 from bmm_jit._ir import Tensor
 from bmm_jit._partition import Kind
 from bmm_jit._scalars import compute_type, is_float
+from bmm_jit.jax._chains import list_dims
 from bmm_jit.jax._rule import Call, Rule
 
 # The algorithms that are what we do anyway for factors of one type.
@@ -53,19 +54,27 @@ def _serves(call: Call) -> bool:
 
 
 def _multiply(call: Call, *factors: Tensor) -> Tensor:
-    def as_matrices(side: int) -> Tensor:
-        x = factors[side]
-        summed, batch = (list(map(int, dims[side])) for dims in call.params["dimension_numbers"])
-        free = [dim for dim in range(x.rank) if dim not in summed + batch]
-        rows, columns = (summed, free) if side else (free, summed)
-        groups = [*([dim] for dim in batch), rows, columns]
-        sizes = [math.prod(x.shape[dim] for dim in group) for group in groups]
-        return call.f.reshape(call.f.transpose(x, batch + rows + columns), sizes)
+    f, left, right = call.f, call.turn.lhs, 1 - call.turn.lhs
+    batch, free, summed = list_dims(call.eqn, left)
+    rows = free if call.turn.rows is None else [call.turn.rows]
+    spread = [dim for dim in free if dim not in rows]
+    others, columns, depth = list_dims(call.eqn, right)
 
+    def merge(x: Tensor, groups: list[list[int]]) -> Tensor:
+        sizes = [math.prod(x.shape[dim] for dim in group) for group in groups]
+        return f.reshape(f.transpose(x, [dim for group in groups for dim in group]), sizes)
+
+    lhs = merge(factors[left], [*([dim] for dim in batch + spread), rows, summed])
+    rhs = merge(factors[right], [*([dim] for dim in others), *([] for _ in spread), depth, columns])
     element, precision = _get_sum_type(call), "tf32" if _allows_tf32(call) else ""
     assert element
-    product = call.f.matmul(as_matrices(0), as_matrices(1), element, precision)
-    return call.f.convert(call.f.reshape(product, call.shape), call.element)
+    product = f.matmul(lhs, rhs, element, precision)
+
+    # The result has the batch, and then the free dimensions of each operand in turn.
+    places = [*((left, dim) for dim in spread + rows), *((right, dim) for dim in columns)]
+    sizes = [*call.shape[: len(batch)], *(factors[side].shape[dim] for side, dim in places)]
+    order = [*range(len(batch)), *(len(batch) + places.index(x) for x in sorted(places))]
+    return f.convert(f.transpose(f.reshape(product, sizes), order), call.element)
 
 
 _PARAMS = ("dimension_numbers", "out_sharding", "precision", "preferred_element_type")

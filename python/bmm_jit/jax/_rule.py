@@ -29,12 +29,22 @@ def element_of(atom: Atom) -> str:
     return ELEMENTS[type_of(atom).dtype.name]
 
 
+@dataclass(frozen=True)
+class Turn:
+    """How a product's factors become matrices."""
+
+    lhs: int = 0
+    """The operand that is the lhs."""
+    rows: int | None = None
+    """The one free dimension of it that gives the rows, if the others are to join the batch."""
+
+
 class Call:
     """An equation, for one platform. `shape` and `element` are its first result's."""
 
     def __init__(self, eqn: JaxprEqn, platform: str, function: Function | None = None) -> None:
         self.eqn, self.params, self.platform = eqn, eqn.params, platform
-        self.f = function or Function()
+        self.f, self.turn = function or Function(), Turn()
         self.shape: tuple[int, ...] = type_of(eqn.outvars[0]).shape
         self.element = element_of(eqn.outvars[0])
         self.operands = [element_of(x) for x in eqn.invars]

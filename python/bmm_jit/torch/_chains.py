@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import fx
 
-from bmm_jit._partition import Kind
+from bmm_jit._partition import WIDEST_HEAD, Kind
 from bmm_jit.torch._values import get_arguments, get_results, get_shape, guess, is_part, value_of
 
 aten = torch.ops.aten
 
-_OLDEST_GPU, _WIDEST_HEAD, _ALIGNMENT = 80, 256, 8
+_OLDEST_GPU, _ALIGNMENT = 80, 8
 
 
 def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
@@ -31,9 +31,9 @@ def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
 
 def refuse_head(size: Any) -> str | None:
     """Of the first product's sum, or the second's columns."""
-    if isinstance(size, int) and size <= _WIDEST_HEAD and size % _ALIGNMENT == 0:
+    if isinstance(size, int) and size <= WIDEST_HEAD and size % _ALIGNMENT == 0:
         return None
-    return f"a head size that is no fixed multiple of {_ALIGNMENT} up to {_WIDEST_HEAD}"
+    return f"a head size that is no fixed multiple of {_ALIGNMENT} up to {WIDEST_HEAD}"
 
 
 def refuse_layout(x: torch.Tensor) -> str | None:
