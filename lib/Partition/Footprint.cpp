@@ -216,15 +216,7 @@ size_t Footprint::countFitting(ArrayRef<Id> ours, ArrayRef<Id> ends) const {
          ends.begin();
 }
 
-Id Footprint::spareChain(const std::set<Id> &members, Id end) const {
-  auto first = find_if(members, [&](Id id) {
-    return id < end && graph[id].chain.value_or(id) >= end;
-  });
-  return first == members.end() || first == members.begin() ? end : *first;
-}
-
 Id Footprint::findEnd(const std::set<Id> &members, Id end) const {
-  end = spareChain(members, end);
   // The region makes the copies that it reads, and nobody else need make them.
   std::vector<Id> ours, cuts;
   Id uncut = *members.begin();

@@ -48,8 +48,6 @@ private:
 
   /// For each buffer, when the last call returns that it was an argument of.
   std::vector<Id> findHeldArguments() const;
-  /// `end`, or else the start of a chain that it would part.
-  Id spareChain(const std::set<Id> &members, Id end) const;
   Kernels guessKernels(llvm::ArrayRef<Id> ours) const;
   /// The `cuts` that part no kernel, nor a product from its prologue.
   std::vector<Id> findSeams(llvm::ArrayRef<Id> ours,

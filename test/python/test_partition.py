@@ -90,10 +90,3 @@ def list_chain(size, **link):
 def test_what_a_chain_never_stores_is_no_reason_to_cut():
     assert len(list_members("eager", *list_chain(1 << 20))) > 1
     assert list_members("eager", *list_chain(1 << 20, chain=3)) == [[1, 2, 3]]
-
-
-def test_a_region_that_must_end_inside_a_chain_ends_before_it():
-    link = {"chain": 5}
-    nodes = ("product", [0]), ("product", [1], link), ("composite", [2], link), ("foreign", [1])
-    last = ("product", [3, 4], link), ("output", [5])
-    assert list_members("eager", *nodes, *last) == [[1], [2, 3, 5]]

@@ -273,3 +273,16 @@ def test_scores_that_are_stored_still_count(chaining):
     compiled, graphs = compile_(causal)
     compiled(*(heads(chaining, 4, 4, 128, 32, torch.float32) for _ in "qkv"))
     assert len(graphs[0].regions) > 1
+
+
+def test_an_op_of_pytorch_between_the_products_runs_before_both(chaining):
+    def attend(q, k, v):
+        scores = q @ k.mT
+        slopes = torch.exp2(-torch.arange(4, device=q.device).to(q.dtype))
+        return (scores * slopes[:, None, None]).softmax(-1) @ v
+
+    inputs = [heads(chaining, 2, 4, 40, 16) for _ in "qkv"]
+    compiled, graphs = compile_(attend)
+    exact = attend(*(x.double() for x in inputs))
+    assert (compiled(*inputs) - exact).norm() <= 1.5 * (attend(*inputs) - exact).norm()
+    assert list(graphs[0].regions.values())[-1].ops.count("bmm") == 2

@@ -69,7 +69,7 @@ def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.N
                 ends.add(user)
             elif _streams(user, verdicts[user], length):
                 nodes.append(user)
-            elif not isinstance(value_of(user), torch.SymInt):
+            else:
                 return []
     if len(ends) != 1:
         return []
@@ -108,6 +108,6 @@ def find_chains(
             copies = [x for end in (first, nodes[-1]) for x in _list_copies(end, verdicts)]
             chains |= dict.fromkeys([*copies, *nodes], nodes[-1])
     for node in products:
-        if getattr(node.target, "namespace", None) == "bmm_jit" and node not in chains:
+        if node.target == torch.ops.bmm_jit.attention.default:
             chains |= dict.fromkeys([*_list_copies(node, verdicts), node], node)
     return chains

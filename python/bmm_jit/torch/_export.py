@@ -14,7 +14,7 @@ from bmm_jit._export import UNBOUNDED, Translation
 from bmm_jit._ir import Tensor
 from bmm_jit._partition import Kind
 from bmm_jit.errors import CompileError
-from bmm_jit.torch import _attention
+from bmm_jit.torch import _attention, _flex
 from bmm_jit.torch._ops import examine, find_rule
 from bmm_jit.torch._products import CONV_PRECISION, MATMUL_PRECISION
 from bmm_jit.torch._translation import build
@@ -43,6 +43,7 @@ def _decompose(program: ExportedProgram) -> ExportedProgram:
         if spec.kind == InputKind.CONSTANT_TENSOR:
             spec.kind, spec.persistent = InputKind.BUFFER, False
     program = program.run_decompositions(table)
+    _flex.write_out(program.graph)
     return program
 
 

@@ -71,6 +71,16 @@ def _outline(
     return [describe(*each) for each in verdicts.items()]
 
 
+def _close_up(chains: dict[fx.Node, fx.Node]) -> None:
+    """Delays each node until it is read, so that no op of PyTorch's ends a region in a chain."""
+    for node in sorted(chains, reverse=True):
+        after = node.next
+        while node is not chains[node] and after not in node.users and not has_effects(after):
+            after = after.next
+        if after is not node.next:
+            after.prepend(node)
+
+
 def _does_work(node: fx.Node) -> bool:
     if isinstance(node.target, torch._ops.OpOverload):
         free = node.target.is_view or is_rearrangement(node)
@@ -118,10 +128,12 @@ def replace_regions(
         if not node.users:  # We compute only some of an op's results.
             graph.erase_node(node)
     verdicts = {node: examine(node) for node in graph.nodes}
+    chains = find_chains(verdicts, options) if host == "eager" else {}
+    _close_up(chains)
+    verdicts = {node: verdicts[node] for node in graph.nodes}
     # For each symbol, the first node that it can be read off.
     sources = {symbol: node for node in reversed(graph.nodes) for symbol in find_symbols(node)}
     replaced: dict[fx.Node, fx.Node] = {}
-    chains = find_chains(verdicts, options) if host == "eager" else {}
     for cut in partition(host, list(verdicts), _outline(verdicts, chains)):
         cut.inputs = [replaced.get(x, x) for x in cut.inputs]
         # With no tensor among the inputs, nothing would name the device.

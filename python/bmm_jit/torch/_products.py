@@ -20,6 +20,22 @@ aten = torch.ops.aten
 MATMUL_PRECISION, CONV_PRECISION = "of_matmul", "of_conv"
 
 
+def _run_product(lhs: torch.Tensor, rhs: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return (lhs.to(dtype) @ rhs.to(dtype)).contiguous()
+
+
+# ATen has no product whose rhs broadcasts over a batch, and whose result may be wider.
+_library = torch.library.Library("bmm_jit", "FRAGMENT")
+_library.define("matmul(Tensor lhs, Tensor rhs, ScalarType dtype) -> Tensor")
+_library.impl("matmul", _run_product, "CompositeExplicitAutograd")
+torch.library.register_fake(
+    "bmm_jit::matmul",
+    lambda lhs, rhs, dtype: lhs.new_empty((*lhs.shape[:-1], rhs.shape[-1]), dtype=dtype),
+    lib=_library,
+)
+PRODUCT = torch.ops.bmm_jit.matmul.default
+
+
 def _multiply(call: Call, lhs: Tensor, rhs: Tensor, element: str) -> Tensor:
     f = call.f
     lhs = f.reshape(lhs, (1, *lhs.shape)) if lhs.rank == 1 else lhs
@@ -136,7 +152,7 @@ _ADDING = (aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
 
 RULES: Rules = {
     **dict.fromkeys(
-        [*_PLAIN, aten.mm.dtype, aten.bmm.dtype, aten._int_mm.default],
+        [*_PLAIN, aten.mm.dtype, aten.bmm.dtype, aten._int_mm.default, PRODUCT],
         Rule(Kind.PRODUCT, _product, _refuse_product),
     ),
     **dict.fromkeys(_ADDING, Rule(Kind.PRODUCT, _add_product, _refuse_product)),

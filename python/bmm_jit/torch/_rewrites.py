@@ -8,6 +8,7 @@ import torch
 from torch import fx
 
 from bmm_jit._partition import Kind
+from bmm_jit.torch import _flex
 from bmm_jit.torch._ops import examine, get_base, has_effects
 from bmm_jit.torch._values import get_arguments, get_shape, get_size, is_part, value_of
 
@@ -23,6 +24,7 @@ IN_PLACE = {
 
 
 def apply(graph: fx.Graph) -> None:
+    _flex.write_out(graph)
     _take_splits_apart(graph)
     writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
     if not any(has_effects(x) for x in graph.nodes if x not in writes):
