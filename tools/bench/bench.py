@@ -15,6 +15,7 @@ from typing import Any
 
 import cases
 import fusion_cases
+import layers
 import timing
 import torch
 from tqdm import tqdm
@@ -23,7 +24,13 @@ import bmm_jit
 
 Row = dict[str, Any]
 ROUNDS = 9
-SUITES = {"fusions": fusion_cases.CASES, "batch1": cases.BATCH_1, "held-out": cases.HELD_OUT}
+SUITES = {
+    "fusions": fusion_cases.CASES,
+    "batch1": cases.BATCH_1,
+    "held-out": cases.HELD_OUT,
+    "layers": layers.GPU,
+}
+CPU_SUITES = SUITES | {"layers": layers.CPU}
 
 
 def build(contender: str, function: Callable[..., Any], options: Row) -> Callable[..., Any]:
@@ -45,9 +52,11 @@ def measure(case: cases.Case, contenders: list[str], device: str, options: Row) 
         "flops": case.flops,
         "bytes": sum(x.nbytes for x in sets[0]) + exact.numel() * case.dtype.itemsize,
     }
+    libraries = case.libraries if isinstance(case, layers.Attention) else {}
+    functions = {name: prepare(*sets[0]) for name, prepare in libraries.items()}
+    functions |= {name: build(name, case.function, options) for name in contenders}
     timers = {}
-    for name in contenders:
-        function = build(name, case.function, options)
+    for name, function in functions.items():
         first_us = timing.wall_us(function, sets, 1)
         before = bmm_jit.stats()
         error = (function(*sets[0]).double() - exact).norm() / exact.norm()
@@ -58,9 +67,10 @@ def measure(case: cases.Case, contenders: list[str], device: str, options: Row) 
         calls = timing.count_calls(timing.wall_us(function, sets, 5), sets, budget_us=4000)
         timers[name] = timing.make_timer(function, sets, calls)
     rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
-    for name in contenders:
+    for name in functions:
         row[name]["us"] = statistics.median(times[name] for times in rounds)
-    row["speed_up"] = min(row[name]["us"] for name in contenders[:-1]) / row["bmm"]["us"]
+    row["libraries"] = list(libraries)
+    row["speed_up"] = min(row[name]["us"] for name in functions if name != "bmm") / row["bmm"]["us"]
     return row
 
 
@@ -70,7 +80,8 @@ def format_row(row: Row, contenders: list[str]) -> str:
     ran = ", ".join(f"{ours[count]} {kind}" for kind, count in kinds.items() if ours[count])
     times = "".join(f"{row[name]['us']:13.1f}" for name in contenders)
     others = f"{row['speed_up']:9.2f}x{ours['error']:8.0e}{ours['first_call_s']:9.2f}"
-    return f"{row['case']:40}{times}{others}  {ran}"
+    libraries = "".join(f"; {name} {row[name]['us']:.1f}" for name in row["libraries"])
+    return f"{row['case']:44}{times}{others}  {ran}{libraries}"
 
 
 def summarize(rows: list[Row]) -> None:
@@ -104,7 +115,7 @@ def run(args: argparse.Namespace, chosen: list[cases.Case]) -> dict[str, Any]:
         "rows": [],
     }
     heads = "".join(f"{name:>13}" for name in contenders)
-    print(f"{'time in us':40}{heads}{'speed-up':>10}{'error':>8}{'first, s':>9}  ran as")
+    print(f"{'time in us':44}{heads}{'speed-up':>10}{'error':>8}{'first, s':>9}  ran as")
     for case in tqdm(chosen, disable=None, leave=False):
         results["rows"].append(measure(case, contenders, args.device, options))
         tqdm.write(format_row(results["rows"][-1], contenders))
@@ -131,7 +142,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no CUDA GPU")
-    listed = SUITES[args.suite] if args.suite else cases.GPU if args.device == "cuda" else cases.CPU
+    suites, usual = (SUITES, cases.GPU) if args.device == "cuda" else (CPU_SUITES, cases.CPU)
+    listed = suites[args.suite] if args.suite else usual
     chosen = [case for case in listed if re.search(args.only, case.name)]
     if not chosen and not args.replot:
         parser.error(f"no case matches {args.only!r}")
