@@ -11,8 +11,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch import fx
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.fx import traceback
 from torch.fx.experimental.symbolic_shapes import guard_int, guard_or_false, statically_known_true
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._sympy.functions import FloorDiv
 
 from bmm_jit._indexing import along, count
@@ -60,6 +63,8 @@ def _refuse_meaning(q: Any, k: Any, v: Any, mask: Any, dropout: float, grouped: 
         return "dropout"
     if any(x.is_nested or x.layout != torch.strided or x.is_neg() for x in tensors):
         return "a nested, sparse or lazily negated tensor"
+    if any(is_traceable_wrapper_subclass(x) or is_functorch_wrapped_tensor(x) for x in tensors):
+        return "a tensor of a subclass, or of a torch.func transform"
     if (
         not q.is_floating_point()
         or any((x.dtype, x.device) != (q.dtype, q.device) for x in (k, v))
@@ -127,13 +132,17 @@ def decompose(
 
 
 @contextlib.contextmanager
-def intercept(options: Mapping[str, str]) -> Iterator[None]:
+def intercept(module: fx.GraphModule, options: Mapping[str, str]) -> Iterator[None]:
     """For AOTAutograd's trace. That sees the calls inside PyTorch's own layers, after autocast."""
-    SDPA.py_impl(_COMPOSITE)(functools.partial(decompose, options))
+    kernels = SDPA.py_kernels
+    # Our op has no tangent, and nothing shows whether a tensor has one.
+    if not module.graph.find_nodes(op="call_function", target=torch._C._enter_dual_level):
+        SDPA.py_kernels = kernels | {_COMPOSITE: functools.partial(decompose, options)}
+    SDPA._dispatch_cache.clear()
     try:
         yield
     finally:
-        del SDPA.py_kernels[_COMPOSITE]
+        SDPA.py_kernels = kernels
         SDPA._dispatch_cache.clear()
 
 

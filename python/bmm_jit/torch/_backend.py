@@ -75,7 +75,7 @@ class Backend:
             decompositions=_saving.DECOMPOSITIONS,
             keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
         )
-        with _attention.intercept(settings.compiler):
+        with _attention.intercept(graph, settings.compiler):
             function: Callable[..., Any] = compiler(graph, inputs)
 
         meta = getattr(TracingContext.try_get(), "fw_metadata", None)

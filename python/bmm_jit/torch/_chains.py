@@ -6,9 +6,18 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import guard_int
 
 from bmm_jit._partition import WIDEST_HEAD, Kind
-from bmm_jit.torch._values import get_arguments, get_results, get_shape, guess, is_part, value_of
+from bmm_jit.torch._values import (
+    get_arguments,
+    get_results,
+    get_shape,
+    get_size,
+    guess,
+    is_part,
+    value_of,
+)
 
 aten = torch.ops.aten
 
@@ -75,9 +84,17 @@ def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.N
         return []
     (last,) = ends
     factors = _get_factors(last)
-    if max(nodes) > last or [x for x in last.all_input_nodes if x in nodes] != factors[:1]:
-        return []
-    return [] if refuse_head(get_shape(value_of(last))[-1]) else [*nodes, last]
+    alone = max(nodes) < last and [x for x in last.all_input_nodes if x in nodes] == factors[:1]
+    return [*nodes, last] if alone else []
+
+
+def _fix_heads(sizes: list[Any]) -> None:
+    """A kernel serves one head size, so Dynamo is to guard those for which there is one."""
+    if all(isinstance(x, int) or x.node.hint for x in sizes) and not any(
+        refuse_head(guess(x)) for x in sizes
+    ):
+        for size in sizes:
+            guard_int(size)
 
 
 def _list_copies(product: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> Iterator[fx.Node]:
@@ -89,7 +106,7 @@ def _list_copies(product: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> It
 
 
 def find_chains(
-    verdicts: Mapping[fx.Node, Kind | str], options: Mapping[str, str]
+    verdicts: Mapping[fx.Node, Kind | str], options: Mapping[str, str], *, may_guard: bool
 ) -> dict[fx.Node, fx.Node]:
     """From each node of a chain to its last product. An op of attention is a chain by itself."""
     products = [
@@ -101,10 +118,13 @@ def find_chains(
     # A product that could end one chain or begin another keeps the larger value from memory.
     for first in sorted(products, key=lambda x: -guess(value_of(x).numel(), large=True)):
         factors = _get_factors(first)
-        if not factors or refuse_head(get_shape(value_of(factors[0]))[-1]):
+        nodes = _follow(first, verdicts) if factors else []
+        if not nodes or nodes[-1] not in products or not chains.keys().isdisjoint(nodes):
             continue
-        nodes = _follow(first, verdicts)
-        if nodes and nodes[-1] in products and chains.keys().isdisjoint(nodes):
+        heads = [value_of(x).shape[-1] for x in (factors[0], nodes[-1])]
+        if may_guard and any(verdicts[x] in (Kind.REDUCTION, Kind.COMPOSITE) for x in nodes):
+            _fix_heads(heads)
+        if not any(refuse_head(get_size(x)) for x in heads):
             copies = [x for end in (first, nodes[-1]) for x in _list_copies(end, verdicts)]
             chains |= dict.fromkeys([*copies, *nodes], nodes[-1])
     for node in products:

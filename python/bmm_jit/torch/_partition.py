@@ -2,7 +2,7 @@
 
 import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -39,11 +39,15 @@ def _outlives(node: fx.Node, x: torch.Tensor, *, backward: bool) -> bool:
     return x.untyped_storage() in _callers_storages or node.name.startswith(("primals", "tangents"))
 
 
+def _is_backward(nodes: Iterable[fx.Node]) -> bool:
+    return any(node.name.startswith("tangents") for node in nodes)
+
+
 def _outline(
     verdicts: dict[fx.Node, Kind | str], chains: dict[fx.Node, fx.Node]
 ) -> list[dict[str, Any]]:
     ids = {node: position for position, node in enumerate(verdicts)}
-    backward = any(node.name.startswith("tangents") for node in verdicts)
+    backward = _is_backward(verdicts)
 
     def describe(node: fx.Node, kind: Kind | str) -> dict[str, Any]:
         other = {"placeholder": "input", "get_attr": "input", "output": "output"}.get(node.op)
@@ -128,7 +132,9 @@ def replace_regions(
         if not node.users:  # We compute only some of an op's results.
             graph.erase_node(node)
     verdicts = {node: examine(node) for node in graph.nodes}
-    chains = find_chains(verdicts, options) if host == "eager" else {}
+    # A backward graph is compiled after Dynamo has written its guards.
+    may_guard = not _is_backward(verdicts)
+    chains = find_chains(verdicts, options, may_guard=may_guard) if host == "eager" else {}
     _close_up(chains)
     verdicts = {node: verdicts[node] for node in graph.nodes}
     # For each symbol, the first node that it can be read off.
