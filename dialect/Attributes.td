@@ -28,7 +28,9 @@ def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
   I32EnumCase<"Cpu", 4, "cpu">,
   I32EnumCase<"Cublas", 5, "cublas">,
   I32EnumCase<"Row", 6, "row">,
-  I32EnumCase<"Scatter", 7, "scatter">]>;
+  I32EnumCase<"Scatter", 7, "scatter">,
+  I32EnumCase<"WgmmaChain", 8, "wgmma_chain">,
+  I32EnumCase<"MmaChain", 9, "mma_chain">]>;
 
 def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"None", 0, "none">,
@@ -161,7 +163,8 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
     type after the kernel's prologue or, with none, after it is widened. Each
     buffer of a `mapped` operand is also passed as a tensor map. An `iota` has no
     buffer: its elements are a first value plus their offsets. A table has so many
-    `indexed` dimensions beside its loops.
+    `indexed` dimensions beside its loops. In place of N, the factors of a chain's first
+    product follow a loop of their own, whose length is their `depth`.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
@@ -175,21 +178,22 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
                         OptionalParameter<"FoldAttr">:$fold,
                         DefaultValuedParameter<"bool", "false">:$mapped,
                         DefaultValuedParameter<"bool", "false">:$iota,
-                        DefaultValuedParameter<"int64_t", "0">:$indexed);
+                        DefaultValuedParameter<"int64_t", "0">:$indexed,
+                        DefaultValuedParameter<"int64_t", "0">:$depth);
   let assemblyFormat = [{
     `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
-    (`,` struct($terms, $siblings, $as, $fold, $mapped, $iota, $indexed)^)? `>`
+    (`,` struct($terms, $siblings, $as, $fold, $mapped, $iota, $indexed, $depth)^)? `>`
   }];
   let builders = [AttrBuilderWithInferredContext<(ins "Type":$element,
       "ArrayRef<int64_t>":$strides, "int64_t":$vector), [{
     return $_get(element.getContext(), element, strides, vector, 1, 0, Type(),
-                 FoldAttr(), false, false, 0);
+                 FoldAttr(), false, false, 0, 0);
   }]>];
   let extraClassDeclaration = [{
     /// The same operand, moved in another way.
     AccessAttr with(ArrayRef<int64_t> strides, int64_t vector, bool mapped = false) const {
       return get(getContext(), getElement(), strides, vector, getTerms(), getSiblings(),
-                 getAs(), getFold(), mapped, getIota(), getIndexed());
+                 getAs(), getFold(), mapped, getIota(), getIndexed(), getDepth());
     }
   }];
 }

@@ -12,7 +12,7 @@ bmm_tablegen(Interfaces.td Interfaces.cpp.inc -gen-op-interface-defs)
 add_public_tablegen_target(BMMDialectIncGen)
 
 add_bmm_library(BMMDialect
-  SOURCES Attributes.cpp Bytecode.cpp Canonicalize.cpp ComputeOps.cpp Dialect.cpp
+  SOURCES Attributes.cpp Bytecode.cpp Canonicalize.cpp Chain.cpp ComputeOps.cpp Dialect.cpp
     FusedOp.cpp IndexingOps.cpp Interfaces.cpp KernelOps.cpp LaunchOp.cpp ScalarRegion.cpp
     Signature.cpp ViewOps.cpp
   DEPENDS BMMDialectIncGen

@@ -1,6 +1,6 @@
 //===- FusedOp.cpp - The rules of bmm.fused -------------------------------===//
 
-#include "dialect/Ops.h"
+#include "dialect/Chain.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -20,6 +20,26 @@ Type FusedOp::getFactorType() {
   if (getPrologue().empty())
     return getTensorType(getFactors()[0]).getElementType();
   return getPrologue().front().getTerminator()->getOperand(0).getType();
+}
+
+bool FusedOp::isChain() { return !getBody()->getOps<DotOp>().empty(); }
+
+DenseMap<Value, SmallBitVector> FusedOp::findVariation() {
+  DenseMap<Value, SmallBitVector> varies;
+  for (BlockArgument argument : getBody()->getArguments())
+    varies[argument] = getFollowed(*this, argument.getArgNumber());
+  for (Operation &scalar : getBody()->without_terminator()) {
+    SmallBitVector along(getNumLoops());
+    for (Value operand : scalar.getOperands())
+      along |= varies[operand];
+    if (auto dot = dyn_cast<DotOp>(scalar))
+      along.reset(dot.getLoop());
+    if (auto across = dyn_cast<AcrossOp>(scalar))
+      for (int64_t loop : across.getLoops())
+        along.reset(loop);
+    varies[scalar.getResult(0)] = along;
+  }
+  return varies;
 }
 
 SmallBitVector FusedOp::getRegionLoops() {
@@ -119,7 +139,8 @@ LogicalResult FusedOp::verify() {
         tensors[sibling].getType() != tensors[first].getType())
       return emitOpError() << "all factors" << (first ? " but the first" : "")
                            << " must have one type and map";
-  if (getParts() && (getParts()->size() > getNumLoops() || !factors))
+  if (getParts() && (getParts()->size() > getNumLoops() ||
+                     (!factors && (getRegion().empty() || !isChain()))))
     return emitOpError("`parts` need a factor, and a loop each");
   return verifyLoopNest(*this);
 }
@@ -214,23 +235,11 @@ static LogicalResult verifyReduction(FusedOp op, AcrossOp across) {
 }
 
 static LogicalResult verifyResultLoops(FusedOp op) {
-  // The loops along which each value of a pointwise op's region can change.
   SmallBitVector loops = op.getRegionLoops(), reduced(loops.size());
-  DenseMap<Value, SmallBitVector> varies;
-  for (BlockArgument argument : op.getBody()->getArguments())
-    varies[argument] = getFollowed(op, argument.getArgNumber());
-  for (Operation &scalar : op.getBody()->without_terminator()) {
-    SmallBitVector along(loops.size());
-    for (Value operand : scalar.getOperands())
-      along |= varies[operand];
-    if (auto across = dyn_cast<AcrossOp>(scalar)) {
-      for (int64_t loop : across.getLoops()) {
-        along.reset(loop);
-        reduced.set(loop);
-      }
-    }
-    varies[scalar.getResult(0)] = along;
-  }
+  DenseMap<Value, SmallBitVector> varies = op.findVariation();
+  for (AcrossOp across : op.getBody()->getOps<AcrossOp>())
+    for (int64_t loop : across.getLoops())
+      reduced.set(loop);
 
   for (auto [index, value] :
        llvm::enumerate(op.getBody()->getTerminator()->getOperands())) {
@@ -314,6 +323,8 @@ LogicalResult FusedOp::verifyRegions() {
   });
   if (failed(verifyScalarRegion(getRegion(), arguments, results)))
     return failure();
+  if (isChain() || !getBody()->getOps<WindowOp>().empty())
+    return verifyChain(*this);
   if (llvm::any_of(results, llvm::IsaPred<TensorType>))
     return verifyUpdate(*this);
   for (AcrossOp across : getBody()->getOps<AcrossOp>())

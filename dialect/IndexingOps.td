@@ -24,7 +24,7 @@ def BMM_IotaOp : BMM_Op<"iota", [Pure, AttrSizedOperandSegments]> {
   }];
 }
 
-class BMM_WindowOp<string mnemonic, list<Trait> traits> : BMM_Op<mnemonic, traits # [Pure]> {
+class BMM_PartOp<string mnemonic, list<Trait> traits> : BMM_Op<mnemonic, traits # [Pure]> {
   dag window = (ins Variadic<Index>:$offsets, DenseI64ArrayAttr:$static_offsets,
                     DenseI64ArrayAttr:$steps);
   string windowFormat = [{
@@ -39,7 +39,7 @@ class BMM_WindowOp<string mnemonic, list<Trait> traits> : BMM_Op<mnemonic, trait
   }];
 }
 
-def BMM_SliceOp : BMM_WindowOp<"slice", [
+def BMM_SliceOp : BMM_PartOp<"slice", [
     AttrSizedOperandSegments, AllElementTypesMatch<["input", "result"]>]> {
   let summary = "A view of evenly spaced elements";
   let description = [{
@@ -57,7 +57,7 @@ def BMM_SliceOp : BMM_WindowOp<"slice", [
   }];
 }
 
-def BMM_InsertOp : BMM_WindowOp<"insert", [
+def BMM_InsertOp : BMM_PartOp<"insert", [
     AllTypesMatch<["dest", "result"]>, AllElementTypesMatch<["update", "dest"]>]> {
   let summary = "A tensor with one slice replaced";
   let description = [{

@@ -1,6 +1,6 @@
 //===- KernelOps.cpp - All that one binary depends on ---------------------===//
 
-#include "dialect/Ops.h"
+#include "dialect/Chain.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -57,8 +57,9 @@ LogicalResult KernelOp::verify() {
         return emitOpError(
             "only a factor can have terms, siblings or another type");
       else if (access.getMapped() && accesses != getFactors() &&
-               accesses != getOutputs())
-        return emitOpError("only a factor or an output can be mapped");
+               accesses != getOutputs() && !factors.empty())
+        return emitOpError(
+            "only a factor, an output or a chain's input can be mapped");
       else if (access.getIndexed() && (!factors.empty() || getSkew() != 1 ||
                                        accesses == getModifiers()))
         return emitOpError("has tables only with no factors and no skew");
@@ -102,6 +103,12 @@ LogicalResult KernelOp::verifyRegions() {
   arguments = getStoredTypes(getInputs());
   if (sums)
     arguments.insert(arguments.begin(), sums, getSumType(factors[0]));
-  return verifyScalarRegion(getRegion(), arguments,
-                            getStoredTypes(getOutputs()));
+  if (failed(verifyScalarRegion(getRegion(), arguments,
+                                getStoredTypes(getOutputs()))))
+    return failure();
+  if (llvm::none_of(*getBody(), llvm::IsaPred<DotOp, WindowOp>))
+    return success();
+  if (sums)
+    return emitOpError("a chain's factors are among its inputs");
+  return verifyChainForm(*getBody());
 }

@@ -147,6 +147,7 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | `product(%x, %g, %u)` | The first factor times each of up to four others, which have one type and map. The region takes a sum for each. |
     | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. |
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
+    | `bmm.dot` | With two of them and no `product`, the op is a *chain*, which that op describes. |
     | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no product has tables. |
     | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order. |
     | `each` | The factors are not multiplied. The region takes the sum of each. |
@@ -191,6 +192,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let extraClassDeclaration = [{
     /// Whether factors are multiplied.
     bool isProduct() { return getFactors().size() > 1 && !getEach(); }
+    /// Whether its region multiplies.
+    bool isChain();
     /// The sums that the region takes.
     unsigned getNumSums() { return getFactors().size() - isProduct(); }
     unsigned getNumLoops() {
@@ -213,6 +216,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
     Type getFactorType();
     /// The loops that the region runs over; the others are summed.
     llvm::SmallBitVector getRegionLoops();
+    /// For each value of a region that takes no sums, the loops along which it can change.
+    DenseMap<Value, llvm::SmallBitVector> findVariation();
     /// The reduction that is yielded as `result`, with at most a rounding.
     Operation *getReduction(unsigned result);
     /// The table that the op updates, if it does.
@@ -237,6 +242,60 @@ def BMM_AcrossOp : BMM_Op<"across", [
                        AnyTypeOf<[F32, F64, I64]>:$value);
   let results = (outs AnyTypeOf<[F32, F64, I64]>:$result);
   let assemblyFormat = "$combiner ` ` $loops $value attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
+def BMM_DotOp : BMM_Op<"dot", [
+    SameTypeOperands, ParentOneOf<["FusedOp", "KernelOp"]>]> {
+  let summary = "A product inside a scalar region";
+  let description = [{
+    The sum of `lhs * rhs` over one `loop` of the enclosing op, in `f32`. A region has
+    none, or the two of a *chain*:
+
+    ```mlir
+    %s = bmm.dot [3] %q, %k : bf16          // only %k follows the streamed loop, 2
+    %score = ...                            // any scalar ops, and last a bmm.window
+    %peak = bmm.across max [2] %score : f32
+    %below = arith.subf %score, %peak : f32
+    %weight = math.exp %below : f32
+    %total = bmm.across add [2] %weight : f32
+    %rounded = arith.truncf %weight : f32 to bf16
+    %sum = bmm.dot [2] %rounded, %v : bf16
+    %y = ...                                // of %sum, %peak and %total
+    ```
+
+    With no `%peak` the weight is the score, and `%total` may be left out too. Nothing else
+    uses `%q`, `%k` or `%v`, which are arguments. With `parts` of the streamed loop, the
+    region yields the `%sum`, `%peak` and `%total` of each.
+  }];
+  let arguments = (ins I64Attr:$loop, AnyTypeOf<[F16, BF16]>:$lhs, AnyTypeOf<[F16, BF16]>:$rhs);
+  let results = (outs F32:$result);
+  let assemblyFormat = "` ` `[` $loop `]` $lhs `,` $rhs attr-dict `:` type($lhs)";
+  let hasVerifier = 0;
+}
+
+def BMM_WindowOp : BMM_Op<"window", [Pure, ParentOneOf<["FusedOp", "KernelOp"]>]> {
+  let summary = "The score of a chain, with the range of each row that counts";
+  let description = [{
+    Where `first <= index < end` it is `plain` in a `solid` row, and `general` in any other.
+    Elsewhere it is `hidden`, a constant whose weight is 0. Only `index`, which counts the
+    streamed loop from 0, and the two scores may change along that loop. In a solid row
+    the two scores are equal within the range.
+
+    A kernel reads nothing for a tile that lies outside all of its rows' ranges. It may
+    also cut just the other tiles into `parts`.
+
+    ```mlir
+    %score = bmm.window %j from %c0 to %next solid %true then %s or %s else %lowest
+    ```
+  }];
+  let arguments = (ins I64:$index, I64:$first, I64:$end, I1:$solid,
+                       F32:$plain, F32:$general, F32:$hidden);
+  let results = (outs F32:$result);
+  let assemblyFormat = [{
+    $index `from` $first `to` $end `solid` $solid `then` $plain `or` $general `else` $hidden
+    attr-dict
+  }];
   let hasVerifier = 0;
 }
 
@@ -326,6 +385,7 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     and its sizes erased. Code generation reads nothing else, so the op's text
     is the key of the kernel cache.
 
+    In a chain, K is the streamed loop, and all three factors are `inputs`.
     With two `factors` the region takes the sum of their products over K, with
     one the `combiner` of its elements, and with none no sum. In a `partial` kernel the
     first batch loop counts parts of K. In a `one_step` kernel no row is longer

@@ -3,6 +3,8 @@
 #include "dialect/ScalarRegion.h"
 
 #include "dialect/Ops.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -74,6 +76,64 @@ bool bmm::isOptionalRounding(Operation *op) {
              arith::FastMathFlags::contract);
 }
 
+Value bmm::skipFloatCasts(Value value) {
+  while (isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+std::optional<double> bmm::getFloatConstant(Value value) {
+  FloatAttr constant;
+  if (!matchPattern(value, m_Constant(&constant)))
+    return std::nullopt;
+  return constant.getValueAsDouble();
+}
+
+std::pair<Value, double> bmm::peelScale(Value value) {
+  // Within these bounds, a product of the scale keeps all bits of an f32.
+  constexpr double kMost = 0x1p40;
+  double scale = 1;
+  while (Operation *op = value.getDefiningOp()) {
+    // The number by which it multiplies its first operand.
+    double factor = isa<arith::ExtFOp>(op) || isOptionalRounding(op);
+    if (isa<arith::MulFOp, arith::DivFOp, arith::AddFOp>(op))
+      if (std::optional<double> number = getFloatConstant(op->getOperand(1)))
+        factor = isa<arith::MulFOp>(op)   ? *number
+                 : isa<arith::DivFOp>(op) ? 1 / *number
+                                          : *number == 0;
+    if (!(scale * factor > 1 / kMost && scale * factor < kMost) ||
+        !isArithmeticFloat(op->getOperand(0).getType()) ||
+        op->getOperand(0).getType().isF64())
+      break;
+    value = op->getOperand(0);
+    scale *= factor;
+  }
+  return {value, scale};
+}
+
+Value bmm::widen(OpBuilder &builder, Value value) {
+  if (value.getType().isF32())
+    return value;
+  return arith::ExtFOp::create(builder, value.getLoc(), builder.getF32Type(),
+                               value);
+}
+
+SmallVector<Value> bmm::cloneScalars(OpBuilder &builder, ValueRange wanted,
+                                     IRMapping &known) {
+  DenseSet<Value> needed(wanted.begin(), wanted.end());
+  SmallVector<Operation *> ops;
+  for (Operation &op : llvm::reverse(*wanted[0].getParentBlock()))
+    if (op.getNumResults() && needed.contains(op.getResult(0)) &&
+        !known.contains(op.getResult(0))) {
+      needed.insert_range(op.getOperands());
+      ops.push_back(&op);
+    }
+  for (Operation *op : llvm::reverse(ops))
+    builder.clone(*op, known);
+  return llvm::map_to_vector(
+      wanted, [&](Value value) { return known.lookupOrDefault(value); });
+}
+
 llvm::SmallBitVector bmm::getSourceArguments(Value value) {
   llvm::SmallBitVector sources(value.getParentBlock()->getNumArguments());
   llvm::SetVector<Value> reached;
@@ -115,9 +175,15 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
   if (!llvm::equal(yield.getOperandTypes(), results))
     return yield.emitOpError() << "must yield (" << results << "), but yields ("
                                << yield.getOperandTypes() << ")";
+  auto isAllowed = [&](Operation *scalar) {
+    if (isa<math::Exp2Op>(scalar))
+      return name == "tile.yield" && scalar->getResult(0).getType().isF32();
+    return isScalarOp(scalar) ||
+           (isa<AcrossOp, DotOp, WindowOp, LookupOp, UpdateOp>(scalar) &&
+            region.getRegionNumber() == 0);
+  };
   for (Operation &scalar : body.without_terminator())
-    if (!isScalarOp(&scalar) && !(isa<AcrossOp, LookupOp, UpdateOp>(scalar) &&
-                                  region.getRegionNumber() == 0))
+    if (!isAllowed(&scalar))
       return scalar.emitOpError() << "on (" << scalar.getOperandTypes()
                                   << ") is not supported in a scalar region";
   return success();

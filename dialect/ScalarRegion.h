@@ -59,6 +59,24 @@ Value skipCast(Value value) {
   return cast ? cast.getIn() : value;
 }
 
+/// `value` before all its conversions between float types.
+Value skipFloatCasts(Value value);
+
+/// The number that `value` is, if it is a float constant.
+std::optional<double> getFloatConstant(Value value);
+
+/// A value, and a positive number, whose product is `value` but for roundings
+/// that are optional.
+std::pair<Value, double> peelScale(Value value);
+
+/// `value`, of 16 or 32 bits, as an f32.
+Value widen(OpBuilder &builder, Value value);
+
+/// Copies the ops of their block that `wanted` need, but for those that are
+/// `known`, and returns the copies of `wanted`.
+SmallVector<Value> cloneScalars(OpBuilder &builder, ValueRange wanted,
+                                IRMapping &known);
+
 /// The arguments of its block that `value` is computed from.
 llvm::SmallBitVector getSourceArguments(Value value);
 

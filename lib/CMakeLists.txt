@@ -34,7 +34,7 @@ add_bmm_library(BMMCompiler
     MLIRTargetLLVMIRExport)
 
 add_bmm_library(BMMReference
-  SOURCES Reference/Compare.cpp Reference/Interpreter.cpp Reference/Scalars.cpp
+  SOURCES Reference/Chains.cpp Reference/Compare.cpp Reference/Interpreter.cpp Reference/Scalars.cpp
     Reference/Tables.cpp Reference/Tensor.cpp Reference/gpu/Cluster.cpp Reference/gpu/Control.cpp
     Reference/gpu/Copies.cpp Reference/gpu/Fragments.cpp Reference/gpu/GlobalMemory.cpp
     Reference/gpu/KernelOp.cpp Reference/gpu/Places.cpp Reference/gpu/SharedMemory.cpp

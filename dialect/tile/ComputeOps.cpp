@@ -49,12 +49,23 @@ LogicalResult ReduceOp::verify() {
   if (!isa<Float32Type, Float64Type>(type.getElement()) ||
       type.getSpread() == Spread::Dealt)
     return emitOpError("reduces f32 or f64, in any layout but dealt");
+  if (type.getSpread() <= Spread::Wgmma && type.getColumns() > 8 &&
+      getType() == type.with(type.getRows(), 8))
+    return success();
   if (getType() == type || (getType() != type.with(type.getRows(), 1) &&
                             getType() != type.with(1, type.getColumns())))
     return emitOpError("gives one column or one row of its operand");
   if (getType().getRows() != type.getRows() &&
       type.getSpread() == Spread::Wgmma)
     return emitOpError("cannot combine the rows of several warps");
+  return success();
+}
+
+LogicalResult ExtremeOp::verify() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  if (getCombiner() == Combiner::Add ||
+      (kernel && parseTargetName(kernel.getTarget()) < 80))
+    return emitOpError("takes the max or the min, from sm_80 on");
   return success();
 }
 

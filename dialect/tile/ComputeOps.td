@@ -34,7 +34,8 @@ def Tile_MapOp : Tile_Op<"map", [Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Apply a scalar region to each element";
   let description = [{
     The region is one of `bmm.pointwise`. All fragments have one layout, and an
-    operand of one row or column is repeated.
+    operand of one row or column is repeated. It may also hold a `math.exp2`, which is
+    approximate and flushes subnormals. `rough` results need only the accuracy of 16 bits.
 
     ```mlir
     %y = tile.map(%x, %top) : (!tile.fragment<16x64xf32, mma>, !tile.fragment<16x1xf32, mma>)
@@ -45,11 +46,11 @@ def Tile_MapOp : Tile_Op<"map", [Pure, IsolatedFromAbove, SingleBlock]> {
     }
     ```
   }];
-  let arguments = (ins Variadic<Tile_FragmentType>:$inputs);
+  let arguments = (ins Variadic<Tile_FragmentType>:$inputs, UnitAttr:$rough);
   let results = (outs Variadic<Tile_FragmentType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $region
+    `(` $inputs `)` (`rough` $rough^)? attr-dict `:` functional-type($inputs, $results) $region
   }];
   let hasRegionVerifier = 1;
 }
@@ -77,6 +78,8 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let summary = "Combine each row into one column, or each column into one row";
   let description = [{
     It stays within a warp, so the columns of a `wgmma` fragment cannot be reduced.
+    On tensor cores it may also leave 8 columns, of which each combines every eighth. That
+    takes no exchange between threads.
 
     ```mlir
     %top = tile.reduce max %s : !tile.fragment<64x128xf32, wgmma> -> !tile.fragment<64x1xf32, wgmma>
@@ -88,6 +91,22 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
     $combiner $value attr-dict
     `:` qualified(type($value)) `->` qualified(type($result))
   }];
+}
+
+def Tile_ExtremeOp : Tile_Op<"extreme", [
+    Pure, TypesMatchWith<"it gives an element", "value", "result",
+                         "::llvm::cast<FragmentType>($_self).getElement()">]> {
+  let summary = "The `max` or `min` of the warp's part of a fragment, as a scalar";
+  let description = [{
+    It takes signed `i32`, or `i1`, where `max` is any and `min` all.
+
+    ```mlir
+    %end = tile.extreme max %ends : !tile.fragment<128x1xi32, dealt<1x1, 32>>
+    ```
+  }];
+  let arguments = (ins BMM_CombinerAttr:$combiner, Tile_FragmentType:$value);
+  let results = (outs AnyTypeOf<[I1, I32]>:$result);
+  let assemblyFormat = "$combiner $value attr-dict `:` qualified(type($value))";
 }
 
 def Tile_PinOp : Tile_Op<"pin", [AllTypesMatch<["value", "result"]>]> {

@@ -84,6 +84,25 @@ LogicalResult WriteOp::verify() {
   return verifyFits(*this, getValue().getType(), getTile().getType());
 }
 
+static LogicalResult verifyScalars(Operation *op, SharedType tile,
+                                   ValueRange values) {
+  if (tile.getShape() != Shape{1, int64_t(values.size()),
+                               IntegerType::get(op->getContext(), 32)} ||
+      tile.getTransposed())
+    return op->emitOpError() << "needs a row of " << values.size() << " i32";
+  return success();
+}
+
+LogicalResult PutOp::verify() {
+  if (failed(verifyElected(*this)))
+    return failure();
+  return verifyScalars(*this, getTile().getType(), getValues());
+}
+
+LogicalResult GetOp::verify() {
+  return verifyScalars(*this, getTile().getType(), getValues());
+}
+
 LogicalResult AnchorOp::verify() {
   SharedType slots = getSlots().getType();
   if (getValues().empty() || slots.getSwizzle() || slots.countLines() != 1 ||

@@ -158,6 +158,19 @@ def Tile_WriteOp : Tile_Op<"write"> {
   }];
 }
 
+def Tile_PutOp : Tile_Op<"put", [OneThread]> {
+  let summary = "Write scalars to a tile that is one row of as many";
+  let arguments = (ins Variadic<I32>:$values, Tile_SharedType:$tile);
+  let assemblyFormat = "$values `into` $tile attr-dict `:` qualified(type($tile))";
+}
+
+def Tile_GetOp : Tile_Op<"get"> {
+  let summary = "Read what a `tile.put` wrote";
+  let arguments = (ins Tile_SharedType:$tile);
+  let results = (outs Variadic<I32>:$values);
+  let assemblyFormat = "$tile attr-dict `:` qualified(type($tile)) `->` type($values)";
+}
+
 def Tile_AnchorOp : Tile_Op<"anchor"> {
   let summary = "Keep a later arrival from overtaking the reads behind fragments";
   let description = [{

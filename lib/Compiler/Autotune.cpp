@@ -181,7 +181,7 @@ void bmmjit::autotune(ArrayRef<FusedOp> ops, Matmul matmul,
   (void)shapes.run();
   for (FusedOp op : ops) {
     Problem problem = Problem::get(op, shapes);
-    if (problem.factors.empty() || problem.isEmpty())
+    if (!problem.sums() || problem.isEmpty())
       continue;
     Trial trial(op, shapes);
     std::string key = KernelCache::getKey({trial.source.text, trial.layouts,

@@ -177,7 +177,7 @@ LogicalResult Compilation::imposeSchedule() {
            << "the option 'schedule' is no #bmm.schedule<...>: "
            << source.options.schedule;
   auto countFactors = [](FusedOp op) {
-    return size_t(op.isProduct()) + !op.getFactors().empty();
+    return op.isChain() ? 3 : size_t(op.isProduct()) + !op.getFactors().empty();
   };
   size_t most = 0;
   for (FusedOp op : function.getOps<FusedOp>())
@@ -276,7 +276,7 @@ std::string Compilation::describe() {
       Problem problem = Problem::get(op, shapes);
       Workload work(problem, 0);
       json.attribute("target", target.getName().str());
-      json.attribute("product", op.isProduct());
+      json.attribute("product", op.isProduct() || op.isChain());
       json.attribute("batch", work.batch);
       json.attribute("m", work.m);
       json.attribute("n", work.n);

@@ -135,8 +135,8 @@ private:
              op->getOperand(0).getType().getIntOrFloatBitWidth();
     };
     return llvm::TypeSwitch<Operation *, Readings>(op)
-        .Case<MatmulOpInterface, SIToFPOp, MaxSIOp, MinSIOp, DivSIOp, RemSIOp>(
-            [](auto) { return kAsSigned; })
+        .Case<MatmulOpInterface, SIToFPOp, MaxSIOp, MinSIOp, DivSIOp, RemSIOp,
+              WindowOp>([](auto) { return kAsSigned; })
         .Case<UIToFPOp, MaxUIOp, MinUIOp, DivUIOp, RemUIOp>(
             [](auto) { return kAsUnsigned; })
         .Case<ReduceOp, AcrossOp>([&](auto reduction) {

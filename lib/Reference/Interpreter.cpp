@@ -3,7 +3,7 @@
 #include "lib/Reference/Interpreter.h"
 
 #include "dialect/Ops.h"
-#include "lib/Reference/Scalars.h"
+#include "lib/Reference/Chains.h"
 #include "lib/Reference/Tables.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -181,6 +181,8 @@ private:
            llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
         if (auto loop = dyn_cast<AffineDimExpr>(index))
           sizes[loop.getPosition()] = size;
+    if (op.isChain())
+      return evaluateChain(op, sizes);
     auto getOperands = [&](size_t first, size_t end) {
       Results tensors;
       for (size_t operand = first; operand < end; ++operand)
@@ -235,6 +237,27 @@ private:
          llvm::zip(results, op.getResults(),
                    ArrayRef(maps).drop_front(op.getNumOperands())))
       result = gather(result, map, getTensorType(value));
+    return results;
+  }
+
+  Results evaluateChain(FusedOp op, Shape loops) {
+    SmallVector<AffineMap> maps = op.getLoopMaps();
+    auto getFollowed = [&](AffineMap map) {
+      SmallVector<int64_t> shape(loops);
+      for (auto [loop, size] : llvm::enumerate(shape))
+        size = map.isFunctionOfDim(loop) ? size : 1;
+      return shape;
+    };
+    Results inputs;
+    for (auto [input, map] : llvm::zip(op.getInputs(), maps))
+      inputs.push_back(layOut(values.at(input), map, getFollowed(map)));
+    Results results = interpretChain(op, std::move(inputs), loops);
+    for (auto [result, value, map] :
+         llvm::zip(results, op.getResults(),
+                   llvm::drop_begin(maps, op.getNumOperands())))
+      result = gather(spread(result, trailing(loops.size(), loops.size()),
+                             getFollowed(map)),
+                      map, getTensorType(value));
     return results;
   }
 

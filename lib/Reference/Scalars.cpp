@@ -102,6 +102,7 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
       .Case<math::RsqrtOp>(
           give(onReals([](double x) { return 1 / std::sqrt(x); })))
       .Case<math::ExpOp>(give(onReals([](double x) { return std::exp(x); })))
+      .Case<math::Exp2Op>(give(onReals([](double x) { return std::exp2(x); })))
       .Case<math::LogOp>(give(onReals([](double x) { return std::log(x); })))
       .Case<math::TanhOp>(give(onReals([](double x) { return std::tanh(x); })))
       .Case<math::SinOp>(give(onReals([](double x) { return std::sin(x); })))

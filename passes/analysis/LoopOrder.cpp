@@ -90,7 +90,11 @@ public:
             loop && (loops[loop.getPosition()].size != 1 ||
                      op.getPartsOf(loop.getPosition())))
           loops[loop.getPosition()].strides[index] = stride;
-    orderLoops();
+    if ((problem.chain = Chain::match(*op.getBody())))
+      orderChainLoops();
+    else
+      orderLoops();
+    addPartLoop();
 
     problem.precision = op.getPrecision();
     problem.combiner = op.getCombiner();
@@ -104,6 +108,10 @@ public:
       problem.inputs.push_back(getOperand(index));
     for (unsigned index = output; index < maps.size(); ++index)
       addOutput(index);
+    if (problem.chain) {
+      finishChain();
+      return problem;
+    }
 
     if (k.size == 0 && !op.getUpdated())
       dropFactors();
@@ -172,6 +180,69 @@ private:
       return byContiguity(a) < byContiguity(b);
     });
     order.append({m, n, k});
+  }
+
+  /// N is a loop that changes no score, and M one that only the first lhs of
+  /// the factors follows.
+  void orderChainLoops() {
+    Chain &chain = *problem.chain;
+    auto [lhs, rhs, values] = chain.factors;
+    llvm::SmallBitVector scored = op.findVariation()[chain.score];
+    Loops batch, ms, ns;
+    for (auto [index, loop] : llvm::enumerate(loops)) {
+      if (loop.size == 1 || op.getPartsOf(index) ||
+          index == chain.inner.getLoop())
+        continue;
+      if (index == chain.outer.getLoop())
+        k = loop;
+      else if (!scored[index] && loop.strides[lhs] == 0 &&
+               loop.strides[rhs] == 0)
+        ns.push_back(loop);
+      else
+        (loop.strides[rhs] == 0 && loop.strides[values] == 0 ? ms : batch)
+            .push_back(loop);
+    }
+    for (Loops *kind : {&batch, &ms, &ns})
+      coalesce(*kind);
+    auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
+    Loop m = takeBest(ms, unit, bySize), n = takeBest(ns, unit, bySize);
+    for (unsigned factor : {lhs, rhs})
+      n.strides[factor] = loops[chain.inner.getLoop()].strides[factor];
+    // Neighbours in the batch then share their keys.
+    llvm::append_range(order, llvm::concat<Loop>(batch, ms, ns));
+    order.append({m, n, k});
+  }
+
+  void finishChain() {
+    Chain &chain = *problem.chain;
+    auto getWidth = [&](AffineExpr size) {
+      int64_t width = getConstant(size).value_or(0);
+      if (width >= 1 && width <= kMaxChainWidth)
+        return width;
+      problem.obstacle = "a product is too wide for one tile, or not static";
+      return int64_t(1);
+    };
+    getWidth(along(order, Axis::N).size);
+    for (unsigned factor : ArrayRef(chain.factors).drop_back())
+      problem.inputs[factor].depth =
+          getWidth(loops[chain.inner.getLoop()].size);
+    if (k.size == 0 || llvm::any_of(chain.factors, [&](unsigned factor) {
+          return bool(problem.inputs[factor].start);
+        }))
+      problem.obstacle = "it streams nothing";
+    if (!chain.window)
+      return;
+    const Problem::Operand &index =
+        problem.inputs[cast<BlockArgument>(chain.window.getIndex())
+                           .getArgNumber()];
+    if (!index.start || index.start != 0 ||
+        (k.size != 1 && along(index.strides, Axis::K) != 1) ||
+        llvm::any_of(ArrayRef(index.strides).drop_back(),
+                     [](AffineExpr stride) { return stride != 0; }))
+      problem.obstacle = "its window's index is no iota from 0";
+  }
+
+  void addPartLoop() {
     if (PartsAttr parts = op.getParts() && !loops.empty()
                               ? op.getPartsOf(loops.size() - 1)
                               : nullptr;
@@ -264,7 +335,8 @@ private:
 
   void addOutput(unsigned index) {
     Problem::Operand &result = problem.outputs.emplace_back(getOperand(index));
-    result.padded = !product && !problem.rowwise && !op.getUpdated() &&
+    result.padded = !product && !problem.rowwise && !problem.chain &&
+                    !op.getUpdated() &&
                     op.getBody()->getOps<LookupOp>().empty() &&
                     shapes.getLayout(op.getResult(index - output)).padded;
     auto across = cast_or_null<AcrossOp>(op.getReduction(index - output));

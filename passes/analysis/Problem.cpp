@@ -7,8 +7,16 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+Extents Problem::getSizes(const Operand &operand) const {
+  Extents own = sizes;
+  if (operand.depth)
+    along(own, Axis::N) = getAffineConstantExpr(operand.depth, getContext());
+  return own;
+}
+
 bool Problem::isEmpty() const {
-  return llvm::any_of(sizes, [](AffineExpr size) { return size == 0; });
+  return llvm::any_of(ArrayRef(sizes).drop_back(chain.has_value()),
+                      [](AffineExpr size) { return size == 0; });
 }
 
 std::optional<Axis> Problem::getUnitAxis(const Operand &operand) const {
@@ -45,6 +53,28 @@ int64_t Problem::getRowAlignment(const Operand &operand) const {
   return align;
 }
 
+/// A tensor map has up to five dimensions: a contiguous one, and others whose
+/// strides are positive multiples of 16 bytes, below 2^40.
+bool Problem::isTensorMappable(const Operand &operand, Axis rows,
+                               Axis columns) const {
+  Extents own = getSizes(operand);
+  auto isRepeated = [&](Axis axis) {
+    return along(operand.strides, axis) == 0 && along(own, axis) != 1;
+  };
+  return !operand.start && getUnitAxis(operand) &&
+         getRowAlignment(operand) == 16 && !isRepeated(rows) &&
+         !isRepeated(columns) &&
+         llvm::count_if(ArrayRef(operand.strides).drop_back(3),
+                        [](AffineExpr stride) { return stride != 0; }) <= 3 &&
+         llvm::all_of(operand.strides,
+                      [](AffineExpr stride) {
+                        return llvm::isUInt<37>(getNominal(stride));
+                      }) &&
+         llvm::all_of(own, [](AffineExpr size) {
+           return llvm::isUInt<30>(getNominal(size));
+         });
+}
+
 int64_t Problem::getSkew() const {
   // In shorter rows, most warps would have a ragged end to store.
   constexpr int64_t kLongRow = 512;
@@ -79,15 +109,23 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
   if (std::optional<Axis> unit = getUnitAxis(operand)) {
     vector = getRowAlignment(operand) / getByteWidth(operand.element);
     if (!operand.padded)
-      vector = std::gcd(vector, along(sizes, *unit).getLargestKnownDivisor());
+      vector = std::gcd(
+          vector, along(getSizes(operand), *unit).getLargestKnownDivisor());
   }
   auto strides = llvm::map_to_vector(operand.strides, [](AffineExpr stride) {
     return stride == 0 ? 0 : stride == 1 ? 1 : ShapedType::kDynamic;
   });
+  // The family later takes the mark from those that it moves in another way.
+  bool mapped = false;
+  for (auto [number, input] : llvm::enumerate(inputs))
+    if (chain && &input == &operand) {
+      auto [rows, columns] = getChainAxes(chain->factors, number);
+      mapped = isTensorMappable(operand, rows, columns);
+    }
   return AccessAttr::get(getContext(), operand.element, strides, vector,
                          operand.terms, std::ssize(operand.siblings),
-                         operand.as, operand.fold, /*mapped=*/false,
-                         bool(operand.start), std::ssize(operand.tableSizes));
+                         operand.as, operand.fold, mapped, bool(operand.start),
+                         std::ssize(operand.tableSizes), operand.depth);
 }
 
 bool Problem::fitsIn32Bits() const {
@@ -110,7 +148,8 @@ bool Problem::fitsIn32Bits() const {
                double span = operand.terms > 1 ? double(operand.terms - 1) *
                                                      most(operand.termStride)
                                                : 0;
-               for (auto [size, stride] : llvm::zip(sizes, operand.strides))
+               for (auto [size, stride] :
+                    llvm::zip(getSizes(operand), operand.strides))
                  span += (most(size) - 1) * most(stride);
                for (auto [size, stride] :
                     llvm::zip(operand.tableSizes, operand.tableStrides))

@@ -3,6 +3,7 @@
 #ifndef BMM_PASSES_ANALYSIS_PROBLEM_H
 #define BMM_PASSES_ANALYSIS_PROBLEM_H
 
+#include "dialect/Chain.h"
 #include "dialect/Signature.h"
 #include "passes/analysis/Shapes.h"
 
@@ -19,6 +20,16 @@ decltype(auto) along(List &&perLoop, Axis axis) {
 
 /// The axis that factor 0 (lhs) or 1 (rhs) has besides K.
 inline Axis getFreeAxis(unsigned factor) { return factor ? Axis::N : Axis::M; }
+
+/// The rows and columns of input `number` of a chain, if it is a factor or
+/// changes the score.
+inline std::pair<Axis, Axis> getChainAxes(ArrayRef<unsigned> factors,
+                                          unsigned number) {
+  return number == factors[0]   ? std::pair(Axis::M, Axis::N)
+         : number == factors[1] ? std::pair(Axis::N, Axis::K)
+         : number == factors[2] ? std::pair(Axis::K, Axis::N)
+                                : std::pair(Axis::M, Axis::K);
+}
 
 /// The role of each loop of a fused op. It restates the op over the loops
 /// (batch..., M, N, K), and changes nothing.
@@ -46,6 +57,9 @@ struct Problem {
     AffineExpr start;
     /// Of a table: the dimensions that the region indexes.
     Extents tableSizes, tableStrides;
+    /// Of a factor of a chain's first product: the length of its summed loop,
+    /// which stands in N's place.
+    int64_t depth = 0;
 
     bool isTable() const { return !tableSizes.empty(); }
   };
@@ -66,6 +80,8 @@ struct Problem {
   /// Of one whose output is a table, and whose K is then kept in order: whether
   /// the indices are the same all along N.
   bool updatesRows = false;
+  /// Of a chain, which streams K and has its factors among its inputs.
+  std::optional<Chain> chain;
   /// If the first batch loop counts parts of K, their length.
   AffineExpr partLength;
   /// Why no one kernel can run the op with the strides that it has.
@@ -100,6 +116,12 @@ struct Problem {
     return partLength ? partLength : along(sizes, Axis::K);
   }
 
+  /// The sizes of the loops that the strides of `operand` belong to.
+  Extents getSizes(const Operand &operand) const;
+
+  /// Whether anything is summed over K.
+  bool sums() const { return !factors.empty() || chain; }
+
   /// Whether the outputs have no elements.
   bool isEmpty() const;
 
@@ -111,6 +133,10 @@ struct Problem {
 
   /// The bytes, at most 16, that divide the address of every row of `operand`.
   int64_t getRowAlignment(const Operand &operand) const;
+
+  /// Whether a tensor map can describe the matrices of `operand` along two
+  /// axes.
+  bool isTensorMappable(const Operand &operand, Axis rows, Axis columns) const;
 
   /// If long rows are not aligned, but lie alike in all operands that follow N:
   /// the elements of a vector that suits them all. Else 1.

@@ -14,32 +14,46 @@ OperandTraits::OperandTraits(AccessAttr access)
       half(isHalf(access.getAs() ? access.getAs() : access.getElement())),
       followsM(along(access.getStrides(), Axis::M) != 0),
       followsN(along(access.getStrides(), Axis::N) != 0),
+      followsK(along(access.getStrides(), Axis::K) != 0),
       copies(access.getSiblings() + 1), converted(access.getAs()),
       iota(access.getIota()), table(access.getIndexed()),
-      fold(access.getFold()) {
+      mapped(access.getMapped()), fold(access.getFold()) {
   for (Axis axis : {Axis::M, Axis::N, Axis::K})
     if (along(access.getStrides(), axis) == 1)
       unit = axis;
 }
 
-/// A tensor map has up to five dimensions: a contiguous one, and others whose
-/// strides are positive multiples of 16 bytes, below 2^40.
-static bool isTensorMappable(const Problem &problem, unsigned index) {
-  const Problem::Operand &factor = problem.factors[index];
-  auto isRepeated = [&](Axis axis) {
-    return along(factor.strides, axis) == 0 && along(problem.sizes, axis) != 1;
-  };
-  return problem.getUnitAxis(factor) && problem.getRowAlignment(factor) == 16 &&
-         !isRepeated(Axis::K) && !isRepeated(getFreeAxis(index)) &&
-         llvm::count_if(ArrayRef(factor.strides).drop_back(3),
-                        [](AffineExpr stride) { return stride != 0; }) <= 3 &&
-         llvm::all_of(factor.strides,
-                      [](AffineExpr stride) {
-                        return llvm::isUInt<37>(getNominal(stride));
-                      }) &&
-         llvm::all_of(problem.sizes, [](AffineExpr size) {
-           return llvm::isUInt<30>(getNominal(size));
-         });
+/// About how many instructions `op` takes.
+static int64_t getCost(Operation *op) {
+  return TypeSwitch<Operation *, int64_t>(op)
+      .Case([](arith::ConstantOp) { return 0; })
+      .Case([](math::PowFOp) { return 100; })
+      .Case<math::SinOp, math::CosOp, arith::DivSIOp, arith::DivUIOp,
+            arith::RemSIOp, arith::RemUIOp>([](auto) { return 20; })
+      .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
+      .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
+            arith::DivFOp, LookupOp>([](auto) { return 6; })
+      .Default([](Operation *other) { return !isOptionalRounding(other); });
+}
+
+ChainTraits::ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs)
+    : factors(chain.factors), depth(inputs[factors[0]].getDepth()),
+      hasPeak(chain.peak), hasWindow(chain.window), hasHoles(chain.hasHoles()),
+      scoreInputs(chain.getInputs(chain.getPlain())),
+      laterInputs(chain.getInputs(
+          chain.inner->getBlock()->getTerminator()->getOperands())) {
+  if (WindowOp window = chain.window)
+    for (llvm::SmallBitVector bounds =
+             chain.getInputs({window.getFirst(), window.getEnd()});
+         unsigned input : bounds.set_bits())
+      slants |= along(inputs[input].getStrides(), Axis::M) != 0;
+  llvm::SetVector<Value> reached;
+  reached.insert(peelScale(chain.getPlain()).first);
+  for (size_t next = 0; next < reached.size(); ++next)
+    if (Operation *op = reached[next].getDefiningOp(); op && !isa<DotOp>(op)) {
+      scoreOps += isa<arith::ExtFOp>(op) ? 0 : getCost(op);
+      reached.insert_range(op->getOperands());
+    }
 }
 
 KernelTraits::KernelTraits(const Problem &problem)
@@ -67,10 +81,16 @@ KernelTraits::KernelTraits(const Problem &problem)
        {std::pair(&inputs, &problem.inputs), {&outputs, &problem.outputs}})
     for (const Problem::Operand &operand : *operands)
       list->emplace_back(problem.getAccess(operand));
+  if (problem.chain)
+    chain.emplace(*problem.chain,
+                  llvm::map_to_vector(problem.inputs, [&](const auto &input) {
+                    return problem.getAccess(input);
+                  }));
   for (AffineExpr size : problem.sizes)
     largestSize = std::max(largestSize, getNominal(size));
   for (auto [index, factor] : llvm::enumerate(problem.factors)) {
-    tensorMappable[index] = isTensorMappable(problem, index);
+    tensorMappable[index] =
+        problem.isTensorMappable(factor, getFreeAxis(index), Axis::K);
     hasLines[index] = problem.hasLines(factor, getFreeAxis(index), Axis::K) ||
                       problem.hasLines(factor, Axis::K, getFreeAxis(index));
   }
@@ -95,6 +115,11 @@ KernelTraits::KernelTraits(KernelOp kernel)
                                 {&outputs, kernel.getOutputs()}})
     for (auto access : accesses.getAsRange<AccessAttr>())
       list->emplace_back(access);
+  if (std::optional<Chain> found = Chain::match(*kernel.getBody())) {
+    chain.emplace(*found,
+                  llvm::to_vector(kernel.getInputs().getAsRange<AccessAttr>()));
+    rowwise = false;
+  }
   for (UpdateOp update : kernel.getBody()->getOps<UpdateOp>())
     updatesRows = areUniform(update.getIndices(), [&](unsigned input) {
       return inputs[input].followsN;
@@ -128,15 +153,6 @@ int64_t bmm::countOps(Block *region) {
     return 0;
   int64_t ops = 0;
   for (Operation &op : region->without_terminator())
-    ops += TypeSwitch<Operation *, int64_t>(&op)
-               .Case([](arith::ConstantOp) { return 0; })
-               .Case([](math::PowFOp) { return 100; })
-               .Case<math::SinOp, math::CosOp, arith::DivSIOp, arith::DivUIOp,
-                     arith::RemSIOp, arith::RemUIOp>([](auto) { return 20; })
-               .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
-               .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
-                     arith::DivFOp, LookupOp>([](auto) { return 6; })
-               .Default(
-                   [](Operation *other) { return !isOptionalRounding(other); });
+    ops += getCost(&op);
   return ops;
 }

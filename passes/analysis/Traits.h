@@ -14,13 +14,29 @@ struct OperandTraits {
   int64_t bytes, vector, terms;
   std::optional<Axis> unit;
   /// `half` is of the type that is multiplied.
-  bool half, followsM, followsN;
+  bool half, followsM, followsN, followsK;
   /// Of a factor: its buffers, and whether it is multiplied as another type.
   int64_t copies;
   bool converted;
-  bool iota, table;
+  bool iota, table, mapped;
   /// Of an output.
   FoldAttr fold;
+};
+
+struct ChainTraits {
+  ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs);
+
+  /// The inputs that are the first product's factors, and the second's rhs.
+  std::array<unsigned, 3> factors;
+  /// The length of the first product's sums.
+  int64_t depth;
+  bool hasPeak, hasWindow, hasHoles;
+  /// Whether the window differs from row to row.
+  bool slants = false;
+  /// The inputs of the plain score, and those of the epilogue.
+  llvm::SmallBitVector scoreInputs, laterInputs;
+  /// The instructions of the plain score, but for a last constant factor.
+  int64_t scoreOps = 0;
 };
 
 /// What is the same for a problem and for its kernel, whose sizes are erased. A
@@ -42,6 +58,7 @@ struct KernelTraits {
   /// launches to keep to the rules on these.
   int64_t longestK = 1, largestSize = 1;
 
+  std::optional<ChainTraits> chain;
   bool hasPrologue, modifiersFollowK, rowwise;
   /// Whether the output is a table, and see Problem::updatesRows.
   bool updates, updatesRows = false;
@@ -58,7 +75,7 @@ struct KernelTraits {
   int64_t getSumBytes() const { return sumBytes; }
   int64_t countProducts() const {
     return factors.empty()
-               ? 0
+               ? chain.has_value()
                : std::max(factors.front().copies, factors.back().copies);
   }
   bool hasFold() const {

@@ -211,8 +211,8 @@ private:
   bool mayWrite(FusedOp producer, OpResult result, Value slot, InsertOp op) {
     SmallVector<AffineMap> maps = producer.getLoopMaps();
     bool pointwise = producer.getFactors().empty() &&
-                     producer.getBody()->getOps<AcrossOp>().empty() &&
-                     producer.getBody()->getOps<LookupOp>().empty();
+                     llvm::none_of(*producer.getBody(),
+                                   llvm::IsaPred<AcrossOp, DotOp, LookupOp>);
     return llvm::all_of(memory.getAccesses(op.getDest(), producer, op),
                         [&](OpOperand *use) {
                           return use->getOwner() == producer && pointwise &&

@@ -8,9 +8,16 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 Objection KernelFamily::check(const KernelTraits &traits,
+                              const Target &target) const {
+  if (traits.chain.has_value() != abilities.chains)
+    return "wgmma_chain and mma_chain take chains, and no other family does";
+  return checkProblem(traits, target);
+}
+
+Objection KernelFamily::check(const KernelTraits &traits,
                               const Schedule &schedule,
                               const Target &target) const {
-  if (Objection objection = checkProblem(traits, target))
+  if (Objection objection = check(traits, target))
     return objection;
   if (traits.rowwise && !abilities.reducesRows)
     return "only the row family reduces with no product";
@@ -68,16 +75,18 @@ void KernelFamily::markTensorMaps(KernelOp kernel) const {
     SmallVector<Attribute> marked;
     for (auto a : getAccesses(kernel, role).getAsRange<AccessAttr>()) {
       bool mapped =
+          (role != Role::Input || abilities.chains) &&
           getBox(traits, kernel.getSchedule().getValue(), role, marked.size())
               .has_value();
       // Only TMA reads a mapped factor, so its kernel serves any vector.
       marked.push_back(
           a.with(a.getStrides(),
-                 mapped && role == Role::Factor ? 1 : a.getVector(), mapped));
+                 mapped && role != Role::Output ? 1 : a.getVector(), mapped));
     }
     return ArrayAttr::get(kernel.getContext(), marked);
   };
   kernel.setFactorsAttr(mark(Role::Factor));
+  kernel.setInputsAttr(mark(Role::Input));
   kernel.setOutputsAttr(mark(Role::Output));
 }
 

@@ -56,6 +56,8 @@ public:
     bool sumsTerms = false, reducesRows = false;
     /// Whether it takes regions with a `bmm.update`.
     bool updatesTables = false;
+    /// Whether it takes chains, and so nothing else.
+    bool chains = false;
   };
 
   explicit KernelFamily(Abilities abilities) : abilities(abilities) {}
@@ -68,8 +70,7 @@ public:
   //===--------------------------------------------------------------------===//
 
   /// Why no schedule of the family can serve.
-  virtual Objection checkProblem(const KernelTraits &,
-                                 const Target &) const = 0;
+  Objection check(const KernelTraits &, const Target &) const;
 
   /// The rules that hold for all families, and then its own.
   Objection check(const KernelTraits &, const Schedule &, const Target &) const;
@@ -151,6 +152,8 @@ public:
   virtual void emit(KernelOp kernel) const = 0;
 
 protected:
+  virtual Objection checkProblem(const KernelTraits &,
+                                 const Target &) const = 0;
   virtual Objection checkSchedule(const KernelTraits &, const Schedule &,
                                   const Target &) const = 0;
 

@@ -11,7 +11,8 @@ static double countBytes(const Problem &problem,
     return 0;
   auto bytes = double(getByteWidth(operand.element) * operand.terms *
                       (operand.siblings.size() + 1));
-  for (auto [size, stride] : llvm::zip(problem.sizes, operand.strides))
+  for (auto [size, stride] :
+       llvm::zip(problem.getSizes(operand), operand.strides))
     bytes *= stride == 0 && !operand.isTable() ? 1 : double(getNominal(size));
   return bytes;
 }

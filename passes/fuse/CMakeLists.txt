@@ -1,4 +1,5 @@
 add_bmm_pass_library(BMMFuse
-  SOURCES Fuse.cpp Group.cpp Indexing.cpp IterationSpace.cpp NarrowProducts.cpp Reductions.cpp RowAnalysis.cpp
-    SharedValues.cpp Terms.cpp
+  SOURCES ChainBuilder.cpp Chains.cpp Fuse.cpp Group.cpp Indexing.cpp IterationSpace.cpp
+    Masks.cpp NarrowProducts.cpp Reductions.cpp RowAnalysis.cpp SharedValues.cpp Streaming.cpp Terms.cpp
+    Windows.cpp
   LINKS BMMDecompose MLIRPass MLIRTransforms)

@@ -12,8 +12,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "passes/Passes.h"
+#include "passes/analysis/Target.h"
 #include "passes/analysis/Traits.h"
 #include "passes/decompose/Decompose.h"
+#include "passes/fuse/Chains.h"
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/NarrowProducts.h"
@@ -551,6 +553,15 @@ private:
 struct FusePass : bmm::impl::FusePassBase<FusePass> {
   using Base::Base;
 
+  /// A chain rounds in other places, and only tensor cores have kernels for
+  /// one.
+  bool allowsChains() {
+    auto target =
+        getOperation()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+    return !getOperation()->hasAttr(BMMDialect::kExactRounding) &&
+           (!target || Target::get(target).hasMma());
+  }
+
   LogicalResult fuse(func::FuncOp function) {
     ShapeAnalysis shapes(function);
     if (failed(shapes.run()))
@@ -562,6 +573,8 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     });
     for (Block *block : blocks) {
       hoistSlices(*block, shapes);
+      if (allowsChains())
+        formChains(*block, shapes, remarks);
       chooseAmongParts(*block, shapes);
       recomputeIndices(*block, shapes);
       followMemory(*block, shapes);

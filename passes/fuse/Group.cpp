@@ -61,6 +61,38 @@ std::optional<Indexing> bmm::invertView(Operation *view,
   return space.reshape(indexing, shapes.getSizes(view->getOperand(0)));
 }
 
+Expanded bmm::expand(const IterationSpace &space, ShapeAnalysis &shapes,
+                     Value tensor, const Indexing &indexing, unsigned indexed) {
+  Builder builder(tensor.getContext());
+  LoopList loops = space.getLoops();
+  Expanded result;
+  SmallVector<AffineExpr> indices;
+  for (auto [dim, own, size, stated] :
+       llvm::enumerate(indexing, shapes.getSizes(tensor),
+                       getTensorType(tensor).getShape())) {
+    LoopList leaves = space.getLeaves(own);
+    for (unsigned loop : leaves)
+      indices.push_back(
+          builder.getAffineDimExpr(llvm::find(loops, loop) - loops.begin()));
+    if (dim < indexed || leaves.size() == 1) {
+      result.sizes.push_back(size);
+      result.shape.push_back(stated);
+      continue;
+    }
+    Extents parts = llvm::map_to_vector(
+        leaves, [&](unsigned loop) { return space.getSize(loop); });
+    if (leaves.empty()) {
+      parts.push_back(builder.getAffineConstantExpr(1));
+      indices.push_back(builder.getAffineConstantExpr(0));
+    }
+    result.sizes.append(parts);
+    result.shape.append(getShape(parts));
+  }
+  result.map =
+      getTableMap(loops.size(), indexed, indices, builder.getContext());
+  return result;
+}
+
 std::pair<Value, Indexing> Group::lookBehindCopies(OpOperand &use,
                                                    ShapeAnalysis &shapes) {
   std::pair<Value, Indexing> found(use.get(), getIndexing(use));
@@ -168,40 +200,8 @@ private:
     return fused;
   }
 
-  /// A tensor once each of its loops has a dimension.
-  struct Expanded {
-    Extents sizes;
-    SmallVector<int64_t> shape;
-    AffineMap map;
-  };
-
   Expanded expand(Value tensor, const Indexing &indexing, unsigned indexed) {
-    Expanded result;
-    SmallVector<AffineExpr> indices;
-    for (auto [dim, own, size, stated] :
-         llvm::enumerate(indexing, shapes.getSizes(tensor),
-                         getTensorType(tensor).getShape())) {
-      LoopList leaves = group.space.getLeaves(own);
-      for (unsigned loop : leaves)
-        indices.push_back(
-            builder.getAffineDimExpr(llvm::find(loops, loop) - loops.begin()));
-      if (dim < indexed || leaves.size() == 1) {
-        result.sizes.push_back(size);
-        result.shape.push_back(stated);
-        continue;
-      }
-      Extents parts = llvm::map_to_vector(
-          leaves, [&](unsigned loop) { return group.space.getSize(loop); });
-      if (leaves.empty()) {
-        parts.push_back(builder.getAffineConstantExpr(1));
-        indices.push_back(builder.getAffineConstantExpr(0));
-      }
-      result.sizes.append(parts);
-      result.shape.append(getShape(parts));
-    }
-    result.map =
-        getTableMap(loops.size(), indexed, indices, builder.getContext());
-    return result;
+    return bmm::expand(group.space, shapes, tensor, indexing, indexed);
   }
 
   static unsigned countIndexed(OpOperand &use) {

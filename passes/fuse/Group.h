@@ -13,6 +13,15 @@ std::optional<Indexing> invertView(Operation *view, const Indexing &indexing,
                                    IterationSpace &space,
                                    ShapeAnalysis &shapes);
 
+/// A tensor once each of its loops has a dimension.
+struct Expanded {
+  Extents sizes;
+  SmallVector<int64_t> shape;
+  AffineMap map;
+};
+Expanded expand(const IterationSpace &space, ShapeAnalysis &shapes,
+                Value tensor, const Indexing &indexing, unsigned indexed = 0);
+
 /// The members of a fused op, and how each is indexed. It grows from a product,
 /// a reduction, the reduction of a row op, a scatter or a pointwise op.
 struct Group {

@@ -37,12 +37,12 @@ static int64_t countInstructions(Block &body) {
 }
 
 Evaluator::Evaluator(const Routine &routine, Block &body,
-                     ArrayRef<Val> arguments, int64_t width)
+                     ArrayRef<Val> arguments, int64_t width, bool rough)
     : routine(routine), e(routine.e), body(body),
       rounded(findRoundedValues(body)), width(width),
       callsRegion(countInstructions(body) > kMaxInKernel) {
   if (routine.target.isGpu() && !routine.exactRounding)
-    narrow = findNarrowValues(body);
+    narrow = findNarrowValues(body, rough);
   for (auto [argument, run] : llvm::zip(body.getArguments(), arguments))
     loaded[argument] = run;
 }
@@ -173,6 +173,8 @@ Val Evaluator::evaluate(Operation *op) {
     return evaluateConstant(constant);
   if (isa<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp, arith::UIToFPOp>(op))
     return evaluateConversion(op);
+  if (isa<math::Exp2Op>(op))
+    return fast::exp2(operand(op, 0));
   if (narrow.contains(op->getResult(0)))
     if (Val value = evaluateFast(op))
       return value;
@@ -252,7 +254,11 @@ Val Evaluator::evaluateFast(Operation *op) {
       .Case([&](math::ExpOp) { return fast::exp(x); })
       .Case([&](math::SqrtOp) { return fast::sqrt(x); })
       .Case([&](math::RsqrtOp) { return fast::rsqrt(x); })
-      .Case([&](arith::DivFOp) { return fast::divide(x, operand(op, 1)); })
+      .Case([&](arith::DivFOp) {
+        double inverse = 1 / getFloatConstant(op->getOperand(1)).value_or(0);
+        return std::isnormal(float(inverse)) ? x * inverse
+                                             : fast::divide(x, operand(op, 1));
+      })
       .Case([&](math::TanhOp) {
         return endsAsBF16(op) && routine.target.capability >= 75
                    ? fast::roughTanh(x)

@@ -15,8 +15,9 @@ namespace mlir::bmm {
 class Evaluator {
 public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
+  /// What it yields may be as `rough` as a 16-bit value.
   Evaluator(const Routine &routine, Block &body, ArrayRef<Val> arguments,
-            int64_t width);
+            int64_t width, bool rough = false);
   /// For a kernel's own region, which may read tables.
   Evaluator(Site site, ArrayRef<Val> arguments, int64_t width);
 

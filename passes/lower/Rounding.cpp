@@ -81,15 +81,17 @@ static bool isMean(Operation *op) {
              op->getOperand(1).getDefiningOp());
 }
 
-DenseSet<Value> bmm::findNarrowValues(Block &body) {
+DenseSet<Value> bmm::findNarrowValues(Block &body, bool rough) {
   DenseSet<Value> narrow;
   for (Operation &op : llvm::reverse(body.without_terminator())) {
     Value result = op.getResult(0);
     if (isHalf(result.getType()) ||
         (result.getType().isF32() && !isMean(&op) &&
          llvm::all_of(op.getUsers(), [&](Operation *user) {
-           return user->getNumResults() && !isDiscontinuous(user) &&
-                  narrow.contains(user->getResult(0));
+           return user->getNumResults()
+                      ? !isDiscontinuous(user) &&
+                            narrow.contains(user->getResult(0))
+                      : rough;
          })))
       narrow.insert(result);
   }

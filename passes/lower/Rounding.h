@@ -14,8 +14,8 @@ namespace mlir::bmm {
 DenseSet<Value> findRoundedValues(Block &body);
 
 /// The values that reach the outputs only by way of a 16-bit type, and so need
-/// not be as accurate as an f32.
-DenseSet<Value> findNarrowValues(Block &body);
+/// not be as accurate as an f32. Outputs that are `rough` count as such.
+DenseSet<Value> findNarrowValues(Block &body, bool rough);
 
 /// An f32 that rounds to the same 16-bit value as the f64 `wide` does. The
 /// nearest f32 would not: it may be a tie, where `wide` is none.

@@ -215,6 +215,8 @@ static Val logistic(Val x) {
 
 Val fast::exp(Val x) { return apply("ex2.approx", x * log2e); }
 
+Val fast::exp2(Val x) { return apply("ex2.approx.ftz", x); }
+
 Val fast::tanh(Val x) {
   Val near = fma(x * x * (-1.0 / 3), x, x);
   return select(magnitude(x) < 0.125, withSignOf(near, x),

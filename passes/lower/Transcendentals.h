@@ -20,6 +20,8 @@ Val pow(Val x, Val y);
 /// bits. The relative error is below 2^-14 unless one is given.
 namespace mlir::bmm::fast {
 Val exp(Val x);
+/// Flushes subnormals.
+Val exp2(Val x);
 Val tanh(Val x);
 /// A relative error of 2^-11: enough for bf16 only. Needs sm_75.
 Val roughTanh(Val x);

@@ -18,9 +18,10 @@ std::string bmm::getKernelName(KernelOp kernel) {
   for (Operation &op : *kernel.getBody())
     if (isa<math::MathDialect>(op.getDialect()))
       functions.insert(op.getName().stripDialect());
-  StringRef role = kernel.getPartial() ? "partial"
-                   : factors == 2      ? "matmul"
-                   : factors == 1      ? "reduce"
+  StringRef role = kernel.getPartial()                           ? "partial"
+                   : getFamily(schedule.family).abilities.chains ? "chain"
+                   : factors == 2                                ? "matmul"
+                   : factors == 1                                ? "reduce"
                    : getFamily(schedule.family).abilities.reducesRows ? "rows"
                    : !kernel.getBody()->getOps<UpdateOp>().empty()    ? "update"
                    : !kernel.getBody()->getOps<LookupOp>().empty()    ? "gather"
@@ -103,10 +104,15 @@ void Launcher::copyEpilogue(KernelOp kernel) {
           b, getIdentity(op.getCombiner(), sum.getType())));
     body->eraseArguments(0, op.getNumSums());
   }
+  int64_t n = problem.getBatchRank() + int64_t(Axis::N), k = n + 1;
+  if (std::optional<Chain> chain = Chain::match(*body)) {
+    chain->inner.setLoop(n);
+    chain->outer.setLoop(k);
+  }
   // After a product, it is an output's access that says what is reduced.
   for (AcrossOp across : llvm::make_early_inc_range(body->getOps<AcrossOp>()))
-    if (problem.rowwise) {
-      across.setLoops({problem.getBatchRank() + int64_t(Axis::N)});
+    if (problem.rowwise || problem.chain) {
+      across.setLoops({problem.chain ? k : n});
     } else {
       across.replaceAllUsesWith(across.getValue());
       across.erase();
@@ -143,7 +149,7 @@ OwningOpRef<KernelOp> Launcher::createKernel() {
         [&](const Problem::Operand &operand) -> Attribute {
           AccessAttr access = problem.getAccess(operand);
           return access.with(getStatic(operand.strides, limits.stride),
-                             gpu ? access.getVector() : 1);
+                             gpu ? access.getVector() : 1, access.getMapped());
         }));
   };
   auto kernel = KernelOp::create(
@@ -203,8 +209,8 @@ struct TensorMap {
         problem.getOperands(parameter.role)[parameter.operand];
     element = operand.element.isF32() ? FloatTF32Type::get(problem.getContext())
                                       : operand.element;
-    sizes = {along(problem.sizes, moved.inner),
-             along(problem.sizes, moved.outer)};
+    Extents own = problem.getSizes(operand);
+    sizes = {along(own, moved.inner), along(own, moved.outer)};
     // The stride of a single row is never used, but must be a legal one.
     AffineExpr pitch = along(operand.strides, moved.outer);
     strides = {pitch == 0 ? sizes[0].ceilDiv(16) * 16 : pitch};

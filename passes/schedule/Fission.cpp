@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Fission.h"
 
+#include "dialect/Chain.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -147,6 +148,68 @@ public:
     return fission;
   }
 
+  /// The first product writes the scores, a row op turns those into weights,
+  /// and the second product has the epilogue.
+  Fission removeChain() {
+    fission.part = "the product before it";
+    Chain chain = *Chain::match(*op.getBody());
+    DenseMap<Value, llvm::SmallBitVector> varies = op.findVariation();
+    auto getMap = [&](Value value) {
+      return AffineMap::getMultiDimMapWithTargets(
+          sizes.size(), SmallVector<unsigned>(varies[value].set_bits()),
+          op.getContext());
+    };
+    // Values of the region that a part has written.
+    llvm::MapVector<Value, Slot> written;
+    auto addPart = [&](Slots factors, Value sum, ValueRange wanted,
+                       bool isLast) {
+      Part part{.factors = std::move(factors)};
+      OpBuilder scalar(op.getContext());
+      Block *body = scalar.createBlock(&part.body);
+      IRMapping known;
+      auto take = [&](Value value) {
+        known.map(value, body->addArgument(value.getType(), op.getLoc()));
+      };
+      if (sum)
+        take(sum);
+      for (auto [argument, slot] :
+           llvm::zip(op.getBody()->getArguments(), operands)) {
+        take(argument);
+        part.inputs.push_back(slot);
+      }
+      for (auto [value, slot] : written) {
+        take(value);
+        part.inputs.push_back(slot);
+      }
+      for (auto [index, copy] :
+           llvm::enumerate(cloneScalars(scalar, wanted, known)))
+        part.outputs.push_back({copy, isLast ? maps[operands.size() + index]
+                                             : getMap(wanted[index])});
+      for (WindowOp window : llvm::to_vector(body->getOps<WindowOp>())) {
+        Value own = window, expanded = expandWindow(window);
+        for (Slot &output : part.outputs)
+          output.value = output.value == own ? expanded : output.value;
+      }
+      fission.results = create(part);
+      for (auto [value, result, output] :
+           llvm::zip(wanted, fission.results, part.outputs))
+        written[value] = {result, output.map};
+    };
+
+    auto [lhs, rhs, values] = chain.factors;
+    Value weights = chain.outer.getLhs();
+    SmallVector<Value> ofRows = chain.getReductions();
+    ofRows[0] = weights;
+    addPart({operands[lhs], operands[rhs]}, chain.inner,
+            ofRows.size() == 1 ? weights : skipCast<arith::ExtFOp>(chain.score),
+            false);
+    if (ofRows.size() > 1)
+      addPart({}, {}, ofRows, false);
+    addPart({written[weights], operands[values]}, chain.outer,
+            op.getBody()->getTerminator()->getOperands(), true);
+    return fission;
+  }
+
 private:
   /// `sum` as its one rounding, if that is all that uses it.
   static Value getRounded(Value sum) {
@@ -245,6 +308,14 @@ private:
     for (Slot slot : llvm::concat<Slot>(part.factors, part.modifiers,
                                         part.inputs, part.outputs))
       own.push_back(slot.map);
+    llvm::SmallBitVector unused = getUnusedDimsBitVector(own);
+    for (AcrossOp across : part.body.getOps<AcrossOp>())
+      across.setLoops(llvm::map_to_vector(across.getLoops(), [&](int64_t loop) {
+        return loop -
+               int64_t(llvm::count_if(unused.set_bits(), [&](int64_t other) {
+                 return other < loop;
+               }));
+      }));
     auto fused = FusedOp::create(
         builder, types, getValues(part.factors), getValues(part.modifiers),
         getValues(part.inputs), compressUnusedDims(own));
@@ -270,6 +341,8 @@ private:
 std::optional<Fission> bmm::takeApart(FusedOp op) {
   if (op.getEach() || op.getParts())
     return std::nullopt;
+  if (op.isChain())
+    return Splitter(op).removeChain();
   if (!op.getPrologue().empty())
     return Splitter(op).removePrologue();
   if (op.getNumSums() > 1)

@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Rewrites.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "passes/families/Families.h"
 
 using namespace mlir;
@@ -64,8 +65,109 @@ static void yieldSums(FusedOp op) {
   YieldOp::create(b, sums);
 }
 
+/// Gives `op`, whose inputs end with the reductions of each part of `chain`, a
+/// region that merges those along `loop` by the rule that streams them.
+static void mergeParts(FusedOp op, const Chain &chain, int64_t loop) {
+  Block *body = op.getBody();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), body);
+  SmallVector<Value> whole = chain.getReductions();
+  auto parts = llvm::map_to_vector(whole, [&](Value value) -> Value {
+    return body->addArgument(value.getType(), op.getLoc());
+  });
+  Value peak, shrink, isEmpty;
+  auto constant = [&](float number) {
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(number));
+  };
+  if (chain.peak) {
+    peak = AcrossOp::create(b, Combiner::Max, ArrayRef(loop), parts[1]);
+    shrink = math::ExpOp::create(b, arith::SubFOp::create(b, parts[1], peak));
+    isEmpty = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, parts[1],
+                                    constant(-INFINITY));
+  }
+  for (auto [value, part] : llvm::zip(whole, parts)) {
+    if (peak && value == whole[1]) {
+      value.replaceAllUsesWith(peak);
+      continue;
+    }
+    // The sums of a part that is wholly hidden are NaN.
+    Value term =
+        peak ? arith::MulFOp::create(
+                   b, arith::SelectOp::create(b, isEmpty, constant(0), part),
+                   shrink)
+             : part;
+    value.replaceAllUsesWith(
+        AcrossOp::create(b, Combiner::Add, ArrayRef(loop), term));
+  }
+  for (DotOp dot : {chain.outer, chain.inner}) {
+    dot.erase();
+    eraseUnusedOps(*body);
+  }
+}
+
+/// Drops the inputs of `op` that its region does not use, and the loops that
+/// then nothing follows.
+static void dropUnusedInputs(FusedOp op) {
+  SmallVector<AffineMap> maps = op.getLoopMaps();
+  for (unsigned input : llvm::reverse(llvm::seq(op.getNumOperands())))
+    if (op.getBody()->getArgument(input).use_empty()) {
+      op.getBody()->eraseArgument(input);
+      op.getInputsMutable().erase(input);
+      maps.erase(maps.begin() + input);
+    }
+  op.setMapsAttr(Builder(op).getAffineMapArrayAttr(compressUnusedDims(maps)));
+}
+
+/// The parts are the innermost dimension, and so the rows of `op`.
+static FusedOp separateChain(FusedOp op, ShapeAnalysis &shapes, int64_t step,
+                             int64_t most) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Chain chain = *Chain::match(*op.getBody());
+  auto streamed = int64_t(chain.outer.getLoop());
+  auto parts =
+      b.getAttr<PartsAttr>(b.getDenseI64ArrayAttr(streamed), step, most);
+  Extents sizes = shapes.getLoopSizes(op);
+  sizes.push_back(parts.count(sizes[streamed]));
+
+  Problem problem = Problem::get(op, shapes);
+  SmallVector<AffineMap> maps = addLoop(op.getLoopMaps()), between;
+  SmallBitVector kept = getFollowed(maps.back());
+  SmallVector<Type> types;
+  for (Value reduction : chain.getReductions()) {
+    SmallVector<int64_t> dims = putInOrder(kept, problem);
+    dims.push_back(std::ssize(sizes) - 1);
+    between.push_back(getMap(sizes.size(), dims, b.getContext()));
+    types.push_back(getTypeOver(sizes, dims, reduction.getType()));
+    // The peak and the total are the same for a whole row.
+    for (int64_t loop : along(problem.loops, Axis::N))
+      kept.reset(loop);
+  }
+  ArrayRef<AffineMap> read = ArrayRef(maps).take_front(op.getNumOperands());
+  auto sums = FusedOp::create(
+      b, types, ValueRange(), ValueRange(), op.getInputs(),
+      llvm::to_vector(llvm::concat<const AffineMap>(read, between)));
+  sums.setPartsAttr(b.getArrayAttr(parts));
+  IRMapping mapping;
+  op.getRegion().cloneInto(&sums.getRegion(), mapping);
+  sums.getBody()->getTerminator()->setOperands(
+      Chain::match(*sums.getBody())->getReductions());
+  eraseUnusedOps(*sums.getBody());
+  (void)shapes.visit(sums);
+
+  maps.insert(maps.begin() + op.getNumOperands(), between.begin(),
+              between.end());
+  op.setMapsAttr(b.getAffineMapArrayAttr(maps));
+  op.getInputsMutable().append(sums.getResults());
+  mergeParts(op, chain, std::ssize(sizes) - 3);
+  dropUnusedInputs(op);
+  op.removeScheduleAttr();
+  shapes.revisit(op);
+  return sums;
+}
+
 FusedOp bmm::separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step,
                           int64_t most) {
+  if (op.isChain())
+    return separateChain(op, shapes, step, most);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   size_t read = op.getFactors().size() + op.getModifiers().size();
   SmallVector<AffineMap> maps = op.getLoopMaps();

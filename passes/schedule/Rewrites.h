@@ -31,7 +31,7 @@ SmallVector<FusedOp> repack(FusedOp op, const Repacking &repacking,
 
 /// Moves the sums of `op` to a new op before it, which is returned. With
 /// `most`, that sums K in parts as a `#bmm.parts` has them, and `op` adds
-/// those.
+/// those. A chain always has parts.
 FusedOp separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step = 1,
                      int64_t most = 0);
 

@@ -92,7 +92,8 @@ private:
     }
     SmallVector<Value> values(results.getInputs());
     results.erase();
-    bool forced = matmul == Matmul::Cublas && target.isGpu() && op.isProduct();
+    bool forced = matmul == Matmul::Cublas && target.isGpu() &&
+                  (op.isProduct() || op.isChain());
     // A near tie goes to fewer kernels, which take less time to compile.
     constexpr double kMargin = 1.03;
     if (!forced && together.microseconds <= apart.microseconds * kMargin) {
@@ -116,7 +117,7 @@ private:
 
   /// Chooses again, within what `bucketRows` and `splitK` allow.
   void narrow(FusedOp op) {
-    bool maySplit = options.splitK || !op.isProduct();
+    bool maySplit = options.splitK || !(op.isProduct() || op.isChain());
     Scheduler scheduler(op, shapes, target);
     for (auto &[schedule, time] :
          Scheduler(op, shapes, target, options.bucketRows).rank(matmul)) {

@@ -70,7 +70,8 @@ Scheduler::Variant Scheduler::rewrite(const Repacking &repacking,
   };
   (void)shapes.visit(main);
   keepLayouts();
-  repack(main, repacking, shapes);
+  if (!problem.chain)
+    repack(main, repacking, shapes);
   keepLayouts();
   return measure(partial ? separateSums(main, shapes, /*step=*/1, /*most=*/1)
                          : main);
@@ -113,7 +114,7 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
   for (auto [index, factor] : llvm::enumerate(problem.factors))
     if (schedule.repacks(index) && !factor.siblings.empty())
       return "a factor with siblings cannot be repacked";
-  if ((problem.factors.empty() && schedule.split > 1) ||
+  if ((!problem.sums() && schedule.split > 1) ||
       (problem.factors.size() != 2 && schedule.repack != Repack::None))
     return "only a product can be split or repacked";
   return std::nullopt;
@@ -163,7 +164,8 @@ double Scheduler::estimateOthers(const Workload &work,
     time +=
         kSumLaunch + kPartLatency * double(schedule.split) +
         getDramTime(target, sums * (kWorkspaceCost + kEvictedCost * evicted) +
-                                whole.inputBytes + whole.outputBytes);
+                                (whole.chain ? 0 : whole.inputBytes) +
+                                whole.outputBytes);
   }
   for (const OperandTraits &output : work.outputs)
     if (output.fold)
@@ -195,7 +197,7 @@ void Scheduler::consider(const Schedule &schedule) {
 void Scheduler::considerSplits(const Workload &work, Schedule schedule) {
   int64_t blocks = getFamily(schedule.family).countBlocks(work, schedule);
   int64_t steps = ceilDiv(work.k, schedule.tile.k);
-  if (problem.factors.empty() || !target.isGpu() || schedule.pingpong ||
+  if (!problem.sums() || !target.isGpu() || schedule.pingpong ||
       schedule.callsLibrary() || blocks >= 4 * target.cores)
     return;
 
@@ -239,7 +241,7 @@ void Scheduler::considerFamily(Schedule variant) {
   if (checkSteps(variant))
     return;
   Workload work = getWorkload(variant);
-  if (family.checkProblem(work, target))
+  if (family.check(work, target))
     return;
   family.enumerate(work, target, [&](Schedule schedule) {
     schedule.swap = variant.swap;

@@ -37,7 +37,7 @@ public:
   double estimate(const Schedule &schedule);
 
   /// The legal candidates, the fastest first. There is always one, unless the
-  /// op has siblings, a prologue or reduced outputs.
+  /// op is a chain, or has siblings, a prologue or reduced outputs.
   SmallVector<Candidate> rank(Matmul matmul = Matmul::Generated);
 
   /// The fastest schedule that is a single kernel.

@@ -34,7 +34,7 @@ def pretend_to_time(problem):
 
 def test_it_finds_the_weights_behind_the_times(fit):
     names = ["1x800x1400x520:bf16:nt:swiglu", "8x300x264x1000:f16:tn:linear", "1x7x999x4096:f32:nn"]
-    model = fit.Model([pretend_to_time(fit.Problem.parse(name)) for name in names])
+    model = fit.Model([pretend_to_time(fit.parse(name)) for name in names])
     np.testing.assert_allclose(model.estimate(model.weights), model.times, atol=1e-4)
 
     model.times = model.estimate(model.weights * np.resize([0.7, 1.4, 1], len(model.weights)))
@@ -49,7 +49,7 @@ def test_it_rewrites_each_weight_in_its_own_file(fit, monkeypatch, tmp_path):
         copy = tmp_path / file.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(file.read_text())
-    model = fit.Model([pretend_to_time(fit.Problem.parse("1x64x64x64:f16:nn"))])
+    model = fit.Model([pretend_to_time(fit.parse("1x64x64x64:f16:nn"))])
     monkeypatch.setattr(fit, "ROOT", tmp_path)
     model.write(np.arange(len(model.weights), dtype=float))
     lines = [x for file in tmp_path.rglob("*.inc") for x in file.read_text().splitlines()]

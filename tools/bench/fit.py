@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from problems import Problem
+from problems import parse
 from scipy.optimize import least_squares
 
 Array = npt.NDArray[np.float64]
@@ -27,7 +27,7 @@ LEVEL, ANCHOR = 0.3, 0.06
 
 def describe(row: dict[str, Any]) -> dict[str, Any]:
     """What bmm-estimate takes: the problem as IR, with its layouts and its GPU."""
-    problem = Problem.parse(row["problem"])
+    problem = parse(row["problem"])
     strides = (list(x.stride()) for x in problem.inputs("meta"))
     head, body = problem.text().split("->", 1)
     head = re.sub(

@@ -3,10 +3,11 @@
 import math
 import random
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from bmm_jit import _ir, _scalars
+from bmm_jit import _indexing, _ir, _scalars
 from bmm_jit.torch._pointwise import find_formula
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
@@ -36,12 +37,6 @@ class Problem:
     # "gelu" is a bias and GELU, "add" a residual, "linear" a bias and a residual, and "swiglu"
     # a second product with its gate.
     epilogue: str = ""
-
-    @staticmethod
-    def parse(text: str) -> "Problem":
-        sizes, *rest = text.split(":")
-        batch, m, n, k = map(int, sizes.split("x"))
-        return Problem(batch, m, n, k, rest[0], rest[1], "".join(rest[2:]))
 
     @staticmethod
     def draw_layer(source: random.Random) -> "Problem":
@@ -108,3 +103,77 @@ class Problem:
         if extra:
             result = function.pointwise([result, *extra], result.shape, finish)
         return function.finish([result])
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Attention, with a `group` of queries' heads to each head of keys."""
+
+    batch: int
+    heads: int
+    group: int
+    m: int
+    k: int
+    size: int
+    element: str
+    # "plain", "causal", "bias", "capped" for a causal tanh, or "relu" in the softmax's place.
+    kind: str
+
+    @staticmethod
+    def draw(source: random.Random) -> "Chain":
+        while True:
+            batch, heads = draw_size(source, 1, 512, [1]), source.choice([1, 2, 4, 8, 12, 16])
+            k = draw_size(source, 32, 32768, [1, 8, 64, 256])
+            m = source.choice([k, k, k, 1, draw_size(source, 1, 4096, [1, 64])])
+            group, size = source.choice([1, 1, 4]), source.choice([32, 64, 64, 80, 128, 128, 256])
+            kind = source.choice(["plain"] * 3 + ["causal"] * 2 + ["bias", "capped", "relu"])
+            rows = batch * heads * group
+            if (
+                (m == k or kind not in ("causal", "capped"))
+                and (heads * group * m * k < 1 << 25 or kind != "bias")
+                and 1 << 18 < rows * (m + k) * size < 1 << 26
+                and rows * m * k * size < 1 << 36
+            ):
+                return Chain(batch, heads, group, m, k, size, source.choice(["f16", "bf16"]), kind)
+
+    def __str__(self) -> str:
+        sizes = self.batch, self.heads, self.group, self.m, self.k, self.size
+        return f"{'x'.join(map(str, sizes))}:{self.element}:{self.kind}"
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        outer, keys = (self.batch, self.heads), (1, self.k, self.size)
+        bias = [(self.heads, self.group, self.m, self.k)] * (self.kind == "bias")
+        return [(*outer, self.group, self.m, self.size), *[(*outer, *keys)] * 2, *bias]
+
+    def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
+        """The heads lie side by side, as a projection leaves them."""
+        orders = [(0, 3, 1, 2, 4)] * 3 + [(0, 1, 2, 3)]
+        return [
+            torch.empty_permuted(shape, order, device=device, dtype=DTYPES[self.element]).normal_()
+            for shape, order in zip(self.shapes(), orders, strict=False)
+        ]
+
+    def text(self) -> str:
+        f = _ir.Function()
+        q, k, v, *bias = (f.argument(shape, self.element) for shape in self.shapes())
+        scores = f.matmul(q, f.transpose(k, [0, 1, 2, 4, 3]), "f32")
+        scores = f.map(lambda x, *b: sum((y.to("f32") for y in b), x / 8), scores, *bias)
+        if self.kind == "capped":
+            scores = f.map(lambda x: activate("tanh", x / 30) * 30, scores)
+        if self.kind in ("causal", "capped"):
+            places = (_indexing.count(f, (self.m, self.k), dim) for dim in (0, 1))
+            scores = f.map(
+                lambda x, i, j: i.compare("oge", j).select(x, -math.inf), scores, *places
+            )
+        if self.kind == "relu":
+            weights = f.map(lambda x: x.maximum(0), scores)
+        else:
+            (weights,) = f.composite("softmax", [scores], [4], [(scores.shape, "f32")])
+        result = f.matmul(f.convert(weights, self.element), v, self.element)
+        return f.finish([f.transpose(result, [0, 3, 1, 2, 4])])
+
+
+def parse(text: str) -> Problem | Chain:
+    sizes, element, kind, *epilogue = text.split(":")
+    numbers: list[Any] = list(map(int, sizes.split("x")))
+    return (Problem if len(numbers) == 4 else Chain)(*[*numbers, element, kind, *epilogue])

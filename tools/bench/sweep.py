@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import timing
 import torch
-from problems import Problem
+from problems import Chain, Problem, parse
 from tqdm import tqdm
 
 import bmm_jit
@@ -43,9 +43,9 @@ def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]
     return [candidates[i] for i in sorted(range(len(ratings)), key=ratings.__getitem__)[:limit]]
 
 
-def is_one_op(problem: Problem) -> bool:
+def is_one_op(problem: Problem | Chain) -> bool:
     """The scheduler takes some apart, and one schedule then says nothing."""
-    return len(bmm_jit.compile(problem.text()).describe(*problem.inputs())) == 1
+    return len(bmm_jit.compile(problem.text(), matmul="generated").describe(*problem.inputs())) == 1
 
 
 def describe_gpu() -> str:
@@ -61,7 +61,7 @@ def describe_gpu() -> str:
 class Race:
     """Compiles a problem's candidates in the background, and then times them."""
 
-    def __init__(self, problem: Problem, limit: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, problem: Problem | Chain, limit: int, pool: ThreadPoolExecutor) -> None:
         self.problem, self.sets = problem, timing.draw_sets(problem.inputs)
         self.text = problem.text()
         program = bmm_jit.compile(self.text, matmul="generated")
@@ -99,7 +99,7 @@ class Race:
         return {"problem": str(self.problem), "target": describe_gpu(), "us": times}
 
 
-def sweep(problems: Sequence[Problem], limit: int) -> Iterator[dict[str, Any]]:
+def sweep(problems: Sequence[Problem | Chain], limit: int) -> Iterator[dict[str, Any]]:
     with ThreadPoolExecutor() as pool:
         races = deque[Race]()
         for problem in problems:
@@ -116,7 +116,7 @@ class Result(NamedTuple):
     best: str
 
 
-def run_final(problem: Problem, searched: dict[str, float]) -> Result:
+def run_final(problem: Problem | Chain, searched: dict[str, float]) -> Result:
     sets, text = timing.draw_sets(problem.inputs), problem.text()
     chosen = bmm_jit.compile(text, matmul="generated").describe(*sets[0])[0]["schedule"]
     fastest = sorted(searched, key=searched.__getitem__)[:FINALISTS]
@@ -138,9 +138,15 @@ def run_final(problem: Problem, searched: dict[str, float]) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", type=Problem.parse, help="BxMxNxK:f16:nt[:EPILOGUE]")
+    parser.add_argument(
+        "problems",
+        nargs="*",
+        type=parse,
+        help="BxMxNxK:f16:nt[:EPILOGUE], or a chain as BxHxGxMxKxD:f16:KIND",
+    )
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
     parser.add_argument("--layers", type=int, default=0, help="mid-sized fused layers to add")
+    parser.add_argument("--chains", type=int, default=0, help="attention problems to add")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int, default=1 << 30, help="candidates for each problem")
     parser.add_argument("--out", type=Path, help="a JSON Lines file of every time, to resume from")
@@ -150,7 +156,8 @@ def main() -> None:
     source = random.Random(args.seed)
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
     problems += [Problem.draw_layer(source) for _ in range(args.layers)]
-    problems = [x for x in problems if x.epilogue != "swiglu" or is_one_op(x)]
+    problems += [Chain.draw(source) for _ in range(args.chains)]
+    problems = list(filter(is_one_op, problems))
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []
     searched = {row["problem"]: row["us"] for row in map(json.loads, lines)}

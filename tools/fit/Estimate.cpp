@@ -9,6 +9,7 @@
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Compiler/Unit.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "passes/Passes.h"
 #include "passes/families/Weights.h"
 #include "passes/schedule/Scheduler.h"
 #include "llvm/Support/JSON.h"
@@ -27,6 +28,8 @@ struct Race {
     llvm::ExitOnError check("bmm-estimate: ");
     unit =
         check(Unit::parse(*row.getString("text"), *row.getString("problem")));
+    check(unit->run(
+        [](OpPassManager &pm) { pm.addPass(createDecomposePass()); }));
     check(unit->run(addFusionPasses));
     ModuleOp module = unit->getModule();
     auto function = *module.getOps<func::FuncOp>().begin();

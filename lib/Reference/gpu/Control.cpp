@@ -53,10 +53,10 @@ bool Warp::step(Operation *op) {
             SyncOp, MeetOp, ClusterArriveOp, ClusterAwaitOp, AwaitPredecessorOp,
             InitBarriersOp, BarrierOp, ArriveOp, AwaitPhaseOp, ViewOp, LoadOp,
             RequestOp, StoreOp, HandOnOp, TakeOverOp, SharedOp, ReadOp, WriteOp,
-            AnchorOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp, CopyOp,
-            CommitCopiesOp, AwaitCopiesOp, SettleOp, FetchOp, DeliverOp,
-            SplatOp, IotaOp, MapOp, MaskOp, ReduceOp, SliceOp, JoinOp, DotOp,
-            BeginOp, DotAsyncOp, WaitOp>(attempt)
+            PutOp, GetOp, AnchorOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp,
+            CopyOp, CommitCopiesOp, AwaitCopiesOp, SettleOp, FetchOp, DeliverOp,
+            SplatOp, IotaOp, MapOp, MaskOp, ReduceOp, ExtremeOp, SliceOp,
+            JoinOp, DotOp, BeginOp, DotAsyncOp, WaitOp>(attempt)
       .Case<PinOp, ReceiveOp>([&](auto) {
         return assign(op->getResults(), op->getOperands()), true;
       })

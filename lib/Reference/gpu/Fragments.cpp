@@ -67,12 +67,27 @@ void Warp::execute(MaskOp op) {
 void Warp::execute(ReduceOp op) {
   bool alongRows =
       op.getType().getColumns() != op.getValue().getType().getColumns();
-  Tensor totals =
-      cut(combineAlong(getElements(op.getValue()), alongRows, op.getCombiner()),
-          {0, 0}, getPlaces(op.getType()));
+  const Places &places = getPlaces(op.getType());
+  Tensor elements = getElements(op.getValue());
+  // A warp's columns repeat their order after every 8.
+  if (alongRows)
+    elements.shape = {places.rows, elements.shape[1] / places.columns,
+                      places.columns};
+  Tensor totals = combineAlong(elements, alongRows, op.getCombiner());
+  totals.shape = getElements(op.getValue()).shape;
+  totals = cut(totals, {0, 0}, places);
   for (Scalar &total : totals.data)
     total = fitTo(totals.element, total);
   set(op, std::move(totals));
+}
+
+void Warp::execute(ExtremeOp op) {
+  // True is held as -1.
+  bool isMax =
+      (op.getCombiner() == bmm::Combiner::Max) != op.getType().isInteger(1);
+  auto [least, most] = std::ranges::minmax(getElements(op.getValue()).data, {},
+                                           &Scalar::integer);
+  set(op, (isMax ? most : least).integer);
 }
 
 //===----------------------------------------------------------------------===//

@@ -91,6 +91,24 @@ void Warp::execute(WriteOp op) {
         getElements(op.getValue()));
 }
 
+void Warp::execute(PutOp op) {
+  Places row(1, int64_t(op.getValues().size()));
+  Tensor elements =
+      tabulate(op.getTile().getType().getElement(), row, [&](Place place) {
+        return values.at(op.getValues()[place.column]).scalar;
+      });
+  // The one thread needs no other to know of its own access.
+  write(op, {op.getTile(), {0, 0}, row, rank, now()}, elements);
+  known.learn(now());
+}
+
+void Warp::execute(GetOp op) {
+  Tensor elements = read(
+      op, {op.getTile(), {0, 0}, Places(1, op.getNumResults()), rank, now()});
+  for (auto [value, scalar] : llvm::zip(op.getValues(), elements.data))
+    set(value, scalar.integer);
+}
+
 void Warp::execute(AnchorOp op) {
   int64_t first = number * bmm::kWarpSize % op.getSlots().getType().getLength();
   touch(op, {op.getSlots(), {0, first}, Places(1, bmm::kWarpSize), rank, now()},

@@ -124,7 +124,8 @@ private:
              function_ref<void(size_t, char *)> visit);
   Tensor read(Operation *op, const Window &window);
   void write(Operation *op, const Window &window, const Tensor &elements);
-  void execute(SharedOp), execute(ReadOp), execute(WriteOp), execute(AnchorOp);
+  void execute(SharedOp), execute(ReadOp), execute(WriteOp), execute(PutOp),
+      execute(GetOp), execute(AnchorOp);
 
   // Copies.cpp
 
@@ -142,8 +143,8 @@ private:
 
   Tensor multiply(Operation *op, FragmentType type, Value sums, Stamp stamp);
   void execute(SplatOp), execute(IotaOp), execute(MapOp), execute(MaskOp),
-      execute(ReduceOp), execute(SliceOp), execute(JoinOp), execute(DotOp),
-      execute(BeginOp), execute(DotAsyncOp), execute(WaitOp);
+      execute(ReduceOp), execute(ExtremeOp), execute(SliceOp), execute(JoinOp),
+      execute(DotOp), execute(BeginOp), execute(DotAsyncOp), execute(WaitOp);
 
   Cluster &cluster;
   Tables &tables;

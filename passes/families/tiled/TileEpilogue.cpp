@@ -5,45 +5,10 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-static Val getIota(TileKernel &kernel, const Operand &iota,
-                   tile::FragmentType type, const Coord &at) {
-  Emitter &e = kernel.e;
-  Type i64 = e.getI64Type();
-  auto spread = [&](Val scalar) {
-    return e.emit<tile::SplatOp>(type.with(i64), scalar.to(i64));
-  };
-  // What lies past the loops is never stored, and so need not be clamped.
-  Vals parts = {spread(iota.first + iota.getOffset(at))};
-  for (Axis axis : {Axis::M, Axis::N})
-    if (iota.follows(axis))
-      parts.append({e.emit<tile::IotaOp>(type.with(e.getI32Type()), e.i32(0),
-                                         int64_t(axis)),
-                    spread(along(iota.strides, axis))});
-  return kernel.map(
-      parts,
-      [&](ImplicitLocOpBuilder &b, ValueRange elements) -> SmallVector<Value> {
-        Value sum = elements[0];
-        for (size_t index = 1; index < elements.size(); index += 2)
-          sum = arith::AddIOp::create(
-              b, sum,
-              arith::MulIOp::create(
-                  b, arith::ExtSIOp::create(b, i64, elements[index]),
-                  elements[index + 1]));
-        return {sum};
-      })[0];
-}
-
 Vals bmm::requestInputs(TileKernel &kernel, tile::FragmentType type,
                         const Coord &at) {
   return llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
-    if (input.access.getIota())
-      return getIota(kernel, input, type, at);
-    Val view = kernel.view(input, at, Axis::M, Axis::N);
-    return kernel.e.emit<tile::RequestOp>(
-        kernel.e.getType<tile::TransitType>(
-            type.with(input.access.getElement()),
-            cast<tile::ViewType>(view.getType())),
-        view, along(at, Axis::M), along(at, Axis::N));
+    return kernel.request(input, type, at);
   });
 }
 
@@ -52,9 +17,7 @@ Vals bmm::applyEpilogue(TileKernel &kernel, ArrayRef<Val> sums,
   Vals arguments = llvm::map_to_vector(
       sums, [&](Val each) { return kernel.widenSums(each); });
   for (Val input : requested)
-    arguments.push_back(isa<tile::TransitType>(input.getType())
-                            ? kernel.e.emit<tile::ReceiveOp>(input)
-                            : input);
+    arguments.push_back(kernel.receive(input));
   Block &body = *kernel.op.getBody();
   return kernel.map(arguments,
                     [&](ImplicitLocOpBuilder &b, ValueRange elements) {

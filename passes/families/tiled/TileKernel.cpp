@@ -96,6 +96,8 @@ Val TileKernel::view(const Operand &operand, const Coord &at, Axis rows,
       operand.access.getFold() ? 1 : operand.access.getVector(),
       op.getIndexType().isInteger(64));
   Coord limits = ends ? *ends : Coord(sizes);
+  if (int64_t depth = operand.access.getDepth())
+    along(limits, Axis::N) = index(depth);
   return e.emit<tile::ViewOp>(type, operand.base, operand.getOffset(corner),
                               along(limits, rows), along(limits, columns),
                               dynamic);
@@ -111,6 +113,50 @@ Vals TileKernel::getCoordinates(const Operand &operand, const Coord &at,
                              [&](Val each) { return each.to(e.getI32Type()); });
 }
 
+Val TileKernel::getIota(const Operand &iota, tile::FragmentType type,
+                        const Coord &at, Axis columns) {
+  Type i64 = e.getI64Type();
+  auto spread = [&](Val scalar) {
+    return e.emit<tile::SplatOp>(type.with(i64), scalar.to(i64));
+  };
+  // What lies past the loops is never stored, and so need not be clamped.
+  Vals parts = {spread(iota.first + iota.getOffset(at))};
+  for (Axis axis : {Axis::M, columns})
+    if (iota.follows(axis))
+      parts.append({e.emit<tile::IotaOp>(type.with(e.getI32Type()), e.i32(0),
+                                         axis != Axis::M),
+                    spread(along(iota.strides, axis))});
+  return map(
+      parts,
+      [&](ImplicitLocOpBuilder &b, ValueRange elements) -> SmallVector<Value> {
+        Value sum = elements[0];
+        for (size_t index = 1; index < elements.size(); index += 2)
+          sum = arith::AddIOp::create(
+              b, sum,
+              arith::MulIOp::create(
+                  b, arith::ExtSIOp::create(b, i64, elements[index]),
+                  elements[index + 1]));
+        return {sum};
+      })[0];
+}
+
+Val TileKernel::request(const Operand &input, tile::FragmentType type,
+                        const Coord &at, Axis columns) {
+  if (input.access.getIota())
+    return getIota(input, type, at, columns);
+  Val matrix = view(input, at, Axis::M, columns);
+  return e.emit<tile::RequestOp>(
+      e.getType<tile::TransitType>(type.with(input.access.getElement()),
+                                   cast<tile::ViewType>(matrix.getType())),
+      matrix, along(at, Axis::M), along(at, columns));
+}
+
+Val TileKernel::receive(Val requested) {
+  return isa<tile::TransitType>(requested.getType())
+             ? e.emit<tile::ReceiveOp>(requested)
+             : requested;
+}
+
 Val TileKernel::zeros(tile::FragmentType type) {
   return e.emit<tile::SplatOp>(type, e.zero(type.getElement()));
 }
@@ -122,7 +168,7 @@ void TileKernel::fill(Region &region, TypeRange types, Scalars compute) {
   tile::YieldOp::create(b, compute(b, body->getArguments()));
 }
 
-Vals TileKernel::map(ArrayRef<Val> inputs, Scalars compute) {
+Vals TileKernel::map(ArrayRef<Val> inputs, Scalars compute, bool rough) {
   Region body;
   fill(body,
        llvm::map_to_vector(inputs,
@@ -131,7 +177,7 @@ Vals TileKernel::map(ArrayRef<Val> inputs, Scalars compute) {
   SmallVector<Type> types;
   for (Type element : body.front().back().getOperandTypes())
     types.push_back(tile::getFragmentType(inputs[0]).with(element));
-  auto made = tile::MapOp::create(e, types, unwrap(inputs));
+  auto made = tile::MapOp::create(e, types, unwrap(inputs), rough);
   made.getRegion().takeBody(body);
   return e.wrap(made.getResults());
 }
@@ -186,15 +232,7 @@ Value TileKernel::convertFactor(unsigned factor, ImplicitLocOpBuilder &b,
 SmallVector<Value> bmm::inlineScalars(OpBuilder &b, Block &from,
                                       ValueRange arguments,
                                       ValueRange yielded) {
-  DenseSet<Value> needed(yielded.begin(), yielded.end());
-  for (Operation &op : llvm::reverse(from.without_terminator()))
-    if (needed.contains(op.getResult(0)))
-      needed.insert_range(op.getOperands());
   IRMapping mapping;
   mapping.map(from.getArguments(), arguments);
-  for (Operation &op : from.without_terminator())
-    if (needed.contains(op.getResult(0)))
-      b.clone(op, mapping);
-  return llvm::map_to_vector(
-      yielded, [&](Value value) { return mapping.lookup(value); });
+  return cloneScalars(b, yielded, mapping);
 }

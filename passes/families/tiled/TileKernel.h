@@ -41,11 +41,18 @@ public:
   Vals getCoordinates(const Operand &operand, const Coord &at, Axis inner,
                       Axis outer);
 
+  /// Starts to load a fragment like `type` of `input`, from `at` on. Its rows
+  /// lie along M.
+  Val request(const Operand &input, tile::FragmentType type, const Coord &at,
+              Axis columns = Axis::N);
+  Val receive(Val requested);
+
   Val zeros(tile::FragmentType type);
-  /// A map whose region `compute` fills, from its arguments.
+  /// A map whose region `compute` fills, from its arguments. Its results have
+  /// the shape of the first.
   using Scalars =
       function_ref<SmallVector<Value>(ImplicitLocOpBuilder &, ValueRange)>;
-  Vals map(ArrayRef<Val> inputs, Scalars compute);
+  Vals map(ArrayRef<Val> inputs, Scalars compute, bool rough = false);
   /// `sums` in the type that the epilogue takes.
   Val widenSums(Val sums);
   /// Keeps of `fragment`, which starts at `first`, what lies before the end of
@@ -65,6 +72,9 @@ public:
 
 private:
   TileKernel(KernelOp op, Emitter &e, tile::KernelOp made);
+
+  Val getIota(const Operand &iota, tile::FragmentType type, const Coord &at,
+              Axis columns);
 };
 
 /// Copies the ops of `from` that `yielded` need, with `arguments` for its own.

@@ -72,10 +72,13 @@ Gpu::Gpu(const Routine &routine, BlockShape shape, Type index)
     shared = declareSharedMemory(*this);
 }
 
-void Gpu::broadcastWarp() {
-  warp = e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), warp, e.i32(0),
+Val bmm::fromFirstLane(Val value) {
+  Emitter &e = value.emitter();
+  return e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), value, e.i32(0),
                               e.i32(31), NVVM::ShflKind::idx, UnitAttr());
 }
+
+void Gpu::broadcastWarp() { warp = fromFirstLane(warp); }
 
 Val Gpu::countClusters() {
   return e.emit<NVVM::GridDimXOp>(e.getI32Type()) / shape.cluster;

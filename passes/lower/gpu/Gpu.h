@@ -15,6 +15,9 @@ Val getLane(Emitter &e);
 /// lanes at once.
 Val disguise(Val value);
 
+/// The first lane's i32, which the assembler then knows to be that of all.
+Val fromFirstLane(Val value);
+
 /// Combines a scalar over the lanes whose numbers differ only in the bits of
 /// `mask`. All of them get the same result.
 Val combineLanes(Combiner combiner, Val value, int64_t mask);

@@ -45,11 +45,11 @@ void Translator::lowerAny(Operation *op) {
             ClusterArriveOp, ClusterAwaitOp, AwaitPredecessorOp, InitBarriersOp,
             BarrierOp, ArriveOp, AwaitPhaseOp, ViewOp, LoadOp, RequestOp,
             ReceiveOp, StoreOp, PrefetchOp, HandOnOp, TakeOverOp, SharedOp,
-            ReadOp, WriteOp, AnchorOp, TmaLoadOp, TmaPrefetchOp, TmaStoreOp,
-            AwaitStoresOp, LoaderOp, CopyOp, CommitCopiesOp, AwaitCopiesOp,
-            SettleOp, FetchOp, DeliverOp, SplatOp, IotaOp, MapOp, MaskOp,
-            ReduceOp, PinOp, SliceOp, JoinOp, DotOp, BeginOp, DotAsyncOp,
-            WaitOp>([&](auto known) { lower(known); })
+            ReadOp, WriteOp, PutOp, GetOp, AnchorOp, TmaLoadOp, TmaPrefetchOp,
+            TmaStoreOp, AwaitStoresOp, LoaderOp, CopyOp, CommitCopiesOp,
+            AwaitCopiesOp, SettleOp, FetchOp, DeliverOp, SplatOp, IotaOp, MapOp,
+            MaskOp, ReduceOp, ExtremeOp, PinOp, SliceOp, JoinOp, DotOp, BeginOp,
+            DotAsyncOp, WaitOp>([&](auto known) { lower(known); })
       .Case([&](arith::ConstantOp constant) {
         set(constant, e.constant(constant.getValue()));
       })

@@ -87,7 +87,7 @@ void Translator::lower(MapOp op) {
   for (int64_t first = 0; first < std::ssize(share.runs); first += group) {
     Vals arguments = llvm::map_to_vector(
         op.getInputs(), [&](Value input) { return getArgument(input, first); });
-    Evaluator evaluator(gpu, *op.getBody(), arguments, width);
+    Evaluator evaluator(gpu, *op.getBody(), arguments, width, op.getRough());
     for (auto [index, runs] : llvm::enumerate(results)) {
       Val all = evaluator.getYielded(index);
       for (int64_t i = 0; i < width; i += share.width)
@@ -110,6 +110,8 @@ void Translator::lower(ReduceOp op) {
     else
       totals[line] = combine(combiner, totals[line], run);
   }
+  if (alongRows && op.getType().getColumns() > 1)
+    return set(op, totals);
   int64_t across = Grid(share.type).columns.lanes;
   for (Val &total : totals) {
     Vals own;
@@ -121,6 +123,23 @@ void Translator::lower(ReduceOp op) {
     total = concat(own);
   }
   set(op, totals);
+}
+
+void Translator::lower(ExtremeOp op) {
+  bool isMax = op.getCombiner() == Combiner::Max,
+       votes = op.getType().isInteger(1);
+  Val own;
+  for (Val run : getAll(op.getValue()))
+    for (int64_t i = 0; i < run.getWidth(); ++i)
+      own = !own     ? run[i]
+            : !votes ? combine(op.getCombiner(), own, run[i])
+            : isMax  ? own | run[i]
+                     : own & run[i];
+  StringRef name = votes ? (isMax ? "vote.any.sync" : "vote.all.sync")
+                         : (isMax ? "redux.sync.max" : "redux.sync.min");
+  Val all = e.i32(-1);
+  set(op, e.callIntrinsic("llvm.nvvm." + name, op.getType(),
+                          votes ? Vals{all, own} : Vals{own, all}));
 }
 
 void Translator::lower(PinOp op) {

@@ -101,6 +101,18 @@ void Translator::write(WriteOp op) {
   }
 }
 
+void Translator::lower(PutOp op) {
+  for (auto [index, value] : llvm::enumerate(get(op.getValues())))
+    store(advance(get(op.getTile()), index, value.getType()), value);
+}
+
+void Translator::lower(GetOp op) {
+  for (auto [index, value] : llvm::enumerate(op.getValues()))
+    set(value,
+        fromFirstLane(load(advance(get(op.getTile()), index, value.getType()),
+                           value.getType())));
+}
+
 void Translator::lower(AnchorOp op) {
   // Each read is of up to 16 bytes.
   SharedTile slots = getTile(op.getSlots());

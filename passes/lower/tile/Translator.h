@@ -58,6 +58,8 @@ private:
   void lower(WriteOp op);
   void write(WriteOp op);
   void publish(TypedValue<SharedType> tile);
+  void lower(PutOp op);
+  void lower(GetOp op);
   void lower(AnchorOp op);
 
   // In Copies.cpp.
@@ -79,6 +81,7 @@ private:
   void lower(MapOp op);
   void lower(MaskOp op);
   void lower(ReduceOp op);
+  void lower(ExtremeOp op);
   void lower(PinOp op);
   void lower(SliceOp op);
   void lower(JoinOp op);

@@ -1,0 +1,48 @@
+//===- Chain.h - Two products in one region ---------------------*- C++ -*-===//
+
+#ifndef BMM_DIALECT_CHAIN_H
+#define BMM_DIALECT_CHAIN_H
+
+#include "dialect/Ops.h"
+
+namespace mlir::bmm {
+
+/// The parts of a region that has the form which `bmm.dot` describes.
+struct Chain {
+  /// Nothing if `body` has another form.
+  static std::optional<Chain> match(Block &body);
+
+  DotOp inner, outer;
+  Value score;
+  /// Each may be null.
+  AcrossOp peak, total;
+  WindowOp window;
+
+  /// The arguments that are the inner product's factors, and the outer's rhs.
+  std::array<unsigned, 3> factors;
+
+  /// The score where no mask changes it.
+  Value getPlain() const {
+    return window ? WindowOp(window).getPlain() : score;
+  }
+  /// Whether some rows may have holes in their window.
+  bool hasHoles() const;
+  /// The outer product, and then the peak and the total that there are.
+  SmallVector<Value> getReductions() const;
+  /// The arguments that `values` read, other than through a product or a
+  /// reduction.
+  llvm::SmallBitVector getInputs(ValueRange values) const;
+};
+
+/// Checks the form of `body`, and says what it should be.
+FailureOr<Chain> verifyChainForm(Block &body);
+
+/// Checks a `bmm.fused` whose region has a `bmm.dot` or a `bmm.window`.
+LogicalResult verifyChain(FusedOp op);
+
+/// The same value, from comparisons and selections.
+Value expandWindow(WindowOp op);
+
+} // namespace mlir::bmm
+
+#endif // BMM_DIALECT_CHAIN_H

@@ -1,0 +1,121 @@
+//===- Job.cpp - The rows and keys that a block takes ---------------------===//
+
+#include "passes/families/chain/Job.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+ChainJob ChainJob::plan(TileKernel &kernel, const Chain &chain, Coord origin) {
+  Emitter &e = kernel.e;
+  Type i32 = e.getI32Type();
+  const MNK &size = kernel.schedule.tile;
+  Val keys = kernel.size(Axis::K).to(i32),
+      first = along(origin, Axis::K).to(i32);
+  ChainJob job{origin};
+  if (!chain.window) {
+    job.steps = ceilDiv(min(keys - first, kernel.getDepth().to(i32)), size.k);
+    return job;
+  }
+
+  auto type = tile::FragmentType::get({size.m, 1, i32}, {tile::Spread::Dealt});
+  Vals rows = findWindows(kernel, chain, type, origin);
+  rows.append({e.emit<tile::IotaOp>(type, along(origin, Axis::M).to(i32), 0),
+               e.emit<tile::SplatOp>(type, kernel.size(Axis::M).to(i32))});
+  rows = mapElements(kernel, rows, [](ArrayRef<Val> x) -> Vals {
+    Val from = x[0], to = x[1], exists = x[3] < x[4],
+        sees = exists & (from < to);
+    return {select(sees, from, INT32_MAX), select(sees, to, 0),
+            select(exists, from, 0), select(exists, to, INT32_MAX),
+            select(exists, x[2], 1)};
+  });
+  auto find = [&](Combiner combiner, Val each) {
+    return e.emit<tile::ExtremeOp>(combiner, each);
+  };
+  job.commonFirst = find(Combiner::Max, rows[2]);
+  job.commonEnd = find(Combiner::Min, rows[3]);
+  job.solid = find(Combiner::Min, rows[4]);
+
+  Val start = find(Combiner::Min, rows[0]) / size.k,
+      end = ceilDiv(find(Combiner::Max, rows[1]), size.k);
+  start = min(start, end);
+  job.steps = end - start;
+  if (kernel.op.getPartial()) {
+    job.steps = ceilDiv(job.steps, kernel.sizes[0].to(i32));
+    start = start + origin[0].to(i32) * job.steps;
+    job.steps = min(job.steps, end - start);
+  }
+  // With nothing to see, it takes a tile past the end, which is all zeros.
+  Val sees = job.steps > 0;
+  job.steps = select(sees, job.steps, 1);
+  along(job.origin, Axis::K) =
+      (select(sees, start, ceilDiv(keys, size.k)) * size.k)
+          .to(kernel.op.getIndexType());
+  return job;
+}
+
+Vals ChainJob::pack() const {
+  Type i32 = steps.getType();
+  Vals numbers;
+  for (const Val &place : origin)
+    if (&place != &along(origin, Axis::N))
+      numbers.push_back(place.to(i32));
+  numbers.push_back(steps);
+  if (solid)
+    numbers.append({commonFirst, commonEnd, solid.to(i32)});
+  return numbers;
+}
+
+ChainJob ChainJob::unpack(TileKernel &kernel, const Chain &chain,
+                          ArrayRef<Val> numbers) {
+  ChainJob job{Vals(kernel.sizes.size(), kernel.index(0))};
+  for (Val &place : job.origin)
+    if (&place != &along(job.origin, Axis::N))
+      place = numbers.consume_front().to(place.getType());
+  job.steps = numbers[0];
+  if (chain.window) {
+    job.commonFirst = numbers[1];
+    job.commonEnd = numbers[2];
+    job.solid = unequal(numbers[3], 0);
+  }
+  return job;
+}
+
+ChainOrder::ChainOrder(TileKernel &kernel, const ChainLayout &layout)
+    : kernel(kernel), layout(layout),
+      tiles(ceilDiv(kernel.size(Axis::M), kernel.schedule.tile.m)),
+      batches(kernel.countBatches()) {}
+
+Val ChainOrder::getPlace(Val turn) const {
+  Val own = kernel.cluster, blocks = kernel.clusters;
+  if (kernel.traits.chain->slants)
+    own = select(equal(turn & 1, 0), own, blocks - 1 - own);
+  return turn * blocks + own;
+}
+
+Val ChainOrder::count() const {
+  Val jobs = tiles * batches, waves = jobs / kernel.clusters;
+  return select(getPlace(waves) < jobs, waves + 1, waves);
+}
+
+Coord ChainOrder::locate(Val turn) const {
+  Val place = getPlace(turn), batch = place / tiles, tile = place % tiles;
+  if (kernel.traits.chain->slants) {
+    // A section has two waves, or as much as takes half of L2.
+    const Target &target = kernel.target;
+    int64_t keyBytes = 2 * (layout.keys.height + layout.values.width);
+    Val section = combine(
+        Combiner::Max,
+        ceilDiv(kernel.index(2 * target.cores * layout.resident), tiles),
+        kernel.index(target.l2Bytes / 2 / keyBytes) / kernel.size(Axis::K));
+    section = min(section, batches);
+    // Counted from the end, where the shortest jobs are.
+    place = tiles * batches - 1 - place;
+    Val number = place / (section * tiles), first = number * section,
+        width = min(batches - first, section);
+    place = place - first * tiles;
+    batch = first + place % width;
+    tile = place / width;
+    tile = select(equal(number & 1, 0), tile, tiles - 1 - tile);
+  }
+  return kernel.locate(batch, tile * kernel.schedule.tile.m, kernel.index(0));
+}

@@ -1,0 +1,59 @@
+//===- Layout.h - The tiles and registers of a chain's kernel ---*- C++ -*-===//
+
+#ifndef BMM_PASSES_FAMILIES_CHAIN_LAYOUT_H
+#define BMM_PASSES_FAMILIES_CHAIN_LAYOUT_H
+
+#include "passes/families/tiled/Layouts.h"
+
+namespace mlir::bmm {
+
+/// As in attention, the factors are called queries, keys and values.
+///
+/// Shared memory: | queries | keys and biases | values | staging | barriers |
+struct ChainLayout : Footprint {
+  ChainLayout(const KernelTraits &traits, const Schedule &schedule);
+
+  /// A tile of an input. Its lines lie as they do in global memory.
+  struct Tile {
+    unsigned input;
+    Axis rows, columns;
+    int64_t height, width;
+    bool transposed, swizzled;
+
+    int64_t getLength() const { return transposed ? height : width; }
+    int64_t countLines() const { return transposed ? width : height; }
+    /// Without a swizzle, 16 more bytes spread a column over the banks.
+    int64_t getPitch() const { return getLength() + (swizzled ? 0 : 8); }
+    int64_t getBytes() const { return 2 * countLines() * getPitch(); }
+    Box getBox() const;
+    tile::SharedType getType(Type element) const;
+  };
+
+  /// A product's width as a kernel has it, with zeros after the operand's own.
+  static int64_t pad(int64_t width) {
+    return width <= 16 ? 16 : int64_t(llvm::alignTo(width, 32));
+  }
+
+  /// Whether warpgroups multiply what a producer has loaded by TMA.
+  bool hopper;
+  Tile queries, keys, values;
+  /// The inputs of the score that travel with the keys.
+  SmallVector<Tile, 1> biases;
+  int64_t queryStages = 1;
+  /// The warps that multiply, and the rows of each, or of each warpgroup.
+  int64_t warps, rows;
+  /// The registers that such a thread needs and has, and those that a producer
+  /// keeps if it hands any over.
+  int64_t needed, registers, producerRegisters = 0;
+  /// The blocks that share a multiprocessor.
+  int64_t resident = 1;
+  ChunkLayout chunks;
+  int64_t keyOffset, valueOffset, stagingOffset, barrierOffset;
+
+private:
+  void place(int64_t stages);
+};
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FAMILIES_CHAIN_LAYOUT_H

@@ -1,0 +1,99 @@
+//===- MmaKernel.cpp - A chain through mma.sync ---------------------------===//
+//
+// A block has one job. All its warps copy the next keys and values while they
+// work on these, from factors of any strides.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/families/chain/ChainFamily.h"
+#include "passes/families/chain/Stream.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// Starts to fill `to` from `at` on. What lies past the end of the loop that
+/// its product sums is zero.
+static void fill(TileKernel &kernel, const ChainLayout::Tile &tile, bool isRhs,
+                 Val to, const Coord &at) {
+  Emitter &e = kernel.e;
+  const Operand &input = kernel.inputs[tile.input];
+  int64_t width = input.isUnit(tile.transposed ? tile.rows : tile.columns)
+                      ? input.access.getVector()
+                      : 1;
+  while (width > 1 &&
+         tile.height * tile.width % (width * kernel.warps * kWarpSize))
+    width /= 2;
+  Val loader = {e,
+                tile::LoaderOp::create(
+                    e, kernel.view(input, at, tile.rows, tile.columns),
+                    along(at, tile.rows), along(at, tile.columns), Value(),
+                    Value(), ValueRange(), cast<tile::SharedType>(to.getType()),
+                    /*down=*/isRhs, kernel.warps, width)};
+  if (width > 1)
+    kernel.create<tile::CopyOp>(loader, e.i32(0), e.i32(1), to);
+  else
+    kernel.create<tile::DeliverOp>(
+        loader, e.emit<tile::FetchOp>(loader, e.i32(0), e.i32(1)), to);
+}
+
+void bmm::emitMmaChain(TileKernel &kernel, const ChainLayout &layout) {
+  Emitter &e = kernel.e;
+  Chain chain = *Chain::match(*kernel.op.getBody());
+  Type element = chain.outer.getLhs().getType();
+  int64_t stages = kernel.schedule.stages;
+  auto declare = [&](const ChainLayout::Tile &tile, int64_t offset) {
+    return e.emit<tile::RingOp>(
+        e.getType<tile::RingType>(stages,
+                                  ArrayRef<Type>(tile.getType(element))),
+        offset, IntegerAttr());
+  };
+  Val zero = e.i32(0),
+      queries = e.emit<tile::SharedOp>(layout.queries.getType(element), zero),
+      keys = declare(layout.keys, layout.keyOffset),
+      values = declare(layout.values, layout.valueOffset),
+      slot = e.emit<tile::SlotOp>(e.getType<tile::SlotType>(stages));
+  auto getTile = [&](Val ring, Val at) {
+    return kernel.create<tile::StageOp>(ring, at)[0];
+  };
+
+  Coord origin = ChainOrder(kernel, layout).locate(kernel.index(0));
+  kernel.create<tile::AwaitPredecessorOp>();
+  ChainJob job = ChainJob::plan(kernel, chain, origin);
+  auto fetch = [&](Val step, Val to) {
+    e.when(step < job.steps, [&] {
+      Coord at = job.origin.moved(Axis::K, step * kernel.schedule.tile.k);
+      fill(kernel, layout.keys, true, getTile(keys, to), at);
+      fill(kernel, layout.values, true, getTile(values, to), at);
+    });
+    kernel.create<tile::CommitCopiesOp>();
+  };
+  fill(kernel, layout.queries, false, queries, job.origin);
+  e.loop(0, e.i32(stages - 1), 1,
+         [&](Val step) { fetch(step, e.emit<tile::AdvanceOp>(slot, step)); });
+
+  WarpTile tile = Stream::getWarpTile(kernel, layout);
+  Stream stream(tile, chain, job);
+  Val vacated = e.emit<tile::AdvanceOp>(slot, e.i32(stages - 1));
+  e.loop(0, job.steps, 1, Carried(stream.state, vacated, slot), [&](Val step) {
+    kernel.create<tile::AwaitCopiesOp>(stages - 2);
+    kernel.sync(tile::Scope::Block);
+    fetch(step + (stages - 1), vacated);
+    // A warp whose rows are all padding only copies.
+    e.when(along(stream.locate(step), Axis::M) < kernel.size(Axis::M),
+           Carried(stream.state), [&] {
+             Bindings inputs;
+             stream.request(step, inputs);
+             Val scores =
+                 e.emit<tile::DotOp>(queries, tile.row, getTile(keys, slot),
+                                     zero, kernel.zeros(stream.scores));
+             Val weights = stream.round(stream.weigh(step, scores, inputs));
+             stream.rescale();
+             stream.getSums() = e.emit<tile::DotOp>(
+                 weights, zero, getTile(values, slot), zero, stream.getSums());
+           });
+    vacated = std::exchange(slot, e.emit<tile::AdvanceOp>(slot, Value()));
+  });
+  kernel.create<tile::AwaitCopiesOp>(0);
+  kernel.sync(tile::Scope::Block);
+  stream.finish({tile, layout.chunks, layout.stagingOffset, zero});
+}

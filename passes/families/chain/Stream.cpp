@@ -1,0 +1,206 @@
+//===- Stream.cpp - What a warp keeps of its rows -------------------------===//
+
+#include "passes/families/chain/Stream.h"
+
+#include "mlir/IR/Matchers.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// A thread's part of a total stays its own until the end.
+constexpr int64_t kTotalColumns = 8;
+
+static Val exp2(Val x) { return x.emitter().emit<math::Exp2Op>(x); }
+
+WarpTile Stream::getWarpTile(TileKernel &kernel, const ChainLayout &layout) {
+  Type f32 = kernel.e.getF32Type();
+  return {
+      kernel,
+      tile::FragmentType::get(
+          {layout.rows, kernel.schedule.tile.n, f32},
+          {layout.hopper ? tile::Spread::Wgmma : tile::Spread::Mma}),
+      tile::FragmentType::get({ChunkLayout::kRows, layout.chunks.columns, f32},
+                              {tile::Spread::Mma}),
+      kernel.schedule.workers.m == 1
+          ? kernel.e.i32(0)
+          : kernel.warp / (layout.hopper ? 4 : 1) * layout.rows,
+      kernel.e.i32(0)};
+}
+
+Stream::Stream(const WarpTile &tile, const Chain &given, const ChainJob &job)
+    : scores(
+          tile.whole.with(tile.whole.getRows(), tile.kernel.schedule.tile.k)),
+      state{tile.kernel.zeros(tile.whole)}, tile(tile), kernel(tile.kernel),
+      e(kernel.e), chain(given), job(job),
+      row(scores.with(scores.getRows(), 1)), unscaled(chain.getPlain()) {
+  if (chain.peak) {
+    auto [rest, factor] = peelScale(unscaled);
+    unscaled = rest;
+    scale = spread(number(1));
+    auto scaled = [&] { scale = spread(number(factor)); };
+    chain.hasHoles() ? e.when(job.solid, Carried(scale), scaled) : scaled();
+    state.push_back(spread(number(-INFINITY)));
+  }
+  if (chain.total)
+    state.push_back(kernel.zeros(row.with(row.getRows(), kTotalColumns)));
+  if (chain.window)
+    window = findWindows(kernel, chain, row, locate(e.i32(0)));
+}
+
+Coord Stream::locate(Val step) const {
+  return job.origin.moved(Axis::M, tile.row)
+      .moved(Axis::K, step * scores.getColumns());
+}
+
+void Stream::request(Val step, Bindings &inputs) {
+  requestInputs(kernel, chain, unscaled, scores, locate(step), Axis::K, inputs);
+}
+
+Val Stream::score(Val step, Val products, const Bindings &inputs) {
+  auto compute = [&](Value wanted) -> Vals {
+    if (wanted == chain.inner)
+      return {products};
+    Bindings known;
+    known[chain.inner] = products;
+    for (auto input : inputs)
+      known.insert(input);
+    requestInputs(kernel, chain, wanted, scores, locate(step), Axis::K, known);
+    return evaluate(kernel, wanted, known, /*rough=*/true);
+  };
+  if (!chain.hasHoles())
+    return compute(unscaled)[0];
+  return e.branch(
+      job.solid, [&] { return compute(unscaled); },
+      [&] { return compute(chain.window.getGeneral()); })[0];
+}
+
+Val Stream::hide(Val step, Val unmasked) {
+  Type i32 = e.getI32Type();
+  Val key = along(locate(step), Axis::K).to(i32),
+      end = key + scores.getColumns(), keys = kernel.size(Axis::K).to(i32),
+      masked = unmasked;
+  double hidden = chain.peak ? -INFINITY : 0;
+  if (!chain.window) {
+    e.when(end > keys, Carried(masked), [&] {
+      masked = e.emit<tile::MaskOp>(unmasked, keys - key, 1, number(hidden));
+    });
+    return masked;
+  }
+  e.when((key < job.commonFirst) | (end > job.commonEnd), Carried(masked), [&] {
+    // Counted from the tile's start, the columns are the same in each step.
+    Val columns = e.emit<tile::IotaOp>(
+        scores.with(1, scores.getColumns()).with(i32), e.i32(0), 1);
+    masked = mapElements(kernel,
+                         {unmasked, columns, spread(key), window[0], window[1]},
+                         [&](ArrayRef<Val> x) -> Vals {
+                           Val inside = x[1] < x[4] - x[2];
+                           if (!matchPattern(chain.window.getFirst(), m_Zero()))
+                             inside = inside & (x[1] > x[3] - x[2] - 1);
+                           return {select(inside, x[0], hidden)};
+                         })[0];
+  });
+  return masked;
+}
+
+Val Stream::exponentiate(Val masked) {
+  // Past this, rounding the scaled peak would cost bits that a weight has.
+  constexpr double kLarge = 0x1p12;
+  Val &peak = state[1];
+  Vals rows = mapElements(
+      kernel, {peak, e.emit<tile::ReduceOp>(row, Combiner::Max, masked), scale},
+      [](ArrayRef<Val> x) -> Vals {
+        Val most = combine(Combiner::Max, x[0], x[1]),
+            base = select(equal(most, -double(INFINITY)), most.like(0), most),
+            rate = x[2] * std::numbers::log2e, offset = -(base * rate);
+        return {most,   exp2((x[0] - base) * rate),
+                base,   rate,
+                offset, offset.emitter().emit<math::AbsFOp>(offset) > kLarge};
+      });
+  peak = rows[0];
+  shrink = rows[1];
+  Val offset = rows[4];
+  e.when(e.emit<tile::ExtremeOp>(Combiner::Max, rows[5]),
+         Carried(masked, offset), [&] {
+           masked = mapElements(kernel, {masked, rows[2]}, [](ArrayRef<Val> x) {
+             return Vals{x[0] - x[1]};
+           })[0];
+           offset = kernel.zeros(row);
+         });
+  return mapElements(kernel, {masked, rows[3], offset}, [](ArrayRef<Val> x) {
+    return Vals{exp2(fma(x[0], x[1], x[2]))};
+  })[0];
+}
+
+Val Stream::weigh(Val step, Val products, const Bindings &inputs) {
+  Val weights = hide(step, score(step, products, inputs));
+  if (chain.peak)
+    weights = exponentiate(weights);
+  if (!chain.total)
+    return weights;
+  Val &total = state.back();
+  Vals terms = {
+      total, e.emit<tile::ReduceOp>(total.getType(), Combiner::Add, weights)};
+  if (chain.peak)
+    terms.push_back(shrink);
+  total = mapElements(kernel, terms, [](ArrayRef<Val> x) {
+    return Vals{x.size() == 2 ? x[0] + x[1] : fma(x[0], x[2], x[1])};
+  })[0];
+  return weights;
+}
+
+void Stream::rescale() {
+  if (chain.peak)
+    getSums() = mapElements(kernel, {getSums(), shrink}, [](ArrayRef<Val> x) {
+      return Vals{x[0] * x[1]};
+    })[0];
+}
+
+Val Stream::round(Val weights) {
+  return mapElements(kernel, weights, [&](ArrayRef<Val> x) {
+    return Vals{x[0].to(chain.outer.getLhs().getType())};
+  })[0];
+}
+
+void Stream::finish(const Outlet &outlet) {
+  if (chain.total)
+    state.back() = e.emit<tile::ReduceOp>(row, Combiner::Add, state.back());
+  if (chain.peak) {
+    // The weights of a row with no finite score are NaN.
+    Val empty = mapElements(kernel, state[1], [](ArrayRef<Val> x) {
+      return Vals{equal(x[0], -double(INFINITY))};
+    })[0];
+    e.when(e.emit<tile::ExtremeOp>(Combiner::Max, empty), Carried(state), [&] {
+      for (Val &sum : state)
+        if (&sum != &state[1])
+          sum = mapElements(kernel, {sum, empty}, [](ArrayRef<Val> x) {
+            return Vals{select(x[1], x[0].like(NAN), x[0])};
+          })[0];
+    });
+    state[1] = mapElements(kernel, {state[1], scale}, [](ArrayRef<Val> x) {
+      return Vals{x[0] * x[1]};
+    })[0];
+  }
+  if (kernel.op.getPartial()) {
+    for (auto [output, value] : llvm::enumerate(state))
+      storeOutput(kernel, output, value, job.origin.moved(Axis::M, tile.row));
+    return;
+  }
+
+  ValueRange outputs = kernel.op.getBody()->getTerminator()->getOperands();
+  int64_t across = tile.whole.getColumns() / tile.chunk.getColumns();
+  for (int64_t chunk = 0; chunk < tile.chunks; ++chunk) {
+    Bindings known;
+    for (auto [reduction, value] : llvm::zip(chain.getReductions(), state))
+      known[reduction] =
+          reduction != chain.outer
+              ? kernel.create<tile::SliceOp>(
+                    TypeRange(tile.chunk.with(ChunkLayout::kRows, 1)),
+                    ValueRange(value), e.i32(chunk / across))[0]
+              : tile.slice(value, e.i32(chunk))[0];
+    requestInputs(kernel, chain, outputs, tile.chunk,
+                  tile.locate(job.origin, e.i32(chunk)), Axis::N, known);
+    outlet.store(job.origin, e.i32(chunk), evaluate(kernel, outputs, known));
+  }
+}

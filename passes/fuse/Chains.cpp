@@ -1,0 +1,194 @@
+//===- Chains.cpp - Choosing the products that share a kernel -------------===//
+
+#include "passes/fuse/Chains.h"
+
+#include "passes/fuse/ChainBuilder.h"
+#include "passes/fuse/Windows.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+/// How far a walk from one product goes, which keeps the time linear.
+constexpr size_t kMaxMembers = 128;
+
+static bool canJoin(Operation *op) {
+  auto pointwise = dyn_cast<PointwiseOp>(op);
+  return isa<TransposeOp, ReshapeOp, BroadcastOp, ReduceOp>(op) ||
+         (pointwise && pointwise.getBody()->getOps<LookupOp>().empty());
+}
+
+/// `first`, and the ops of its block that depend on it by way of those that
+/// `passes`.
+static llvm::SetVector<Operation *>
+findDependents(Operation *first, function_ref<bool(Operation *)> passes) {
+  llvm::SetVector<Operation *> ops;
+  ops.insert(first);
+  for (size_t next = 0; next < ops.size() && next < kMaxMembers; ++next)
+    if (!next || passes(ops[next]))
+      for (Operation *user : ops[next]->getUsers())
+        if (auto dim = dyn_cast<tensor::DimOp>(user);
+            !dim || !dim.getConstantIndex())
+          ops.insert(user);
+  return ops;
+}
+
+namespace {
+class Chainer {
+public:
+  Chainer(Block &block, ShapeAnalysis &shapes, bool remarks)
+      : block(block), shapes(shapes), remarks(remarks) {}
+
+  /// A product can be in only one chain. Those with a reduction come first, and
+  /// then those that spare the most memory.
+  void run() {
+    SmallVector<std::tuple<bool, int64_t, Operation *>> candidates;
+    for (MatmulOpInterface op : block.getOps<MatmulOpInterface>())
+      if (MatmulOpInterface second = findSecond(op))
+        candidates.emplace_back(
+            llvm::any_of(findDependents(op, canJoin),
+                         [&](Operation *each) {
+                           return isa<ReduceOp>(each) &&
+                                  each->getBlock() == &block &&
+                                  each->isBeforeInBlock(second);
+                         }),
+            getNominal(shapes.getVolume(op->getResult(0))), op);
+    llvm::stable_sort(candidates, [](auto &a, auto &b) {
+      return std::tie(std::get<0>(a), std::get<1>(a)) >
+             std::tie(std::get<0>(b), std::get<1>(b));
+    });
+    for (auto [reduces, volume, op] : candidates)
+      if (!erased.contains(op))
+        consider(cast<MatmulOpInterface>(op));
+  }
+
+private:
+  /// The next product of 16-bit factors that needs `first`.
+  MatmulOpInterface findSecond(MatmulOpInterface first) const {
+    MatmulOpInterface second;
+    for (Operation *op : findDependents(first, canJoin))
+      if (op != first && isa<MatmulOpInterface>(op) &&
+          op->getBlock() == &block && (!second || op->isBeforeInBlock(second)))
+        second = cast<MatmulOpInterface>(op);
+    return second && isHalf(second.getLhs().getType().getElementType())
+               ? second
+               : nullptr;
+  }
+
+  /// The last op of what can be the epilogue of `second`.
+  Operation *findLast(Operation *second) const {
+    Operation *last = second;
+    for (Operation *op = second; op->hasOneUse();) {
+      Operation *user = *op->user_begin();
+      auto transpose = dyn_cast<TransposeOp>(user);
+      // A kernel writes whole rows.
+      if (user->getBlock() != &block || !canJoin(user) ||
+          isa<ReduceOp, BroadcastOp>(user) ||
+          (transpose && transpose.getPermutation().back() + 1 !=
+                            transpose.getType().getRank()) ||
+          shapes.getVolume(user->getResult(0)) !=
+              shapes.getVolume(second->getResult(0)))
+        break;
+      op = user;
+      last = isa<ReshapeOp>(op) ? last : op;
+    }
+    return last;
+  }
+
+  StringRef findObstacle(const ChainMembers &members) const {
+    auto isMember = [&](Value factor) {
+      return members.ops.contains(factor.getDefiningOp());
+    };
+    MatmulOpInterface second = members.second;
+    if (members.ops.size() > kMaxMembers ||
+        isMember(second.getLhs()) == isMember(second.getRhs()) ||
+        !llvm::all_of(members.ops, [&](Operation *op) {
+          return op == members.first || op == second ||
+                 (canJoin(op) && op->getBlock() == &block &&
+                  !members.last->isBeforeInBlock(op));
+        }))
+      return "what lies between them is also used elsewhere";
+
+    Extents one = shapes.getLoopSizes(members.first),
+            other = shapes.getLoopSizes(second);
+    for (AffineExpr size :
+         {one.back(), other.end()[isMember(second.getLhs()) ? -2 : -3]})
+      if (int64_t width = getConstant(size).value_or(0);
+          width < 2 || width > kMaxChainWidth)
+        return "the first one's sums and the second one's rows need a static "
+               "length from 2 to 256";
+    if (other.back() == 1 ||
+        llvm::any_of(llvm::concat<AffineExpr>(one, other),
+                     [](AffineExpr size) { return size == 0; }))
+      return "there is nothing to stream";
+    if (getNominal(shapes.getVolume(members.first->getResult(0))) <
+        getNominal(
+            shapes.getVolume(second->getOperand(!isMember(second.getLhs())))))
+      return "the first one's result is repeated";
+    return "";
+  }
+
+  void consider(MatmulOpInterface first) {
+    MatmulOpInterface second = findSecond(first);
+    if (!second)
+      return;
+    StringRef obstacle;
+    for (Operation *last : {findLast(second), second.getOperation()}) {
+      ChainMembers members{first, second, last,
+                           findDependents(first, [&](Operation *op) {
+                             return op != last && (op == second || canJoin(op));
+                           })};
+      if (!(obstacle = findObstacle(members)).empty())
+        continue;
+      std::variant<FusedOp, StringRef> built = buildChain(members, shapes);
+      if (auto *chain = std::get_if<FusedOp>(&built))
+        return replace(members, *chain);
+      obstacle = std::get<StringRef>(built);
+    }
+    if (remarks)
+      emitRemark(second.getLoc())
+          << "not chained to the product before it: " << obstacle;
+  }
+
+  void replace(const ChainMembers &members, FusedOp chain) {
+    addWindow(chain, shapes);
+    ImplicitLocOpBuilder b(chain.getLoc(), members.last);
+    Value result = members.last->getResult(0);
+    result.replaceAllUsesWith(
+        shapes.reshapeLike(b, chain.getResult(0), result));
+
+    for (Operation *op : members.ops)
+      for (Operation *user : llvm::to_vector(op->getUsers()))
+        if (auto dim = dyn_cast<tensor::DimOp>(user)) {
+          b.setInsertionPoint(dim);
+          dim.replaceAllUsesWith(
+              shapes.materialize(b, shapes.getIndex(dim.getResult())));
+          dim.erase();
+        }
+    // What only the members read, and the chain recomputes, goes too.
+    llvm::SetVector<Operation *> pending = members.ops;
+    while (!pending.empty()) {
+      Operation *op = pending.pop_back_val();
+      if (!op->use_empty())
+        continue;
+      for (Value operand : op->getOperands())
+        if (Operation *source = operand.getDefiningOp();
+            source && source->getBlock() == &block &&
+            (canJoin(source) || members.ops.contains(source)))
+          pending.insert(source);
+      if (isa<MatmulOpInterface>(op))
+        erased.insert(op);
+      op->erase();
+    }
+  }
+
+  Block &block;
+  ShapeAnalysis &shapes;
+  bool remarks;
+  /// The products that are in a chain.
+  DenseSet<Operation *> erased;
+};
+} // namespace
+
+void bmm::formChains(Block &block, ShapeAnalysis &shapes, bool remarks) {
+  Chainer(block, shapes, remarks).run();
+}

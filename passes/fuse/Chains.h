@@ -1,0 +1,16 @@
+//===- Chains.h - Choosing the products that share a kernel -----*- C++ -*-===//
+
+#ifndef BMM_PASSES_FUSE_CHAINS_H
+#define BMM_PASSES_FUSE_CHAINS_H
+
+#include "passes/analysis/Shapes.h"
+
+namespace mlir::bmm {
+
+/// Replaces by one `bmm.fused` each product whose result only serves, after
+/// pointwise ops and reductions, as a factor of another.
+void formChains(Block &block, ShapeAnalysis &shapes, bool remarks);
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FUSE_CHAINS_H

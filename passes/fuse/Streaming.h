@@ -1,0 +1,73 @@
+//===- Streaming.h - Sums that need an earlier reduction --------*- C++ -*-===//
+//
+// A sum along a row can be taken before a reduction r of that row is finished,
+// if its term factors as g(x) h(r). What depends on the row alone moves behind
+// the sum. What is left may be exp(x - max x): when the maximum grows, a kernel
+// multiplies the running sum by h(new) / h(old).
+//
+//     sum(exp(x - max) / total * v)   becomes   sum(exp(x - max) * v) / total
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BMM_PASSES_FUSE_STREAMING_H
+#define BMM_PASSES_FUSE_STREAMING_H
+
+#include "dialect/Chain.h"
+
+namespace mlir::bmm {
+
+/// Writes the region of a chain, value by value, in the form that can be
+/// streamed. Each distinct value is written once. A null value means that there
+/// is an `obstacle`.
+class Streamer {
+public:
+  explicit Streamer(Location loc) : b(loc, loc.getContext()) {
+    b.setInsertionPointToEnd(body.get());
+  }
+
+  Value addArgument(Type type, bool streamed);
+  /// What the region of `op` yields for `elements`.
+  Value apply(PointwiseOp op, ValueRange elements);
+  /// The first product, times `scale`, as a value of `type`.
+  Value multiply(Value lhs, Value rhs, double scale, Type type);
+  /// These two reduce along the streamed loop.
+  Value reduce(Combiner combiner, Value term, Type type);
+  Value weigh(Value weights, Value values, Type type);
+
+  /// Ends the region, and numbers its loops.
+  std::unique_ptr<Block> finish(Value result, int64_t inner, int64_t streamed);
+
+  Value refuse(StringRef reason) {
+    obstacle = obstacle.empty() ? reason : obstacle;
+    return {};
+  }
+  StringRef obstacle;
+
+private:
+  /// The value of `op`, the last of the block, or an earlier one that equals
+  /// it.
+  Value settle(Operation *op);
+  template <typename Op, typename... Args>
+  Value make(Args &&...args) {
+    return settle(Op::create(b, std::forward<Args>(args)...));
+  }
+  Value convert(Value value, Type type);
+
+  /// The sum of `term`, given `sum` for that of the weight in it.
+  Value factor(Value term, function_ref<Value(Value weight)> sum);
+  bool isPower(Value term) const;
+
+  std::unique_ptr<Block> body = std::make_unique<Block>();
+  ImplicitLocOpBuilder b;
+  /// The values that change along the streamed loop, and those that need a
+  /// reduction of it.
+  DenseSet<Value> varying, reduced;
+  Value product, peak, power;
+  /// The one value that all sums are of, and whether it has the range of f16.
+  Value weight;
+  bool bounded = false;
+};
+
+} // namespace mlir::bmm
+
+#endif // BMM_PASSES_FUSE_STREAMING_H
