@@ -76,13 +76,16 @@ class Function:
             self._indices[size] = self._compute_index(size)
         return self._indices[size]
 
+    def _read_size(self, x: Tensor, size: Size) -> str:
+        dim = self._index(x.shape.index(size))
+        return self._define(f"tensor.dim {x.name}, {dim} : {x.type}")
+
     def _compute_index(self, size: Size) -> str:
         if isinstance(size, int):
             return self._define(f"arith.constant {size} : index")
         for x in self._arguments:
             if size in x.shape:
-                dim = self._index(x.shape.index(size))
-                return self._define(f"tensor.dim {x.name}, {dim} : {x.type}")
+                return self._read_size(x, size)
         op = {"Add": "addi", "Mul": "muli", "FloorDiv": "floordivsi"}.get(type(size).__name__)
         if not op or not all(x.is_integer for x in size.args):
             self.carried.append(size)
@@ -107,7 +110,13 @@ class Function:
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         if x.shape == tuple(shape):
             return x
-        return self._add(f"reshape {x.name}{self._list_sizes(shape)}", x.type, shape, x.element)
+        # With another argument's sizes, nothing would show that it is a view of this one.
+        dynamic = [size for size in map(_simplify, shape) if not isinstance(size, int)]
+        if x in self._arguments and dynamic and all(size in x.shape for size in dynamic):
+            sizes = f" sizes({', '.join([self._read_size(x, size) for size in dynamic])})"
+        else:
+            sizes = self._list_sizes(shape)
+        return self._add(f"reshape {x.name}{sizes}", x.type, shape, x.element)
 
     def transpose(self, x: Tensor, permutation: Sequence[int]) -> Tensor:
         if list(permutation) == sorted(permutation):

@@ -93,3 +93,18 @@ def test_turned_products_are_exact(order):
         return jnp.einsum(f"bsxy,{''.join(order)}->bytxg", v, scores.clip(-2, 2))
 
     check(chain, *integers((2, 5, 3, 8), (2, 7, 8), (2, 7, 2, 4), dtype=jnp.bfloat16))
+
+
+def test_grouped_causal_attention_is_one_kernel(device, tmp_path, monkeypatch):
+    def attend(*inputs):
+        return jax.nn.dot_product_attention(*inputs, is_causal=True)
+
+    monkeypatch.setenv("BMM_DUMP_DIR", str(tmp_path))
+    options = {"target": "sm_90a", "interpret": True} if device == "cpu" else {}
+    inputs = draw((B, 136, KV * G, 64), *[(B, 264, KV, 64)] * 2)
+    exact = attend(*(x.astype(jnp.float32) for x in inputs))
+    ours = bmm_jit.jax.jit(attend, options=options)(*inputs)
+    assert jnp.linalg.norm(ours - exact) <= 1.5 * jnp.linalg.norm(attend(*inputs) - exact)
+    (scheduled,) = tmp_path.glob("*-scheduled.mlir")
+    (family,) = re.findall(r"family = (\w+)", scheduled.read_text())
+    assert family.endswith("_chain")

@@ -3,16 +3,22 @@
 The CPU has no kernel for a chain. It runs the same translation here, as several kernels.
 """
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import forward_ad
 from torch.export import Dim
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import flex_attention
+from torch.testing._internal.two_tensor import TwoTensor
 
 import bmm_jit
 from bmm_jit.torch import _chains
 from bmm_jit.torch._backend import Backend
+from bmm_jit.torch._settings import Settings
 
 pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
@@ -197,6 +203,27 @@ def test_pytorch_keeps_what_it_does_better(chaining, reason, change, options):
     assert reason in given
 
 
+def push_forward(q):
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(q, q)
+        return forward_ad.unpack_dual(sdpa(dual, dual, dual)).tangent
+
+
+TRANSFORMS = {
+    "vmap": torch.vmap(lambda q: sdpa(q, q, q)),
+    "grad": torch.func.grad(lambda q: sdpa(q, q, q).sum()),
+    "jvp": lambda q: torch.func.jvp(lambda x: sdpa(x, x, x), (q,), (q,))[1],
+    "dual": push_forward,
+    "subclass": lambda q: sdpa(*[TwoTensor(q, -q)] * 3).b,
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_transforms_and_subclasses_see_the_op_of_pytorch(chaining, name):
+    function, q = TRANSFORMS[name], heads(chaining, 1, 2, 20, 16)[0]
+    torch.testing.assert_close(compile_(function)[0](q), function(q), rtol=4e-3, atol=4e-3)
+
+
 def test_dropout_stays_random(chaining):
     compiled, _ = compile_(lambda q: sdpa(q, q, q, dropout_p=0.5))
     q = heads(chaining, 2, 2, 20, 32)
@@ -286,3 +313,58 @@ def test_an_op_of_pytorch_between_the_products_runs_before_both(chaining):
     exact = attend(*(x.double() for x in inputs))
     assert (compiled(*inputs) - exact).norm() <= 1.5 * (attend(*inputs) - exact).norm()
     assert list(graphs[0].regions.values())[-1].ops.count("bmm") == 2
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def run_chained(request):
+    """Runs a function in a GPU's kernels, which the CPU interprets. Its products must chain."""
+    options = {"target": "sm_90a", "interpret": "true"} if request.param == "cpu" else {}
+
+    def run(function, *inputs, kernels=None, **keywords):
+        graphs = []
+        backend = Backend(lambda _, graph: graphs.append(graph), Settings(options))
+        compiled = torch.compile(function, backend=backend, **keywords)
+        result = compiled(*(x.to(request.param) for x in inputs))
+        assert_one_region(*graphs)
+        (region,) = graphs[0].regions.values()
+        (variant,) = region.variants.values()
+        fused = variant.describe()
+        assert "_chain" in fused[-1]["schedule"]
+        assert kernels in (None, len(fused))
+        return result.cpu()
+
+    return run
+
+
+def flex_causal(q, k, v):
+    return flex_attention(q, k, v, lambda x, b, h, i, j: torch.where(i >= j, x - h, -torch.inf))
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize(
+    ("function", "dynamic"),
+    [
+        *((function, False) for function in (*BY_HAND, flex_causal)),
+        (causal, True),
+        (lambda q, k, v: sdpa(q, k[:, :2], v[:, :2], is_causal=True, enable_gqa=True), True),
+    ],
+)
+def test_each_spelling_is_one_kernel(run_chained, function, dynamic):
+    inputs = [heads("cpu", 2, 4, 264, 32) for _ in "qkv"]
+    exact = function(*(x.double() for x in inputs))
+    ours = run_chained(function, *inputs, dynamic=dynamic)
+    assert (ours - exact).norm() <= 1.5 * (function(*inputs) - exact).norm()
+
+
+def test_keys_of_a_dynamic_length_are_not_copied(run_chained):
+    inputs = [heads("cpu", 3, *each, 32) for each in [(4, 40), (2, 264), (2, 264)]]
+    function = functools.partial(sdpa, enable_gqa=True)
+    assert_right(run_chained(function, *inputs, dynamic=True, kernels=1), function, inputs)
+
+
+def test_the_unused_part_of_a_cache_is_not_read(run_chained):
+    q, cache = heads("cpu", 1, 6, 1, 32), heads("cpu", 1, 2, 1024, 32)
+    cache[:, :, 256:] = torch.nan
+    used = torch.arange(1024)[None] < 256
+    got = run_chained(lambda q, kv, used: sdpa(q, kv, kv, used, enable_gqa=True), q, cache, used)
+    assert_right(got, lambda q, kv: sdpa(q, kv, kv, enable_gqa=True), [q, cache[:, :, :256]])

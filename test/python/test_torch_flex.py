@@ -11,6 +11,7 @@ from torch.nn.attention.flex_attention import (
 
 import bmm_jit
 from bmm_jit.torch._backend import Backend
+from bmm_jit.torch._settings import Settings
 
 pytestmark = [
     pytest.mark.usefixtures("fresh_dynamo"),
@@ -146,3 +147,18 @@ def test_pytorch_keeps_training():
     compiled, _ = compile_(lambda *xs: flex_attention(*xs, enable_gqa=True))
     results = compiled(*inputs), flex_attention(*inputs, enable_gqa=True)
     torch.testing.assert_close(*(torch.autograd.grad(x.sum(), inputs) for x in results))
+
+
+def test_a_block_mask_in_the_kernel_of_a_chain(device):
+    options = {"target": "sm_90a", "interpret": "true"} if device == "cpu" else {}
+    mask = create_block_mask(lambda b, h, i, j: i + 128 >= j, None, None, 256, 384, device)
+    inputs, graphs = draw(device, 256, 384), []
+
+    def attend(q, k, v):
+        return flex_attention(q, k, v, block_mask=mask, enable_gqa=True)
+
+    backend = Backend(lambda _, graph: graphs.append(graph), Settings(options))
+    assert_near(torch.compile(attend, backend=backend)(*inputs), attend(*inputs))
+    (region,) = graphs[0].regions.values()
+    (variant,) = region.variants.values()
+    assert "_chain" in variant.describe()[-1]["schedule"]

@@ -18,43 +18,56 @@ from bmm_jit.torch._values import REFUSAL, get_order, is_empty, value_of
 aten = torch.ops.aten
 
 
-def _spread_blocks(
-    add: Builder, grid: Grid, sizes: list[Any], block: tuple[int, int], counts: Any, lists: Any
-) -> Any:
-    """Whether each score lies in a block that is among the first `counts` of its row's `lists`."""
-    given: Any = fx.node.map_arg(sizes, value_of)
-    shape = value_of(lists).shape
+def _find_listed(add: Builder, blocks: Any, counts: Any, lists: Any) -> Any:
+    """1 for each of a row's `blocks` that is among the first `counts` of its `lists`, else 0."""
+
+    def widen(x: fx.Node, dim: int) -> Any:
+        return add(aten.unsqueeze.default, x, dim)
+
+    used = add(aten.lt.Tensor, add.count(add.measure(lists, 3)), widen(widen(counts, 3), 4))
+    named = add(aten.eq.Tensor, widen(lists, 3), widen(add.count(blocks), 1))
+    listed = add(aten.any.dim, add(aten.logical_and.default, named, used), 4)
+    return add(aten._to_copy.default, listed, dtype=torch.int8)
+
+
+def _repeat(add: Builder, x: fx.Node, dim: int, count: int, length: Any) -> Any:
+    """Each element along `dim` comes `count` times, until there are `length`."""
+    shape = [-1 if each == dim else add.measure(x, each) for each in range(4)]
+    counts = [count if each == dim + 1 else -1 for each in range(5)]
+    x = add(aten.expand.default, add(aten.unsqueeze.default, x, dim + 1), counts)
+    x = add(aten.clone.default, x, memory_format=torch.contiguous_format)
+    return add(aten.slice.Tensor, add(aten.view.default, x, shape), dim, 0, length)
+
+
+def _apply_blocks(add: Builder, grid: Grid, block_mask: Any, visible: fx.Node) -> Any:
+    """As in PyTorch's kernels, a block is hidden unless it is listed, and a full one is shown."""
+    _, _, counts, lists, full_counts, full_lists, *_, height, width, _ = block_mask
+    given: Any = fx.node.map_arg([height, width, *grid.sizes], value_of)
+    (height, width), sizes, shape = map(guard_int, given[:2]), given[2:], value_of(lists).shape
+    if height == width == _LARGE_SPARSE_BLOCK_SIZE:
+        return visible
     if not (
         len(shape) == 4
-        and all(guard_or_false((shape[dim] == 1) | (shape[dim] == given[dim])) for dim in (0, 1))
-        and guard_or_false(shape[2] * block[0] >= given[2])
+        and all(guard_or_false((shape[dim] == 1) | (shape[dim] == sizes[dim])) for dim in (0, 1))
+        and guard_or_false(shape[2] * height >= sizes[2])
     ):
         raise UnsupportedError("a block mask that does not broadcast to the scores")
 
-    def widen(x: fx.Node, dim: int = -1) -> Any:
-        return add(aten.unsqueeze.default, x, dim)
-
-    blocks = add(operator.floordiv, add(operator.add, sizes[3], block[1] - 1), block[1])
-    used = add(aten.lt.Tensor, add.count(add.measure(lists, 3)), widen(counts))
-    named = add(aten.eq.Tensor, widen(lists, -2), widen(add.count(blocks)))
-    listed = add(aten.any.dim, add(aten.logical_and.default, named, widen(used, -2)), -1)
-    columns = add(aten.floor_divide.default, add.count(sizes[3]), block[1])
-    # One row is stored for each block of queries, and views repeat it.
-    rows = widen(add(aten.index_select.default, listed, 3, columns), 3)
-    rows = add(aten.expand.default, rows, [-1, -1, -1, block[0], -1])
-    rows = add(aten.clone.default, rows, memory_format=torch.contiguous_format)
-    rows = add(
-        aten.view.default, rows, [add.measure(lists, 0), add.measure(lists, 1), -1, sizes[3]]
-    )
-    return grid.align(add(aten.slice.Tensor, rows, 2, 0, sizes[2]), range(4))
+    # A score shows with two votes. A full block has both, and another leaves one to `visible`.
+    blocks = add(operator.floordiv, add(operator.add, grid.sizes[3], width - 1), width)
+    votes = _find_listed(add, blocks, counts, lists)
+    if full_lists is not None:
+        full = _find_listed(add, blocks, full_counts, full_lists)
+        votes = add(aten.add.Tensor, votes, full, alpha=2)
+    votes = _repeat(add, _repeat(add, votes, 3, width, grid.sizes[3]), 2, height, grid.sizes[2])
+    return add(aten.ge.Scalar, add(aten.add.Tensor, grid.align(votes, range(4)), visible), 2)
 
 
 def _write_out(add: Builder, node: fx.Node) -> Any:
     given: Any = node.args
     q, k, v, score_mod, block_mask, scale, _, score_tensors, mask_tensors = given
-    _, _, counts, lists, full_counts, full_lists, *_, height, width, mask_mod = block_mask
     score_mod, mask_mod = (
-        node.graph.owning_module.get_submodule(x.target) for x in (score_mod, mask_mod)
+        node.graph.owning_module.get_submodule(x.target) for x in (score_mod, block_mask[-1])
     )
     dtype, heads, shared = value_of(q).dtype, *(guard_int(value_of(x).shape[1]) for x in (q, k))
     if any(value_of(x).dtype != dtype or is_empty(value_of(x)) for x in (q, k, v)):
@@ -62,16 +75,10 @@ def _write_out(add: Builder, node: fx.Node) -> Any:
     sizes = [add.measure(q, 0), heads, add.measure(q, 2), add.measure(k, 2)]
     grid, wide = Grid(add, sizes, heads // shared), torch.promote_types(dtype, torch.float32)
 
-    # As in PyTorch's kernels, a block is hidden unless it is listed, and a full one is not masked.
     visible = grid.run(mask_mod, [], mask_tensors)
-    block: Any = tuple(map(guard_int, fx.node.map_arg([height, width], value_of)))
-    if block != (_LARGE_SPARSE_BLOCK_SIZE,) * 2:
-        partial = _spread_blocks(add, grid, sizes, block, counts, lists)
-        visible = add(aten.logical_and.default, visible, partial)
-        if full_lists is not None:
-            full = _spread_blocks(add, grid, sizes, block, full_counts, full_lists)
-            visible = add(aten.logical_or.default, visible, full)
-
+    if value_of(visible).dtype != torch.bool:
+        raise UnsupportedError("a mask_mod that is not boolean")
+    visible = _apply_blocks(add, grid, block_mask, visible)
     keys, values = (add(aten.unsqueeze.default, x, 2) for x in (k, v))
     scores = add(PRODUCT, grid.align(q, range(4)), add(aten.transpose.int, keys, 3, 4), wide)
     scores = grid.run(score_mod, [add(aten.mul.Tensor, scores, scale)], score_tensors)

@@ -70,7 +70,7 @@ class Grid:
 
     def __init__(self, add: Builder, sizes: Sequence[Any], group: int) -> None:
         """`sizes` are those of the batch, the heads, the queries and the keys."""
-        self._add, self._sizes, self._group = add, sizes, group
+        self._add, self.sizes, self._group = add, sizes, group
         self.positions = [self.align(add.count(x), [axis]) for axis, x in enumerate(sizes)]
         self._varying = set(self.positions)
 
@@ -82,7 +82,7 @@ class Grid:
             x = add(aten.unsqueeze.default, x, axis)
         heads = guard_int(value_of(x).shape[1])
         batch, *rest = (add.measure(x, dim) for dim in (0, 2, 3))
-        group = self._group if heads == self._sizes[1] else 1
+        group = self._group if heads == self.sizes[1] else 1
         return add(aten.view.default, x, [batch, heads // group, group, *rest])
 
     def _as_tensor(self, x: Any) -> Any:
@@ -102,7 +102,7 @@ class Grid:
         for dim, index in reversed(list(enumerate(indices))):
             size = value_of(table).shape[dim]
             if index in self.positions and len(set(axes)) == len(axes):
-                length = self._sizes[self.positions.index(index)]
+                length = self.sizes[self.positions.index(index)]
                 if guard_or_false(size >= fx.node.map_arg(length, value_of)):
                     view = add(aten.slice.Tensor, view, dim, 0, length)
                     continue
