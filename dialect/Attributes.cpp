@@ -121,9 +121,11 @@ LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Type element, ArrayRef<int64_t> strides,
                                  int64_t vector, int64_t terms,
                                  int64_t siblings, Type as, FoldAttr, bool,
-                                 bool iota, int64_t indexed, int64_t depth) {
-  if (depth < 0 || depth > kMaxChainWidth)
-    return emitError() << "a depth is at most " << kMaxChainWidth;
+                                 bool iota, int64_t indexed, int64_t ownN,
+                                 int64_t ownK) {
+  if (std::min(ownN, ownK) < 0 || std::max(ownN, ownK) > kMaxChainWidth)
+    return emitError() << "an input's own loop is at most " << kMaxChainWidth
+                       << " long";
   if (iota && (!element.isInteger(64) || siblings || terms != 1))
     return emitError() << "an iota is plain i64";
   if (indexed < 0 || indexed > 64)

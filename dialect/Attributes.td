@@ -30,7 +30,8 @@ def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
   I32EnumCase<"Row", 6, "row">,
   I32EnumCase<"Scatter", 7, "scatter">,
   I32EnumCase<"WgmmaChain", 8, "wgmma_chain">,
-  I32EnumCase<"MmaChain", 9, "mma_chain">]>;
+  I32EnumCase<"MmaChain", 9, "mma_chain">,
+  I32EnumCase<"CpuChain", 10, "cpu_chain">]>;
 
 def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"None", 0, "none">,
@@ -163,8 +164,8 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
     type after the kernel's prologue or, with none, after it is widened. Each
     buffer of a `mapped` operand is also passed as a tensor map. An `iota` has no
     buffer: its elements are a first value plus their offsets. A table has so many
-    `indexed` dimensions beside its loops. In place of N, the factors of a chain's first
-    product follow a loop of their own, whose length is their `depth`.
+    `indexed` dimensions beside its loops. An input may follow the loop of a `bmm.dot`
+    in place of N or K, and then has that loop's length as `own_n` or `own_k`.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
@@ -179,21 +180,24 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
                         DefaultValuedParameter<"bool", "false">:$mapped,
                         DefaultValuedParameter<"bool", "false">:$iota,
                         DefaultValuedParameter<"int64_t", "0">:$indexed,
-                        DefaultValuedParameter<"int64_t", "0">:$depth);
+                        DefaultValuedParameter<"int64_t", "0">:$own_n,
+                        DefaultValuedParameter<"int64_t", "0">:$own_k);
   let assemblyFormat = [{
     `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
-    (`,` struct($terms, $siblings, $as, $fold, $mapped, $iota, $indexed, $depth)^)? `>`
+    (`,` struct($terms, $siblings, $as, $fold, $mapped, $iota, $indexed,
+                 $own_n, $own_k)^)? `>`
   }];
   let builders = [AttrBuilderWithInferredContext<(ins "Type":$element,
       "ArrayRef<int64_t>":$strides, "int64_t":$vector), [{
     return $_get(element.getContext(), element, strides, vector, 1, 0, Type(),
-                 FoldAttr(), false, false, 0, 0);
+                 FoldAttr(), false, false, 0, 0, 0);
   }]>];
   let extraClassDeclaration = [{
     /// The same operand, moved in another way.
     AccessAttr with(ArrayRef<int64_t> strides, int64_t vector, bool mapped = false) const {
       return get(getContext(), getElement(), strides, vector, getTerms(), getSiblings(),
-                 getAs(), getFold(), mapped, getIota(), getIndexed(), getDepth());
+                 getAs(), getFold(), mapped, getIota(), getIndexed(), getOwnN(),
+                 getOwnK());
     }
   }];
 }

@@ -22,20 +22,79 @@ static bool areAlike(Value a, Value b) {
          (getFloatConstant(a) && getFloatConstant(b));
 }
 
+/// The number of `value`, if it is an argument with no other use.
+static std::optional<unsigned> getOwnArgument(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument || !argument.hasOneUse())
+    return std::nullopt;
+  return argument.getArgNumber();
+}
+
+/// The arguments, products and reductions that `values` are computed from.
+static SmallVector<Value> findLeaves(ValueRange values) {
+  SmallVector<Value> leaves;
+  llvm::SetVector<Value> reached(values.begin(), values.end());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (!op || isa<DotOp, AcrossOp>(op))
+      leaves.push_back(reached[next]);
+    else
+      reached.insert_range(op->getOperands());
+  }
+  return leaves;
+}
+
+static bool matchFactors(Chain &chain, ArrayRef<DotOp> dots) {
+  SmallVector<Value> factors = {chain.inner.getLhs()};
+  llvm::SmallDenseSet<uint64_t> loops;
+  for (DotOp dot : dots) {
+    factors.push_back(dot.getRhs());
+    if (!loops.insert(dot.getLoop()).second ||
+        dot.getRhs().getType() != factors[0].getType())
+      return false;
+  }
+  for (auto [row, factor] : llvm::zip(chain.rows, llvm::drop_begin(factors)))
+    if (auto lookup = factor.getDefiningOp<LookupOp>()) {
+      auto index = dyn_cast<BlockArgument>(
+          skipCast<arith::ExtSIOp>(lookup.getIndices().front()));
+      if (lookup->getNumOperands() != 2 || lookup.getWrap() || !index ||
+          !index.getType().isInteger(32) || !factor.hasOneUse())
+        return false;
+      row = index.getArgNumber();
+      factor = lookup.getTable();
+    }
+  for (Value factor : factors)
+    if (std::optional<unsigned> number = getOwnArgument(factor))
+      chain.factors.push_back(*number);
+  Block &body = *chain.inner->getBlock();
+  return chain.factors.size() == factors.size() &&
+         body.getOps<UpdateOp>().empty() &&
+         llvm::range_size(body.getOps<LookupOp>()) ==
+             size_t(2 - llvm::count(chain.rows, std::nullopt));
+}
+
+/// Whether what follows each tail needs no product or reduction before it.
+static bool areTailsInLine(const Chain &chain, Block &body) {
+  for (auto [index, tail] : llvm::enumerate(chain.tails)) {
+    ValueRange later = index + 1 < chain.tails.size()
+                           ? chain.tails[index + 1]->getOperands()
+                           : body.getTerminator()->getOperands();
+    for (Value leaf : findLeaves(later))
+      if (leaf.getDefiningOp() && leaf.getDefiningOp() != tail)
+        return false;
+  }
+  return true;
+}
+
 std::optional<Chain> Chain::match(Block &body) {
   auto dots = llvm::to_vector(body.getOps<DotOp>());
-  if (dots.size() != 2 || dots[0].getLoop() == dots[1].getLoop() ||
-      dots[0].getLhs().getType() != dots[1].getLhs().getType())
+  if (dots.size() < 2)
     return std::nullopt;
-  Chain chain{dots[0], dots[1]};
-  for (auto [number, factor] :
-       llvm::zip(chain.factors,
-                 std::array<Value, 3>{dots[0].getLhs(), dots[0].getRhs(),
-                                      dots[1].getRhs()})) {
-    if (!isa<BlockArgument>(factor) || !factor.hasOneUse())
-      return std::nullopt;
-    number = cast<BlockArgument>(factor).getArgNumber();
-  }
+  Chain chain{.inner = dots[0],
+              .outer = dots[1],
+              .tails = {dots.begin() + 2, dots.end()}};
+  if (!matchFactors(chain, dots) || !areTailsInLine(chain, body))
+    return std::nullopt;
 
   Value weight = skipCast<arith::TruncFOp>(chain.outer.getLhs());
   for (AcrossOp across : body.getOps<AcrossOp>()) {
@@ -76,24 +135,28 @@ SmallVector<Value> Chain::getReductions() const {
 
 SmallBitVector Chain::getInputs(ValueRange values) const {
   SmallBitVector inputs(inner->getBlock()->getNumArguments());
-  llvm::SetVector<Value> reached(values.begin(), values.end());
-  for (size_t next = 0; next < reached.size(); ++next) {
-    Operation *op = reached[next].getDefiningOp();
-    if (!op)
-      inputs.set(cast<BlockArgument>(reached[next]).getArgNumber());
-    else if (!isa<DotOp, AcrossOp>(op))
-      reached.insert_range(op->getOperands());
-  }
+  for (Value leaf : findLeaves(values))
+    if (auto argument = dyn_cast<BlockArgument>(leaf))
+      inputs.set(argument.getArgNumber());
   return inputs;
 }
 
 FailureOr<Chain> bmm::verifyChainForm(Block &body) {
-  if (std::optional<Chain> chain = Chain::match(body);
-      chain && body.getOps<LookupOp>().empty() &&
-      body.getOps<UpdateOp>().empty())
+  if (std::optional<Chain> chain = Chain::match(body))
     return *chain;
   return body.getParentOp()->emitOpError(
-      "must have the form of a chain, which bmm.dot describes, and no table");
+      "must have the form of a chain, which bmm.dot describes");
+}
+
+FailureOr<DotOp> bmm::verifySideProduct(Block &body, unsigned sums) {
+  auto dots = body.getOps<DotOp>();
+  if (llvm::hasSingleElement(dots) && body.getOps<WindowOp>().empty() &&
+      llvm::all_of((*dots.begin())->getOperands(), [&](Value factor) {
+        return getOwnArgument(factor) >= sums;
+      }))
+    return *dots.begin();
+  return body.getParentOp()->emitOpError(
+      "may have one side product, of two inputs with no other use");
 }
 
 static LogicalResult verifyParts(FusedOp op, const Chain &chain) {
@@ -114,25 +177,39 @@ static LogicalResult verifyParts(FusedOp op, const Chain &chain) {
 }
 
 LogicalResult bmm::verifyChain(FusedOp op) {
-  if (!op.getFactors().empty())
-    return op.emitOpError("a chain's factors are among its inputs");
   FailureOr<Chain> chain = verifyChainForm(*op.getBody());
   if (failed(chain))
     return failure();
-  uint64_t depth = chain->inner.getLoop(), streamed = chain->outer.getLoop();
-  if (std::max(depth, streamed) >= op.getNumOwnLoops())
-    return op.emitOpError("has no such loop for a bmm.dot");
+  SmallBitVector summed(op.getNumLoops());
+  for (DotOp dot : op.getBody()->getOps<DotOp>()) {
+    if (dot.getLoop() >= op.getNumOwnLoops())
+      return dot.emitOpError("names no loop of its op");
+    summed.set(dot.getLoop());
+  }
 
   DenseMap<Value, SmallBitVector> varies = op.findVariation();
-  auto [lhs, rhs, values] = chain->factors;
-  for (BlockArgument input : op.getBody()->getArguments()) {
-    unsigned number = input.getArgNumber();
-    if (varies[input][depth] != (number == lhs || number == rhs) ||
-        (llvm::is_contained(chain->factors, number) &&
-         varies[input][streamed] == (number == lhs)))
-      return op.emitOpError("just the first product's factors follow its loop, "
-                            "and just the two rhs of all factors the second's");
+  auto changesOnlyAlong = [&](Value value, ArrayRef<DotOp> dots) {
+    SmallBitVector others = summed;
+    for (DotOp dot : dots)
+      others.reset(dot.getLoop());
+    return !varies[value].anyCommon(others);
+  };
+  auto dots = llvm::to_vector(op.getBody()->getOps<DotOp>());
+  for (auto [index, dot] : llvm::enumerate(dots)) {
+    ArrayRef<DotOp> rest = ArrayRef(dots).drop_front(index);
+    if (!varies[dot.getRhs()][dot.getLoop()] ||
+        (!index && !varies[dot.getLhs()][dot.getLoop()]) ||
+        (rest.size() > 1 && !varies[dot.getRhs()][DotOp(rest[1]).getLoop()]) ||
+        !changesOnlyAlong(dot.getLhs(), dot) ||
+        !changesOnlyAlong(dot.getRhs(), rest.take_front(2)))
+      return dot.emitOpError(
+          "needs an rhs that follows its loop and the next "
+          "product's, and factors that follow no other such loop");
   }
+  uint64_t streamed = chain->outer.getLoop();
+  for (std::optional<unsigned> row : chain->rows)
+    if (row && !changesOnlyAlong(op.getBody()->getArgument(*row), chain->outer))
+      return op.emitOpError("gathers along the streamed loop alone");
   if (WindowOp window = chain->window)
     for (Value bound : window->getOperands().slice(1, 3))
       if (varies[bound][streamed])
@@ -146,13 +223,12 @@ LogicalResult bmm::verifyChain(FusedOp op) {
        llvm::zip(op.getBody()->getTerminator()->getOperands(),
                  llvm::drop_begin(maps, op.getNumOperands())))
     for (unsigned loop : llvm::seq(op.getNumOwnLoops())) {
-      bool summed = loop == depth || loop == streamed,
-           followed = map.isFunctionOfDim(loop);
-      if (summed ? followed || varies[value][loop]
-                 : !followed && (varies[value][loop] ||
-                                 op.getNumLoops() == op.getNumOwnLoops()))
+      bool followed = map.isFunctionOfDim(loop);
+      if (summed[loop] ? followed || varies[value][loop]
+                       : !followed && (varies[value][loop] ||
+                                       op.getNumLoops() == op.getNumOwnLoops()))
         return op.emitOpError(
-            "a chain's results follow all loops but the two that it sums");
+            "a chain's results follow all loops but those that it sums");
     }
   return success();
 }

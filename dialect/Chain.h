@@ -18,8 +18,13 @@ struct Chain {
   AcrossOp peak, total;
   WindowOp window;
 
-  /// The arguments that are the inner product's factors, and the outer's rhs.
-  std::array<unsigned, 3> factors;
+  SmallVector<DotOp, 2> tails;
+
+  /// The arguments that are the inner product's lhs, and then each product's
+  /// rhs. As in attention, we call the first three queries, keys and values.
+  SmallVector<unsigned, 4> factors;
+  /// For the keys and the values, if they are gathered: the index's argument.
+  std::array<std::optional<unsigned>, 2> rows;
 
   /// The score where no mask changes it.
   Value getPlain() const {
@@ -39,6 +44,10 @@ FailureOr<Chain> verifyChainForm(Block &body);
 
 /// Checks a `bmm.fused` whose region has a `bmm.dot` or a `bmm.window`.
 LogicalResult verifyChain(FusedOp op);
+
+/// Checks a region that takes so many `sums`, and has a `bmm.dot` or a
+/// `bmm.window`.
+FailureOr<DotOp> verifySideProduct(Block &body, unsigned sums);
 
 /// The same value, from comparisons and selections.
 Value expandWindow(WindowOp op);

@@ -22,7 +22,14 @@ Type FusedOp::getFactorType() {
   return getPrologue().front().getTerminator()->getOperand(0).getType();
 }
 
-bool FusedOp::isChain() { return !getBody()->getOps<DotOp>().empty(); }
+bool FusedOp::isChain() {
+  return getFactors().empty() && !getBody()->getOps<DotOp>().empty();
+}
+
+Operation *FusedOp::getSideProduct() {
+  auto dots = getBody()->getOps<DotOp>();
+  return getFactors().empty() || dots.empty() ? nullptr : *dots.begin();
+}
 
 DenseMap<Value, SmallBitVector> FusedOp::findVariation() {
   DenseMap<Value, SmallBitVector> varies;
@@ -173,8 +180,28 @@ static LogicalResult verifyFactors(FusedOp op) {
   return verifyPrecision(op, types[0], op.getPrecision());
 }
 
+static LogicalResult verifySideLoop(FusedOp op) {
+  FailureOr<DotOp> dot = verifySideProduct(*op.getBody(), op.getNumSums());
+  if (failed(dot))
+    return failure();
+  unsigned first = op.getNumOperands() - op.getBody()->getNumArguments();
+  for (auto [index, map] : llvm::enumerate(op.getLoopMaps()))
+    if (!op.isProduct() ||
+        map.isFunctionOfDim(dot->getLoop()) !=
+            llvm::any_of((*dot)->getOperands(), [&](Value factor) {
+              return first + cast<BlockArgument>(factor).getArgNumber() ==
+                     index;
+            }))
+      return dot->emitOpError(
+          "needs a product beside it, and a loop that just its "
+          "factors follow");
+  return success();
+}
+
 static LogicalResult verifySummedLoops(FusedOp op) {
   SmallBitVector summed = ~op.getRegionLoops();
+  if (auto side = cast_or_null<DotOp>(op.getSideProduct()))
+    summed.reset(side.getLoop());
   unsigned factors = op.isProduct() + !op.getFactors().empty();
   for (unsigned input = op.getNumOperands() - op.getInputs().size();
        input < op.getNumOperands(); ++input)
@@ -323,8 +350,12 @@ LogicalResult FusedOp::verifyRegions() {
   });
   if (failed(verifyScalarRegion(getRegion(), arguments, results)))
     return failure();
-  if (isChain() || !getBody()->getOps<WindowOp>().empty())
-    return verifyChain(*this);
+  if (llvm::any_of(*getBody(), llvm::IsaPred<DotOp, WindowOp>)) {
+    if (getFactors().empty())
+      return verifyChain(*this);
+    if (failed(verifySideLoop(*this)))
+      return failure();
+  }
   if (llvm::any_of(results, llvm::IsaPred<TensorType>))
     return verifyUpdate(*this);
   for (AcrossOp across : getBody()->getOps<AcrossOp>())

@@ -108,7 +108,15 @@ LogicalResult KernelOp::verifyRegions() {
     return failure();
   if (llvm::none_of(*getBody(), llvm::IsaPred<DotOp, WindowOp>))
     return success();
-  if (sums)
-    return emitOpError("a chain's factors are among its inputs");
-  return verifyChainForm(*getBody());
+  if (!sums)
+    return verifyChainForm(*getBody());
+  FailureOr<DotOp> side = verifySideProduct(*getBody(), sums);
+  if (failed(side))
+    return failure();
+  for (Value factor : (*side)->getOperands())
+    if (!cast<AccessAttr>(
+             getInputs()[cast<BlockArgument>(factor).getArgNumber() - sums])
+             .getOwnK())
+      return emitOpError("needs an own_k for the factors of its side product");
+  return success();
 }

@@ -86,9 +86,9 @@ inline bool canPass(Type given, Type taken) {
 constexpr int64_t kMaxTerms = 8;
 /// The most products of one `bmm.fused`.
 constexpr int64_t kMaxProducts = 4;
-/// The longest that the loop of a chain's first product, and the columns of its
-/// second, may be in a kernel.
-constexpr int64_t kMaxChainWidth = 256;
+/// The longest loop of a chain's products that a kernel holds whole, and the
+/// longest sum of a side product.
+constexpr int64_t kMaxChainWidth = 256, kMaxSideDepth = 64;
 /// The most that a GPU kernel's parameters take, with any driver of CUDA 12.
 constexpr int64_t kMaxParameterBytes = 4096;
 

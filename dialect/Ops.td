@@ -147,8 +147,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | `product(%x, %g, %u)` | The first factor times each of up to four others, which have one type and map. The region takes a sum for each. |
     | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. |
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
-    | `bmm.dot` | With two of them and no `product`, the op is a *chain*, which that op describes. |
-    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no product has tables. |
+    | `bmm.dot` | After a `product` there may be one *side product*. With none, several make a *chain*. |
+    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no `product` has tables. |
     | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order. |
     | `each` | The factors are not multiplied. The region takes the sum of each. |
     | `parts` | The last loops are no loops of their own: each numbers the `#bmm.parts` of others, and only results follow it. Parts with a `most` divide the summed loop, and the region takes the sum of one. Others divide the loops of one result's `bmm.across` in the same way. |
@@ -192,8 +192,9 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let extraClassDeclaration = [{
     /// Whether factors are multiplied.
     bool isProduct() { return getFactors().size() > 1 && !getEach(); }
-    /// Whether its region multiplies.
     bool isChain();
+    /// Null if the epilogue has none.
+    Operation *getSideProduct();
     /// The sums that the region takes.
     unsigned getNumSums() { return getFactors().size() - isProduct(); }
     unsigned getNumLoops() {
@@ -249,8 +250,9 @@ def BMM_DotOp : BMM_Op<"dot", [
     SameTypeOperands, ParentOneOf<["FusedOp", "KernelOp"]>]> {
   let summary = "A product inside a scalar region";
   let description = [{
-    The sum of `lhs * rhs` over one `loop` of the enclosing op, in `f32`. A region has
-    none, or the two of a *chain*:
+    The sum of `lhs * rhs` over one `loop` of the enclosing op, in `f32`. In the
+    epilogue of a product it is a *side product*, of two inputs that nothing else uses and
+    that alone follow its loop. An op with no product may be a *chain*:
 
     ```mlir
     %s = bmm.dot [3] %q, %k : bf16          // only %k follows the streamed loop, 2
@@ -265,10 +267,16 @@ def BMM_DotOp : BMM_Op<"dot", [
     ```
 
     With no `%peak` the weight is the score, and `%total` may be left out too. Nothing else
-    uses `%q`, `%k` or `%v`, which are arguments. With `parts` of the streamed loop, the
-    region yields the `%sum`, `%peak` and `%total` of each.
+    uses `%q`, `%k` or `%v`, which are arguments. The last two may also be *gathered*: each
+    is then a `bmm.lookup` by one `i32` argument, which a kernel takes to be in range.
+
+    *Tails* may follow. Each multiplies a value of the product just before it by an
+    argument, over the loop that only that product's rhs brought in. With `parts` of the
+    streamed loop there are no tails, and the region yields the `%sum`, `%peak` and `%total`
+    of each part.
   }];
-  let arguments = (ins I64Attr:$loop, AnyTypeOf<[F16, BF16]>:$lhs, AnyTypeOf<[F16, BF16]>:$rhs);
+  let arguments = (ins I64Attr:$loop, AnyTypeOf<[F16, BF16, F32]>:$lhs,
+                       AnyTypeOf<[F16, BF16, F32]>:$rhs);
   let results = (outs F32:$result);
   let assemblyFormat = "` ` `[` $loop `]` $lhs `,` $rhs attr-dict `:` type($lhs)";
   let hasVerifier = 0;
@@ -385,7 +393,7 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     and its sizes erased. Code generation reads nothing else, so the op's text
     is the key of the kernel cache.
 
-    In a chain, K is the streamed loop, and all three factors are `inputs`.
+    In a chain, K is the streamed loop, and all factors are `inputs`.
     With two `factors` the region takes the sum of their products over K, with
     one the `combiner` of its elements, and with none no sum. In a `partial` kernel the
     first batch loop counts parts of K. In a `one_step` kernel no row is longer

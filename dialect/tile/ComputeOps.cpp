@@ -183,6 +183,21 @@ LogicalResult DotOp::verify() {
   return verifyProduct(*this, sums, 16);
 }
 
+LogicalResult DotRowsOp::verify() {
+  FragmentType lhs = getLhs().getType(), rhs = getRhs().getType();
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  if (lhs.getSpread() != Spread::Mma || !isHalf(lhs.getElement()) ||
+      rhs != lhs.with(rhs.getRows(), lhs.getColumns()) ||
+      (lhs.getRows() | lhs.getColumns() | rhs.getRows()) % 16 ||
+      getType() != lhs.with(lhs.getRows(), rhs.getRows())
+                       .with(Float32Type::get(getContext())) ||
+      (kernel && parseTargetName(kernel.getTarget()) < 80))
+    return emitOpError(
+        "needs, from sm_80 on, mma fragments of 16 bits with equal "
+        "columns, in blocks of 16x16, and gives f32");
+  return success();
+}
+
 LogicalResult DotAsyncOp::verify() {
   auto lhs = dyn_cast<SharedType>(getLhs().getType());
   SharedType rhs = getRhs().getType();

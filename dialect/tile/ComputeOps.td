@@ -172,6 +172,24 @@ def Tile_DotOp : Tile_Op<"dot", [AllTypesMatch<["sums", "result"]>]> {
   }];
 }
 
+def Tile_DotRowsOp : Tile_Op<"dot_rows", [Pure]> {
+  let summary = "Multiply each row of one fragment by each row of another";
+  let description = [{
+    All three are `mma` fragments. The factors have 16 bits, and blocks of 16 x 16.
+
+    ```mlir
+    %c = tile.dot_rows %a, %b : !tile.fragment<16x32xf16, mma>, !tile.fragment<64x32xf16, mma>
+        -> !tile.fragment<16x64xf32, mma>
+    ```
+  }];
+  let arguments = (ins Tile_FragmentType:$lhs, Tile_FragmentType:$rhs);
+  let results = (outs Tile_FragmentType:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs))
+    `->` qualified(type($result))
+  }];
+}
+
 def Tile_BeginOp : Tile_PlainOp<"begin", [
     TypesMatchWith<"it takes a wgmma fragment of the same shape", "result", "value",
                    "::llvm::cast<PendingType>($_self).getFragment()">]> {

@@ -263,7 +263,7 @@ def Tile_LoaderOp : Tile_Op<"loader", [
 
     | Part | Meaning |
     | --- | --- |
-    | `gather %indices` | The other direction goes by this column of `i32`, whose rows it has. An index outside the view is clamped |
+    | `gather %indices` | The other direction goes by this column of `i32`, whose last row repeats. An index outside the view is clamped |
     | `skewed %last` | Lines are not aligned. They are copied with their neighbourhood, and shifted by `tile.settle`. `%last` is the offset of the buffer's last element |
     | `with(...)` and a region | The region takes an element of each view, and yields the one that is kept |
 

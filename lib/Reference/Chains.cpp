@@ -59,7 +59,9 @@ private:
                   function_ref<Scalar(Index)> compute) const {
     Index shape(loops.size(), 1);
     for (Value operand : scalar->getOperands())
-      for (auto [size, own] : llvm::zip(shape, values.at(operand).shape))
+      for (auto [size, own] : llvm::zip(
+               shape,
+               ArrayRef(values.at(operand).shape).take_back(loops.size())))
         size = own == 1 ? size : own;
     if (reduced)
       shape[*reduced] = 1;
@@ -95,6 +97,16 @@ private:
     });
   }
 
+  Tensor gather(LookupOp lookup) const {
+    const Tensor &table = values.at(lookup.getTable()),
+                 &rows = values.at(lookup.getIndices().front());
+    return tabulate(lookup, {}, [&](Index at) {
+      at.insert(at.begin(), std::clamp<int64_t>(getElement(rows, at).integer, 0,
+                                                table.shape[0] - 1));
+      return getElement(table, at);
+    });
+  }
+
   Tensor evaluate(Operation *scalar) const {
     if (auto dot = dyn_cast<DotOp>(scalar))
       return reduce(dot, int64_t(dot.getLoop()), 0,
@@ -111,6 +123,8 @@ private:
                                                               : total;
                     });
     }
+    if (auto lookup = dyn_cast<LookupOp>(scalar))
+      return gather(lookup);
     if (isa<WindowOp>(scalar))
       return tabulate(scalar, {}, [&](const Index &at) {
         Elements x = getOperands(scalar, at);

@@ -191,6 +191,9 @@ private:
       return tensors;
     };
 
+    // Only the inputs follow the loop of a side product.
+    auto side = cast_or_null<DotOp>(op.getSideProduct());
+    int64_t sideDepth = side ? std::exchange(sizes[side.getLoop()], 1) : 0;
     size_t firstInput = op.getNumOperands() - op.getInputs().size();
     Results factors = getOperands(0, firstInput);
     if (!op.getPrologue().empty())
@@ -199,6 +202,8 @@ private:
     llvm::SmallBitVector summed = ~op.getRegionLoops();
     if (op.getUpdated())
       summed.reset();
+    if (side)
+      summed.reset(side.getLoop());
     std::optional<unsigned> k;
     for (unsigned loop : summed.set_bits()) {
       bool lhs = maps[0].isFunctionOfDim(loop),
@@ -230,6 +235,11 @@ private:
     }
     if (k)
       sizes[*k] = 1;
+    if (side) {
+      sizes[side.getLoop()] = sideDepth;
+      for (Tensor &sum : arguments)
+        sum = spread(sum, trailing(sizes.size(), sizes.size()), sizes);
+    }
     llvm::append_range(arguments, getOperands(firstInput, op.getNumOperands()));
     Results results =
         interpretScalars(*op.getBody(), std::move(arguments), sizes);

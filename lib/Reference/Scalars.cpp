@@ -246,6 +246,17 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
       values.try_emplace(across, std::move(total));
       continue;
     }
+    if (auto dot = dyn_cast<bmm::DotOp>(op)) {
+      Tensor terms = widen(values.at(dot.getLhs()), dot.getType());
+      for (auto [term, factor] :
+           llvm::zip(terms.data, values.at(dot.getRhs()).data))
+        term.real *= factor.real;
+      terms = combineAlong(terms, dot.getLoop(), bmm::Combiner::Add);
+      for (Scalar &sum : terms.data)
+        sum = fitTo(terms.element, sum);
+      values.try_emplace(dot, std::move(terms));
+      continue;
+    }
     if (isa<bmm::LookupOp, bmm::UpdateOp>(op)) {
       std::optional<Tensor> result = interpretTableOp(
           &op,

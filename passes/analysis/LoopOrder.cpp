@@ -113,6 +113,8 @@ public:
       return problem;
     }
 
+    if (auto side = cast_or_null<DotOp>(op.getSideProduct()))
+      addSideProduct(side);
     if (k.size == 0 && !op.getUpdated())
       dropFactors();
     if (!problem.rowwise && getLeader() == output &&
@@ -141,9 +143,11 @@ private:
     auto reductions = op.getBody()->getOps<AcrossOp>();
     problem.rowwise = op.getFactors().empty() && !reductions.empty();
     llvm::SmallBitVector kept = op.getRegionLoops();
+    auto side = cast_or_null<DotOp>(op.getSideProduct());
     Loops batch, ms, ns;
     for (auto [index, loop] : llvm::enumerate(loops)) {
-      if (loop.size == 1 || op.getPartsOf(index))
+      if (loop.size == 1 || op.getPartsOf(index) ||
+          (side && side.getLoop() == index))
         continue;
       if (!kept[index] && product &&
           maps[0].isFunctionOfDim(index) != maps[1].isFunctionOfDim(index))
@@ -182,50 +186,97 @@ private:
     order.append({m, n, k});
   }
 
-  /// N is a loop that changes no score, and M one that only the first lhs of
-  /// the factors follows.
+  /// N is a loop that only the last product's rhs brings in, and M one that no
+  /// rhs follows.
   void orderChainLoops() {
     Chain &chain = *problem.chain;
-    auto [lhs, rhs, values] = chain.factors;
-    llvm::SmallBitVector scored = op.findVariation()[chain.score];
+    DotOp last = chain.tails.empty() ? chain.outer : chain.tails.back();
+    llvm::SmallBitVector earlier = op.findVariation()[last.getLhs()],
+                         own(loops.size());
+    for (DotOp dot : op.getBody()->getOps<DotOp>())
+      own.set(dot.getLoop());
+    SmallVector<unsigned> rows;
+    for (std::optional<unsigned> row : chain.rows)
+      if (row)
+        rows.push_back(*row);
+    k = loops[chain.outer.getLoop()];
     Loops batch, ms, ns;
     for (auto [index, loop] : llvm::enumerate(loops)) {
-      if (loop.size == 1 || op.getPartsOf(index) ||
-          index == chain.inner.getLoop())
+      if (loop.size == 1 || op.getPartsOf(index) || own[index])
         continue;
-      if (index == chain.outer.getLoop())
-        k = loop;
-      else if (!scored[index] && loop.strides[lhs] == 0 &&
-               loop.strides[rhs] == 0)
+      auto follows = [&](unsigned input) { return loop.strides[input] != 0; };
+      bool gathered = llvm::any_of(rows, follows);
+      if (!earlier[index] && !gathered)
         ns.push_back(loop);
+      else if (gathered ||
+               llvm::any_of(llvm::drop_begin(chain.factors), follows))
+        batch.push_back(loop);
       else
-        (loop.strides[rhs] == 0 && loop.strides[values] == 0 ? ms : batch)
-            .push_back(loop);
+        ms.push_back(loop);
     }
     for (Loops *kind : {&batch, &ms, &ns})
       coalesce(*kind);
     auto bySize = [](const Loop &loop) { return getNominal(loop.size); };
     Loop m = takeBest(ms, unit, bySize), n = takeBest(ns, unit, bySize);
-    for (unsigned factor : {lhs, rhs})
-      n.strides[factor] = loops[chain.inner.getLoop()].strides[factor];
     // Neighbours in the batch then share their keys.
     llvm::append_range(order, llvm::concat<Loop>(batch, ms, ns));
     order.append({m, n, k});
   }
 
+  int64_t getWidth(AffineExpr size, int64_t most) {
+    int64_t width = getConstant(size).value_or(0);
+    if (width >= 1 && width <= most)
+      return width;
+    problem.obstacle = "a product is too wide for one tile, or not static";
+    return 1;
+  }
+
+  /// Gives the inputs that follow the loop of `dot` that loop in place of N or,
+  /// if they are among `inPlaceOfK`, of K.
+  void lendLoop(DotOp dot, ValueRange inPlaceOfK, int64_t most) {
+    const Loop &loop = loops[dot.getLoop()];
+    for (auto [input, argument, index] : llvm::zip(
+             problem.inputs,
+             op.getBody()->getArguments().take_back(problem.inputs.size()),
+             llvm::seq<unsigned>(output - problem.inputs.size(), output))) {
+      if (!maps[index].isFunctionOfDim(dot.getLoop()))
+        continue;
+      bool isK = llvm::is_contained(inPlaceOfK, argument);
+      AffineExpr &stride = along(input.strides, isK ? Axis::K : Axis::N);
+      if (std::exchange(isK ? input.ownK : input.ownN,
+                        getWidth(loop.size, most)) ||
+          std::exchange(stride, loop.strides[index]) != 0)
+        problem.obstacle = "an input follows the columns of two products";
+    }
+  }
+
+  void addSideProduct(DotOp side) {
+    lendLoop(side, side->getOperands(), kMaxSideDepth);
+    auto follows = [&](Value factor, Axis axis) {
+      unsigned input =
+          cast<BlockArgument>(factor).getArgNumber() - op.getNumSums();
+      return problem.inputs[input].start ||
+             along(problem.inputs[input].strides, axis) != 0;
+    };
+    if (k.size == 0 ||
+        ((follows(side.getLhs(), Axis::N) || follows(side.getRhs(), Axis::M)) &&
+         (follows(side.getLhs(), Axis::M) || follows(side.getRhs(), Axis::N))))
+      problem.obstacle = "its side product has other rows and columns";
+  }
+
   void finishChain() {
     Chain &chain = *problem.chain;
-    auto getWidth = [&](AffineExpr size) {
-      int64_t width = getConstant(size).value_or(0);
-      if (width >= 1 && width <= kMaxChainWidth)
-        return width;
-      problem.obstacle = "a product is too wide for one tile, or not static";
-      return int64_t(1);
-    };
-    getWidth(along(order, Axis::N).size);
-    for (unsigned factor : ArrayRef(chain.factors).drop_back())
-      problem.inputs[factor].depth =
-          getWidth(loops[chain.inner.getLoop()].size);
+    getWidth(along(order, Axis::N).size, kMaxChainWidth);
+    lendLoop(chain.inner, {}, kMaxChainWidth);
+    for (DotOp tail : chain.tails)
+      lendLoop(tail, tail.getRhs(), kMaxChainWidth);
+    for (auto [row, factor] :
+         llvm::zip(chain.rows, llvm::drop_begin(chain.factors)))
+      if (const Problem::Operand &table = problem.inputs[factor];
+          row &&
+          (along(table.strides, Axis::N) != 1 ||
+           along(table.strides, Axis::K) != 0 || table.tableSizes[0] == 0))
+        problem.obstacle = "it gathers no contiguous rows";
     if (k.size == 0 || llvm::any_of(chain.factors, [&](unsigned factor) {
           return bool(problem.inputs[factor].start);
         }))

@@ -9,8 +9,10 @@ using namespace mlir::bmm;
 
 Extents Problem::getSizes(const Operand &operand) const {
   Extents own = sizes;
-  if (operand.depth)
-    along(own, Axis::N) = getAffineConstantExpr(operand.depth, getContext());
+  for (auto [axis, length] :
+       {std::pair(Axis::N, operand.ownN), {Axis::K, operand.ownK}})
+    if (length)
+      along(own, axis) = getAffineConstantExpr(length, getContext());
   return own;
 }
 
@@ -61,7 +63,7 @@ bool Problem::isTensorMappable(const Operand &operand, Axis rows,
   auto isRepeated = [&](Axis axis) {
     return along(operand.strides, axis) == 0 && along(own, axis) != 1;
   };
-  return !operand.start && getUnitAxis(operand) &&
+  return !operand.start && !operand.isTable() && getUnitAxis(operand) &&
          getRowAlignment(operand) == 16 && !isRepeated(rows) &&
          !isRepeated(columns) &&
          llvm::count_if(ArrayRef(operand.strides).drop_back(3),
@@ -125,7 +127,8 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
   return AccessAttr::get(getContext(), operand.element, strides, vector,
                          operand.terms, std::ssize(operand.siblings),
                          operand.as, operand.fold, mapped, bool(operand.start),
-                         std::ssize(operand.tableSizes), operand.depth);
+                         std::ssize(operand.tableSizes), operand.ownN,
+                         operand.ownK);
 }
 
 bool Problem::fitsIn32Bits() const {

@@ -21,14 +21,14 @@ decltype(auto) along(List &&perLoop, Axis axis) {
 /// The axis that factor 0 (lhs) or 1 (rhs) has besides K.
 inline Axis getFreeAxis(unsigned factor) { return factor ? Axis::N : Axis::M; }
 
-/// The rows and columns of input `number` of a chain, if it is a factor or
-/// changes the score.
+/// The rows and columns of input `number` of a chain with `factors`, if it is
+/// one of those or changes the score.
 inline std::pair<Axis, Axis> getChainAxes(ArrayRef<unsigned> factors,
                                           unsigned number) {
-  return number == factors[0]   ? std::pair(Axis::M, Axis::N)
-         : number == factors[1] ? std::pair(Axis::N, Axis::K)
-         : number == factors[2] ? std::pair(Axis::K, Axis::N)
-                                : std::pair(Axis::M, Axis::K);
+  return number == factors[0]                  ? std::pair(Axis::M, Axis::N)
+         : number == factors[1]                ? std::pair(Axis::N, Axis::K)
+         : llvm::is_contained(factors, number) ? std::pair(Axis::K, Axis::N)
+                                               : std::pair(Axis::M, Axis::K);
 }
 
 /// The role of each loop of a fused op. It restates the op over the loops
@@ -57,9 +57,9 @@ struct Problem {
     AffineExpr start;
     /// Of a table: the dimensions that the region indexes.
     Extents tableSizes, tableStrides;
-    /// Of a factor of a chain's first product: the length of its summed loop,
-    /// which stands in N's place.
-    int64_t depth = 0;
+    /// Of an input that follows the loop of a `bmm.dot` in place of N or K:
+    /// that loop's length.
+    int64_t ownN = 0, ownK = 0;
 
     bool isTable() const { return !tableSizes.empty(); }
   };

@@ -17,7 +17,8 @@ OperandTraits::OperandTraits(AccessAttr access)
       followsK(along(access.getStrides(), Axis::K) != 0),
       copies(access.getSiblings() + 1), converted(access.getAs()),
       iota(access.getIota()), table(access.getIndexed()),
-      mapped(access.getMapped()), fold(access.getFold()) {
+      mapped(access.getMapped()), ownN(access.getOwnN()),
+      ownK(access.getOwnK()), fold(access.getFold()) {
   for (Axis axis : {Axis::M, Axis::N, Axis::K})
     if (along(access.getStrides(), axis) == 1)
       unit = axis;
@@ -37,8 +38,8 @@ static int64_t getCost(Operation *op) {
 }
 
 ChainTraits::ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs)
-    : factors(chain.factors), depth(inputs[factors[0]].getDepth()),
-      hasPeak(chain.peak), hasWindow(chain.window), hasHoles(chain.hasHoles()),
+    : factors(chain.factors), rows(chain.rows), hasPeak(chain.peak),
+      hasWindow(chain.window), hasHoles(chain.hasHoles()),
       scoreInputs(chain.getInputs(chain.getPlain())),
       laterInputs(chain.getInputs(
           chain.inner->getBlock()->getTerminator()->getOperands())) {

@@ -19,6 +19,8 @@ struct OperandTraits {
   int64_t copies;
   bool converted;
   bool iota, table, mapped;
+  /// See Problem::Operand.
+  int64_t ownN, ownK;
   /// Of an output.
   FoldAttr fold;
 };
@@ -26,10 +28,9 @@ struct OperandTraits {
 struct ChainTraits {
   ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs);
 
-  /// The inputs that are the first product's factors, and the second's rhs.
-  std::array<unsigned, 3> factors;
-  /// The length of the first product's sums.
-  int64_t depth;
+  /// See Chain.
+  SmallVector<unsigned, 4> factors;
+  std::array<std::optional<unsigned>, 2> rows;
   bool hasPeak, hasWindow, hasHoles;
   /// Whether the window differs from row to row.
   bool slants = false;
@@ -77,6 +78,13 @@ struct KernelTraits {
     return factors.empty()
                ? chain.has_value()
                : std::max(factors.front().copies, factors.back().copies);
+  }
+  /// The length of a side product's sums, or 0.
+  int64_t getSideDepth() const {
+    int64_t depth = 0;
+    for (const OperandTraits &input : inputs)
+      depth = std::max(depth, input.ownK);
+    return chain ? 0 : depth;
   }
   bool hasFold() const {
     return llvm::any_of(

@@ -10,7 +10,9 @@ using namespace mlir::bmm;
 Objection KernelFamily::check(const KernelTraits &traits,
                               const Target &target) const {
   if (traits.chain.has_value() != abilities.chains)
-    return "wgmma_chain and mma_chain take chains, and no other family does";
+    return "the families named _chain take chains, and no others do";
+  if (traits.getSideDepth() && !(abilities.tiles && abilities.tensorCores))
+    return "only wgmma and mma have side products";
   return checkProblem(traits, target);
 }
 

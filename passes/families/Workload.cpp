@@ -33,6 +33,10 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
   for (const Problem::Operand &input :
        llvm::concat<const Problem::Operand>(problem.modifiers, problem.inputs))
     inputBytes += countBytes(problem, input);
+  // A chain's gathered keys and values are the same for all rows.
+  for (const Problem::Operand &input : problem.inputs)
+    if (chain && input.isTable())
+      inputBytes -= countBytes(problem, input) * (1 - 1 / double(m));
   for (const Problem::Operand &output : problem.outputs)
     outputBytes += countBytes(problem, output);
   for (const Problem::Operand &operand : llvm::concat<const Problem::Operand>(

@@ -9,6 +9,7 @@
 #include "passes/fuse/ChainBuilder.h"
 
 #include "passes/analysis/Traits.h"
+#include "passes/fuse/Gathers.h"
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Streaming.h"
 
@@ -20,6 +21,10 @@ namespace {
 struct Read {
   Value tensor;
   Indexing indexing;
+  /// If the tensor is gathered: whether the chain reads its table, or the
+  /// numbers of its rows.
+  std::optional<Gather> gather;
+  bool isTable = false;
 };
 
 class ChainBuilder {
@@ -30,14 +35,14 @@ public:
                         llvm::map_to_vector(members.ops,
                                             std::mem_fn(&Operation::getLoc))),
           members.last),
-        streamer(b.getLoc()) {}
+        result{members.last->getResult(0),
+               llvm::map_to_vector<4>(
+                   shapes.getSizes(members.last->getResult(0)),
+                   [&](AffineExpr size) { return space.addLoop(size); })},
+        streamed(addSummedLoop(members.second)),
+        inner(addSummedLoop(members.first)), streamer(b.getLoc(), streamed) {}
 
   std::variant<FusedOp, StringRef> build() {
-    Read result{members.last->getResult(0)};
-    for (AffineExpr size : shapes.getSizes(result.tensor))
-      result.indexing.push_back(space.addLoop(size));
-    streamed = addSummedLoop(members.second);
-    inner = addSummedLoop(members.first);
     Value element = trace(result);
     if (!element)
       return streamer.obstacle;
@@ -49,16 +54,16 @@ public:
       return "its result only repeats along a loop";
     if (reads.size() > Group::kMaxInputs || loops.size() > kMaxLoops)
       return "it has too many inputs or loops";
-    auto getNumber = [&](unsigned loop) {
+    std::unique_ptr<Block> body = streamer.finish(element, [&](int64_t loop) {
       return llvm::find(loops, loop) - loops.begin();
-    };
-    std::unique_ptr<Block> body =
-        streamer.finish(element, getNumber(inner), getNumber(streamed));
+    });
     if (!body)
       return streamer.obstacle;
     if (body->getOperations().size() > kMaxScalarOps)
       return "its code is too long";
-    return emit(result, std::move(body));
+    if (!areInLine(*body, loops))
+      return "a product sums no columns of the one before";
+    return emit(std::move(body));
   }
 
 private:
@@ -73,6 +78,26 @@ private:
 
   bool follows(const Read &read, unsigned loop) const {
     return llvm::is_contained(space.flatten(read.indexing), loop);
+  }
+
+  /// Whether just the rhs of each product brings in the loop that the next one
+  /// sums.
+  bool areInLine(Block &body, const LoopList &loops) const {
+    Chain chain = *Chain::match(body);
+    auto dots = llvm::to_vector(body.getOps<DotOp>());
+    for (auto [index, tail] : llvm::enumerate(chain.tails)) {
+      auto isFollowedBy = [&](Value value) {
+        llvm::SmallBitVector sources = getSourceArguments(value);
+        return llvm::any_of(sources.set_bits(), [&](unsigned input) {
+          return follows(reads[input], loops[tail.getLoop()]);
+        });
+      };
+      DotOp before = dots[index + 1];
+      if (isFollowedBy(before.getLhs()) || !isFollowedBy(before.getRhs()) ||
+          !isFollowedBy(tail.getRhs()))
+        return false;
+    }
+    return true;
   }
 
   Value trace(const Read &read) {
@@ -99,6 +124,8 @@ private:
       return traceFirst(read.indexing);
     if (op == members.second)
       return traceSecond(read.indexing);
+    if (auto tail = dyn_cast<MatmulOpInterface>(op))
+      return traceTail(tail, read.indexing);
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return traceReduction(reduce, read);
     return streamer.refuse("a reshape between them mixes their loops");
@@ -131,6 +158,21 @@ private:
     reads.push_back(read);
     return streamer.addArgument(getElementTypeOrSelf(read.tensor),
                                 follows(read, streamed));
+  }
+
+  /// The keys or the values, whose rows may be gathered along the streamed
+  /// loop.
+  Value addStreamedFactor(Read read, const LoopList &row) {
+    std::optional<Gather> gather = Gather::match(read.tensor, shapes);
+    if (!gather || !space.isSame({read.indexing.back()}, {row}) ||
+        !isHalf(getElementTypeOrSelf(read.tensor)))
+      return addArgument(read);
+    reads.push_back({read.tensor, {{}, row}, gather, /*isTable=*/true});
+    Value table = streamer.addArgument(
+        getArgumentType(getElementTypeOrSelf(read.tensor), 1), false);
+    read.indexing.back() = {};
+    reads.push_back({read.tensor, read.indexing, gather});
+    return streamer.gather(table, streamer.addArgument(b.getI32Type(), true));
   }
 
   static Read getOperand(LoopNestOpInterface op, unsigned number,
@@ -218,31 +260,47 @@ private:
         getElementTypeOrSelf(rhs.tensor) != type ||
         !std::isnormal(float(scale)))
       return streamer.refuse("their factors are not all of one 16-bit type");
-    Value left = addArgument(lhs), right = addArgument(rhs);
-    return streamer.multiply(left, right, scale,
+    Value left = addArgument(lhs), right = addStreamedFactor(rhs, {inner});
+    return streamer.multiply(inner, left, right, scale,
                              getElementTypeOrSelf(members.first->getResult(0)));
   }
 
   Value traceSecond(Indexing loops) {
     bool onRight =
         members.ops.contains(members.second->getOperand(1).getDefiningOp());
-    space.keepWhole(space.getLeaves(loops.end()[onRight ? -2 : -1]));
+    LoopList columns = space.getLeaves(loops.end()[onRight ? -2 : -1]);
+    space.keepWhole(columns);
     loops.push_back({streamed});
     Value weights = trace(getOperand(members.second, onRight, loops));
     if (!weights)
       return {};
     Read values = getOperand(members.second, !onRight, loops);
     findFactor(values);
-    return streamer.weigh(weights, addArgument(values),
+    return streamer.weigh(weights, addStreamedFactor(values, columns),
                           getElementTypeOrSelf(members.second->getResult(0)));
   }
 
-  FusedOp emit(const Read &result, std::unique_ptr<Block> body) {
+  Value traceTail(MatmulOpInterface op, Indexing loops) {
+    unsigned loop = addSummedLoop(op);
+    loops.push_back({loop});
+    Value lhs = trace(getOperand(op, 0, loops));
+    if (!lhs)
+      return {};
+    Read rhs = getOperand(op, 1, loops);
+    findFactor(rhs);
+    return streamer.addTail(loop, lhs, addArgument(rhs),
+                            getElementTypeOrSelf(op->getResult(0)));
+  }
+
+  FusedOp emit(std::unique_ptr<Block> body) {
     SmallVector<Value> inputs;
     SmallVector<AffineMap> maps;
-    for (const Read &read : reads) {
-      Expanded own = expand(space, shapes, read.tensor, read.indexing);
-      inputs.push_back(shapes.reshape(b, read.tensor, own.sizes, own.shape));
+    for (auto &[tensor, indexing, gather, isTable] : reads) {
+      if (gather)
+        tensor = isTable ? gather->createTable(b, shapes)
+                         : gather->createRows(b, shapes);
+      Expanded own = expand(space, shapes, tensor, indexing, isTable);
+      inputs.push_back(shapes.reshape(b, tensor, own.sizes, own.shape));
       maps.push_back(own.map);
     }
     Expanded own = expand(space, shapes, result.tensor, result.indexing);
@@ -258,8 +316,9 @@ private:
   ShapeAnalysis &shapes;
   ImplicitLocOpBuilder b;
   IterationSpace space;
-  /// The loops that the first and the second product sum.
-  unsigned inner = 0, streamed = 0;
+  Read result;
+  /// The loops that the second and the first product sum.
+  unsigned streamed, inner;
   Streamer streamer;
   /// One for each argument of the region.
   SmallVector<Read, 0> reads;

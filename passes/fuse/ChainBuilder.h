@@ -9,9 +9,10 @@
 
 namespace mlir::bmm {
 
-/// Two products, and all ops that depend on the first, up to the `last`.
+/// Products, and all ops that depend on the first, up to the `last`.
 struct ChainMembers {
   MatmulOpInterface first, second;
+  SmallVector<Operation *> tails;
   Operation *last;
   llvm::SetVector<Operation *> ops;
 };

@@ -11,6 +11,11 @@ using namespace mlir::bmm;
 /// How far a walk from one product goes, which keeps the time linear.
 constexpr size_t kMaxMembers = 128;
 
+static bool isNarrow(AffineExpr size) {
+  int64_t width = getConstant(size).value_or(0);
+  return width >= 2 && width <= kMaxChainWidth;
+}
+
 static bool canJoin(Operation *op) {
   auto pointwise = dyn_cast<PointwiseOp>(op);
   return isa<TransposeOp, ReshapeOp, BroadcastOp, ReduceOp>(op) ||
@@ -94,6 +99,23 @@ private:
     return last;
   }
 
+  /// The product that takes the result of `last` as its lhs, if it is narrow.
+  Operation *findTail(Operation *last) const {
+    while (last->hasOneUse() && isa<ReshapeOp>(*last->user_begin()))
+      last = *last->user_begin();
+    auto tail = last->hasOneUse()
+                    ? dyn_cast<MatmulOpInterface>(*last->user_begin())
+                    : nullptr;
+    if (!tail || tail->getBlock() != &block ||
+        tail.getLhs() != last->getResult(0) ||
+        !isHalf(tail.getLhs().getType().getElementType()))
+      return nullptr;
+    Extents sizes = shapes.getLoopSizes(tail);
+    return llvm::all_of(ArrayRef(sizes).take_back(2), isNarrow)
+               ? tail.getOperation()
+               : nullptr;
+  }
+
   StringRef findObstacle(const ChainMembers &members) const {
     auto isMember = [&](Value factor) {
       return members.ops.contains(factor.getDefiningOp());
@@ -103,6 +125,7 @@ private:
         isMember(second.getLhs()) == isMember(second.getRhs()) ||
         !llvm::all_of(members.ops, [&](Operation *op) {
           return op == members.first || op == second ||
+                 llvm::is_contained(members.tails, op) ||
                  (canJoin(op) && op->getBlock() == &block &&
                   !members.last->isBeforeInBlock(op));
         }))
@@ -112,8 +135,7 @@ private:
             other = shapes.getLoopSizes(second);
     for (AffineExpr size :
          {one.back(), other.end()[isMember(second.getLhs()) ? -2 : -3]})
-      if (int64_t width = getConstant(size).value_or(0);
-          width < 2 || width > kMaxChainWidth)
+      if (!isNarrow(size))
         return "the first one's sums and the second one's rows need a static "
                "length from 2 to 256";
     if (other.back() == 1 ||
@@ -131,12 +153,25 @@ private:
     MatmulOpInterface second = findSecond(first);
     if (!second)
       return;
+    // Where the chain may end, the furthest last.
+    constexpr size_t kMaxTails = 4;
+    SmallVector<ChainMembers, 2> choices = {{first, second, {}, second}};
+    choices.push_back({first, second, {}, findLast(second)});
+    while (choices.back().tails.size() < kMaxTails) {
+      ChainMembers longer = choices.back();
+      if (!longer.tails.emplace_back(findTail(longer.last)))
+        break;
+      longer.last = findLast(longer.tails.back());
+      choices.push_back(longer);
+    }
+
     StringRef obstacle;
-    for (Operation *last : {findLast(second), second.getOperation()}) {
-      ChainMembers members{first, second, last,
-                           findDependents(first, [&](Operation *op) {
-                             return op != last && (op == second || canJoin(op));
-                           })};
+    for (ChainMembers &members : llvm::reverse(choices)) {
+      members.ops = findDependents(first, [&](Operation *op) {
+        return op != members.last &&
+               (op == second || llvm::is_contained(members.tails, op) ||
+                canJoin(op));
+      });
       if (!(obstacle = findObstacle(members)).empty())
         continue;
       std::variant<FusedOp, StringRef> built = buildChain(members, shapes);
@@ -173,7 +208,8 @@ private:
       for (Value operand : op->getOperands())
         if (Operation *source = operand.getDefiningOp();
             source && source->getBlock() == &block &&
-            (canJoin(source) || members.ops.contains(source)))
+            (isa<PointwiseOp>(source) || isView(source) ||
+             members.ops.contains(source)))
           pending.insert(source);
       if (isa<MatmulOpInterface>(op))
         erased.insert(op);

@@ -22,6 +22,7 @@
 #include "passes/fuse/Reductions.h"
 #include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/SharedValues.h"
+#include "passes/fuse/SideProducts.h"
 #include "passes/fuse/Terms.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -39,8 +40,10 @@ using namespace mlir::bmm;
 namespace {
 class BlockFuser {
 public:
-  BlockFuser(Block &block, ShapeAnalysis &shapes, bool remarks)
-      : block(block), shapes(shapes), remarks(remarks), rows(block, shapes) {}
+  BlockFuser(Block &block, ShapeAnalysis &shapes, SideProducts beside,
+             bool remarks)
+      : block(block), shapes(shapes), beside(std::move(beside)),
+        remarks(remarks), rows(block, shapes) {}
 
   void run() {
     for (Operation &op : block)
@@ -50,6 +53,8 @@ public:
         startScatterGroup(scatter);
       else if (isa<PointwiseOp>(op) && !groupOf.contains(&op))
         placeRemaining(cast<PointwiseOp>(op));
+      else if (beside.sides.contains(&op))
+        placeSideProduct(cast<LoopNestOpInterface>(op));
     absorbWrittenViews();
     delaySideWork();
     reorder();
@@ -61,7 +66,8 @@ private:
   using Views = SmallVector<std::pair<Operation *, Indexing>>;
 
   void visit(Operation *op) {
-    if (auto product = dyn_cast<MatmulOpInterface>(op))
+    if (auto product = dyn_cast<MatmulOpInterface>(op);
+        product && !beside.sides.contains(op))
       return visitProduct(product);
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return visitReduction(reduce);
@@ -112,7 +118,7 @@ private:
     if (auto pointwise = dyn_cast<PointwiseOp>(op)) {
       group.scalarOps += pointwise.getBody()->getOperations().size();
     }
-    if (isa<PointwiseOp, ScatterOp>(op))
+    if (isa<PointwiseOp, ScatterOp>(op) || beside.sides.contains(op))
       for (Value input : op->getOperands())
         if (!group.indexings.contains(input))
           group.inputs.insert(input);
@@ -128,16 +134,23 @@ private:
         compose(product.getLoopMaps().back(), group.productLoops));
   }
 
-  Group &startProductGroup(LoopNestOpInterface product) {
+  Group &makeProductGroup(LoopNestOpInterface product) {
     Group &group = groups.emplace_back();
     group.productLoops = addLoops(group, shapes.getLoopSizes(product));
     group.space.keepWhole(group.productLoops.back());
     addProduct(group, product);
+    return group;
+  }
+
+  Group &startProductGroup(LoopNestOpInterface product) {
+    Group &group = makeProductGroup(product);
     startLevel(product, &group);
     return group;
   }
 
   void visitProduct(MatmulOpInterface op) {
+    if (beside.hosts.contains(op))
+      return (void)startProductGroup(op);
     Group *&last = lastProductOf[op.getLhs()];
     if (last && succeeds(op, findSiblingObstacle(*last, op), "its sibling")) {
       levelOf[op] = last->level;
@@ -419,7 +432,7 @@ private:
     }
     Group *group =
         isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
-    if (!group || isTable(use))
+    if (!group || isTable(use) || beside.sides.contains(user))
       return std::nullopt;
     Demand demand{group, std::nullopt, group->getIndexing(use)};
     if (llvm::is_contained(group->products, user))
@@ -489,6 +502,22 @@ private:
         demand->group->prologue[member] = *demand->factor;
   }
 
+  /// Moves it into the epilogue that uses it, or makes it a group of its own.
+  void placeSideProduct(LoopNestOpInterface op) {
+    Views views;
+    std::optional<Demand> demand = getCommonDemand(op, views);
+    Group *group = demand && !demand->factor ? demand->group : nullptr;
+    if (!group || group->products.size() != 1 ||
+        !beside.hosts.contains(group->products[0]) ||
+        !group->reductions.empty() || !group->isWhole(demand->indexing) ||
+        !group->hasRoom(op))
+      return (void)makeProductGroup(op);
+    group->space.keepWhole(group->reductions[op] = group->space.addLoop(
+                               shapes.getLoopSizes(op).back()));
+    views.emplace_back(op, demand->indexing);
+    addViews(*group, views);
+  }
+
   Operation *getAnchor(Operation *op) const {
     Group *group = groupOf.lookup(op);
     return group ? group->ops.front() : op;
@@ -537,6 +566,7 @@ private:
 
   Block &block;
   ShapeAnalysis &shapes;
+  SideProducts beside;
   bool remarks;
   RowAnalysis rows;
   std::deque<Group> groups;
@@ -553,13 +583,11 @@ private:
 struct FusePass : bmm::impl::FusePassBase<FusePass> {
   using Base::Base;
 
-  /// A chain rounds in other places, and only tensor cores have kernels for
-  /// one.
-  bool allowsChains() {
+  /// With no target, fusion takes all that it can.
+  bool hasTensorCores() {
     auto target =
         getOperation()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
-    return !getOperation()->hasAttr(BMMDialect::kExactRounding) &&
-           (!target || Target::get(target).hasMma());
+    return !target || Target::get(target).hasMma();
   }
 
   LogicalResult fuse(func::FuncOp function) {
@@ -573,12 +601,18 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     });
     for (Block *block : blocks) {
       hoistSlices(*block, shapes);
-      if (allowsChains())
+      // A chain rounds in other places.
+      if (hasTensorCores() &&
+          !getOperation()->hasAttr(BMMDialect::kExactRounding))
         formChains(*block, shapes, remarks);
       chooseAmongParts(*block, shapes);
       recomputeIndices(*block, shapes);
       followMemory(*block, shapes);
-      BlockFuser(*block, shapes, remarks).run();
+      BlockFuser(*block, shapes,
+                 hasTensorCores() ? SideProducts::arrange(*block, shapes)
+                                  : SideProducts(),
+                 remarks)
+          .run();
     }
     return success();
   }

@@ -17,6 +17,7 @@ bool Group::hasRoom(Operation *op) const {
       return !indexings.contains(input) && !inputs.contains(input);
     });
   }
+  reads += isa<MatmulOpInterface>(op) ? 2 : 0;
   // What would be written if nothing joined after `op`.
   auto escapes = [&](Operation *member) {
     return llvm::any_of(member->getUsers(), [&](Operation *user) {
@@ -257,6 +258,8 @@ private:
       return emitReduction(reduce, read(scope, op->getOpOperand(0)));
     if (auto scatter = dyn_cast<ScatterOp>(op))
       return emitUpdate(scatter);
+    if (isa<MatmulOpInterface>(op))
+      return emitSideProduct(op);
     Block *body = cast<PointwiseOp>(op).getBody();
     IRMapping mapping;
     for (OpOperand &input : op->getOpOperands())
@@ -265,6 +268,16 @@ private:
     for (Operation &inner : body->without_terminator())
       scalar.clone(inner, mapping);
     return mapping.lookup(body->getTerminator()->getOperand(0));
+  }
+
+  Value emitSideProduct(Operation *op) {
+    Value lhs = addOperand(epilogue, op->getOpOperand(0)),
+          rhs = addOperand(epilogue, op->getOpOperand(1));
+    return round(DotOp::create(scalar, op->getLoc(), scalar.getF32Type(),
+                               llvm::find(loops, group.reductions[op][0]) -
+                                   loops.begin(),
+                               lhs, rhs),
+                 op);
   }
 
   Value emitUpdate(ScatterOp op) {

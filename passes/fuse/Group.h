@@ -44,7 +44,8 @@ struct Group {
   SmallVector<Operation *> ops;
   /// The indexing of each member's result.
   DenseMap<Value, Indexing> indexings;
-  /// The loops that each reduction inside the region combines.
+  /// The loops that each reduction, or side product, inside the region
+  /// combines.
   DenseMap<Operation *, LoopList> reductions;
   /// The members of the prologue, and the factor that each leads to.
   DenseMap<Operation *, unsigned> prologue;

@@ -110,8 +110,7 @@ private:
   /// Only its values tell a mask from a bias. So we take for one what is the
   /// same for the keys' innermost batch, as for all heads, and cheap to sum up.
   bool mayBeMask(Value addend) {
-    llvm::SmallBitVector batch =
-        varies[op.getBody()->getArgument(chain.factors[1])];
+    llvm::SmallBitVector batch = varies[DotOp(chain.inner).getRhs()];
     batch.reset(streamed).reset(DotOp(chain.inner).getLoop());
     return !addend.getType().isF64() &&
            (batch.none() || !varies[addend][batch.find_last()]) &&

@@ -8,14 +8,17 @@ using namespace mlir;
 using namespace mlir::bmm;
 using namespace mlir::arith;
 
-/// Until `finish`, these stand for the loops.
-constexpr int64_t kInner = 0, kStreamed = 1;
-
-Value Streamer::addArgument(Type type, bool streamed) {
+Value Streamer::addArgument(Type type, bool isStreamed) {
   Value argument = body->addArgument(type, b.getLoc());
-  if (streamed)
+  if (isStreamed)
     varying.insert(argument);
   return argument;
+}
+
+Value Streamer::gather(Value table, Value row) {
+  return make<LookupOp>(getElementTypeOrSelf(table), table,
+                        make<ExtSIOp>(b.getI64Type(), row), /*wrap=*/false,
+                        Value());
 }
 
 Value Streamer::settle(Operation *op) {
@@ -35,8 +38,9 @@ Value Streamer::settle(Operation *op) {
     }
 
   Value value = op->getResult(0);
-  bool reduces = isa<AcrossOp>(op) ||
-                 (isa<DotOp>(op) && cast<DotOp>(op).getLoop() == kStreamed);
+  bool reduces =
+      isa<AcrossOp>(op) ||
+      (isa<DotOp>(op) && int64_t(cast<DotOp>(op).getLoop()) == streamed);
   for (Value operand : op->getOperands()) {
     if (varying.contains(operand) && !reduces)
       varying.insert(value);
@@ -62,10 +66,11 @@ Value Streamer::apply(PointwiseOp op, ValueRange elements) {
   return mapping.lookup(op.getBody()->getTerminator()->getOperand(0));
 }
 
-Value Streamer::multiply(Value lhs, Value rhs, double scale, Type type) {
+Value Streamer::multiply(int64_t loop, Value lhs, Value rhs, double scale,
+                         Type type) {
   if (product)
     return refuse("it reads the first product at two different indices");
-  product = make<DotOp>(b.getF32Type(), kInner, lhs, rhs);
+  product = make<DotOp>(b.getF32Type(), loop, lhs, rhs);
   Value scaled =
       make<MulFOp>(product, make<ConstantOp>(b.getF32FloatAttr(float(scale))));
   if (type.isF32())
@@ -148,7 +153,7 @@ Value Streamer::reduce(Combiner combiner, Value term, Type type) {
   if (!isArithmeticFloat(type) || combiner == Combiner::Min)
     return refuse("only a maximum and sums of floats can be streamed");
   auto across = [&](Value value) {
-    return make<AcrossOp>(combiner, ArrayRef(kStreamed), value);
+    return make<AcrossOp>(combiner, ArrayRef(streamed), value);
   };
   if (combiner == Combiner::Add)
     return convert(factor(term, across), type);
@@ -166,14 +171,14 @@ Value Streamer::weigh(Value weights, Value values, Type type) {
   auto multiply = [&](Value own) -> Value {
     if (reduced.contains(weights) && values.getType().isF16() && !bounded)
       return refuse("a weight might overflow f16 before its row is scaled");
-    return make<DotOp>(b.getF32Type(), kStreamed,
-                       convert(own, values.getType()), values);
+    return make<DotOp>(b.getF32Type(), streamed, convert(own, values.getType()),
+                       values);
   };
   return convert(factor(weights, multiply), type);
 }
 
-std::unique_ptr<Block> Streamer::finish(Value result, int64_t inner,
-                                        int64_t streamed) {
+std::unique_ptr<Block>
+Streamer::finish(Value result, function_ref<int64_t(int64_t)> getNumber) {
   YieldOp::create(b, result);
   eraseUnusedOps(*body);
   std::optional<Chain> chain = Chain::match(*body);
@@ -181,9 +186,9 @@ std::unique_ptr<Block> Streamer::finish(Value result, int64_t inner,
     refuse("its sums have different terms");
     return nullptr;
   }
-  chain->inner.setLoop(inner);
-  chain->outer.setLoop(streamed);
+  for (DotOp dot : body->getOps<DotOp>())
+    dot.setLoop(getNumber(int64_t(dot.getLoop())));
   for (AcrossOp across : body->getOps<AcrossOp>())
-    across.setLoops({streamed});
+    across.setLoops({getNumber(streamed)});
   return std::move(body);
 }

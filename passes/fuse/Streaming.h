@@ -21,21 +21,29 @@ namespace mlir::bmm {
 /// is an `obstacle`.
 class Streamer {
 public:
-  explicit Streamer(Location loc) : b(loc, loc.getContext()) {
+  /// Until `finish`, loops have any distinct numbers.
+  Streamer(Location loc, int64_t streamed)
+      : b(loc, loc.getContext()), streamed(streamed) {
     b.setInsertionPointToEnd(body.get());
   }
 
-  Value addArgument(Type type, bool streamed);
+  Value addArgument(Type type, bool isStreamed);
+  /// The element in a `row` of `table`.
+  Value gather(Value table, Value row);
   /// What the region of `op` yields for `elements`.
   Value apply(PointwiseOp op, ValueRange elements);
   /// The first product, times `scale`, as a value of `type`.
-  Value multiply(Value lhs, Value rhs, double scale, Type type);
+  Value multiply(int64_t loop, Value lhs, Value rhs, double scale, Type type);
   /// These two reduce along the streamed loop.
   Value reduce(Combiner combiner, Value term, Type type);
   Value weigh(Value weights, Value values, Type type);
+  Value addTail(int64_t loop, Value lhs, Value rhs, Type type) {
+    return convert(make<DotOp>(b.getF32Type(), loop, lhs, rhs), type);
+  }
 
   /// Ends the region, and numbers its loops.
-  std::unique_ptr<Block> finish(Value result, int64_t inner, int64_t streamed);
+  std::unique_ptr<Block> finish(Value result,
+                                function_ref<int64_t(int64_t)> getNumber);
 
   Value refuse(StringRef reason) {
     obstacle = obstacle.empty() ? reason : obstacle;
@@ -59,6 +67,7 @@ private:
 
   std::unique_ptr<Block> body = std::make_unique<Block>();
   ImplicitLocOpBuilder b;
+  int64_t streamed;
   /// The values that change along the streamed loop, and those that need a
   /// reduction of it.
   DenseSet<Value> varying, reduced;

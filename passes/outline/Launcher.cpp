@@ -105,10 +105,10 @@ void Launcher::copyEpilogue(KernelOp kernel) {
     body->eraseArguments(0, op.getNumSums());
   }
   int64_t n = problem.getBatchRank() + int64_t(Axis::N), k = n + 1;
-  if (std::optional<Chain> chain = Chain::match(*body)) {
-    chain->inner.setLoop(n);
-    chain->outer.setLoop(k);
-  }
+  // The loops that stand in the place of another are numbered past the last.
+  int64_t further = k;
+  for (auto [index, dot] : llvm::enumerate(body->getOps<DotOp>()))
+    dot.setLoop(index == 1 ? k : ++further);
   // After a product, it is an output's access that says what is reduced.
   for (AcrossOp across : llvm::make_early_inc_range(body->getOps<AcrossOp>()))
     if (problem.rowwise || problem.chain) {

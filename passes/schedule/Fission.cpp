@@ -148,69 +148,124 @@ public:
     return fission;
   }
 
-  /// The first product writes the scores, a row op turns those into weights,
-  /// and the second product has the epilogue.
-  Fission removeChain() {
-    fission.part = "the product before it";
+  /// A chain loses its last tail, or else its gathers, or else all: the first
+  /// product then writes the scores, a row op turns those into weights, and the
+  /// second product has the epilogue.
+  Fission shortenChain() {
     Chain chain = *Chain::match(*op.getBody());
-    DenseMap<Value, llvm::SmallBitVector> varies = op.findVariation();
-    auto getMap = [&](Value value) {
-      return AffineMap::getMultiDimMapWithTargets(
-          sizes.size(), SmallVector<unsigned>(varies[value].set_bits()),
-          op.getContext());
+    ValueRange results = op.getBody()->getTerminator()->getOperands();
+    auto getRhs = [&](DotOp dot) {
+      auto argument = dyn_cast<BlockArgument>(dot.getRhs());
+      return argument ? operands[argument.getArgNumber()]
+                      : written[dot.getRhs()];
     };
-    // Values of the region that a part has written.
-    llvm::MapVector<Value, Slot> written;
-    auto addPart = [&](Slots factors, Value sum, ValueRange wanted,
-                       bool isLast) {
-      Part part{.factors = std::move(factors)};
-      OpBuilder scalar(op.getContext());
-      Block *body = scalar.createBlock(&part.body);
-      IRMapping known;
-      auto take = [&](Value value) {
-        known.map(value, body->addArgument(value.getType(), op.getLoc()));
-      };
-      if (sum)
-        take(sum);
-      for (auto [argument, slot] :
-           llvm::zip(op.getBody()->getArguments(), operands)) {
-        take(argument);
-        part.inputs.push_back(slot);
-      }
-      for (auto [value, slot] : written) {
-        take(value);
-        part.inputs.push_back(slot);
-      }
-      for (auto [index, copy] :
-           llvm::enumerate(cloneScalars(scalar, wanted, known)))
-        part.outputs.push_back({copy, isLast ? maps[operands.size() + index]
-                                             : getMap(wanted[index])});
+    fission.part = "the product before it";
+    DotOp last = chain.tails.empty() ? chain.outer : chain.tails.back();
+    if (chain.tails.empty()) {
+      for (LookupOp lookup : op.getBody()->getOps<LookupOp>())
+        addChainPart({}, {}, lookup.getResult());
+      SmallVector<Value> ofRows = chain.getReductions();
+      ofRows[0] = chain.outer.getLhs();
+      addChainPart({operands[chain.factors[0]], getRhs(chain.inner)},
+                   chain.inner,
+                   ofRows.size() == 1 ? ofRows[0]
+                                      : skipCast<arith::ExtFOp>(chain.score));
+      if (ofRows.size() > 1)
+        addChainPart({}, {}, ofRows);
+    } else {
+      addChainPart({}, {}, last.getLhs());
+    }
+    addChainPart({written[last.getLhs()], getRhs(last)}, last, results,
+                 /*isLast=*/true);
+    return fission;
+  }
+
+  /// The side product is written, and becomes an input.
+  Fission removeSideProduct() {
+    fission.part = "a side product";
+    Part side, rest;
+    copyOp(rest);
+    DotOp dot = *rest.body.getOps<DotOp>().begin();
+    for (Value factor : dot->getOperands())
+      side.factors.push_back(
+          rest.inputs[cast<BlockArgument>(factor).getArgNumber() -
+                      op.getNumSums()]);
+    llvm::SmallBitVector loops =
+        ~getUnusedDimsBitVector({side.factors[0].map, side.factors[1].map});
+    AffineMap map = getMap(loops.reset(dot.getLoop()));
+    OpBuilder scalar(op.getContext());
+    Value sum = scalar.createBlock(&side.body, {}, dot.getType(), op.getLoc())
+                    ->getArgument(0),
+          rounded = getRounded(dot);
+    if (rounded != dot)
+      sum =
+          arith::TruncFOp::create(scalar, op.getLoc(), rounded.getType(), sum);
+    side.outputs = {{sum, map}};
+    rest.inputs.push_back({create(side)[0], map});
+
+    Value input = rest.body.addArgument(rounded.getType(), op.getLoc());
+    rounded.replaceAllUsesWith(input);
+    for (Slot &output : rest.outputs)
+      output.value = output.value == rounded ? input : output.value;
+    if (rounded != dot)
+      rounded.getDefiningOp()->erase();
+    dot.erase();
+    if (!op.getPrologue().empty()) {
+      rest.modifiers.assign(operands.begin() + 2,
+                            operands.begin() +
+                                op.getPrologue().getNumArguments());
+      finishRegion(rest.prologue, copyRegion(op.getPrologue(), rest.prologue),
+                   rest.modifiers);
+    }
+    fission.results = create(rest);
+    return fission;
+  }
+
+private:
+  AffineMap getMap(const llvm::SmallBitVector &loops) {
+    return AffineMap::getMultiDimMapWithTargets(
+        sizes.size(), SmallVector<unsigned>(loops.set_bits()), op.getContext());
+  }
+
+  /// Adds an op that writes the values of a chain that are `wanted`. The
+  /// product of its `factors` stands for `sum`.
+  void addChainPart(Slots factors, Value sum, ValueRange wanted,
+                    bool isLast = false) {
+    Part part{.factors = std::move(factors)};
+    OpBuilder scalar(op.getContext());
+    Block *body = scalar.createBlock(&part.body);
+    IRMapping known;
+    auto take = [&](Value value) {
+      known.map(value, body->addArgument(value.getType(), op.getLoc()));
+    };
+    if (sum)
+      take(sum);
+    for (auto [argument, slot] :
+         llvm::zip(op.getBody()->getArguments(), operands)) {
+      take(argument);
+      part.inputs.push_back(slot);
+    }
+    for (auto [value, slot] : written) {
+      take(value);
+      part.inputs.push_back(slot);
+    }
+    DenseMap<Value, llvm::SmallBitVector> varies = op.findVariation();
+    for (auto [index, copy] :
+         llvm::enumerate(cloneScalars(scalar, wanted, known)))
+      part.outputs.push_back({copy, isLast ? maps[operands.size() + index]
+                                           : getMap(varies[wanted[index]])});
+    if (body->getOps<DotOp>().empty())
       for (WindowOp window : llvm::to_vector(body->getOps<WindowOp>())) {
         Value own = window, expanded = expandWindow(window);
         for (Slot &output : part.outputs)
           output.value = output.value == own ? expanded : output.value;
       }
-      fission.results = create(part);
-      for (auto [value, result, output] :
-           llvm::zip(wanted, fission.results, part.outputs))
-        written[value] = {result, output.map};
-    };
-
-    auto [lhs, rhs, values] = chain.factors;
-    Value weights = chain.outer.getLhs();
-    SmallVector<Value> ofRows = chain.getReductions();
-    ofRows[0] = weights;
-    addPart({operands[lhs], operands[rhs]}, chain.inner,
-            ofRows.size() == 1 ? weights : skipCast<arith::ExtFOp>(chain.score),
-            false);
-    if (ofRows.size() > 1)
-      addPart({}, {}, ofRows, false);
-    addPart({written[weights], operands[values]}, chain.outer,
-            op.getBody()->getTerminator()->getOperands(), true);
-    return fission;
+    fission.results = create(part);
+    for (auto [value, result, output] :
+         llvm::zip(wanted, fission.results, part.outputs))
+      written[value] = {result, output.map};
   }
 
-private:
   /// `sum` as its one rounding, if that is all that uses it.
   static Value getRounded(Value sum) {
     return sum.hasOneUse() && isa<arith::TruncFOp>(*sum.user_begin())
@@ -308,14 +363,15 @@ private:
     for (Slot slot : llvm::concat<Slot>(part.factors, part.modifiers,
                                         part.inputs, part.outputs))
       own.push_back(slot.map);
-    llvm::SmallBitVector unused = getUnusedDimsBitVector(own);
+    auto renumber =
+        [used = ~getUnusedDimsBitVector(own)](int64_t loop) -> int64_t {
+      return llvm::count_if(used.set_bits(),
+                            [&](int64_t other) { return other < loop; });
+    };
     for (AcrossOp across : part.body.getOps<AcrossOp>())
-      across.setLoops(llvm::map_to_vector(across.getLoops(), [&](int64_t loop) {
-        return loop -
-               int64_t(llvm::count_if(unused.set_bits(), [&](int64_t other) {
-                 return other < loop;
-               }));
-      }));
+      across.setLoops(llvm::map_to_vector(across.getLoops(), renumber));
+    for (DotOp dot : part.body.getOps<DotOp>())
+      dot.setLoop(renumber(int64_t(dot.getLoop())));
     auto fused = FusedOp::create(
         builder, types, getValues(part.factors), getValues(part.modifiers),
         getValues(part.inputs), compressUnusedDims(own));
@@ -334,6 +390,8 @@ private:
   SmallVector<int64_t> sizes;
   /// The map of a tensor with a dimension for each loop of the region.
   AffineMap whole;
+  /// The values of a chain that a part has written.
+  llvm::MapVector<Value, Slot> written;
   Fission fission;
 };
 } // namespace
@@ -342,7 +400,9 @@ std::optional<Fission> bmm::takeApart(FusedOp op) {
   if (op.getEach() || op.getParts())
     return std::nullopt;
   if (op.isChain())
-    return Splitter(op).removeChain();
+    return Splitter(op).shortenChain();
+  if (op.getSideProduct())
+    return Splitter(op).removeSideProduct();
   if (!op.getPrologue().empty())
     return Splitter(op).removePrologue();
   if (op.getNumSums() > 1)

@@ -21,9 +21,9 @@ struct Fission {
   SmallVector<Value> results;
 };
 
-/// Ops that do what `op` does, without its chain, or else without one prologue,
-/// or else without its sibling products, or else without its reductions.
-/// Nothing if it has none of these.
+/// Ops that do what `op` does, without the first of these that it has: a
+/// chain's last product, a side product, one prologue, sibling products, or
+/// reductions.
 std::optional<Fission> takeApart(FusedOp op);
 
 } // namespace mlir::bmm

@@ -32,8 +32,8 @@ static SmallBitVector getFollowed(ArrayRef<AffineMap> maps) {
 /// `maps` with a further loop.
 static SmallVector<AffineMap> addLoop(ArrayRef<AffineMap> maps) {
   return llvm::map_to_vector(maps, [](AffineMap map) {
-    return AffineMap::get(map.getNumDims() + 1, 0, map.getResults(),
-                          map.getContext());
+    return AffineMap::get(map.getNumDims() + 1, map.getNumSymbols(),
+                          map.getResults(), map.getContext());
   });
 }
 

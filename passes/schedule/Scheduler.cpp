@@ -105,6 +105,9 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
     return problem.obstacle.str();
   if (schedule.split > 1 && whole.hasFold())
     return "an op that reduces an output cannot be split";
+  if (schedule.split > 1 && (whole.getSideDepth() ||
+                             (problem.chain && !problem.chain->tails.empty())))
+    return "an op with a side product or a tail cannot be split";
   if (problem.partLength &&
       (schedule.split > 1 ||
        !problem.partLength.isMultipleOf(schedule.getDepthOfStep())))

@@ -56,7 +56,7 @@ bool Warp::step(Operation *op) {
             PutOp, GetOp, AnchorOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp,
             CopyOp, CommitCopiesOp, AwaitCopiesOp, SettleOp, FetchOp, DeliverOp,
             SplatOp, IotaOp, MapOp, MaskOp, ReduceOp, ExtremeOp, SliceOp,
-            JoinOp, DotOp, BeginOp, DotAsyncOp, WaitOp>(attempt)
+            JoinOp, DotOp, DotRowsOp, BeginOp, DotAsyncOp, WaitOp>(attempt)
       .Case<PinOp, ReceiveOp>([&](auto) {
         return assign(op->getResults(), op->getOperands()), true;
       })

@@ -114,11 +114,10 @@ Tensor Warp::fetch(Operation *op) {
     int64_t &along = down ? place.row : place.column,
             &other = down ? place.column : place.row;
     along += step * loader.getDepth();
-    int64_t others = indices ? indices->rows : down ? view.columns : view.rows;
-    states.push_back(other >= others ? Arbitrary
-                     : !wanted || along >= (down ? view.rows : view.columns)
-                         ? Zero
-                         : Inside);
+    states.push_back(
+        !indices && other >= (down ? view.columns : view.rows)  ? Arbitrary
+        : !wanted || along >= (down ? view.rows : view.columns) ? Zero
+                                                                : Inside);
     if (indices && states.back() == Inside)
       other = std::max<int64_t>(
           indices->format.read(locate(op, *indices, {other, 0}, false)).integer,

@@ -162,6 +162,26 @@ void Warp::execute(DotOp op) {
     known.learn(now());
 }
 
+void Warp::execute(DotRowsOp op) {
+  auto getMatrix = [&](TypedValue<FragmentType> factor, bool transposed) {
+    const Places &places = getPlaces(factor.getType());
+    auto [rows, columns, element] = factor.getType().getShape();
+    Tensor matrix(element,
+                  {transposed ? columns : rows, transposed ? rows : columns});
+    for (auto [place, scalar] : llvm::zip(places.all, getElements(factor).data))
+      matrix.data[transposed ? place.column * rows + place.row
+                             : place.row * columns + place.column] = scalar;
+    return matrix;
+  };
+  auto [rows, columns, element] = op.getType().getShape();
+  Tensor sums =
+      multiplyAdd(getMatrix(op.getLhs(), false), getMatrix(op.getRhs(), true),
+                  Tensor(element, {rows, columns}));
+  set(op, tabulate(element, getPlaces(op.getType()), [&](Place place) {
+        return sums.data[place.row * columns + place.column];
+      }));
+}
+
 void Warp::execute(BeginOp op) { set(op, getElements(op.getValue())); }
 
 void Warp::execute(DotAsyncOp op) {

@@ -144,7 +144,8 @@ private:
   Tensor multiply(Operation *op, FragmentType type, Value sums, Stamp stamp);
   void execute(SplatOp), execute(IotaOp), execute(MapOp), execute(MaskOp),
       execute(ReduceOp), execute(ExtremeOp), execute(SliceOp), execute(JoinOp),
-      execute(DotOp), execute(BeginOp), execute(DotAsyncOp), execute(WaitOp);
+      execute(DotOp), execute(DotRowsOp), execute(BeginOp), execute(DotAsyncOp),
+      execute(WaitOp);
 
   Cluster &cluster;
   Tables &tables;

@@ -23,8 +23,8 @@ Objection ChainFamily::checkSchedule(const KernelTraits &traits,
       tile.n != ChainLayout::pad(traits.longestRow.value_or(tile.n)))
     return "a chain's tile has up to 256 keys in 16s, and all columns: 16, or "
            "else in 32s";
-  if (!llvm::isUInt<30>(traits.largestSize) || !traits.chain->depth)
-    return "a chain needs a depth, and sizes below 2^30";
+  if (!llvm::isUInt<30>(traits.largestSize))
+    return "a chain needs sizes below 2^30";
   if (Objection objection = checkShape(schedule))
     return objection;
   if (ChainLayout layout(traits, schedule); layout.needed > layout.registers)
@@ -66,6 +66,9 @@ double ChainFamily::estimate(const Workload &work, const Schedule &schedule,
     waves = double(jobs) / double(target.cores * blocks) + kUnevenCost;
   }
   auto [step, job] = getCosts(work, schedule, layout, blocks, target);
+  for (const ChainLayout::Tile &tail : layout.tails)
+    job += step * double(tail.height * tail.width) /
+           double(tile.k * (layout.keys.height + layout.values.width));
   double clocks = std::max(waves * (steps * step + job), longest * step + job);
 
   double stage = double(layout.keys.getBytes() + layout.values.getBytes());

@@ -5,13 +5,14 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-ChainJob ChainJob::plan(TileKernel &kernel, const Chain &chain, Coord origin) {
+ChainJob ChainJob::plan(TileKernel &kernel, const ChainLayout &layout,
+                        const Chain &chain, Coord origin) {
   Emitter &e = kernel.e;
   Type i32 = e.getI32Type();
   const MNK &size = kernel.schedule.tile;
   Val keys = kernel.size(Axis::K).to(i32),
       first = along(origin, Axis::K).to(i32);
-  ChainJob job{origin};
+  ChainJob job{.origin = origin, .end = keys};
   if (!chain.window) {
     job.steps = ceilDiv(min(keys - first, kernel.getDepth().to(i32)), size.k);
     return job;
@@ -35,20 +36,26 @@ ChainJob ChainJob::plan(TileKernel &kernel, const Chain &chain, Coord origin) {
   job.commonEnd = find(Combiner::Min, rows[3]);
   job.solid = find(Combiner::Min, rows[4]);
 
-  Val start = find(Combiner::Min, rows[0]) / size.k,
-      end = ceilDiv(find(Combiner::Max, rows[1]), size.k);
-  start = min(start, end);
-  job.steps = end - start;
+  Val end = find(Combiner::Max, rows[1]),
+      start = min(find(Combiner::Min, rows[0]), end);
+  job.end = combine(Combiner::Max, end, e.i32(1));
+  Val flush = end - ceilDiv(end - start, size.k) * size.k;
+  start = start / size.k * size.k;
+  // The general score loads whole vectors of keys.
+  if (layout.endsFlush)
+    start = select(job.solid, flush, start);
+  job.steps = ceilDiv(end - start, size.k);
   if (kernel.op.getPartial()) {
-    job.steps = ceilDiv(job.steps, kernel.sizes[0].to(i32));
-    start = start + origin[0].to(i32) * job.steps;
-    job.steps = min(job.steps, end - start);
+    Val share = ceilDiv(job.steps, kernel.sizes[0].to(i32)),
+        before = origin[0].to(i32) * share;
+    start = start + before * size.k;
+    job.steps = min(share, job.steps - before);
   }
   // With nothing to see, it takes a tile past the end, which is all zeros.
   Val sees = job.steps > 0;
   job.steps = select(sees, job.steps, 1);
   along(job.origin, Axis::K) =
-      (select(sees, start, ceilDiv(keys, size.k)) * size.k)
+      select(sees, start, ceilDiv(keys, size.k) * size.k)
           .to(kernel.op.getIndexType());
   return job;
 }

@@ -11,7 +11,8 @@ namespace mlir::bmm {
 /// One tile of rows, and at least one tile of keys.
 struct ChainJob {
   /// For a whole warp: finds the keys that some row from `origin` on can see.
-  static ChainJob plan(TileKernel &kernel, const Chain &chain, Coord origin);
+  static ChainJob plan(TileKernel &kernel, const ChainLayout &layout,
+                       const Chain &chain, Coord origin);
 
   /// A job as `i32`s, and the reverse.
   Vals pack() const;
@@ -21,9 +22,11 @@ struct ChainJob {
     return traits.batchRank + (traits.chain->hasWindow ? 6 : 3);
   }
 
-  /// Along K it has the first key.
+  /// Along K it has the first key, which may be negative if tiles end flush.
   Coord origin;
   Val steps;
+  /// The end of the keys that any row sees, but at least 1. It is not packed.
+  Val end;
   /// Only with a window: the keys that all rows see, and whether all are solid.
   Val commonFirst, commonEnd, solid;
 };

@@ -33,15 +33,22 @@ ChainLayout::ChainLayout(const KernelTraits &traits, const Schedule &schedule)
                 height, width, traits.inputs[input].unit == down,
                 hopper};
   };
-  queries = getTile(chain.factors[0], m, pad(chain.depth));
-  keys = getTile(chain.factors[1], pad(chain.depth), k);
-  values = getTile(chain.factors[2], k, n);
+  auto getColumns = [&](unsigned input) {
+    int64_t own = traits.inputs[input].ownN;
+    return own ? pad(own) : n;
+  };
+  queries = getTile(chain.factors[0], m, getColumns(chain.factors[0]));
+  keys = getTile(chain.factors[1], queries.width, k);
+  values = getTile(chain.factors[2], k, getColumns(chain.factors[2]));
+  endsFlush =
+      hopper && chain.hasWindow && keys.transposed && !values.transposed;
 
   // A thread has half a value for each column of each 16 rows of its warp: the
   // sums, the scores, the rounded weights and what is added to the scores.
-  int64_t bytes = 4 * n + (hopper ? 6 : 4) * k;
+  int64_t bytes = 4 * values.width + (hopper ? 6 : 4) * k;
   for (unsigned number : chain.scoreInputs.set_bits()) {
     const OperandTraits &input = traits.inputs[number];
+    endsFlush &= input.iota || !input.followsK;
     if (hopper && input.mapped && input.half && input.followsM &&
         input.unit == Axis::K) {
       biases.push_back(getTile(number, m, k));
@@ -50,6 +57,11 @@ ChainLayout::ChainLayout(const KernelTraits &traits, const Schedule &schedule)
       bytes += (input.vector > 1 ? std::max<int64_t>(input.bytes, 2) : 4) * k /
                (input.followsM ? 1 : 2);
     }
+  }
+  for (unsigned input : llvm::drop_begin(chain.factors, 3)) {
+    int64_t height = (tails.empty() ? values : tails.back()).width;
+    tails.push_back(getTile(input, height, getColumns(input)));
+    bytes = std::max({bytes, 8 * height, 2 * height + 4 * tails.back().width});
   }
   accumulators = m * n / (warps * kWarpSize);
   needed = m / warps / 16 * bytes / 8 + (hopper ? 28 : 56);
@@ -97,8 +109,12 @@ void ChainLayout::place(int64_t stages) {
   valueOffset = keyOffset + stages * round(keyBytes);
   int64_t end = valueOffset + stages * round(values.getBytes());
   // A block with one job is done with its stages when it stores.
+  tailOffset = std::max(end, hopper ? 0 : staging);
+  end = tailOffset;
+  for (const Tile &tail : tails)
+    end += queryStages * round(tail.getBytes());
   stagingOffset = hopper ? end : 0;
-  barrierOffset = std::max(stagingOffset + staging, end);
-  sharedBytes = barrierOffset +
-                (hopper ? 2 * (queryStages + 2 * stages) * kBarrierBytes : 0);
+  barrierOffset = end + (hopper ? staging : 0);
+  sharedBytes =
+      barrierOffset + (hopper ? 4 * (queryStages + stages) * kBarrierBytes : 0);
 }

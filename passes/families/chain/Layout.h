@@ -7,9 +7,8 @@
 
 namespace mlir::bmm {
 
-/// As in attention, the factors are called queries, keys and values.
-///
-/// Shared memory: | queries | keys and biases | values | staging | barriers |
+/// Shared memory: | queries | keys and biases | values | tails | staging |
+/// barriers |
 struct ChainLayout : Footprint {
   ChainLayout(const KernelTraits &traits, const Schedule &schedule);
 
@@ -39,7 +38,12 @@ struct ChainLayout : Footprint {
   Tile queries, keys, values;
   /// The inputs of the score that travel with the keys.
   SmallVector<Tile, 1> biases;
+  /// The rhs of each tail. They have as many stages as the queries.
+  SmallVector<Tile, 1> tails;
   int64_t queryStages = 1;
+  /// Whether a job's tiles are counted back from the last key that it sees, so
+  /// that TMA reads nothing past that.
+  bool endsFlush;
   /// The warps that multiply, and the rows of each, or of each warpgroup.
   int64_t warps, rows;
   /// The registers that such a thread needs and has, and those that a producer
@@ -48,7 +52,7 @@ struct ChainLayout : Footprint {
   /// The blocks that share a multiprocessor.
   int64_t resident = 1;
   ChunkLayout chunks;
-  int64_t keyOffset, valueOffset, stagingOffset, barrierOffset;
+  int64_t keyOffset, valueOffset, tailOffset, stagingOffset, barrierOffset;
 
 private:
   void place(int64_t stages);

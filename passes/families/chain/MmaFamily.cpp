@@ -10,10 +10,10 @@ using namespace mlir::bmm;
 
 namespace {
 class MmaChainFamily : public ChainFamily {
-  Objection checkProblem(const KernelTraits &,
+  Objection checkProblem(const KernelTraits &traits,
                          const Target &target) const override {
-    if (!target.hasMma())
-      return "mma_chain needs sm_80 or newer";
+    if (!target.hasMma() || !traits.inputs[traits.chain->factors[0]].half)
+      return "mma_chain needs sm_80 or newer, and factors of 16 bits";
     return std::nullopt;
   }
 
@@ -31,11 +31,12 @@ class MmaChainFamily : public ChainFamily {
                  function_ref<void(Schedule)> yield) const override {
     for (auto [rows, warps] : {std::pair(64, 4), {128, 4}, {128, 8}})
       for (int64_t keys : {16, 32, 64, 128})
-        if ((rows == 64 || work.m > 64) && (keys == 16 || work.k > keys / 2))
-          yield({Family::MmaChain,
-                 {rows, ChainLayout::pad(work.n), keys},
-                 {warps},
-                 2});
+        for (int64_t stages : {2, 3})
+          if ((rows == 64 || work.m > 64) && (keys == 16 || work.k > keys / 2))
+            yield({Family::MmaChain,
+                   {rows, ChainLayout::pad(work.n), keys},
+                   {warps},
+                   stages});
   }
 
   Costs getCosts(const Workload &work, const Schedule &schedule,
@@ -44,7 +45,7 @@ class MmaChainFamily : public ChainFamily {
     const MNK &tile = schedule.tile;
     // Warps whose rows are all padding only copy.
     auto strips = double(ceilDiv(std::min(work.m, tile.m), 16));
-    auto area = double(tile.k * (layout.keys.height + tile.n));
+    auto area = double(tile.k * (layout.keys.height + layout.values.width));
     double copy = 0;
     for (unsigned factor : ArrayRef(work.chain->factors).drop_front())
       copy += kCopyCost * area / double(work.inputs[factor].vector);
@@ -64,3 +65,6 @@ const KernelFamily &bmm::getMmaChainFamily() {
   static const MmaChainFamily family;
   return family;
 }
+const KernelFamily &bmm::getCpuChainFamily() {
+  return getMmaChainFamily();
+} // TEMP

@@ -11,12 +11,30 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Starts to fill `to` from `at` on. What lies past the end of the loop that
-/// its product sums is zero.
-static void fill(TileKernel &kernel, const ChainLayout::Tile &tile, bool isRhs,
-                 Val to, const Coord &at) {
+/// Starts to fill `to` from `at` on, with keys up to `end`. What lies past the
+/// end of the loop that its product sums is zero, or is a key that is read
+/// anyway.
+static void fill(TileKernel &kernel, const ChainLayout::Tile &tile, Val to,
+                 const Coord &at, Val end) {
   Emitter &e = kernel.e;
-  const Operand &input = kernel.inputs[tile.input];
+  const ChainTraits &chain = *kernel.traits.chain;
+  Operand input = kernel.inputs[tile.input];
+  Coord ends = kernel.sizes;
+  along(ends, Axis::K) = end.to(kernel.op.getIndexType());
+  bool down = tile.input != chain.factors[0];
+  Value indices;
+  for (auto [row, factor] :
+       llvm::zip(chain.rows, llvm::drop_begin(chain.factors)))
+    if (row && factor == tile.input) {
+      indices = kernel.view(kernel.inputs[*row], at, Axis::K, Axis::N, &ends);
+      SmallVector<int64_t> strides(input.access.getStrides());
+      along(strides, Axis::K) = ShapedType::kDynamic;
+      input.access = input.access.with(strides, input.access.getVector());
+      along(input.strides, Axis::K) = input.tableStrides[0];
+      along(ends, Axis::K) = input.tableSizes[0];
+      down = tile.rows != Axis::K;
+    }
+
   int64_t width = input.isUnit(tile.transposed ? tile.rows : tile.columns)
                       ? input.access.getVector()
                       : 1;
@@ -25,10 +43,10 @@ static void fill(TileKernel &kernel, const ChainLayout::Tile &tile, bool isRhs,
     width /= 2;
   Val loader = {e,
                 tile::LoaderOp::create(
-                    e, kernel.view(input, at, tile.rows, tile.columns),
-                    along(at, tile.rows), along(at, tile.columns), Value(),
+                    e, kernel.view(input, at, tile.rows, tile.columns, &ends),
+                    along(at, tile.rows), along(at, tile.columns), indices,
                     Value(), ValueRange(), cast<tile::SharedType>(to.getType()),
-                    /*down=*/isRhs, kernel.warps, width)};
+                    down, kernel.warps, width)};
   if (width > 1)
     kernel.create<tile::CopyOp>(loader, e.i32(0), e.i32(1), to);
   else
@@ -58,21 +76,35 @@ void bmm::emitMmaChain(TileKernel &kernel, const ChainLayout &layout) {
 
   Coord origin = ChainOrder(kernel, layout).locate(kernel.index(0));
   kernel.create<tile::AwaitPredecessorOp>();
-  ChainJob job = ChainJob::plan(kernel, chain, origin);
+  ChainJob job = ChainJob::plan(kernel, layout, chain, origin);
+  // Vectors along the keys are copied whole.
+  auto getEnd = [&](const ChainLayout::Tile &tile) {
+    return kernel.inputs[tile.input].isUnit(Axis::K) ? kernel.size(Axis::K)
+                                                     : job.end;
+  };
   auto fetch = [&](Val step, Val to) {
     e.when(step < job.steps, [&] {
       Coord at = job.origin.moved(Axis::K, step * kernel.schedule.tile.k);
-      fill(kernel, layout.keys, true, getTile(keys, to), at);
-      fill(kernel, layout.values, true, getTile(values, to), at);
+      fill(kernel, layout.keys, getTile(keys, to), at, getEnd(layout.keys));
+      fill(kernel, layout.values, getTile(values, to), at,
+           getEnd(layout.values));
     });
     kernel.create<tile::CommitCopiesOp>();
   };
-  fill(kernel, layout.queries, false, queries, job.origin);
+  fill(kernel, layout.queries, queries, origin, job.end);
+  Vals tails;
+  for (int64_t offset = layout.tailOffset;
+       const ChainLayout::Tile &tail : layout.tails) {
+    tails.push_back(
+        e.emit<tile::SharedOp>(tail.getType(element), e.i32(offset)));
+    fill(kernel, tail, tails.back(), origin, job.end);
+    offset += tail.getBytes();
+  }
   e.loop(0, e.i32(stages - 1), 1,
          [&](Val step) { fetch(step, e.emit<tile::AdvanceOp>(slot, step)); });
 
   WarpTile tile = Stream::getWarpTile(kernel, layout);
-  Stream stream(tile, chain, job);
+  Stream stream(tile, layout, chain, job);
   Val vacated = e.emit<tile::AdvanceOp>(slot, e.i32(stages - 1));
   e.loop(0, job.steps, 1, Carried(stream.state, vacated, slot), [&](Val step) {
     kernel.create<tile::AwaitCopiesOp>(stages - 2);
@@ -95,5 +127,9 @@ void bmm::emitMmaChain(TileKernel &kernel, const ChainLayout &layout) {
   });
   kernel.create<tile::AwaitCopiesOp>(0);
   kernel.sync(tile::Scope::Block);
-  stream.finish({tile, layout.chunks, layout.stagingOffset, zero});
+  stream.finish({tile, layout.chunks, layout.stagingOffset, zero},
+                [&](size_t number, Val lhs, tile::FragmentType type) {
+                  return e.emit<tile::DotOp>(lhs, zero, tails[number], zero,
+                                             kernel.zeros(type));
+                });
 }

@@ -29,12 +29,14 @@ WarpTile Stream::getWarpTile(TileKernel &kernel, const ChainLayout &layout) {
       kernel.e.i32(0)};
 }
 
-Stream::Stream(const WarpTile &tile, const Chain &given, const ChainJob &job)
+Stream::Stream(const WarpTile &tile, const ChainLayout &layout,
+               const Chain &given, const ChainJob &job)
     : scores(
           tile.whole.with(tile.whole.getRows(), tile.kernel.schedule.tile.k)),
-      state{tile.kernel.zeros(tile.whole)}, tile(tile), kernel(tile.kernel),
-      e(kernel.e), chain(given), job(job),
-      row(scores.with(scores.getRows(), 1)), unscaled(chain.getPlain()) {
+      state{tile.kernel.zeros(scores.with(layout.rows, layout.values.width))},
+      tile(tile), kernel(tile.kernel), e(kernel.e), layout(layout),
+      chain(given), job(job), row(scores.with(scores.getRows(), 1)),
+      unscaled(chain.getPlain()) {
   if (chain.peak) {
     auto [rest, factor] = peelScale(unscaled);
     unscaled = rest;
@@ -88,19 +90,21 @@ Val Stream::hide(Val step, Val unmasked) {
     });
     return masked;
   }
-  e.when((key < job.commonFirst) | (end > job.commonEnd), Carried(masked), [&] {
-    // Counted from the tile's start, the columns are the same in each step.
+  // Counted from the tile's start, the columns are the same in each step.
+  auto cut = [&](Val bound, bool keepsBefore) {
     Val columns = e.emit<tile::IotaOp>(
         scores.with(1, scores.getColumns()).with(i32), e.i32(0), 1);
-    masked = mapElements(kernel,
-                         {unmasked, columns, spread(key), window[0], window[1]},
-                         [&](ArrayRef<Val> x) -> Vals {
-                           Val inside = x[1] < x[4] - x[2];
-                           if (!matchPattern(chain.window.getFirst(), m_Zero()))
-                             inside = inside & (x[1] > x[3] - x[2] - 1);
-                           return {select(inside, x[0], hidden)};
-                         })[0];
-  });
+    masked = mapElements(
+        kernel, {masked, columns, bound, spread(key)}, [&](ArrayRef<Val> x) {
+          Val before = x[1] < x[2] - x[3], none = x[0].like(hidden);
+          return Vals{keepsBefore ? select(before, x[0], none)
+                                  : select(before, none, x[0])};
+        })[0];
+  };
+  if (layout.endsFlush || !matchPattern(chain.window.getFirst(), m_Zero()))
+    e.when(key < job.commonFirst, Carried(masked),
+           [&] { cut(window[0], false); });
+  e.when(end > job.commonEnd, Carried(masked), [&] { cut(window[1], true); });
   return masked;
 }
 
@@ -163,7 +167,7 @@ Val Stream::round(Val weights) {
   })[0];
 }
 
-void Stream::finish(const Outlet &outlet) {
+void Stream::finishReductions() {
   if (chain.total)
     state.back() = e.emit<tile::ReduceOp>(row, Combiner::Add, state.back());
   if (chain.peak) {
@@ -182,23 +186,45 @@ void Stream::finish(const Outlet &outlet) {
       return Vals{x[0] * x[1]};
     })[0];
   }
+}
+
+void Stream::finish(const Outlet &outlet, Multiply multiply) {
+  finishReductions();
+  Coord at = job.origin.moved(Axis::M, tile.row);
+  along(at, Axis::K) = kernel.index(0);
   if (kernel.op.getPartial()) {
     for (auto [output, value] : llvm::enumerate(state))
-      storeOutput(kernel, output, value, job.origin.moved(Axis::M, tile.row));
+      storeOutput(kernel, output, value, at);
     return;
+  }
+
+  // The last product first, and then what is the same in a whole row.
+  Bindings done;
+  for (auto [reduction, value] : llvm::zip(chain.getReductions(), state))
+    done[reduction] = value;
+  for (auto [number, tail, rhs] : llvm::enumerate(chain.tails, layout.tails)) {
+    tile::FragmentType type = tile::getFragmentType(done.front().second);
+    requestInputs(kernel, chain, tail.getLhs(), type, at, Axis::N, done);
+    Val lhs = evaluate(kernel, tail.getLhs(), done)[0];
+    if (int64_t depth = kernel.traits.inputs[rhs.input].ownK;
+        depth < rhs.height)
+      lhs = e.emit<tile::MaskOp>(lhs, e.i32(depth), 1,
+                                 e.zero(tail.getLhs().getType()));
+    done.clear();
+    done[tail] = multiply(number, lhs, type.with(layout.rows, rhs.width));
   }
 
   ValueRange outputs = kernel.op.getBody()->getTerminator()->getOperands();
   int64_t across = tile.whole.getColumns() / tile.chunk.getColumns();
   for (int64_t chunk = 0; chunk < tile.chunks; ++chunk) {
     Bindings known;
-    for (auto [reduction, value] : llvm::zip(chain.getReductions(), state))
-      known[reduction] =
-          reduction != chain.outer
-              ? kernel.create<tile::SliceOp>(
-                    TypeRange(tile.chunk.with(ChunkLayout::kRows, 1)),
-                    ValueRange(value), e.i32(chunk / across))[0]
-              : tile.slice(value, e.i32(chunk))[0];
+    for (auto [value, whole] : done)
+      known.insert(
+          {value, known.empty()
+                      ? tile.slice(whole, e.i32(chunk))[0]
+                      : kernel.create<tile::SliceOp>(
+                            TypeRange(tile.chunk.with(ChunkLayout::kRows, 1)),
+                            ValueRange(whole), e.i32(chunk / across))[0]});
     requestInputs(kernel, chain, outputs, tile.chunk,
                   tile.locate(job.origin, e.i32(chunk)), Axis::N, known);
     outlet.store(job.origin, e.i32(chunk), evaluate(kernel, outputs, known));

@@ -12,7 +12,8 @@ namespace mlir::bmm {
 /// product into weights, and it keeps the reductions of the keys so far.
 class Stream {
 public:
-  Stream(const WarpTile &tile, const Chain &chain, const ChainJob &job);
+  Stream(const WarpTile &tile, const ChainLayout &layout, const Chain &chain,
+         const ChainJob &job);
 
   static WarpTile getWarpTile(TileKernel &kernel, const ChainLayout &layout);
 
@@ -34,13 +35,17 @@ public:
   /// The weights as a factor.
   Val round(Val weights);
 
-  /// Runs the epilogue.
-  void finish(const Outlet &outlet);
+  /// Gives the sums of a `type` of the tail with a `number`, from its lhs.
+  using Multiply =
+      function_ref<Val(size_t number, Val lhs, tile::FragmentType type)>;
+  /// Runs the tails and the epilogue.
+  void finish(const Outlet &outlet, Multiply multiply);
 
 private:
   Val score(Val step, Val products, const Bindings &inputs);
   Val hide(Val step, Val unmasked);
   Val exponentiate(Val masked);
+  void finishReductions();
   Val spread(Val scalar) {
     return e.emit<tile::SplatOp>(row.with(scalar.getType()), scalar);
   }
@@ -51,6 +56,7 @@ private:
   const WarpTile &tile;
   TileKernel &kernel;
   Emitter &e;
+  const ChainLayout &layout;
   Chain chain;
   const ChainJob &job;
   tile::FragmentType row;

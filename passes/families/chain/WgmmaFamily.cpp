@@ -15,8 +15,9 @@ class WgmmaChainFamily : public ChainFamily {
     if (!target.hasWgmma)
       return "wgmma_chain needs the target sm_90a";
     for (unsigned factor : traits.chain->factors)
-      if (!traits.inputs[factor].mapped)
-        return "wgmma_chain needs factors whose rows are contiguous, and "
+      if (!traits.inputs[factor].mapped || !traits.inputs[factor].half)
+        return "wgmma_chain needs 16-bit factors whose rows are contiguous, "
+               "and "
                "aligned "
                "to 16 bytes";
     return std::nullopt;
@@ -66,7 +67,8 @@ class WgmmaChainFamily : public ChainFamily {
                  const Target &target) const override {
     const MNK &tile = schedule.tile;
     auto groups = double(schedule.workers.m * blocks);
-    double multiply = double(64 * tile.k * (layout.keys.height + tile.n)) /
+    double multiply = double(64 * tile.k *
+                             (layout.keys.height + layout.values.width)) /
                       double(target.tensorMacs),
            weigh = kIssueCost * countInstructions(work, schedule);
     // One warpgroup waits for its scores, and so leaves gaps for the others.
@@ -89,8 +91,10 @@ class WgmmaChainFamily : public ChainFamily {
         return std::nullopt;
       return Box{Axis::N, Axis::M, layout.chunks.columns, ChunkLayout::kRows};
     }
-    layout.biases.append({layout.queries, layout.keys, layout.values});
-    for (const ChainLayout::Tile &tile : layout.biases)
+    SmallVector<ChainLayout::Tile> tiles = {layout.queries, layout.keys,
+                                            layout.values};
+    for (const auto &tile :
+         llvm::concat<ChainLayout::Tile>(tiles, layout.biases, layout.tails))
       if (tile.input == operand)
         return tile.getBox();
     return std::nullopt;

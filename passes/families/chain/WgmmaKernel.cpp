@@ -62,12 +62,16 @@ private:
     queries = declare(layout.queries, layout.queryStages, 0, job);
     keys = declare(getKeyTiles(), stages, layout.keyOffset);
     values = declare(layout.values, stages, layout.valueOffset);
+    Vals rings = {queries, keys, values};
+    if (!layout.tails.empty())
+      rings.push_back(
+          tails = declare(layout.tails, layout.queryStages, layout.tailOffset));
     kernel.elect(layout.warps, [&] {
       for (Operand &operand :
            llvm::concat<Operand>(kernel.inputs, kernel.outputs))
         for (Val map : operand.tensorMaps)
           kernel.create<tile::TmaPrefetchOp>(map, ValueRange());
-      for (Val ring : {queries, keys, values})
+      for (Val ring : rings)
         kernel.create<tile::InitOp>(ring);
     });
     kernel.sync(tile::Scope::Block);
@@ -149,7 +153,7 @@ private:
       Coord origin = order.locate(turn);
       if (plansFromData())
         kernel.create<tile::AwaitPredecessorOp>();
-      ChainJob job = ChainJob::plan(kernel, chain, origin);
+      ChainJob job = ChainJob::plan(kernel, layout, chain, origin);
       if (!plansFromData())
         e.when(equal(turn, 0), [&] {
           prefetch(job);
@@ -164,6 +168,8 @@ private:
           load(values, own, layout.values, at);
           own = advance(own);
         });
+        if (tails)
+          load(tails, querySlot, layout.tails, origin);
       });
       kernel.sync(tile::Scope::Warp);
       querySlot = advance(querySlot);
@@ -216,7 +222,7 @@ private:
             SmallVector<Type>(ChainJob::countNumbers(kernel.traits),
                               e.getI32Type()),
             own[1]));
-    Stream stream(tile, chain, job);
+    Stream stream(tile, layout, chain, job);
     Val zero = e.i32(0);
 
     auto startScores = [&](Val at) {
@@ -225,7 +231,8 @@ private:
           tile.row, kernel.create<tile::StageOp>(keys, at)[0], zero, Value());
     };
     auto startSums = [&](Val at, Val weights) {
-      auto type = e.getType<tile::PendingType>(tile.whole.getShape());
+      auto type =
+          e.getType<tile::PendingType>(tile::getShape(stream.getSums()));
       return e.emit<tile::DotAsyncOp>(
           type, weights, zero, kernel.create<tile::StageOp>(values, at)[0],
           zero, e.emit<tile::BeginOp>(type, stream.getSums()));
@@ -273,7 +280,18 @@ private:
     kernel.create<tile::AwaitOp>(values, slot);
     finishSums(slot, startSums(slot, weights));
     slot = advance(slot);
-    stream.finish(outlet);
+    stream.finish(outlet, [&](size_t number, Val lhs, tile::FragmentType type) {
+      if (!number)
+        kernel.create<tile::AwaitOp>(tails, querySlot);
+      Val sums = e.emit<tile::DotAsyncOp>(
+          e.getType<tile::PendingType>(type.getShape()), lhs, zero,
+          kernel.create<tile::StageOp>(tails, querySlot)[number], zero,
+          Value());
+      sums = kernel.create<tile::WaitOp>(0, ValueRange(sums))[0];
+      if (number + 1 == layout.tails.size())
+        kernel.create<tile::ReleaseOp>(tails, querySlot);
+      return sums;
+    });
   }
 
   TileKernel &kernel;
@@ -283,7 +301,7 @@ private:
   ChainOrder order;
   int64_t stages;
   /// The rings.
-  Val queries, keys, values;
+  Val queries, keys, values, tails;
 };
 } // namespace
 

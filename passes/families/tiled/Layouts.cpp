@@ -22,7 +22,7 @@ ChunkLayout::ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
   // A thread holds half a value for each column: the sum, the outputs, and each
   // input twice, as the next chunk's are loaded ahead.
   auto getRegisters = [&] {
-    int64_t bytes = 4 * traits.countProducts();
+    int64_t bytes = 4 * traits.countProducts() + traits.getSideDepth() / 4;
     for (const OperandTraits &input : traits.inputs)
       if (input.followsN)
         bytes += (input.vector > 1 && input.unit == Axis::N

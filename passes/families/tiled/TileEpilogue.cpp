@@ -2,28 +2,49 @@
 
 #include "passes/families/tiled/TileEpilogue.h"
 
+#include "mlir/IR/IRMapping.h"
+#include "passes/families/tiled/SideProduct.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
 Vals bmm::requestInputs(TileKernel &kernel, tile::FragmentType type,
                         const Coord &at) {
-  return llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
-    return kernel.request(input, type, at);
-  });
+  Vals requested =
+      llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
+        return input.access.getOwnK() ? Val() : kernel.request(input, type, at);
+      });
+  if (std::optional<SideProduct> side = SideProduct::find(kernel))
+    for (auto [input, factor] :
+         llvm::zip(side->inputs, side->request(type, at)))
+      requested[input] = factor;
+  return requested;
 }
 
 Vals bmm::applyEpilogue(TileKernel &kernel, ArrayRef<Val> sums,
                         ArrayRef<Val> requested) {
-  Vals arguments = llvm::map_to_vector(
-      sums, [&](Val each) { return kernel.widenSums(each); });
-  for (Val input : requested)
-    arguments.push_back(kernel.receive(input));
   Block &body = *kernel.op.getBody();
-  return kernel.map(arguments,
-                    [&](ImplicitLocOpBuilder &b, ValueRange elements) {
-                      return inlineScalars(b, body, elements,
-                                           body.getTerminator()->getOperands());
-                    });
+  SmallVector<Value> known(body.getArguments().take_front(sums.size()));
+  Vals fragments = llvm::map_to_vector(
+      sums, [&](Val each) { return kernel.widenSums(each); });
+  for (auto [input, argument, value] :
+       llvm::zip(kernel.inputs, body.getArguments().drop_front(sums.size()),
+                 requested))
+    if (!input.access.getOwnK()) {
+      known.push_back(argument);
+      fragments.push_back(kernel.receive(value));
+    }
+  if (std::optional<SideProduct> side = SideProduct::find(kernel)) {
+    known.push_back(side->op);
+    fragments.push_back(
+        side->finish(requested[side->inputs[0]], requested[side->inputs[1]]));
+  }
+  return kernel.map(
+      fragments, [&](ImplicitLocOpBuilder &b, ValueRange elements) {
+        IRMapping mapping;
+        mapping.map(known, elements);
+        return cloneScalars(b, body.getTerminator()->getOperands(), mapping);
+      });
 }
 
 TileEpilogue::TileEpilogue(const WarpTile &tile, const Coord &origin)

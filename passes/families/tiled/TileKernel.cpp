@@ -96,8 +96,10 @@ Val TileKernel::view(const Operand &operand, const Coord &at, Axis rows,
       operand.access.getFold() ? 1 : operand.access.getVector(),
       op.getIndexType().isInteger(64));
   Coord limits = ends ? *ends : Coord(sizes);
-  if (int64_t depth = operand.access.getDepth())
-    along(limits, Axis::N) = index(depth);
+  for (auto [axis, length] : {std::pair(Axis::N, operand.access.getOwnN()),
+                              {Axis::K, operand.access.getOwnK()}})
+    if (length)
+      along(limits, axis) = index(length);
   return e.emit<tile::ViewOp>(type, operand.base, operand.getOffset(corner),
                               along(limits, rows), along(limits, columns),
                               dynamic);

@@ -91,6 +91,7 @@ double bmm::getExchangeClocks(const Workload &work, const Schedule &schedule) {
   return kBarriers + kClocksPerBlock * blocks +
          kClocksPerSum * area * double(work.countProducts()) +
          (work.inputs.empty() ? 0 : kInputClocks) +
+         kScalarSideClocks * area / blocks * double(work.getSideDepth()) +
          area / blocks *
              (double(work.epilogueOps) / 128 +
               (work.outputs[0].vector == 1 ? kScalarStoreClocks : 0));
@@ -106,6 +107,7 @@ double bmm::getChunkClocks(const Workload &work, const ChunkLayout &chunks,
                   ? kTmaClocks + kStoreClocks / double(output.vector)
               : output.unit == Axis::N && output.vector > 1 ? kDirectClocks
                                                             : kScatterClocks;
+  perSum += kSideClocks * double(work.getSideDepth());
   for (const OperandTraits &input : work.inputs)
     if (input.followsM && input.followsN) {
       perChunk += kInputLatency;

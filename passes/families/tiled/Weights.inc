@@ -26,3 +26,6 @@ BMM_WEIGHT(kDirectClocks, 35.1)
 
 BMM_WEIGHT(kScatterClocks, 39.7)
 BMM_WEIGHT(kLoadClocks, 5.57)
+
+BMM_WEIGHT(kSideClocks, 0.3)
+BMM_WEIGHT(kScalarSideClocks, 0.04)

@@ -65,12 +65,20 @@ private:
   /// loop runs.
   Job begin(Val number) {
     Job job = order.getJob(number);
-    for (const Operand &input : kernel.inputs)
-      if (input.base && (input.isUnit(Axis::M) || input.isUnit(Axis::N)))
+    for (const Operand &input : kernel.inputs) {
+      // A factor of a side product has its own loop in place of M or N.
+      int64_t depth = input.access.getOwnK();
+      Axis rows = depth && input.follows(Axis::N) ? Axis::K : Axis::M,
+           columns = depth && rows == Axis::M ? Axis::K : Axis::N;
+      Coord at = job.origin;
+      along(at, Axis::K) = kernel.index(0);
+      if (input.base && (input.isUnit(rows) || input.isUnit(columns)))
         kernel.create<tile::PrefetchOp>(
-            kernel.view(input, job.origin, Axis::M, Axis::N),
-            along(job.origin, Axis::M), along(job.origin, Axis::N),
-            schedule.tile.m, schedule.tile.n, 4 * schedule.workers.volume());
+            kernel.view(input, at, rows, columns), along(at, rows),
+            along(at, columns), rows == Axis::K ? depth : schedule.tile.m,
+            columns == Axis::K ? depth : schedule.tile.n,
+            4 * schedule.workers.volume());
+    }
     return job;
   }
 

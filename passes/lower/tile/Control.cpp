@@ -48,8 +48,9 @@ void Translator::lowerAny(Operation *op) {
             ReadOp, WriteOp, PutOp, GetOp, AnchorOp, TmaLoadOp, TmaPrefetchOp,
             TmaStoreOp, AwaitStoresOp, LoaderOp, CopyOp, CommitCopiesOp,
             AwaitCopiesOp, SettleOp, FetchOp, DeliverOp, SplatOp, IotaOp, MapOp,
-            MaskOp, ReduceOp, ExtremeOp, PinOp, SliceOp, JoinOp, DotOp, BeginOp,
-            DotAsyncOp, WaitOp>([&](auto known) { lower(known); })
+            MaskOp, ReduceOp, ExtremeOp, PinOp, SliceOp, JoinOp, DotOp,
+            DotRowsOp, BeginOp, DotAsyncOp, WaitOp>(
+          [&](auto known) { lower(known); })
       .Case([&](arith::ConstantOp constant) {
         set(constant, e.constant(constant.getValue()));
       })

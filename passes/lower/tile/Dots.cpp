@@ -136,4 +136,26 @@ void Translator::lower(DotOp op) {
   set(op, sums);
 }
 
+/// A thread holds of 8 rows just what an instruction takes of 8 columns.
+void Translator::lower(DotRowsOp op) {
+  Shape lhs = getShape(op.getLhs()), rhs = getShape(op.getRhs());
+  auto getPairs = [&](Value factor, int64_t strip, int64_t k) {
+    return llvm::map_to_vector(
+        getLhsPairs(values.at(factor), getShape(factor), strip, k),
+        [&](Val pair) { return asOperand(pair, lhs.element); });
+  };
+  int64_t across = rhs.rows / 8;
+  Vals sums(lhs.rows / 8 * across, e.zero(VectorType::get(2, e.getF32Type())));
+  for (int64_t k = 0; k < lhs.columns; k += 16)
+    for (int64_t strip = 0; strip < lhs.rows / 16; ++strip)
+      for (int64_t block = 0; block < across; ++block) {
+        Vals right = getPairs(op.getRhs(), block / 2, k);
+        multiplyBlock(lhs.element, getPairs(op.getLhs(), strip, k),
+                      {right[block % 2], right[block % 2 + 2]},
+                      sums[2 * strip * across + block],
+                      sums[(2 * strip + 1) * across + block]);
+      }
+  set(op, sums);
+}
+
 } // namespace mlir::bmm::tile

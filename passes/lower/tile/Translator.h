@@ -88,6 +88,7 @@ private:
 
   // In Dots.cpp.
   void lower(DotOp op);
+  void lower(DotRowsOp op);
 
   // In Wgmma.cpp.
   void lower(BeginOp op);
