@@ -58,6 +58,8 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
 
     | These | become |
     | --- | --- |
+    | a product that only serves, after pointwise ops and reductions of its rows, as a factor of another | a chain of `bmm.dot`, with a `bmm.window` for its masks |
+    | a short product that joins the epilogue of a long one | a `bmm.dot` in that epilogue |
     | products of one lhs, of equal static sizes | one op, of up to 4 products |
     | pointwise ops that only serve as a factor | its prologue |
     | a reduction of an epilogue's value | a `bmm.across` in that epilogue |
@@ -123,6 +125,7 @@ def SplitPass : Pass<"bmm-split", "ModuleOp"> {
     | --- | --- |
     | has a `repack` | a copy of that factor, placed in padded rows, and the product of the copy |
     | has a `split` | an op that sums `parts` of K, and one that adds those in a fixed order and runs the epilogue |
+    | is a chain with a `split` | a chain that writes the reductions of each part, and a row op that merges them |
     | has an epilogue that its library lacks | the bare product, and the epilogue |
     | reduces its product | an op that reduces the `parts` that a block holds, and one that finishes them |
   }];

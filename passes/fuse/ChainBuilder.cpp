@@ -76,6 +76,10 @@ private:
     return loop[0];
   }
 
+  Type getFactorType() const {
+    return getElementTypeOrSelf(members.second->getOperand(0));
+  }
+
   bool follows(const Read &read, unsigned loop) const {
     return llvm::is_contained(space.flatten(read.indexing), loop);
   }
@@ -164,8 +168,7 @@ private:
   /// loop.
   Value addStreamedFactor(Read read, const LoopList &row) {
     std::optional<Gather> gather = Gather::match(read.tensor, shapes);
-    if (!gather || !space.isSame({read.indexing.back()}, {row}) ||
-        !isHalf(getElementTypeOrSelf(read.tensor)))
+    if (!gather || !space.isSame({read.indexing.back()}, {row}))
       return addArgument(read);
     reads.push_back({read.tensor, {{}, row}, gather, /*isTable=*/true});
     Value table = streamer.addArgument(
@@ -228,6 +231,7 @@ private:
         std::tie(element, factor) =
             peelScale(op.getBody()->getTerminator()->getOperand(0));
         if (isa<BlockArgument>(element) && isHalf(element.getType()) &&
+            element.getType() == getFactorType() &&
             (op.getType().getElementType().isF32() ||
              op.getType().getElementType() == element.getType()))
           source = getOperand(op, 0, read.indexing);
@@ -255,11 +259,11 @@ private:
     double scale = 1;
     findFactor(lhs, &scale);
     findFactor(rhs, &scale);
-    Type type = getElementTypeOrSelf(members.second->getOperand(0));
+    Type type = getFactorType();
     if (getElementTypeOrSelf(lhs.tensor) != type ||
         getElementTypeOrSelf(rhs.tensor) != type ||
         !std::isnormal(float(scale)))
-      return streamer.refuse("their factors are not all of one 16-bit type");
+      return streamer.refuse("their factors are not all of one type");
     Value left = addArgument(lhs), right = addStreamedFactor(rhs, {inner});
     return streamer.multiply(inner, left, right, scale,
                              getElementTypeOrSelf(members.first->getResult(0)));

@@ -40,8 +40,8 @@ findDependents(Operation *first, function_ref<bool(Operation *)> passes) {
 namespace {
 class Chainer {
 public:
-  Chainer(Block &block, ShapeAnalysis &shapes, bool remarks)
-      : block(block), shapes(shapes), remarks(remarks) {}
+  Chainer(Block &block, ShapeAnalysis &shapes, bool onCpu, bool remarks)
+      : block(block), shapes(shapes), onCpu(onCpu), remarks(remarks) {}
 
   /// A product can be in only one chain. Those with a reduction come first, and
   /// then those that spare the most memory.
@@ -62,21 +62,22 @@ public:
              std::tie(std::get<0>(b), std::get<1>(b));
     });
     for (auto [reduces, volume, op] : candidates)
-      if (!erased.contains(op))
+      if (!erased.contains(op) && (reduces || !onCpu))
         consider(cast<MatmulOpInterface>(op));
   }
 
 private:
-  /// The next product of 16-bit factors that needs `first`.
+  /// The next product that needs `first`, if chains have factors of its type.
   MatmulOpInterface findSecond(MatmulOpInterface first) const {
     MatmulOpInterface second;
     for (Operation *op : findDependents(first, canJoin))
       if (op != first && isa<MatmulOpInterface>(op) &&
           op->getBlock() == &block && (!second || op->isBeforeInBlock(second)))
         second = cast<MatmulOpInterface>(op);
-    return second && isHalf(second.getLhs().getType().getElementType())
-               ? second
-               : nullptr;
+    if (!second)
+      return nullptr;
+    Type type = second.getLhs().getType().getElementType();
+    return isHalf(type) || (onCpu && type.isF32()) ? second : nullptr;
   }
 
   /// The last op of what can be the epilogue of `second`.
@@ -157,7 +158,7 @@ private:
     constexpr size_t kMaxTails = 4;
     SmallVector<ChainMembers, 2> choices = {{first, second, {}, second}};
     choices.push_back({first, second, {}, findLast(second)});
-    while (choices.back().tails.size() < kMaxTails) {
+    while (!onCpu && choices.back().tails.size() < kMaxTails) {
       ChainMembers longer = choices.back();
       if (!longer.tails.emplace_back(findTail(longer.last)))
         break;
@@ -219,12 +220,13 @@ private:
 
   Block &block;
   ShapeAnalysis &shapes;
-  bool remarks;
+  bool onCpu, remarks;
   /// The products that are in a chain.
   DenseSet<Operation *> erased;
 };
 } // namespace
 
-void bmm::formChains(Block &block, ShapeAnalysis &shapes, bool remarks) {
-  Chainer(block, shapes, remarks).run();
+void bmm::formChains(Block &block, ShapeAnalysis &shapes, bool onCpu,
+                     bool remarks) {
+  Chainer(block, shapes, onCpu, remarks).run();
 }

@@ -9,7 +9,8 @@ namespace mlir::bmm {
 
 /// Replaces by one `bmm.fused` each product whose result only serves, after
 /// pointwise ops and reductions, as a factor of another.
-void formChains(Block &block, ShapeAnalysis &shapes, bool remarks);
+/// A CPU also takes f32, and gains only where a reduction lies between.
+void formChains(Block &block, ShapeAnalysis &shapes, bool onCpu, bool remarks);
 
 } // namespace mlir::bmm
 

@@ -583,13 +583,6 @@ private:
 struct FusePass : bmm::impl::FusePassBase<FusePass> {
   using Base::Base;
 
-  /// With no target, fusion takes all that it can.
-  bool hasTensorCores() {
-    auto target =
-        getOperation()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
-    return !target || Target::get(target).hasMma();
-  }
-
   LogicalResult fuse(func::FuncOp function) {
     ShapeAnalysis shapes(function);
     if (failed(shapes.run()))
@@ -599,18 +592,23 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       if (isa<MatmulOpInterface, ReduceOp, PointwiseOp, ScatterOp>(op))
         blocks.insert(op->getBlock());
     });
+    // With no target, fusion is for a GPU with tensor cores.
+    auto target =
+        getOperation()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
+    bool hasTensorCores = !target || Target::get(target).hasMma(),
+         onCpu = target && !Target::get(target).isGpu();
     for (Block *block : blocks) {
       hoistSlices(*block, shapes);
       // A chain rounds in other places.
-      if (hasTensorCores() &&
+      if ((hasTensorCores || onCpu) &&
           !getOperation()->hasAttr(BMMDialect::kExactRounding))
-        formChains(*block, shapes, remarks);
+        formChains(*block, shapes, onCpu, remarks);
       chooseAmongParts(*block, shapes);
       recomputeIndices(*block, shapes);
       followMemory(*block, shapes);
       BlockFuser(*block, shapes,
-                 hasTensorCores() ? SideProducts::arrange(*block, shapes)
-                                  : SideProducts(),
+                 hasTensorCores ? SideProducts::arrange(*block, shapes)
+                                : SideProducts(),
                  remarks)
           .run();
     }

@@ -297,8 +297,9 @@ private:
     }
     if (chain.total)
       chain.total.getValueMutable().set(window);
+    Type type = chain.outer.getLhs().getType();
     chain.outer.getLhsMutable().set(
-        TruncFOp::create(b, chain.outer.getLhs().getType(), window));
+        type.isF32() ? window : TruncFOp::create(b, type, window));
   }
 
   FusedOp op;

@@ -134,7 +134,7 @@ Val Evaluator::getStored(Value value) {
 
 void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
   auto isGiven = [](Value value) {
-    return isLoaded(value) || value.getDefiningOp<AcrossOp>();
+    return isLoaded(value) || isa<AcrossOp, DotOp>(value.getDefiningOp());
   };
   llvm::SetVector<Value> reached;
   reached.insert_range(llvm::make_filter_range(wanted, std::not_fn(isGiven)));

@@ -23,8 +23,8 @@ public:
 
   /// Emits `value` and all that it needs, unless that has been done.
   Val get(Value value);
-  /// Says what a `bmm.across` came to.
-  void set(AcrossOp op, Val scalar) { values[op] = splat(scalar, width); }
+  /// Says what a `bmm.across` or a `bmm.dot` came to.
+  void set(Value reduction, Val run) { values[reduction] = run; }
   /// What the region yields as number `index`, in that value's own type.
   Val getYielded(unsigned index) {
     return getStored(body.getTerminator()->getOperand(index));

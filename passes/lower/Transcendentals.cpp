@@ -77,6 +77,14 @@ static std::pair<Val, Val> reduceExp(Val x, const Format &format) {
           fma(r * r, polynomial(r, taylor), r)};
 }
 
+Val precise::decay(Val x) {
+  constexpr double kLeast = -87;
+  Format format(x);
+  auto [n, p] = reduceExp(atLeast(x, kLeast), format);
+  Val power = format.getPowerOfTwo(n);
+  return select(x < kLeast, x.like(0), fma(p, power, power));
+}
+
 Val precise::exp(Val x) {
   Format format(x);
   double bound = format.wide ? 750 : 105;

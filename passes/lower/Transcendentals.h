@@ -8,6 +8,8 @@
 /// Within 4 ulp, on any target. All take f32; exp, log and tanh also f64.
 namespace mlir::bmm::precise {
 Val exp(Val x);
+/// `exp` of what is at most 0. It flushes subnormals.
+Val decay(Val x);
 Val log(Val x);
 Val tanh(Val x);
 Val erf(Val x);

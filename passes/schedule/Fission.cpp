@@ -4,6 +4,7 @@
 
 #include "dialect/Chain.h"
 #include "mlir/IR/IRMapping.h"
+#include "passes/schedule/Rewrites.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -372,9 +373,9 @@ private:
       across.setLoops(llvm::map_to_vector(across.getLoops(), renumber));
     for (DotOp dot : part.body.getOps<DotOp>())
       dot.setLoop(renumber(int64_t(dot.getLoop())));
-    auto fused = FusedOp::create(
-        builder, types, getValues(part.factors), getValues(part.modifiers),
-        getValues(part.inputs), compressUnusedDims(own));
+    auto fused = FusedOp::create(builder, types, getValues(part.factors),
+                                 getValues(part.modifiers),
+                                 getValues(part.inputs), dropUnusedLoops(own));
     fused.setPrecision(fused.isProduct() ? op.getPrecision() : Precision::Full);
     fused.setCombiner(part.combiner);
     fused.getRegion().takeBody(part.body);

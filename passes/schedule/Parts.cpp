@@ -7,6 +7,12 @@
 
 using namespace mlir;
 using namespace mlir::bmm;
+
+SmallVector<AffineMap> bmm::dropUnusedLoops(ArrayRef<AffineMap> maps) {
+  llvm::SmallBitVector unused = getUnusedDimsBitVector(maps);
+  return llvm::map_to_vector(
+      maps, [&](AffineMap map) { return compressDims(map, unused); });
+}
 using llvm::SmallBitVector;
 
 /// The `chosen` loops in the order of `problem`, after those of size 1. A
@@ -114,7 +120,7 @@ static void dropUnusedInputs(FusedOp op) {
       op.getInputsMutable().erase(input);
       maps.erase(maps.begin() + input);
     }
-  op.setMapsAttr(Builder(op).getAffineMapArrayAttr(compressUnusedDims(maps)));
+  op.setMapsAttr(Builder(op).getAffineMapArrayAttr(dropUnusedLoops(maps)));
 }
 
 /// The parts are the innermost dimension, and so the rows of `op`.
@@ -198,7 +204,7 @@ FusedOp bmm::separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step,
       SmallVector<Type>(
           count, getTypeOver(sizes, dims, getSumType(op.getFactorType()))),
       op.getFactors(), op.getModifiers(), ValueRange(),
-      compressUnusedDims(
+      dropUnusedLoops(
           llvm::to_vector(llvm::concat<const AffineMap>(before, between))));
   sums.setPrecision(op.getPrecision());
   sums.setCombiner(op.getCombiner());
@@ -211,7 +217,7 @@ FusedOp bmm::separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step,
 
   op.getModifiersMutable().clear();
   op.getFactorsMutable().assign(sums.getResults());
-  op.setMapsAttr(b.getAffineMapArrayAttr(compressUnusedDims(
+  op.setMapsAttr(b.getAffineMapArrayAttr(dropUnusedLoops(
       llvm::to_vector(llvm::concat<const AffineMap>(between, after)))));
   op.setPrecision(Precision::Full);
   op.setEach(count > 1);
@@ -268,8 +274,7 @@ static FusedOp separateFold(FusedOp op, OpResult result, ArrayRef<int64_t> of,
   b.setInsertionPointAfter(op);
   auto finish = FusedOp::create(
       b, type, shapes.reshape(b, result, flat), ValueRange(), ValueRange(),
-      compressUnusedDims(
-          {getMap(sizes.size(), kept, b.getContext()), finished}));
+      dropUnusedLoops({getMap(sizes.size(), kept, b.getContext()), finished}));
   finish.setCombiner(across.getCombiner());
   yieldSums(finish);
   for (OpOperand *use : uses)

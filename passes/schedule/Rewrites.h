@@ -40,6 +40,10 @@ FusedOp separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step = 1,
 SmallVector<FusedOp> separateFolds(FusedOp op, const Schedule &schedule,
                                    ShapeAnalysis &shapes);
 
+/// `maps` without the loops that none of them follows. Unlike with
+/// `compressUnusedDims`, each keeps its own symbols.
+SmallVector<AffineMap> dropUnusedLoops(ArrayRef<AffineMap> maps);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_SCHEDULE_REWRITES_H

@@ -3,6 +3,7 @@
 import random
 
 import torch
+import torch.nn.functional as F
 
 INF = torch.inf
 
@@ -10,10 +11,10 @@ INF = torch.inf
 class Chain:
     """Each of `steps` takes the scores and the inputs. An input is drawn where a step needs it."""
 
-    def __init__(self, seed, scale=1):
+    def __init__(self, seed, scale=1, dtypes=(torch.float16, torch.bfloat16)):
         self.draw = draw = random.Random(seed)
         self.generator = torch.Generator().manual_seed(seed)
-        self.dtype = draw.choice([torch.float16, torch.bfloat16])
+        self.dtype = draw.choice(dtypes)
         self.b, self.h, self.g = (draw.choice(x) for x in ([1, 2], [1, 2, 3], [1, 1, 1, 3]))
         self.m = draw.choice([1, 5, 64, draw.randint(2, 200 * scale)])
         self.n = draw.choice([8 * draw.randint(1, 40 * scale), draw.randint(2, 300 * scale)])
@@ -34,6 +35,13 @@ class Chain:
             self.steps.append(make())
         self.residual = draw.random() < 0.3 and self.add(self.randn(self.m, e))
         self.merges = draw.random() < 0.5
+        self.table = draw.random() < 0.2 and self.cut_into_pages()
+        self.tails, self.width = [], e
+        for _ in range(draw.choice([0, 0, 0, 0, 1, 2])):
+            width = draw.choice([self.width, 8 * draw.randint(1, 16), draw.randint(2, 70)])
+            weight = self.add(self.randn(width, self.width) * self.width**-0.5)
+            self.tails.append((weight, draw.random() < 0.5 and self.add(self.randn(width))))
+            self.width = width
 
     def add(self, x):
         self.inputs.append(x)
@@ -50,6 +58,18 @@ class Chain:
         x = self.randn(*sizes[:-1], sizes[-1] + spare)
         x[..., sizes[-1] :] = torch.nan
         return x[..., : sizes[-1]].permute([order.index(dim) for dim in range(5)])
+
+    def cut_into_pages(self):
+        """Shuffles the keys and the values into caches, whose first page is unused."""
+        size = self.draw.choice([x for x in range(1, 33) if self.n % x == 0])
+        table = torch.randperm(self.b * self.n // size, generator=self.generator) + 1
+        for number in 1, 2:
+            pages = (
+                self.inputs[number][:, :, 0].transpose(1, 2).flatten(0, 1).unflatten(0, (-1, size))
+            )
+            self.inputs[number] = pages.new_full((len(pages) + 1, *pages.shape[1:]), torch.nan)
+            self.inputs[number][table] = pages
+        return self.add(table.view(self.b, -1).to(self.draw.choice([torch.int32, torch.int64])))
 
     def count(self, s):
         return torch.arange(self.m, device=s.device)[:, None], torch.arange(self.n, device=s.device)
@@ -117,6 +137,10 @@ class Chain:
 
     def __call__(self, *x):
         q, k, v = x[0] * self.before, x[1], x[2]
+        if self.table:
+            k, v = (
+                cache[x[self.table]].flatten(1, 2).transpose(1, 2)[:, :, None] for cache in (k, v)
+            )
         s = torch.einsum("bhgmd,bhnd->bhgmn", q, k[:, :, 0]) if self.einsum else q @ k.mT
         for step in self.steps:
             s = step(s, x)
@@ -136,4 +160,6 @@ class Chain:
             y = weights.to(v.dtype) @ v
         if self.residual:
             y = y + x[self.residual]
+        for weight, bias in self.tails:
+            y = F.linear(y.relu(), x[weight], x[bias] if bias else None)
         return y.permute(0, 3, 1, 2, 4).reshape(self.b, self.m, -1) if self.merges else y

@@ -65,6 +65,3 @@ const KernelFamily &bmm::getMmaChainFamily() {
   static const MmaChainFamily family;
   return family;
 }
-const KernelFamily &bmm::getCpuChainFamily() {
-  return getMmaChainFamily();
-} // TEMP

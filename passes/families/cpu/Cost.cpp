@@ -7,16 +7,9 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-// What a core of the last few years does in a clock.
-constexpr double kFmas = 2, kLoads = 2, kShuffles = 1.5, kInstructions = 4.5;
-constexpr double kL2Bytes = 32, kMemoryBytes = 12, kScatteredBytes = 8;
 /// With a margin, since a chain that has no slack feels every stall.
 constexpr double kFmaLatency = 4.4, kPairLatency = 6;
 constexpr int64_t kL1Bytes = 32 << 10;
-
-/// A thread is woken only for this many clocks of work.
-constexpr double kWakeClocks = 12000;
-constexpr int64_t kMaxThreads = 1 << 15;
 
 int64_t bmm::getTinyRows(const Workload &work) {
   return work.m <= kTinySize ? work.m : 1;
@@ -274,13 +267,17 @@ double bmm::estimateOnCpu(const Workload &work, const Schedule &schedule,
   return Cost(work, schedule, target).getParallel() / double(target.mhz);
 }
 
+int64_t bmm::countCpuThreads(const Problem &problem, double clocks) {
+  constexpr double kMaxThreads = 1 << 15;
+  bool isStatic =
+      llvm::all_of(problem.sizes, llvm::IsaPred<AffineConstantExpr>);
+  return int64_t(isStatic ? std::clamp(clocks / kWakeClocks, 1.0, kMaxThreads)
+                          : kMaxThreads);
+}
+
 int64_t bmm::countCpuThreads(const Problem &problem, const Schedule &schedule,
                              const Target &target) {
   constexpr int64_t kEpilogueOps = 4;
-  if (!llvm::all_of(problem.sizes, llvm::IsaPred<AffineConstantExpr>))
-    return kMaxThreads;
   Workload work(problem, kEpilogueOps);
-  return int64_t(
-      std::clamp(Cost(work, schedule, target).getSerial() / kWakeClocks, 1.0,
-                 double(kMaxThreads)));
+  return countCpuThreads(problem, Cost(work, schedule, target).getSerial());
 }

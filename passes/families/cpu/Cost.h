@@ -7,11 +7,18 @@
 
 namespace mlir::bmm {
 
+// What a core of the last few years does in a clock.
+constexpr double kFmas = 2, kLoads = 2, kShuffles = 1.5, kInstructions = 4.5;
+constexpr double kL2Bytes = 32, kMemoryBytes = 12, kScatteredBytes = 8;
+/// A thread is woken only for this many clocks of work.
+constexpr double kWakeClocks = 12000;
+
 /// In microseconds, on the target's nominal cores.
 double estimateOnCpu(const Workload &work, const Schedule &schedule,
                      const Target &target);
 
-/// The most threads that have enough work to be worth waking.
+/// The most threads that have enough of so many `clocks` to be worth waking.
+int64_t countCpuThreads(const Problem &problem, double clocks);
 int64_t countCpuThreads(const Problem &problem, const Schedule &schedule,
                         const Target &target);
 

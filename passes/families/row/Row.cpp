@@ -43,7 +43,7 @@ public:
   /// `known` elements from `offset` on lie inside the row.
   Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count,
        const Totals &totals, int64_t known = 0)
-      : kernel(kernel), skewed(kernel.traits.skew > 1),
+      : kernel(kernel), width(share.width), skewed(kernel.traits.skew > 1),
         wholeRuns(known / getPitch(kernel, share)) {
     for (int64_t run = 0; run < count; ++run)
       places.push_back(
@@ -60,7 +60,7 @@ public:
 
   void set(AcrossOp op, Val total) {
     for (Evaluator &evaluator : evaluators)
-      evaluator.set(op, total);
+      evaluator.set(op, splat(total, width));
   }
 
   /// All of this step's part of what `op` reduces, combined into one run. A GPU
@@ -130,6 +130,7 @@ private:
   }
 
   Kernel &kernel;
+  int64_t width;
   bool skewed;
   size_t wholeRuns;
   SmallVector<Coord, 0> places;

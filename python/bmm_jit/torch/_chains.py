@@ -29,8 +29,10 @@ def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
     target = options.get("target") or (
         "sm_{}{}".format(*torch.cuda.get_device_capability(x.device)) if x.is_cuda else "cpu"
     )
-    if not target.startswith("sm_") or torch.version.hip:
-        return "only a GPU's kernels chain products"
+    if not target.startswith("sm_"):
+        return "factors of 64 bits" if x.dtype == torch.float64 else None
+    if torch.version.hip:
+        return "a GPU that is not NVIDIA's"
     if int(target.removeprefix("sm_").rstrip("af")) < _OLDEST_GPU:
         return f"a GPU before sm_{_OLDEST_GPU}"
     if options.get("matmul", os.environ.get("BMM_MATMUL")) == "cublas":
@@ -40,14 +42,15 @@ def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
 
 def refuse_head(size: Any) -> str | None:
     """Of the first product's sum, or the second's columns."""
-    if isinstance(size, int) and size <= WIDEST_HEAD and size % _ALIGNMENT == 0:
+    if isinstance(size, int) and 2 <= size <= WIDEST_HEAD:
         return None
-    return f"a head size that is no fixed multiple of {_ALIGNMENT} up to {WIDEST_HEAD}"
+    return f"a head size that is not fixed, from 2 to {WIDEST_HEAD}"
 
 
 def refuse_layout(x: torch.Tensor) -> str | None:
     *outer, last = (guess(x.stride(dim)) * (guess(x.shape[dim]) > 1) for dim in range(x.dim()))
-    aligned = all(step % _ALIGNMENT == 0 for step in (*outer, guess(x.storage_offset())))
+    steps = *outer, guess(x.shape[-1]), guess(x.storage_offset())
+    aligned = not x.is_cuda or all(step % _ALIGNMENT == 0 for step in steps)
     return None if aligned and last == 1 else "heads that are not dense and aligned to 16 bytes"
 
 
@@ -72,12 +75,15 @@ def _streams(node: fx.Node, kind: Kind | str, length: Any) -> bool:
 def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.Node]:
     """The nodes from a product to the one that is the only use of it, if there is one."""
     nodes, ends, length = [first], set[fx.Node](), get_shape(value_of(first))[-1]
+    later = []  # What applies a row's sum after the product.
     for node in nodes:
         for user in (x for x in node.users if x not in nodes):
             if verdicts[user] == Kind.PRODUCT:
                 ends.add(user)
             elif _streams(user, verdicts[user], length):
                 nodes.append(user)
+            elif verdicts[user] == Kind.POINTWISE and get_shape(value_of(node))[-1:] == (1,):
+                later.append(user)
             else:
                 return []
     if len(ends) != 1:
@@ -85,7 +91,7 @@ def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.N
     (last,) = ends
     factors = _get_factors(last)
     alone = max(nodes) < last and [x for x in last.all_input_nodes if x in nodes] == factors[:1]
-    return [*nodes, last] if alone else []
+    return [*nodes, *later, last] if alone and all(last < x for x in later) else []
 
 
 def _fix_heads(sizes: list[Any]) -> None:

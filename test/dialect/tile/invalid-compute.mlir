@@ -191,3 +191,21 @@ func.func @part_of_an_lhs_in_registers(%i: i32, %a: !half, %b: !tile) {
   %s = tile.dot_async %a[%i], %b[%i] : !half, !tile -> !pending
   return
 }
+
+// -----
+
+func.func @extreme_sum(%f: !tile.fragment<16x16xi32, mma>) {
+  // expected-error @+1 {{takes the max or the min}}
+  %x = tile.extreme add %f : !tile.fragment<16x16xi32, mma>
+  return
+}
+
+// -----
+
+!short = !tile.fragment<16x16xf16, mma>
+!long = !tile.fragment<16x32xf16, mma>
+func.func @unequal_rows(%a: !short, %b: !long) {
+  // expected-error @+1 {{with equal columns}}
+  %c = tile.dot_rows %a, %b : !short, !long -> !tile.fragment<16x16xf32, mma>
+  return
+}

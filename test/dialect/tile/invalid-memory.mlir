@@ -252,3 +252,12 @@ func.func @foreign_cargo(%i: i32, %v: !view, %t: !plain, %c: !tile.cargo) {
   tile.deliver %l, %c into %t : !plain
   return
 }
+
+// -----
+
+!plain = !tile.shared<16x16xf16, pitch = 24>
+func.func @scalars_of_a_matrix(%t: !plain) {
+  // expected-error @+1 {{needs a row of 2 i32}}
+  %x:2 = tile.get %t : !plain -> i32, i32
+  return
+}
