@@ -39,6 +39,14 @@ bool fromJSON(const json::Value &value, Request &request,
 }
 } // namespace
 
+static Expected<Plan> compilePlan(const Source &source, StringRef target) {
+  Expected<DraftPlan> draft = draftAheadOfTime(source, target);
+  if (draft && !draft->constants.empty())
+    return fail(BMM_INVALID_PROGRAM,
+                "a source has a constant tensor; pass it as a weight");
+  return finishPlan(std::move(draft), nullptr);
+}
+
 /// A plan for each target and source, made side by side.
 static Error compilePlans(const Request &request, std::vector<Plan> &plans) {
   Options options;
@@ -56,10 +64,8 @@ static Error compilePlans(const Request &request, std::vector<Plan> &plans) {
   for (size_t index = 0; index < plans.size(); ++index)
     pool.async([&, index] {
       Source source{request.sources[index % count], "<export>", options};
-      Error error =
-          finishPlan(draftAheadOfTime(source, request.targets[index / count]),
-                     nullptr)
-              .moveInto(plans[index]);
+      Error error = compilePlan(source, request.targets[index / count])
+                        .moveInto(plans[index]);
       std::lock_guard lock(mutex);
       if (first)
         consumeError(std::move(error));

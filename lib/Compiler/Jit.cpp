@@ -5,6 +5,7 @@
 #include "lib/Compiler/Interpret.h"
 #include "lib/Compiler/Signs.h"
 #include "lib/Runtime/Fork.h"
+#include "lib/Runtime/Model.h"
 
 using namespace bmmjit;
 using namespace llvm;
@@ -109,6 +110,7 @@ private:
     Expected<Compilation> compilation = Compilation::start(source);
     if (!compilation)
       return compilation;
+    hoistConstants(compilation->getFunction());
     if (Error error =
             compilation->specialize(call.arguments, call.overlaps, classes))
       return error;
@@ -235,8 +237,10 @@ Expected<std::unique_ptr<Program>> bmmjit::createJitProgram(Source source) {
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();
-  return std::make_unique<JitProgram>(std::move(source),
-                                      compilation->getFunction());
+  mlir::func::FuncOp function = compilation->getFunction();
+  std::vector<ConstantTensor> constants = hoistConstants(function);
+  return addWeights(std::make_unique<JitProgram>(std::move(source), function),
+                    asWeights(constants), to_vector_of<WeightType>(constants));
 }
 
 Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source,
@@ -244,9 +248,14 @@ Expected<DraftPlan> bmmjit::draftAheadOfTime(const Source &source,
   Expected<Compilation> compilation = Compilation::start(source);
   if (!compilation)
     return compilation.takeError();
+  std::vector<ConstantTensor> constants =
+      hoistConstants(compilation->getFunction());
   if (Error error = compilation->schedule(target, nullptr))
     return error;
-  return compilation->outline();
+  Expected<DraftPlan> draft = compilation->outline();
+  if (draft)
+    draft->constants = std::move(constants);
+  return draft;
 }
 
 Expected<Plan> bmmjit::finishPlan(Expected<DraftPlan> draft,

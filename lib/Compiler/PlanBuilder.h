@@ -4,6 +4,7 @@
 #define BMM_LIB_COMPILER_PLANBUILDER_H
 
 #include "lib/Compiler/Codegen.h"
+#include "lib/Compiler/Constants.h"
 #include "passes/analysis/Shapes.h"
 
 namespace bmmjit {
@@ -16,6 +17,8 @@ mlir::Type getElementType(DLDataType dtype, mlir::MLIRContext *context);
 struct DraftPlan {
   Plan plan;
   std::vector<KernelSource> sources;
+  /// What its last arguments are to be.
+  std::vector<ConstantTensor> constants;
 };
 
 class PlanBuilder {

@@ -201,15 +201,17 @@ static bool isWellFormed(const Plan &plan, uint64_t version) {
 bool bmmjit::fitsPlans(const Artifact &artifact) {
   const auto &[inputs, results, weights, notes] = artifact.model;
   auto fits = [&](const Plan &plan) {
-    if (plan.arguments.size() != inputs.size() + weights.size() ||
-        plan.results.size() < results.size())
+    int64_t given = std::ssize(plan.arguments) - std::ssize(weights);
+    size_t returned = inputs.empty() ? plan.results.size() : results.size();
+    if (given < 0 || (!inputs.empty() && given != std::ssize(inputs)) ||
+        plan.results.size() < returned)
       return false;
     for (auto [input, spec] : zip(inputs, plan.arguments))
       if (input.least.size() != spec.sizes.size() ||
           input.most.size() != spec.sizes.size())
         return false;
     for (auto [weight, spec] :
-         zip(weights, drop_begin(plan.arguments, inputs.size()))) {
+         zip(weights, drop_begin(plan.arguments, given))) {
       uint64_t bytes = spec.dtype.bits / 8;
       for (Expr size : spec.sizes)
         bytes = SaturatingMultiply<uint64_t>(
@@ -219,11 +221,11 @@ bool bmmjit::fitsPlans(const Artifact &artifact) {
         return false;
     }
     return all_of(enumerate(plan.results), [&](auto result) {
-      return areBelow(result.value().buffer - std::ssize(inputs),
-                      weights.size()) == (result.index() >= results.size());
+      return areBelow(result.value().buffer - given, weights.size()) ==
+             (result.index() >= returned);
     });
   };
-  return inputs.empty() ? weights.empty() : all_of(artifact.plans, fits);
+  return all_of(artifact.plans, fits);
 }
 
 std::string bmmjit::writeArtifact(Artifact artifact) {

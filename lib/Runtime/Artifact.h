@@ -37,10 +37,16 @@ struct Model {
   std::string notes;
 };
 
+/// That of a weight's argument.
+struct WeightType {
+  DLDataType dtype;
+  llvm::SmallVector<int64_t> shape;
+};
+
 struct Artifact {
   /// Of those for one target, the first that takes a call's sizes is used.
   std::vector<Plan> plans;
-  /// It has no inputs unless this is an exported model.
+  /// Unless this is an exported model, it has only weights: the constants.
   Model model;
 };
 

@@ -72,20 +72,20 @@ private:
 
 class ModelProgram : public Program {
 public:
-  ModelProgram(std::unique_ptr<Program> own, const Plan &plan,
-               const Model &model)
-      : Program(ArrayRef(own->signs).take_front(model.inputs.size()),
+  ModelProgram(std::unique_ptr<Program> own, const Model &model,
+               ArrayRef<WeightType> types)
+      : Program(ArrayRef(own->signs).drop_back(types.size()),
                 Ties(own->ties.begin(),
-                     own->ties.begin() + std::ssize(model.results))),
+                     model.inputs.empty()
+                         ? own->ties.end()
+                         : own->ties.begin() + std::ssize(model.results))),
         code(std::move(own)), inputs(model.inputs) {
-    for (const ArgumentSpec &spec : drop_begin(plan.arguments, inputs.size()))
-      weights.push_back({spec.dtype, map_to_vector(spec.sizes, [&](Expr size) {
-                           return plan.nodes[size].a;
-                         })});
+    for (const WeightType &type : types)
+      weights.push_back({type});
     // What changes comes first, since the CPU copies only that.
     for (bool changes : {true, false}) {
       for (auto [index, weight] : enumerate(weights))
-        if (is_contained(code->ties, int64_t(inputs.size() + index)) == changes)
+        if (is_contained(code->ties, int64_t(signs.size() + index)) == changes)
           weight.offset = std::exchange(
               bytes,
               alignTo(bytes + model.weights[index].bytes.size(), kAlign));
@@ -130,9 +130,12 @@ public:
     return all ? code->runInto(*all, results, caller) : all.takeError();
   }
   Expected<std::string> describe(Arguments arguments) override {
-    return code->describe(arguments);
+    Expected<std::vector<DLTensor>> all = complete(arguments, nullptr);
+    return all ? code->describe(*all) : all.takeError();
   }
-  std::string describeModel() const override { return description; }
+  std::string describeModel() const override {
+    return inputs.empty() ? Program::describeModel() : description;
+  }
 
 private:
   Expected<std::unique_ptr<Executable>> bind(const Call &) override {
@@ -177,9 +180,7 @@ private:
     return all;
   }
 
-  struct Weight {
-    DLDataType dtype;
-    SmallVector<int64_t> shape;
+  struct Weight : WeightType {
     size_t offset = 0;
   };
 
@@ -195,10 +196,23 @@ private:
 };
 } // namespace
 
+std::vector<WeightType> bmmjit::getWeightTypes(const Artifact &artifact) {
+  const Plan &plan = artifact.plans[0];
+  std::vector<WeightType> types;
+  for (const ArgumentSpec &spec :
+       ArrayRef(plan.arguments).take_back(artifact.model.weights.size()))
+    types.push_back({spec.dtype, map_to_vector(spec.sizes, [&](Expr size) {
+                       return plan.nodes[size].a;
+                     })});
+  return types;
+}
+
 Expected<std::unique_ptr<Program>>
-bmmjit::addWeights(std::unique_ptr<Program> code, const Plan &plan,
-                   const Model &model) {
-  auto program = std::make_unique<ModelProgram>(std::move(code), plan, model);
+bmmjit::addWeights(std::unique_ptr<Program> code, const Model &model,
+                   ArrayRef<WeightType> types) {
+  if (model.inputs.empty() && model.weights.empty())
+    return code;
+  auto program = std::make_unique<ModelProgram>(std::move(code), model, types);
   if (Error error = program->keep(model))
     return error;
   return program;

@@ -8,10 +8,13 @@
 
 namespace bmmjit {
 
-/// A program that takes only the inputs of `model`, and passes `code` a copy of
-/// the weights too. `plan` is one of those that `code` runs.
+std::vector<WeightType> getWeightTypes(const Artifact &artifact);
+
+/// A program that passes `code` a copy of the weights of `model`, which have
+/// `types`, after its own arguments.
 llvm::Expected<std::unique_ptr<Program>>
-addWeights(std::unique_ptr<Program> code, const Plan &plan, const Model &model);
+addWeights(std::unique_ptr<Program> code, const Model &model,
+           llvm::ArrayRef<WeightType> types);
 
 } // namespace bmmjit
 

@@ -224,9 +224,7 @@ Expected<std::unique_ptr<Program>> Program::load(StringRef bytes) {
   Expected<Artifact> artifact = readArtifact(bytes);
   if (!artifact)
     return artifact.takeError();
-  if (artifact->model.inputs.empty())
-    return std::make_unique<StoredProgram>(std::move(artifact->plans));
-  Plan first = artifact->plans[0];
+  std::vector<WeightType> types = getWeightTypes(*artifact);
   return addWeights(std::make_unique<StoredProgram>(std::move(artifact->plans)),
-                    first, artifact->model);
+                    artifact->model, types);
 }

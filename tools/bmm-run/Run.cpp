@@ -110,11 +110,16 @@ static Error emitCode(const Flags &flags, const Source &source,
     return createStringError("the output is binary; name a file with -o");
   if (flags.emit == Emit::Artifact) {
     std::vector<Plan> plans;
-    for (const std::string &target : targets)
-      if (Error error = finishPlan(draftAheadOfTime(source, target), nullptr)
+    std::vector<ConstantTensor> constants;
+    for (const std::string &target : targets) {
+      Expected<DraftPlan> draft = draftAheadOfTime(source, target);
+      if (draft)
+        constants = std::move(draft->constants);
+      if (Error error = finishPlan(std::move(draft), nullptr)
                             .moveInto(plans.emplace_back()))
         return error;
-    return publish(path, writeArtifact({plans}));
+    }
+    return publish(path, writeArtifact({plans, asWeights(constants)}));
   }
 
   if (flags.emit != Emit::Llvm && isCpuTarget(targets[0]))
@@ -320,8 +325,11 @@ static Error executeSource(const Flags &flags, const Source &source,
   if (!compilation)
     return compilation.takeError();
   mlir::func::FuncOp function = compilation->getFunction();
-  return execute(flags, *cantFail(createJitProgram(source)),
-                 function.getFunctionType(), gpu, &source, function);
+  Expected<std::unique_ptr<Program>> program = createJitProgram(source);
+  if (!program)
+    return program.takeError();
+  return execute(flags, **program, function.getFunctionType(), gpu, &source,
+                 function);
 }
 
 /// Null unless `path` is a file that holds an artifact.
