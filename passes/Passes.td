@@ -6,18 +6,13 @@ include "mlir/Pass/PassBase.td"
 def ConvertLinalgToBMM : Pass<"convert-linalg-to-bmm"> {
   let summary = "Import linalg ops on tensors";
   let description = [{
-    Converts linalg's contractions (`matmul`, `batch_matmul`, `matvec`, `dot`,
-    `contract` and the like, with any `indexing_maps`), its reductions by `addf`,
-    `maximumf`, `minimumf`, `maxnumf` or `minnumf`, `softmax`, its all-parallel ops (`generic`, `elementwise`,
-    `map`, `fill`, `transpose`, `broadcast` and the named pointwise ops), splat
-    constants, and `tensor.expand_shape`, `collapse_shape`, `reshape`, `cast`, `concat`, `pad` with a
-    constant, and `extract_slice` and `insert_slice` with constant strides. An all-parallel op may use
-    `linalg.index`. A contraction is of floats, or of signed `i8` into `i32`.
-    Of a contraction's summed loops, one at most may be dynamic. `outs` joins a
-    sum before it is rounded, unless it is known to be zero. Any other op is left
-    as it is.
+    Converts linalg's contractions, reductions and all-parallel ops, splat constants,
+    and the tensor dialect's reshapes, slices, `concat` and `pad`, as [the table](tools.md#importing-linalg)
+    lists them. A resource constant becomes a dense one, and sizes that are computed
+    in `i64` become `index` arithmetic. `outs` joins a sum before it is rounded,
+    unless it is known to be zero. Any other op is left in place.
   }];
-  let dependentDialects = ["BMMDialect"];
+  let dependentDialects = ["BMMDialect", "linalg::LinalgDialect"];
 }
 
 def DecomposePass : Pass<"bmm-decompose", "ModuleOp"> {

@@ -145,18 +145,26 @@ LogicalResult Compilation::checkSupported() {
              << "arguments and results must be ranked tensors of f16, bf16, "
                 "f32, f64 or integers, not "
              << type;
+  SmallVector<Operation *> unknown;
   for (Operation &op : function.front()) {
     bool isIndex =
         op.getNumResults() == 1 && op.getResult(0).getType().isIndex();
-    bool known = isa<func::ReturnOp, arith::ConstantOp, tensor::EmptyOp>(op) ||
-                 isa_and_nonnull<BMMDialect>(op.getDialect()) ||
-                 (isIndex && isPure(&op) && !op.getNumRegions());
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    bool known =
+        isa<func::ReturnOp, tensor::EmptyOp>(op) ||
+        (constant && (!isa<TensorType>(constant.getType()) ||
+                      (isTensor(constant.getType()) &&
+                       isa<DenseElementsAttr>(constant.getValue())))) ||
+        isa_and_nonnull<BMMDialect>(op.getDialect()) ||
+        (isIndex && isPure(&op) && !op.getNumRegions());
     if (auto launch = dyn_cast<LaunchOp>(op); launch && !canRun(launch))
       return op.emitError("the function is lowered already; pass an earlier "
                           "level, or that of tiles");
     if (!known)
-      return op.emitOpError("cannot be compiled: ") << explainRefusal(&op);
+      unknown.push_back(&op);
   }
+  if (!unknown.empty())
+    return refuse(unknown);
   return failure(failed(checkLimits(function)) ||
                  failed(ShapeAnalysis(function).run()));
 }

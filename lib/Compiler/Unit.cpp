@@ -61,16 +61,20 @@ static std::string shortenQuotes(StringRef text) {
   return join(lines, "\n");
 }
 
-/// How to get linalg from the dialect that `messages` complain of.
-static StringRef findHint(StringRef messages) {
+StringRef bmmjit::findHint(StringRef messages) {
+  constexpr StringLiteral kFromHlo =
+      "\nnote: to get linalg, run stablehlo-opt --chlo-legalize-to-stablehlo "
+      "--stablehlo-legalize-to-linalg";
   constexpr std::pair<StringLiteral, StringLiteral> kHints[] = {
-      {"stablehlo", "\nnote: to get linalg, run stablehlo-opt "
-                    "--stablehlo-legalize-to-linalg"},
-      {"tosa", "\nnote: to get linalg, run mlir-opt --tosa-to-linalg-pipeline"},
+      {"stablehlo", kFromHlo},
+      {"chlo", kFromHlo},
+      {"tosa", "\nnote: to get linalg, run mlir-opt --tosa-to-linalg-pipeline "
+               "--tosa-to-arith --tosa-to-tensor"},
       {"torch", "\nnote: to get linalg, export with torch-mlir's "
                 "output_type=\"linalg-on-tensors\""}};
   for (auto [dialect, hint] : kHints)
     if (messages.contains(("Dialect `" + dialect + "'").str()) ||
+        messages.contains(("dialect '" + dialect + "' is unknown").str()) ||
         (messages.contains("unregistered dialect") &&
          messages.contains(("\"" + dialect).str())))
       return hint;

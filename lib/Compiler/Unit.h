@@ -45,6 +45,10 @@ private:
 /// Writes `contents()` to a file of that name in BMM_DUMP_DIR, if that is set.
 void dump(const llvm::Twine &file, llvm::function_ref<std::string()> contents);
 
+/// A further line that says how to get linalg from a dialect that the parser's
+/// `messages` complain of; else nothing.
+llvm::StringRef findHint(llvm::StringRef messages);
+
 } // namespace bmmjit
 
 #endif // BMM_LIB_COMPILER_UNIT_H

@@ -1,4 +1,5 @@
 add_bmm_pass_library(BMMImport
-  SOURCES Calls.cpp Elementwise.cpp LinalgToBMM.cpp Operands.cpp
-    Refusal.cpp Simplify.cpp Sums.cpp Windows.cpp
-  LINKS BMMDialect MLIRLinalgDialect MLIRPass MLIRTensorUtils MLIRTransforms)
+  SOURCES Calls.cpp Contractions.cpp Elementwise.cpp LinalgToBMM.cpp Operands.cpp
+    Refusal.cpp Simplify.cpp Sizes.cpp Sums.cpp Tabulate.cpp Windows.cpp
+  LINKS BMMDialect MLIRAffineDialect MLIRControlFlowDialect MLIRLinalgDialect
+    MLIRPass MLIRSCFDialect MLIRTensorUtils MLIRTransforms)

@@ -59,9 +59,10 @@ static SmallVector<Value> importReshape(ImplicitLocOpBuilder &builder,
     for (auto [dim, size] : llvm::enumerate(type.getShape())) {
       if (ShapedType::isStatic(size))
         continue;
-      if (!shape || !shape.getElements()[dim].getType().isIndex())
+      sizes.push_back(shape ? getAsIndex(builder, shape.getElements()[dim])
+                            : Value());
+      if (!sizes.back())
         return {};
-      sizes.push_back(shape.getElements()[dim]);
     }
     return {ReshapeOp::create(builder, type, source, sizes)};
   }
@@ -83,18 +84,6 @@ static SmallVector<Value> importReshape(ImplicitLocOpBuilder &builder,
   return {ReshapeOp::create(builder, result.getType(), source, sizes)};
 }
 
-static SmallVector<Value> importSplat(ImplicitLocOpBuilder &builder,
-                                      arith::ConstantOp op) {
-  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
-  if (!splat || !isImportable(op.getType()))
-    return {};
-  return {createPointwise(builder, getTensorType(op).getShape(), {},
-                          [&](ValueRange) {
-                            return arith::ConstantOp::create(
-                                builder, splat.getSplatValue<TypedAttr>());
-                          })};
-}
-
 namespace {
 
 struct ConvertLinalgToBMM
@@ -112,21 +101,31 @@ struct ConvertLinalgToBMM
       else if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
                softmax && isImportableSoftmax(softmax))
         results = {importSoftmax(builder, softmax)};
-      else if (auto constant = dyn_cast<arith::ConstantOp>(op))
-        results = importSplat(builder, constant);
-      else if (Value window = importWindow(builder, op))
-        results = {window};
+      else if (auto constant = dyn_cast<arith::ConstantOp>(op);
+               Value tensor = constant ? importConstant(builder, constant)
+                                       : importWindow(builder, op))
+        results = {tensor};
       if (results.empty())
         return;
       op->replaceAllUsesWith(results);
       op->erase();
     });
-    // What only served as `outs` is dead now.
+    // What only served as `outs`, or gave a region a scalar, is dead now.
+    eraseUnused<PointwiseOp, BroadcastOp, ReshapeOp, SliceOp, TransposeOp,
+                tensor::EmptyOp>();
+    getOperation()->walk(importAssertion);
+    eraseUnused();
+  }
+
+  /// Erases the scalar ops that have no use, and such `Ops`.
+  template <typename... Ops>
+  void eraseUnused() {
     getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>(
         [](Operation *op) {
-          if (isa<tensor::EmptyOp, tensor::DimOp, tensor::FromElementsOp,
-                  arith::ConstantOp, PointwiseOp, BroadcastOp, ReshapeOp,
-                  TransposeOp>(op) &&
+          if ((isa<tensor::DimOp, tensor::ExtractOp, tensor::FromElementsOp,
+                   Ops...>(op) ||
+               isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+                   op->getDialect())) &&
               op->use_empty())
             op->erase();
         });

@@ -14,48 +14,116 @@ bool importing::isImportable(Type type) {
          isScalarType(tensor.getElementType());
 }
 
-bool importing::isImportable(Value operand, AffineMap map) {
-  if (!isImportable(operand.getType()) ||
-      !map.isProjectedPermutation(/*allowZeroInResults=*/true))
+bool importing::isImportable(OpOperand &operand, AffineMap map) {
+  if (!isImportable(operand.get().getType()) || map.getNumSymbols())
     return false;
-  return llvm::all_of(
-      llvm::zip(map.getResults(), getTensorType(operand).getShape()),
-      [](auto dim) { return std::get<0>(dim) != 0 || std::get<1>(dim) == 1; });
+  bool isResult =
+      cast<linalg::LinalgOp>(operand.getOwner()).isDpsInit(&operand);
+  for (auto [index, size] :
+       llvm::zip(map.getResults(), getTensorType(operand.get()).getShape()))
+    if (isa<AffineConstantExpr>(index)
+            ? isResult && (index != 0 || size != 1)
+            : !isa<AffineDimExpr>(index) ||
+                  llvm::count(map.getResults(), index) > 1)
+      return false;
+  return true;
+}
+
+Value importing::cut(ImplicitLocOpBuilder &builder, Value tensor,
+                     ArrayRef<int64_t> offsets, ArrayRef<OpFoldResult> sizes) {
+  RankedTensorType type = getTensorType(tensor);
+  if (llvm::all_of(llvm::zip(offsets, sizes, type.getShape()), [](auto dim) {
+        auto [offset, size, whole] = dim;
+        return !size || (!offset && getConstantIntValue(size) == whole);
+      }))
+    return tensor;
+  SmallVector<OpFoldResult> all(sizes);
+  for (auto [dim, size] : llvm::enumerate(all))
+    if (!size)
+      size = tensor::getMixedSize(builder, builder.getLoc(), tensor, dim);
+  auto [shape, dynamic] = decomposeMixedValues(all);
+  return SliceOp::create(builder, type.clone(shape), tensor, ValueRange(),
+                         offsets, SmallVector<int64_t>(type.getRank(), 1),
+                         dynamic);
 }
 
 Value importing::alignTo(ImplicitLocOpBuilder &builder, Value tensor,
                          AffineMap map, ArrayRef<unsigned> loops) {
-  SmallVector<int64_t> permutation;
-  SmallVector<OpFoldResult> shape;
-  for (unsigned loop : loops) {
-    std::optional<unsigned> dim =
-        map.getResultPosition(builder.getAffineDimExpr(loop));
-    shape.push_back(
-        dim ? tensor::getMixedSize(builder, builder.getLoc(), tensor, *dim)
-            : builder.getIndexAttr(1));
-    if (dim)
-      permutation.push_back(*dim);
+  SmallVector<int64_t> offsets(map.getNumResults()), indexed, fixed;
+  SmallVector<OpFoldResult> sizes(map.getNumResults()), shape;
+  for (auto [dim, index] : llvm::enumerate(map.getResults())) {
+    if (isa<AffineSymbolExpr>(index))
+      indexed.push_back(int64_t(dim));
+    if (auto constant = dyn_cast<AffineConstantExpr>(index)) {
+      fixed.push_back(int64_t(dim));
+      offsets[dim] = constant.getValue();
+      sizes[dim] = builder.getIndexAttr(1);
+    }
   }
-  for (auto [dim, expr] : llvm::enumerate(map.getResults()))
-    if (expr == 0)
-      permutation.push_back(dim);
+  tensor = cut(builder, tensor, offsets, sizes);
+
+  SmallVector<int64_t> permutation;
+  auto take = [&](int64_t dim) {
+    permutation.push_back(dim);
+    shape.push_back(
+        tensor::getMixedSize(builder, builder.getLoc(), tensor, dim));
+  };
+  llvm::for_each(indexed, take);
+  for (unsigned loop : loops) {
+    if (std::optional<unsigned> dim =
+            map.getResultPosition(builder.getAffineDimExpr(loop)))
+      take(*dim);
+    else
+      shape.push_back(builder.getIndexAttr(1));
+  }
+  permutation.append(fixed);
   Value transposed = builder.createOrFold<TransposeOp>(tensor, permutation);
-  if (map.getNumResults() == loops.size() && map.isProjectedPermutation())
+  if (fixed.empty() && permutation.size() == shape.size())
     return transposed;
   return builder.createOrFold<ReshapeOp>(transposed, shape);
 }
 
 ArrayRef<unsigned> importing::dropImplied(ArrayRef<unsigned> loops,
-                                          AffineMap map, size_t keep) {
-  while (loops.size() > keep && !map.isFunctionOfDim(loops.front()))
-    loops = loops.drop_front();
-  return loops;
+                                          AffineMap map) {
+  return loops.drop_until(
+      [&](unsigned loop) { return map.isFunctionOfDim(loop); });
 }
 
 SmallVector<unsigned> importing::getLoops(AffineMap map) {
-  return llvm::map_to_vector(map.getResults(), [](AffineExpr expr) {
-    return cast<AffineDimExpr>(expr).getPosition();
-  });
+  SmallVector<unsigned> loops;
+  for (AffineExpr index : map.getResults())
+    if (auto loop = dyn_cast<AffineDimExpr>(index))
+      loops.push_back(loop.getPosition());
+  return loops;
+}
+
+OpFoldResult importing::getLoopSize(ImplicitLocOpBuilder &builder,
+                                    linalg::LinalgOp op, unsigned loop) {
+  for (auto [operand, map] :
+       llvm::zip(op->getOperands(), op.getIndexingMapsArray()))
+    if (std::optional<unsigned> dim =
+            map.getResultPosition(builder.getAffineDimExpr(loop)))
+      return tensor::getMixedSize(builder, builder.getLoc(), operand, *dim);
+  llvm_unreachable("linalg verifies that the operands give each loop's size");
+}
+
+Value importing::mergeDims(ImplicitLocOpBuilder &builder, Value tensor,
+                           size_t first, size_t count) {
+  if (count == 1)
+    return tensor;
+  SmallVector<OpFoldResult> shape =
+      tensor::getMixedSizes(builder, builder.getLoc(), tensor);
+  shape[first] = multiply(builder, ArrayRef(shape).slice(first, count));
+  shape.erase(&shape[first] + 1, &shape[first] + count);
+  return ReshapeOp::create(builder, tensor, shape);
+}
+
+SmallVector<int64_t> importing::getBroadcastShape(ValueRange tensors) {
+  SmallVector<int64_t> shape(getTensorType(tensors[0]).getShape());
+  for (Value tensor : tensors)
+    for (auto [size, own] : llvm::zip(shape, getTensorType(tensor).getShape()))
+      size = size == 1 ? own : size;
+  return shape;
 }
 
 OpFoldResult importing::multiply(ImplicitLocOpBuilder &builder,

@@ -7,8 +7,8 @@
 
 namespace mlir::bmm {
 
-/// The cause for which --convert-linalg-to-bmm has left `op`.
-std::string explainRefusal(Operation *op);
+/// Reports one of the ops that --convert-linalg-to-bmm has `left`, and why.
+LogicalResult refuse(ArrayRef<Operation *> left);
 
 } // namespace mlir::bmm
 

@@ -3,28 +3,45 @@
 #ifndef BMM_PASSES_IMPORT_STRUCTURED_H
 #define BMM_PASSES_IMPORT_STRUCTURED_H
 
-#include "passes/import/Operands.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "passes/import/Tabulate.h"
 
 namespace mlir::bmm::importing {
 
-/// Rewrites the linalg ops under `root` into forms that can be imported.
+/// Rewrites the ops under `root` into forms that can be imported.
 void simplify(Operation *root);
 
-bool isConstantScalar(Value value);
+/// Rewrites the arithmetic on sizes into that on `index` which we analyse.
+void simplifySizes(Operation *root);
+/// `size` as an `index`, if it is one, a constant or a cast of one; else null.
+Value getAsIndex(ImplicitLocOpBuilder &builder, Value size);
+/// Erases `op` if it holds. One that two sizes are equal becomes an unused
+/// reshape from one to the other, which each call checks.
+void importAssertion(cf::AssertOp op);
 
-/// Whether the operands of `op` can be viewed, and its region is one that a
-/// `bmm.pointwise` could have.
-bool hasImportableParts(linalg::LinalgOp op);
-
-/// The tensor of the values that `scalar`, in the region of `op`, takes over
-/// `loops`, whose sizes are `sizes`. A dynamic size that no operand gives is 1.
-Value tabulate(ImplicitLocOpBuilder &builder, linalg::LinalgOp op, Value scalar,
-               ArrayRef<unsigned> loops, ArrayRef<int64_t> sizes);
+/// The pointwise op that replaces a splat; else null. A resource becomes dense.
+Value importConstant(ImplicitLocOpBuilder &builder, arith::ConstantOp op);
 
 bool isImportableElementwise(linalg::LinalgOp op);
 /// The tensor that `op` computes as its result `index`.
 Value importElementwise(ImplicitLocOpBuilder &builder, linalg::LinalgOp op,
                         unsigned index);
+
+/// An op of importable parts whose region is `out = combine(out, term)`.
+struct Reduction {
+  Combiner combiner;
+  Operation *combine;
+  Value term;
+};
+std::optional<Reduction> matchReduction(linalg::LinalgOp op);
+
+/// Combines `init` with what `compute` builds for an element type, and rounds
+/// once.
+Value accumulate(ImplicitLocOpBuilder &builder, Value init, Combiner combiner,
+                 function_ref<Value(Type)> compute);
+/// Reduces the last dimension of `terms`, in i64.
+Value reduceIntegers(ImplicitLocOpBuilder &builder, Value terms,
+                     Combiner combiner, bool isUnsigned);
 
 bool isImportableContraction(linalg::LinalgOp op);
 Value importContraction(ImplicitLocOpBuilder &builder, linalg::LinalgOp op);

@@ -1,25 +1,15 @@
-//===- Sums.cpp - Importing contractions and reductions -------------------===//
+//===- Sums.cpp - Importing reductions and softmax ------------------------===//
 
 #include "passes/import/Structured.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 using namespace mlir::bmm::importing;
 using linalg::LinalgOp;
-
-/// `tensor` with `count` dimensions, from `first` on, merged into one.
-static Value mergeDims(ImplicitLocOpBuilder &builder, Value tensor,
-                       size_t first, size_t count) {
-  if (count == 1)
-    return tensor;
-  SmallVector<OpFoldResult> shape =
-      tensor::getMixedSizes(builder, builder.getLoc(), tensor);
-  shape[first] = multiply(builder, ArrayRef(shape).slice(first, count));
-  shape.erase(&shape[first] + 1, &shape[first] + count);
-  return ReshapeOp::create(builder, tensor, shape);
-}
 
 /// Whether combining with any element of `tensor` is known to change nothing.
 static bool isNeutral(Value tensor, Combiner combiner) {
@@ -36,10 +26,9 @@ static bool isNeutral(Value tensor, Combiner combiner) {
                                                           : m_PosInfFloat());
 }
 
-/// Combines `init` with what `compute` builds for an element type, and rounds
-/// once.
-static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
-                        Combiner combiner, function_ref<Value(Type)> compute) {
+Value importing::accumulate(ImplicitLocOpBuilder &builder, Value init,
+                            Combiner combiner,
+                            function_ref<Value(Type)> compute) {
   Type element = getTensorType(init).getElementType();
   if (isNeutral(init, combiner))
     return compute(element);
@@ -64,154 +53,94 @@ static Value accumulate(ImplicitLocOpBuilder &builder, Value init,
 }
 
 //===----------------------------------------------------------------------===//
-// Contractions
-//===----------------------------------------------------------------------===//
-
-/// Whether the region of `op` is `out + lhs * rhs`, with at most a widening of
-/// the factors.
-template <typename Add, typename Multiply, typename Widen>
-static bool multipliesAndAdds(LinalgOp op) {
-  Block *body = op.getBlock();
-  auto add = body->getTerminator()->getOperand(0).getDefiningOp<Add>();
-  if (!add || !llvm::is_contained(add->getOperands(), body->getArgument(2)))
-    return false;
-  auto mul = add->getOperand(add.getLhs() == body->getArgument(2))
-                 .template getDefiningOp<Multiply>();
-  if (!mul)
-    return false;
-  auto source = [](Value factor) {
-    auto widening = factor.getDefiningOp<Widen>();
-    return widening ? widening.getIn() : factor;
-  };
-  Value factors[] = {source(mul.getLhs()), source(mul.getRhs())};
-  return llvm::is_contained(factors, body->getArgument(0)) &&
-         llvm::is_contained(factors, body->getArgument(1));
-}
-
-bool importing::isImportableContraction(LinalgOp op) {
-  if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
-      !op.getNumReductionLoops() || op.getBlock()->getNumArguments() != 3 ||
-      !(multipliesAndAdds<arith::AddFOp, arith::MulFOp, arith::ExtFOp>(op) ||
-        (multipliesAndAdds<arith::AddIOp, arith::MulIOp, arith::ExtSIOp>(op) &&
-         op.getBlock()->getArgument(0).getType().isInteger(8) &&
-         op.getBlock()->getArgument(2).getType().isInteger(32))))
-    return false;
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  for (auto [operand, map] : llvm::zip(op->getOperands(), maps))
-    if (!isImportable(operand, map))
-      return false;
-  unsigned dynamicSums = 0;
-  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
-    bool summed = iterator == utils::IteratorType::reduction;
-    if (summed == maps[2].isFunctionOfDim(loop))
-      return false;
-    if (!summed)
-      continue;
-    SmallVector<std::pair<Value, unsigned>> dims;
-    op.mapIterationSpaceDimToAllOperandDims(loop, dims);
-    if (dims.size() != 2)
-      return false;
-    dynamicSums += llvm::any_of(dims, [](auto dim) {
-      return getTensorType(dim.first).isDynamicDim(dim.second);
-    });
-  }
-  // A call checks only the product of the summed sizes, which is enough as long
-  // as one at most is unknown.
-  if (dynamicSums > 1)
-    return false;
-  auto element = [&](unsigned i) {
-    return op.getBlock()->getArgument(i).getType();
-  };
-  return maps[2].isProjectedPermutation() && element(0) == element(1) &&
-         (element(2) == element(0) || element(2) == getSumType(element(0)));
-}
-
-Value importing::importContraction(ImplicitLocOpBuilder &builder, LinalgOp op) {
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  Value init = op->getOperand(2);
-  RankedTensorType type = getTensorType(init);
-
-  // M and N are the innermost loops that only one factor follows. Where there
-  // is none, a loop that nothing follows stands in, and gets size 1.
-  SmallVector<unsigned> resultLoops = getLoops(maps[2]), batch = resultLoops,
-                        ks;
-  op.getReductionDims(ks);
-  llvm::erase_if(batch, [&](unsigned loop) {
-    return !maps[0].isFunctionOfDim(loop) && !maps[1].isFunctionOfDim(loop);
-  });
-  bool repeats = batch.size() < resultLoops.size();
-  auto takeLoopNotIn = [&](AffineMap other, unsigned spare) {
-    for (unsigned &loop : llvm::reverse(batch))
-      if (!other.isFunctionOfDim(loop)) {
-        unsigned found = loop;
-        batch.erase(&loop);
-        return found;
-      }
-    return spare;
-  };
-  unsigned m = takeLoopNotIn(maps[1], op.getNumLoops());
-  unsigned n = takeLoopNotIn(maps[0], op.getNumLoops() + 1);
-  auto withBatch = [&](ArrayRef<unsigned> rows, ArrayRef<unsigned> columns) {
-    return llvm::to_vector(llvm::concat<const unsigned>(batch, rows, columns));
-  };
-  // The summed loops together are K.
-  size_t matrixRank = ks.size() + 1;
-  Value lhs = alignTo(builder, op->getOperand(0), maps[0],
-                      dropImplied(withBatch(m, ks), maps[0], matrixRank));
-  Value rhs = alignTo(builder, op->getOperand(1), maps[1],
-                      dropImplied(withBatch(ks, n), maps[1], matrixRank));
-  lhs = mergeDims(builder, lhs, getTensorType(lhs).getRank() - ks.size(),
-                  ks.size());
-  rhs = mergeDims(builder, rhs, getTensorType(rhs).getRank() - matrixRank,
-                  ks.size());
-
-  SmallVector<unsigned> productLoops = withBatch(m, n);
-  SmallVector<int64_t> shape;
-  SmallVector<AffineExpr> indices;
-  for (unsigned loop : productLoops) {
-    AffineExpr index = builder.getAffineDimExpr(loop);
-    std::optional<unsigned> dim = maps[2].getResultPosition(index);
-    shape.push_back(dim ? type.getDimSize(*dim) : 1);
-    indices.push_back(dim ? index : builder.getAffineConstantExpr(0));
-  }
-  auto map = AffineMap::get(op.getNumLoops(), 0, indices, builder.getContext());
-  return accumulate(builder, init, Combiner::Add, [&](Type element) {
-    Value product = createMatmul(builder, builder.getLoc(),
-                                 type.clone(shape, element), lhs, rhs);
-    product = alignTo(builder, product, map, resultLoops);
-    if (!repeats)
-      return product;
-    return broadcastLike(builder, product,
-                         llvm::to_vector(llvm::seq(type.getRank())), init);
-  });
-}
-
-//===----------------------------------------------------------------------===//
 // Reductions
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// A region that is `out = combine(out, term)`.
-struct Reduction {
-  Combiner combiner;
-  bool skipsNaN;
-  Value term;
-};
-} // namespace
-
-static std::optional<Reduction> matchReduction(LinalgOp op) {
+static std::optional<Combiner> getCombiner(Operation *op) {
   using namespace arith;
+  Type type = op->getResult(0).getType();
+  bool isBit = type.isInteger(1);
+  // Integers are compared in i64, where a narrower one may be unsigned.
+  if (isBit ? !isa<AndIOp, OrIOp, MinUIOp, MaxUIOp>(op)
+            : isa<AndIOp, OrIOp>(op) ||
+                  (type.isInteger(64) && isa<MinUIOp, MaxUIOp>(op)))
+    return std::nullopt;
+  return TypeSwitch<Operation *, std::optional<Combiner>>(op)
+      .Case<AddFOp, AddIOp>([](auto) { return Combiner::Add; })
+      .Case<MaximumFOp, MaxNumFOp, MaxSIOp, MaxUIOp, OrIOp>(
+          [](auto) { return Combiner::Max; })
+      .Case<MinimumFOp, MinNumFOp, MinSIOp, MinUIOp, AndIOp>(
+          [](auto) { return Combiner::Min; })
+      .Default(std::nullopt);
+}
+
+std::optional<Reduction> importing::matchReduction(LinalgOp op) {
+  if (op.getNumDpsInits() != 1 || !op.getNumReductionLoops() ||
+      !hasImportableParts(op))
+    return std::nullopt;
+  AffineMap result = op.getIndexingMapsArray().back();
+  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray()))
+    if ((iterator == utils::IteratorType::parallel) !=
+        result.isFunctionOfDim(loop))
+      return std::nullopt;
   Value out = op.getRegionOutputArgs().front();
   Operation *last =
       op.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
-  if (!out.hasOneUse() || *out.user_begin() != last ||
-      !isa<AddFOp, MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp>(last))
+  if (!out.hasOneUse() || *out.user_begin() != last)
     return std::nullopt;
-  return Reduction{isa<AddFOp>(last)                  ? Combiner::Add
-                   : isa<MaximumFOp, MaxNumFOp>(last) ? Combiner::Max
-                                                      : Combiner::Min,
-                   isa<MaxNumFOp, MinNumFOp>(last),
+  std::optional<Combiner> combiner = getCombiner(last);
+  if (!combiner)
+    return std::nullopt;
+  return Reduction{*combiner, last,
                    last->getOperand(last->getOperand(0) == out)};
+}
+
+/// Reduces the last dimension of `terms`, as `wide`.
+static Value reduceAs(ImplicitLocOpBuilder &b, Value terms, Type wide,
+                      Combiner combiner, bool isUnsigned) {
+  ArrayRef<int64_t> shape = getTensorType(terms).getShape();
+  if (getElementTypeOrSelf(terms) != wide)
+    terms = createPointwise(b, shape, terms, [&](ValueRange args) {
+      return convertScalarToDtype(b, b.getLoc(), args[0], wide, isUnsigned);
+    });
+  return ReduceOp::create(b, RankedTensorType::get(shape.drop_back(), wide),
+                          combiner, terms, shape.size() - 1);
+}
+
+Value importing::reduceIntegers(ImplicitLocOpBuilder &b, Value terms,
+                                Combiner combiner, bool isUnsigned) {
+  return reduceAs(b, terms, b.getI64Type(), combiner, isUnsigned);
+}
+
+/// Booleans are reduced in f32, so that they can join a softmax's row. There an
+/// empty maximum is below 1, and an empty minimum above 0.
+static Value combineIntegers(ImplicitLocOpBuilder &b, Value terms, Value init,
+                             Reduction reduction) {
+  using namespace arith;
+  Type element = getElementTypeOrSelf(init);
+  Type wide = element.isInteger(1) ? Type(b.getF32Type()) : b.getI64Type();
+  bool isUnsigned = !isa<AddIOp, MaxSIOp, MinSIOp>(reduction.combine);
+  Value total = reduceAs(b, terms, wide, reduction.combiner, isUnsigned);
+  return createPointwise(
+      b, getTensorType(init).getShape(), {total, init},
+      [&](ValueRange args) -> Value {
+        Value x = args[0], y = args[1];
+        bool isMax = reduction.combiner == Combiner::Max;
+        if (wide.isF32()) {
+          x = CmpFOp::create(b, CmpFPredicate::OGT, x,
+                             ConstantOp::create(b, b.getF32FloatAttr(0)));
+          return getReductionOp(isMax ? AtomicRMWKind::ori
+                                      : AtomicRMWKind::andi,
+                                b, b.getLoc(), x, y);
+        }
+        y = convertScalarToDtype(b, b.getLoc(), y, wide, isUnsigned);
+        x = getReductionOp(reduction.combiner == Combiner::Add
+                               ? AtomicRMWKind::addi
+                           : isMax ? AtomicRMWKind::maxs
+                                   : AtomicRMWKind::mins,
+                           b, b.getLoc(), x, y);
+        return convertScalarToDtype(b, b.getLoc(), x, element, isUnsigned);
+      });
 }
 
 /// The extreme of `init` and of those `terms`, along their last dimension, that
@@ -245,29 +174,25 @@ static Value reduceNumbers(ImplicitLocOpBuilder &b, Value terms, Value init,
 }
 
 bool importing::isImportableReduction(LinalgOp op) {
-  if (op.getNumDpsInits() != 1 || !op.getNumReductionLoops() ||
-      !hasImportableParts(op) || !matchReduction(op))
+  std::optional<Reduction> reduction = matchReduction(op);
+  if (!reduction || !findLoops(op, reduction->term).all())
     return false;
-  AffineMap result = op.getIndexingMapsArray().back();
-  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray()))
-    if ((iterator == utils::IteratorType::parallel) !=
-        result.isFunctionOfDim(loop))
-      return false;
   // The terms may be stored, so an input that the region reads must be as large
-  // as they are. It also gives the size of every loop.
-  return llvm::none_of(op.getBlock()->without_terminator(),
-                       [](Operation &inner) { return inner.use_empty(); }) &&
+  // as they are. Only for integers is there no better way.
+  return reduction->term.getType().isInteger() ||
          llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
            return op.payloadUsesValueFromOperand(input) &&
-                  op.getMatchingIndexingMap(input).isPermutation();
+                  getLoops(op.getMatchingIndexingMap(input)).size() ==
+                      op.getNumLoops();
          });
 }
 
 Value importing::importReduction(ImplicitLocOpBuilder &builder, LinalgOp op) {
-  auto [combiner, skipsNaN, term] = *matchReduction(op);
+  Reduction reduction = *matchReduction(op);
+  auto [combiner, combine, term] = reduction;
   // A dimension that is kept with size 1 comes back at the end.
   AffineMap map = op.getIndexingMapsArray().back();
-  SmallVector<unsigned> loops = getLoops(map.dropZeroResults());
+  SmallVector<unsigned> loops = getLoops(map);
   Value init = alignTo(builder, op.getDpsInits().front(), map, loops);
   RankedTensorType type = getTensorType(init);
   op.getReductionDims(loops);
@@ -285,10 +210,12 @@ Value importing::importReduction(ImplicitLocOpBuilder &builder, LinalgOp op) {
     return ReduceOp::create(builder, type.clone(element), combiner, terms,
                             type.getRank());
   };
-  return reshapeLike(builder,
-                     skipsNaN ? reduceNumbers(builder, terms, init, combiner)
-                              : accumulate(builder, init, combiner, reduce),
-                     op.getDpsInits().front());
+  Value result = term.getType().isInteger()
+                     ? combineIntegers(builder, terms, init, reduction)
+                 : isa<arith::MaxNumFOp, arith::MinNumFOp>(combine)
+                     ? reduceNumbers(builder, terms, init, combiner)
+                     : accumulate(builder, init, combiner, reduce);
+  return reshapeLike(builder, result, op.getDpsInits().front());
 }
 
 //===----------------------------------------------------------------------===//

@@ -55,7 +55,7 @@ static Value importConcat(ImplicitLocOpBuilder &b, tensor::ConcatOp op) {
 
 static Value importPad(ImplicitLocOpBuilder &b, tensor::PadOp op) {
   Value fill = op.getConstantPaddingValue();
-  if (!fill || !isConstantScalar(fill))
+  if (!fill || findObstacle({}, fill))
     return {};
   SmallVector<int64_t> dims;
   SmallVector<OpFoldResult> widths;
@@ -65,9 +65,7 @@ static Value importPad(ImplicitLocOpBuilder &b, tensor::PadOp op) {
       dims.push_back(int64_t(dim));
       widths.append({low, high});
     }
-  Value element = createPointwise(b, {}, {}, [&](ValueRange) {
-    return b.clone(*fill.getDefiningOp())->getResult(0);
-  });
+  Value element = tabulate(b, {}, fill, {});
   return CompositeOp::create(
              b, op.getType(), "pad", ValueRange{op.getSource(), element}, dims,
              ArrayRef<double>(),

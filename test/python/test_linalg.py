@@ -17,10 +17,11 @@ def type_of(array, dynamic=False):
     """`dynamic` is a bool, or the sizes that are written as ?."""
     unknown = array.shape if dynamic is True else dynamic or ()
     sizes = "".join(f"{'?' if size in unknown else size}x" for size in array.shape)
-    return f"tensor<{sizes}{array.dtype.kind}{8 * array.itemsize}>"
+    bits = 1 if array.dtype == bool else 8 * array.itemsize
+    return f"tensor<{sizes}{'f' if array.dtype.kind == 'f' else 'i'}{bits}>"
 
 
-def check(body, arrays, expected, dynamic=False):
+def check(body, arrays, expected, dynamic=False, resources=""):
     """`body` computes %r from %0, %1, ..., whose types it calls !t0, !t1, ... and !r."""
     types = [f"!t{i} = {type_of(x, dynamic)}" for i, x in enumerate(arrays)]
     arguments = ", ".join(f"%{i}: !t{i}" for i in range(len(arrays)))
@@ -28,8 +29,9 @@ def check(body, arrays, expected, dynamic=False):
         {" ".join(types)} !r = {type_of(expected, dynamic)}
         func.func @main({arguments}) -> !r {{ {body}
           return %r : !r
-        }}""")
+        }} {{-# dialect_resources: {{builtin: {{{resources}}}}} #-}}""")
     np.testing.assert_array_equal(program(*arrays), expected, strict=True)
+    return program
 
 
 def check_contraction(op, equation, loops, dynamic, dtypes=(np.float32, np.float32)):
@@ -278,11 +280,18 @@ def generic(map_="(i)", op="arith.negf %x : f32", padding=""):
         (generic(op="math.tan %x : f32"), r"its region has math.tan of type \(f32\) -> f32"),
         (generic(map_="(i floordiv 2)"), r"the map of operand 0, \(d0\) -> \(d0 floordiv 2\)"),
         (generic(op="math.tan %x : f32", padding=" " * 900), r"\n\.\.\..{160}\.\.\.\n {83}\^"),
+        (
+            generic(
+                op='arith.negf %x : f32 %b = arith.cmpf oeq, %x, %y : f32 cf.assert %b, "zero"'
+            ),
+            "has cf.assert",
+        ),
+        (generic().replace("f32", "f80"), "not 'tensor<8xf80>'"),
         (generic(op="stablehlo.abs %x : f32"), "stablehlo-legalize-to-linalg"),
         (generic(op='"tosa.abs"(%x) : (f32) -> f32'), "tosa-to-linalg-pipeline"),
         ("func.func private @main(!torch.vtensor<[8],f32>)", "linalg-on-tensors"),
     ],
-    ids=["op", "map", "long line", "stablehlo", "tosa", "torch"],
+    ids=["op", "map", "long line", "assert", "type", "stablehlo", "tosa", "torch"],
 )
 def test_a_refusal_names_its_cause(text, cause):
     with pytest.raises(bmm_jit.CompileError, match=cause):
@@ -356,9 +365,107 @@ def test_a_product_of_bytes(dynamic):
     (start,) = draw((5, 7), dtype=np.int32)
     body = "%r = linalg.matmul ins(%0, %1 : !t0, !t1) outs(%2 : !t2) -> !r"
     check(body, [a, b, start], a.astype(np.int32) @ b + start, dynamic)
-    unsigned = body.replace("matmul", "matmul {cast = #linalg.type_fn<cast_unsigned>}")
-    with pytest.raises(bmm_jit.CompileError, match="cannot be compiled"):
-        check(unsigned, [a, b, start], start)
+
+
+def draw_integers(dtype, *shapes):
+    """Of the whole range, so that sums wrap."""
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    return [np.asarray(random.integers(limits.min, limits.max, x, dtype, True)) for x in shapes]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("factor", "result"),
+    [
+        ("u1", "i4"),
+        ("i1", "i1"),
+        ("i1", "i8"),
+        ("i2", "i4"),
+        ("u2", "i8"),
+        ("i4", "i4"),
+        ("i8", "i8"),
+    ],
+)
+def test_products_of_integers(factor, result, dynamic):
+    (a, b), (start,) = draw_integers(factor, (5, 9), (9, 7)), draw_integers(result, (5, 7))
+    cast = "{cast = #linalg.type_fn<cast_unsigned>}" * (factor[0] == "u")
+    body = f"%r = linalg.matmul {cast} ins(%0, %1 : !t0, !t1) outs(%2 : !t2) -> !r"
+    check(body, [a, b, start], a.astype(result) @ b.astype(result) + start, dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_quantized_product(batch, dynamic):
+    a, b = draw_integers("i1", (*batch, 5, 90), (*batch, 90, 7))
+    (start,) = draw_integers("i4", (*batch, 5, 7))
+    body = f"""
+        %p = arith.constant -131 : i32
+        %q = tensor.extract %3[] : !t3
+        %r = linalg.quantized_{"batch_" * len(batch)}matmul
+            ins(%0, %1, %p, %q : !t0, !t1, i32, i32) outs(%2 : !t2) -> !r"""
+    expected = (a.astype("i4") + 131) @ (b.astype("i4") - 77) + start
+    check(body, [a, b, start, np.array(77, "i4")], expected, dynamic)
+
+
+def contract_with(region, arrays, expected, dynamic):
+    """`region` computes %y from %a [m, k], %b [n, k], %c [n] and %out."""
+    a, b, c, out = (f"{x.dtype.kind.replace('u', 'i')}{8 * x.itemsize}" for x in arrays)
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({x})>" for x in ("m, k", "n, k", "n", "m, n"))
+    body = f"""%r = linalg.generic {{indexing_maps = [{maps}],
+          iterator_types = ["parallel", "parallel", "reduction"]}}
+          ins(%0, %1, %2 : !t0, !t1, !t2) outs(%3 : !t3) {{
+        ^bb0(%a: {a}, %b: {b}, %c: {c}, %out: {out}): {region}
+          linalg.yield %y : {out}
+        }} -> !r"""
+    program = check(body, arrays, expected, dynamic)
+    assert sum(op["product"] for op in program.describe(*arrays)) == 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_unsigned_factors_with_a_zero_point_for_each_column(dynamic):
+    a, b, zero = draw_integers("u1", (5, 90), (7, 90), (7,))
+    region = """
+        %x = arith.extui %a : i8 to i32
+        %w = arith.extui %b : i8 to i32
+        %zero = arith.extui %c : i8 to i32
+        %centred = arith.subi %w, %zero : i32
+        %term = arith.muli %centred, %x : i32
+        %y = arith.addi %out, %term : i32"""
+    expected = a @ (b.astype("i4").T - zero)
+    contract_with(region, [a, b, zero, np.zeros_like(expected)], expected, dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_factor_that_is_dequantized(dynamic):
+    (a, scale, start), (b,) = draw((5, 90), (7,), (5, 7)), draw_integers("i1", (7, 90))
+    region = """
+        %w = arith.sitofp %b : i8 to f32
+        %scaled = arith.mulf %w, %c : f32
+        %term = arith.mulf %a, %scaled : f32
+        %y = arith.addf %term, %out : f32"""
+    contract_with(region, [a, b, scale, start], a @ (b.T * scale) + start, dynamic)
+
+
+@pytest.mark.parametrize("length", [0, 3])
+@pytest.mark.parametrize(
+    ("op", "combine", "dtype"),
+    [
+        ("addi", np.add, "i1"),
+        ("addi", np.add, "i8"),
+        ("maxsi", np.maximum, "i4"),
+        ("minsi", np.minimum, "i8"),
+        ("maxui", np.maximum, "u1"),
+        ("minui", np.minimum, "u4"),
+        ("andi", np.logical_and, "?"),
+        ("ori", np.logical_or, "?"),
+    ],
+)
+def test_reductions_of_integers(op, combine, dtype, length):
+    (x,) = draw_integers(dtype.replace("?", "i1"), (50, length + 1))
+    x = x > 0 if dtype == "?" else x
+    body = f"%r = linalg.reduce {{ arith.{op} }} ins(%0 : !t0) outs(%1 : !t1) dimensions = [1]"
+    expected = combine.reduce(x, 1, dtype)
+    check(body, [x[:, 1:].copy(), x[:, 0].copy()], expected.view(dtype.replace("u", "i")))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -403,3 +510,160 @@ def test_slices_concat_and_pad(dynamic):
     expected = np.pad(np.hstack([x[:, 1::2], y]), [(0, 0), (2, 1)], constant_values=9)
     expected[:, 1] = y[:, 2]
     check(body, [x, y], expected, dynamic)
+
+
+def apply(maps, inputs, region):
+    """An op over (i, j) whose `region` gives the f32 %y. Its `outs` are %0."""
+    listed = ", ".join(f"affine_map<(i, j) -> ({x})>" for x in [*maps, "i, j"])
+    return f"""%r = linalg.generic {{indexing_maps = [{listed}],
+        iterator_types = ["parallel", "parallel"]}} {inputs} outs(%0 : !t0) {{ {region}
+        linalg.yield %y : f32 }} -> !r"""
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("map_", "index"),
+    [
+        ("0, j", np.s_[:1, :3]),
+        ("i, 2", np.s_[:4, 2:3]),
+        ("3 - i, j", np.s_[3::-1, :3]),
+        ("i, 2 * j + 1", np.s_[:4, 1:7:2]),
+    ],
+)
+def test_maps_with_constants(map_, index, dynamic):
+    out, x = draw((4, 3), (4, 3 if map_.endswith(" j") else 8))
+    body = apply(
+        [map_], "ins(%1 : !t1)", "^bb0(%x: f32, %out: f32): %y = arith.addf %x, %out : f32"
+    )
+    check(body, [out, x], x[index] + out, dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_embedding(dynamic):
+    (out, table), ids = draw((5, 7), (11, 9)), np.array([3, 9, 0, 3, 1])
+    region = """^bb0(%id: i64, %out: f32):
+        %row = arith.index_cast %id : i64 to index
+        %column = linalg.index 1 : index
+        %inside = arith.cmpi slt, %row, %ten : index
+        cf.assert %inside, "too large"
+        %y = tensor.extract %1[%row, %column] : !t1"""
+    body = "%ten = arith.constant 10 : index " + apply(["i"], "ins(%2 : !t2)", region)
+    program = check(body, [out, table, ids], table[ids, :7], dynamic)
+    for wrong in -1, 10, 11:
+        with pytest.raises(IndexError):
+            program(out, table, np.array([0, 0, wrong, 0, 0]))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_diagonal_and_scalars_from_outside(dynamic):
+    out, x = draw((5, 7), (7, 7))
+    body = """
+        %one = arith.constant 1 : index
+        %width = tensor.dim %1, %one : !t1
+        %last = arith.subi %width, %one : index
+        %corner = tensor.extract %1[%one, %last] : !t1
+        %scale = arith.negf %corner : f32 """
+    region = """^bb0(%out: f32):
+        %j = linalg.index 1 : index
+        %x = tensor.extract %1[%j, %j] : !t1
+        %y = arith.mulf %x, %scale : f32"""
+    expected = np.tile(x.diagonal() * -x[1, 6], (5, 1))
+    check(body + apply([], "", region), [out, x], expected, dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_concat_that_branches(dynamic):
+    out, x, y = draw((5, 7), (5, 3), (5, 4))
+    region = """^bb0(%out: f32):
+        %i = linalg.index 0 : index
+        %j = linalg.index 1 : index
+        %three = arith.constant 3 : index
+        %first = arith.cmpi ult, %j, %three : index
+        %y = scf.if %first -> f32 {
+          %x = tensor.extract %1[%i, %j] : !t1
+          scf.yield %x : f32
+        } else {
+          %k = arith.subi %j, %three : index
+          %x = tensor.extract %2[%i, %k] : !t2
+          scf.yield %x : f32
+        }"""
+    check(apply([], "", region), [out, x, y], np.hstack([x, y]), dynamic)
+
+
+def test_an_offset_and_a_padding_that_are_data():
+    x, fill = draw((9, 4), ())
+    body = """
+        %given = tensor.extract %1[] : !t1
+        %offset = arith.index_cast %given : i32 to index
+        %rows = tensor.extract_slice %0[%offset, 1] [3, 2] [2, 1] : !t0 to tensor<3x2xf32>
+        %fill = tensor.extract %2[] : !t2
+        %r = tensor.pad %rows low[1, 1] high[1, 1] {
+        ^bb0(%i: index, %j: index):
+          tensor.yield %fill : f32
+        } : tensor<3x2xf32> to !r"""
+    expected = np.pad(x[4::2, 1:3], 1, constant_values=fill)
+    program = check(body, [x, np.array(4, "i4"), fill], expected)
+    with pytest.raises(IndexError):
+        program(x, np.array(5, "i4"), fill)
+
+
+def test_sizes_in_i64_and_their_assertions():
+    x, y = draw((3, 4), (3,))
+    body = """
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %zero = arith.constant 0 : i64
+        %two = arith.constant 2 : i64
+        %m = tensor.dim %0, %c0 : !t0
+        %n = tensor.dim %0, %c1 : !t0
+        %other = tensor.dim %1, %c0 : !t1
+        %same = arith.cmpi eq, %m, %other : index
+        cf.assert %same, "the lengths differ"
+        %all = affine.apply affine_map<()[m, n] -> (m * n)>()[%m, %n]
+        %count = arith.index_cast %all : index to i64
+        %half = arith.divsi %count, %two : i64
+        %inferred = arith.cmpi slt, %half, %zero : i64
+        %rows = arith.select %inferred, %two, %half : i64
+        %valid = arith.cmpi sge, %rows, %zero : i64
+        cf.assert %valid, "negative"
+        %shape = tensor.from_elements %rows, %two : tensor<2xi64>
+        %r = tensor.reshape %0(%shape) : (!t0, tensor<2xi64>) -> !r"""
+    program = check(body, [x, y], x.reshape(6, 2), dynamic=True)
+    with pytest.raises(bmm_jit.ArgumentError, match="the lengths differ"):
+        program(x, y[:2])
+
+
+def write_constant(x, form):
+    """The value of an arith.constant, and its resources."""
+    if form == "dense":
+        return f"dense<{str(x.tolist()).lower()}>", ""
+    return "dense_resource<x>", f'x: "0x08000000{x.tobytes().hex()}"'
+
+
+@pytest.mark.parametrize("form", ["dense", "resource"])
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(1,), (3, 11)])
+def test_constants(shape, dtype, form):
+    x = (draw(shape)[0] // 2).astype(dtype)
+    value, resources = write_constant(x, form)
+    program = check(f"%r = arith.constant {value} : !r", [], x, resources=resources)
+    program().fill(7)
+    np.testing.assert_array_equal(program(), x)
+
+
+@pytest.mark.parametrize("resources", ["", 'x: "0x040000000000803f"'])
+def test_a_resource_that_is_missing_or_short(resources):
+    with pytest.raises(bmm_jit.CompileError, match="nor in a resource of their size"):
+        check("%r = arith.constant dense_resource<x> : !r", [], *draw((3,)), resources=resources)
+
+
+def test_scalars_that_are_wrapped_in_tensors():
+    x, init = draw((5, 7), (5,))
+    body = """%r = linalg.reduce ins(%0 : !t0) outs(%1 : !t1) dimensions = [1]
+        (%x: f32, %out: f32) {
+          %wrapped = tensor.from_elements %out : tensor<f32>
+          %total = tensor.extract %wrapped[] : tensor<f32>
+          %sum = arith.addf %total, %x : f32
+          linalg.yield %sum : f32
+        }"""
+    check(body, [x, init], x.sum(1) + init)

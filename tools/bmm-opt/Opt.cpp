@@ -3,6 +3,7 @@
 #include "lib/Compiler/Limits.h"
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Compiler/SourceText.h"
+#include "lib/Compiler/Unit.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Support/ToolUtilities.h"
@@ -36,6 +37,14 @@ static bool isWithinLimits(MemoryBufferRef input,
       MemoryBuffer::getMemBuffer(input), checkPart, nulls(), splitMarker));
 }
 
+/// Nor does it return its messages.
+static void suggestImport(StringRef text) {
+  StringRef hint = bmmjit::findHint(
+      toString(bmmjit::Unit::parse(text, "", bmmjit::checkLimits).takeError()));
+  if (hint.consume_front("\n"))
+    errs() << hint << '\n';
+}
+
 int bmmOptMain(int argc, char **argv) {
   mlir::DialectRegistry registry;
   bmmjit::registerDialects(registry);
@@ -59,10 +68,13 @@ int bmmOptMain(int argc, char **argv) {
   }
   auto input = MemoryBuffer::getMemBufferCopy(
       *text, inputPath == "-" ? "<stdin>" : inputPath);
-  if (!isWithinLimits(*input, registry, config.inputSplitMarker()) ||
-      failed(
-          mlir::MlirOptMain(output->os(), std::move(input), registry, config)))
+  if (!isWithinLimits(*input, registry, config.inputSplitMarker()))
     return EXIT_FAILURE;
+  if (failed(mlir::MlirOptMain(output->os(), std::move(input), registry,
+                               config))) {
+    suggestImport(*text);
+    return EXIT_FAILURE;
+  }
   output->keep();
   return EXIT_SUCCESS;
 }

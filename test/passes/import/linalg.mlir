@@ -72,3 +72,33 @@ func.func @maximum(%x: tensor<2x3x4xf32>) -> tensor<3xf32> {
   %0 = linalg.reduce { arith.maximumf } ins(%x : tensor<2x3x4xf32>) outs(%lowest : tensor<3xf32>) dimensions = [0, 2]
   return %0 : tensor<3xf32>
 }
+
+// The product is one of bytes, and each zero point meets a sum of the other factor.
+// CHECK-LABEL: @quantized
+// CHECK: bmm.matmul %arg0, %arg1 : {{.*}} -> tensor<4x2xi32>
+// CHECK: bmm.reduce add {{.*}} -> tensor<4x1xi64>
+// CHECK: bmm.reduce add {{.*}} -> tensor<1x2xi64>
+func.func @quantized(%a: tensor<4x8xi8>, %b: tensor<8x2xi8>, %c: tensor<4x2xi32>) -> tensor<4x2xi32> {
+  %zero = arith.constant 3 : i32
+  %0 = linalg.quantized_matmul ins(%a, %b, %zero, %zero : tensor<4x8xi8>, tensor<8x2xi8>, i32, i32)
+      outs(%c : tensor<4x2xi32>) -> tensor<4x2xi32>
+  return %0 : tensor<4x2xi32>
+}
+
+// Only the index that is computed is looked up.
+// CHECK-LABEL: @embedding
+// CHECK: bmm.pointwise(%arg0, %{{.*}}) : (tensor<50x8xf32>, tensor<3x1xi64>) -> tensor<3x8xf32>
+// CHECK: bmm.lookup %{{.*}}[%{{.*}}] : tensor<?xf32>
+func.func @embedding(%table: tensor<50x8xf32>, %ids: tensor<3xi64>) -> tensor<3x8xf32> {
+  %empty = tensor.empty() : tensor<3x8xf32>
+  %0 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+                       iterator_types = ["parallel", "parallel"]}
+      ins(%ids : tensor<3xi64>) outs(%empty : tensor<3x8xf32>) {
+  ^bb0(%id: i64, %out: f32):
+    %row = arith.index_cast %id : i64 to index
+    %column = linalg.index 1 : index
+    %x = tensor.extract %table[%row, %column] : tensor<50x8xf32>
+    linalg.yield %x : f32
+  } -> tensor<3x8xf32>
+  return %0 : tensor<3x8xf32>
+}

@@ -1,9 +1,9 @@
 // RUN: bmm-opt %s --convert-linalg-to-bmm | FileCheck %s --implicit-check-not=bmm.
 
 // CHECK: linalg.matmul
-func.func @integers(%a: tensor<8x8xi32>) -> tensor<8x8xi32> {
-  %0 = linalg.matmul ins(%a, %a : tensor<8x8xi32>, tensor<8x8xi32>) outs(%a : tensor<8x8xi32>) -> tensor<8x8xi32>
-  return %0 : tensor<8x8xi32>
+func.func @unsupported_type(%a: tensor<8x8xi4>) -> tensor<8x8xi4> {
+  %0 = linalg.matmul ins(%a, %a : tensor<8x8xi4>, tensor<8x8xi4>) outs(%a : tensor<8x8xi4>) -> tensor<8x8xi4>
+  return %0 : tensor<8x8xi4>
 }
 
 // CHECK: linalg.matmul
@@ -19,8 +19,8 @@ func.func @unsupported_scalar_op(%a: tensor<8xf32>) -> tensor<8xf32> {
 }
 
 // CHECK: linalg.generic
-func.func @strided_access(%a: tensor<16xf32>, %out: tensor<8xf32>) -> tensor<8xf32> {
-  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (2 * i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+func.func @repeated_access(%a: tensor<16xf32>, %out: tensor<8xf32>) -> tensor<8xf32> {
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i floordiv 2)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
       ins(%a : tensor<16xf32>) outs(%out : tensor<8xf32>) {
   ^bb0(%x: f32, %y: f32):
     linalg.yield %x : f32
