@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 
 from bmm_jit.torch import _direct, _guards, _masks, _saving
 from bmm_jit.torch._graph import CompiledGraph, Tap
+from bmm_jit.torch._precompiled import Precompiled
 from bmm_jit.torch._replay import Phase, Recorder
 from bmm_jit.torch._settings import Settings
 
@@ -40,8 +41,9 @@ class Backend:
     ) -> Callable[..., Any]:
         settings = self._settings or Settings.parse(mode, options)
         translator = getattr(symbolic_convert.tls, "current_tx", None)
-        if not translator:  # The caller is not Dynamo.
-            return self._compile(graph, example_inputs, settings)
+        if not translator:  # The caller is `aot_compile`, or not Dynamo.
+            compiler = functools.partial(self._compile, settings=settings)
+            return Precompiled(compiler, graph, example_inputs)
         frame = translator.output
         _guards.install(frame)
         if forward_ad._current_level >= 0:  # AOTAutograd would drop the tangents.
