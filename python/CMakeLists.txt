@@ -9,8 +9,8 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS
-  native/Interpreter.cpp native/Module.cpp native/XlaHandler.cpp)
+set(native native/Interpreter.cpp native/Module.cpp native/XlaHandler.cpp)
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS ${native})
 target_link_libraries(_native PRIVATE bmm)
 
 # build/python is a folder for sys.path: the sources, by links, the module, and
@@ -35,3 +35,17 @@ file(WRITE ${metadata}/entry_points.txt
 set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS _native bmm
   LIBRARY DESTINATION bmm_jit COMPONENT wheel EXCLUDE_FROM_ALL NAMELINK_SKIP)
+
+# nanobind's stable ABI starts at Python 3.12. With this second module, a wheel
+# that 3.11 builds serves every later Python, which passes over the first.
+set(BMM_ABI3_HEADERS "" CACHE PATH "The headers of Python 3.12 or newer")
+if(BMM_ABI3_HEADERS)
+  set(Python_INCLUDE_DIRS ${BMM_ABI3_HEADERS})
+  nanobind_build_library(nanobind-static-abi3 AS_SYSINCLUDE)
+  target_compile_definitions(nanobind-static-abi3 PUBLIC Py_LIMITED_API=0x030C0000)
+  add_library(_native_abi3 MODULE EXCLUDE_FROM_ALL ${native})
+  target_link_libraries(_native_abi3 PRIVATE bmm nanobind-static-abi3)
+  set_target_properties(_native_abi3 PROPERTIES
+    PREFIX "" OUTPUT_NAME _native.abi3 INSTALL_RPATH $ORIGIN)
+  install(TARGETS _native_abi3 LIBRARY DESTINATION bmm_jit COMPONENT abi3 EXCLUDE_FROM_ALL)
+endif()

@@ -184,6 +184,7 @@ def test_a_jax_function(tmp_path):
         bmm_jit.export(lambda x: jax.lax.sort(x), tmp_path / "f.bmm", example_inputs=[x])
 
 
+@pytest.mark.skipif(not (ROOT / "build/lib").exists(), reason="needs the build folder")
 def test_the_c_example_embeds_token_ids(tmp_path):
     class Encoder(nn.Module):
         def __init__(self):
