@@ -16,12 +16,12 @@ from bmm_jit.jax._pointwise import Formula
 from bmm_jit.jax._rule import ELEMENTS, Call, Rule, element_of
 
 
-def _is_plain(atom: Atom) -> bool:
+def _is_plain(atom: Atom, *, dynamic: bool) -> bool:
     """Whether it is an array that we have a type for, of a known size, in one device's memory."""
     aval = type_of(atom)
     return (
         getattr(getattr(aval, "dtype", None), "name", None) in ELEMENTS
-        and all(isinstance(size, int) and size > 0 for size in aval.shape)
+        and all(size > 0 if isinstance(size, int) else dynamic for size in aval.shape)
         and aval.sharding.spec == jax.P(*[None] * aval.ndim)
         and aval.memory_space == jax.memory.Space.Device
     )
@@ -102,7 +102,7 @@ def _takes_fp8(call: Call, rule: Rule) -> bool:
     return rule.kind in (Kind.VIEW, Kind.PRODUCT) or (widens and not call.element.startswith("f8"))
 
 
-def classify(eqn: JaxprEqn, platform: str) -> Kind | None:
+def classify(eqn: JaxprEqn, platform: str, *, dynamic: bool = False) -> Kind | None:
     """What `eqn` is to us; None if it stays with XLA."""
     rule = _RULES.get(eqn.primitive.name, _POINTWISE)
     given = {param for param, value in eqn.params.items() if value is not None}
@@ -110,7 +110,7 @@ def classify(eqn: JaxprEqn, platform: str) -> Kind | None:
         platform not in PLATFORMS
         or not eqn.outvars
         or not given.issubset(rule.params)
-        or not all(map(_is_plain, [*eqn.invars, *eqn.outvars]))
+        or not all(_is_plain(x, dynamic=dynamic) for x in (*eqn.invars, *eqn.outvars))
         or instructs_xla(eqn)
         or any(isinstance(x, Literal) and element_of(x).startswith("f8") for x in eqn.invars)
     ):
