@@ -10,6 +10,7 @@
 #include "lib/Compiler/SourceText.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "passes/Passes.h"
+#include "passes/import/Assertions.h"
 #include "passes/import/Calls.h"
 #include "passes/import/Refusal.h"
 
@@ -72,6 +73,7 @@ Expected<Compilation> Compilation::start(const Source &source) {
         pm.addPass(createDecomposePass());
       }))
     return error;
+  importAssertions(compilation.function);
   if (failed(compilation.checkSupported()))
     return unit.takeError();
   if (source.options.exactRounding)

@@ -111,19 +111,11 @@ struct ConvertLinalgToBMM
       op->erase();
     });
     // What only served as `outs`, or gave a region a scalar, is dead now.
-    eraseUnused<PointwiseOp, BroadcastOp, ReshapeOp, SliceOp, TransposeOp,
-                tensor::EmptyOp>();
-    getOperation()->walk(importAssertion);
-    eraseUnused();
-  }
-
-  /// Erases the scalar ops that have no use, and such `Ops`.
-  template <typename... Ops>
-  void eraseUnused() {
     getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>(
         [](Operation *op) {
-          if ((isa<tensor::DimOp, tensor::ExtractOp, tensor::FromElementsOp,
-                   Ops...>(op) ||
+          if ((isView(op) ||
+               isa<tensor::EmptyOp, tensor::DimOp, tensor::ExtractOp,
+                   tensor::FromElementsOp, PointwiseOp>(op) ||
                isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
                    op->getDialect())) &&
               op->use_empty())

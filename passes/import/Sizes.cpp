@@ -35,6 +35,8 @@ public:
   void visit(Operation *op) {
     b.setLoc(op->getLoc());
     b.setInsertionPoint(op);
+    if (isa<cf::AssertOp>(op) && matchPattern(op->getOperand(0), m_One()))
+      return op->erase();
     Value simpler;
     if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
       simpler = expand(apply, apply.getAffineMap().getResult(0));
@@ -115,13 +117,16 @@ private:
     Type type = know(op->getResult(0)).getType();
     if (isa<IndexCastOp>(op) && type.isIndex())
       return getAsIndex(b, op->getOperand(0));
-    if (!type.isInteger(64) || !isa<AddIOp, SubIOp, MulIOp, DivSIOp, DivUIOp,
-                                    FloorDivSIOp, CeilDivSIOp, RemUIOp>(op))
+    if (!op->getOperand(0).getType().isInteger(64) ||
+        !isa<AddIOp, SubIOp, MulIOp, DivSIOp, DivUIOp, FloorDivSIOp,
+             CeilDivSIOp, RemUIOp, CmpIOp>(op))
       return {};
     Value x = getAsIndex(b, op->getOperand(0)),
           y = getAsIndex(b, op->getOperand(1));
     if (!x || !y)
       return {};
+    if (auto compare = dyn_cast<CmpIOp>(op))
+      return CmpIOp::create(b, compare.getPredicate(), x, y);
     Operation *size = b.create(op->getLoc(), op->getName().getIdentifier(),
                                {x, y}, x.getType());
     return know(IndexCastOp::create(b, type, know(size->getResult(0))));
@@ -138,21 +143,4 @@ void importing::simplifySizes(Operation *root) {
     for (Operation &op : llvm::make_early_inc_range(function.getOps()))
       folder.visit(&op);
   });
-}
-
-void importing::importAssertion(cf::AssertOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  if (matchPattern(op.getArg(), m_One()))
-    return op.erase();
-  auto compare = op.getArg().getDefiningOp<arith::CmpIOp>();
-  if (!compare || compare.getPredicate() != arith::CmpIPredicate::eq ||
-      !isa<func::FuncOp>(op->getParentOp()))
-    return;
-  Value x = getAsIndex(b, compare.getLhs()),
-        y = getAsIndex(b, compare.getRhs());
-  if (!x || !y)
-    return;
-  auto type = RankedTensorType::get(ShapedType::kDynamic, b.getI8Type());
-  ReshapeOp::create(b, type, tensor::EmptyOp::create(b, type, x), y);
-  op.erase();
 }

@@ -15,9 +15,6 @@ void simplify(Operation *root);
 void simplifySizes(Operation *root);
 /// `size` as an `index`, if it is one, a constant or a cast of one; else null.
 Value getAsIndex(ImplicitLocOpBuilder &builder, Value size);
-/// Erases `op` if it holds. One that two sizes are equal becomes an unused
-/// reshape from one to the other, which each call checks.
-void importAssertion(cf::AssertOp op);
 
 /// The pointwise op that replaces a splat; else null. A resource becomes dense.
 Value importConstant(ImplicitLocOpBuilder &builder, arith::ConstantOp op);
