@@ -49,9 +49,20 @@ def _state_bounds(x: Tensor, bounds: dict[Size, int]) -> str:
     return f"bmm.extents = affine_map<()[{', '.join(symbols)}] -> ({', '.join(sizes + strides)})>"
 
 
+def _check_shared_sizes(model: Translation) -> None:
+    """A dynamic size is read off the first input that has it, even if no op joins the others."""
+    first: dict[Size, str] = {}
+    for name, x in model.inputs.items():
+        for dim, size in enumerate(x.shape):
+            place = f"dimension {dim} of {name}"
+            if size in model.ranges and first.setdefault(size, place) != place:
+                model.function.check_size(x, dim, f"{first[size]} and {place}")
+
+
 def _write(
     model: Translation, path: bytes, targets: Sequence[str], options: dict[str, str]
 ) -> None:
+    _check_shared_sizes(model)
     inputs = list(model.inputs.values())
     homes = sorted(model.writes, key=lambda home: home not in inputs)
     results = [*model.results.values(), *(model.writes[home] for home in homes)]

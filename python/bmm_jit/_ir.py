@@ -6,18 +6,19 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from bmm_jit._scalars import Region, Scalar, Table, is_float, spell
 
-# An int, or a SymPy expression.
+# An int, or an expression of SymPy's or of JAX's.
 Size = Any
 Shape = Sequence[Size]
 Compute = Callable[[Region, list[Scalar]], Scalar]
 
 
 def _simplify(size: Size) -> Size:
-    return size if getattr(size, "free_symbols", None) else int(size)
+    return size if getattr(size, "free_symbols", not isinstance(size, Real)) else int(size)
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,12 @@ class Function:
             return self._compute_index(size)
         operands = [self._index(x) for x in size.args]
         return functools.reduce(lambda a, b: self._define(f"arith.{op} {a}, {b} : index"), operands)
+
+    def check_size(self, x: Tensor, dim: int, message: str) -> None:
+        """Refuses a call in which that size of an argument is not what its symbol is elsewhere."""
+        own = self._define(f"tensor.dim {x.name}, {self._index(dim)} : {x.type}")
+        equal = self._define(f"arith.cmpi eq, {own}, {self._index(x.shape[dim])} : index")
+        self._lines.append(f'cf.assert {equal}, "{message}"')
 
     def _list_sizes(self, shape: Shape) -> str:
         sizes = [self._index(x) for x in map(_simplify, shape) if not isinstance(x, int)]

@@ -184,6 +184,58 @@ def test_a_jax_function(tmp_path):
         bmm_jit.export(lambda x: jax.lax.sort(x), tmp_path / "f.bmm", example_inputs=[x])
 
 
+def write_jax(path, function, *shapes, constraints=()):
+    scope = jax.export.SymbolicScope(constraints)
+    inputs = [
+        jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, scope=scope), np.int32)
+        for shape in shapes
+    ]
+    bmm_jit.export(function, path / "f.bmm", example_inputs=inputs)
+    return bmm_jit.load(path / "f.bmm")
+
+
+def test_a_jax_function_at_other_sizes(tmp_path):
+    table, places = (jax.random.normal(jax.random.key(n), (n, 8)) for n in (50, 16))
+
+    def function(ids):
+        x = table[ids] + places[: ids.shape[1]]
+        scores = jnp.einsum("bqd,bkd->bqk", x, x, precision="highest")
+        weights = jax.nn.softmax(jnp.where(jnp.tri(x.shape[1], dtype=bool), scores, -jnp.inf))
+        longer = jnp.concatenate([x[:, ::-1], jnp.pad(x, [(0, 0), (1, 0), (0, 0)])], 1)
+        return weights.reshape(-1), x.mean(1), x[:, -1], longer[:, 1::2]
+
+    loaded = write_jax(tmp_path, function, "b, n", constraints=["n <= 16"])
+    for shape in (1, 1), (3, 4), (70, 16):
+        ids = np.random.default_rng(0).integers(0, 50, shape, np.int32)
+        for got, expected in zip(loaded(ids), function(ids), strict=True):
+            np.testing.assert_allclose(got, expected, atol=1e-5, strict=True)
+    with pytest.raises(bmm_jit.ArgumentError, match="at most 16"):
+        loaded(np.zeros((1, 17), np.int32))
+
+
+@pytest.mark.parametrize(
+    ("shape", "constraints", "cause"),
+    [
+        ("2 * n, m", [], "must be one variable"),
+        ("n, m", ["n >= m"], "not n >= m"),
+        ("n, m", [], r"the size min\(n, 3\) is no sum"),
+    ],
+)
+def test_sizes_of_jax_that_are_refused(tmp_path, shape, constraints, cause):
+    with pytest.raises(bmm_jit.CompileError, match=cause):
+        write_jax(tmp_path, lambda x: x[:3], shape, constraints=constraints)
+
+
+def test_a_size_that_inputs_share_is_checked(tmp_path):
+    loaded = write_jax(tmp_path, lambda x, y: x.sum() + y.mean(), "n", "n")
+    x = np.arange(7, dtype=np.int32)
+    assert loaded(x, x) == 24
+    with pytest.raises(
+        bmm_jit.ArgumentError, match=r"of input0 and dimension 0 of input1.* needs equal"
+    ):
+        loaded(x, x[:5])
+
+
 @pytest.mark.skipif(not (ROOT / "build/lib").exists(), reason="needs the build folder")
 def test_the_c_example_embeds_token_ids(tmp_path):
     class Encoder(nn.Module):

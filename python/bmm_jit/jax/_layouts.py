@@ -9,7 +9,7 @@ from typing import Any
 from jax import lax
 
 from bmm_jit._indexing import Places, count, pad, put, take
-from bmm_jit._ir import Shape, Tensor
+from bmm_jit._ir import Shape, Size, Tensor
 from bmm_jit._partition import Kind
 from bmm_jit._scalars import HALF_TYPES, Scalar, is_float
 from bmm_jit.jax._jaxpr import type_of
@@ -38,15 +38,15 @@ def _align(call: Call, x: Tensor, places: Sequence[int], rank: int) -> Tensor:
 
 def _slice(call: Call, x: Tensor) -> Tensor:
     steps = call.get_dims("strides") if call.params["strides"] else [1] * x.rank
-    return call.f.slice(x, call.get_dims("start_indices"), steps, call.shape)
+    return call.f.slice(x, call.params["start_indices"], steps, call.shape)
 
 
 def _split(call: Call, x: Tensor) -> list[Tensor]:
-    starts = [0, *itertools.accumulate(call.get_dims("sizes"))]
+    starts = [0, *itertools.accumulate(call.params["sizes"])]
     return [
         call.f.slice(
             x,
-            [start * (dim == call.params["axis"]) for dim in range(x.rank)],
+            [start if dim == call.params["axis"] else 0 for dim in range(x.rank)],
             [1] * x.rank,
             type_of(part).shape,
         )
@@ -56,7 +56,7 @@ def _split(call: Call, x: Tensor) -> list[Tensor]:
 
 def _reverse(call: Call, x: Tensor) -> Tensor:
     steps = [-1 if dim in call.params["dimensions"] else 1 for dim in range(x.rank)]
-    offsets = [(size - 1) * (step < 0) for size, step in zip(x.shape, steps, strict=True)]
+    offsets = [size - 1 if step < 0 else 0 for size, step in zip(x.shape, steps, strict=True)]
     return call.f.slice(x, offsets, steps, x.shape)
 
 
@@ -66,25 +66,24 @@ def _iota(call: Call) -> Tensor:
 
 
 def _pad(call: Call, x: Tensor, value: Tensor) -> Tensor:
-    widths = {
-        dim: (int(low), int(high))
-        for dim, (low, high, _) in enumerate(call.params["padding_config"])
-    }
+    widths = {dim: (low, high) for dim, (low, high, _) in enumerate(call.params["padding_config"])}
     return pad(call.f, x, value, widths)
 
 
 def _start_at(
-    call: Call, start: Tensor, last: int, window: Tensor | None, *, clips: bool
+    call: Call, start: Tensor, last: Size, window: Tensor | None, *, clips: bool
 ) -> Tensor:
     """The indices of a `window` from `start`. Past `last`, that is clipped, or they are all -1."""
+    ends = [] if isinstance(last, int) else [call.f.reshape(call.f.iota(1, last), [])]
 
-    def add(first: Scalar, *offset: Scalar) -> Scalar:
+    def add(first: Scalar, *others: Scalar) -> Scalar:
+        end, offset = (others[0], others[1:]) if ends else (last, others)
         first = (first.minimum(1 << 62) if first.element == "u64" else first).to("i64")
-        clipped = first.maximum(0).minimum(last)
+        clipped = first.maximum(0).minimum(end)
         index = sum(offset, clipped)
         return index if clips else clipped.compare("oeq", first).select(index, -1)
 
-    return call.f.map(add, start, *filter(None, [window]))
+    return call.f.map(add, start, *ends, *filter(None, [window]))
 
 
 def _find_window(call: Call, x: Tensor, starts: Sequence[Tensor], shape: Shape) -> Places:
