@@ -145,6 +145,13 @@ static void sliceInput(linalg::GenericOp op, OpOperand &input) {
   SmallVector<AffineExpr> indices;
   SmallVector<OpFoldResult> lengths;
   for (auto [dim, index] : llvm::enumerate(map.getResults())) {
+    if (auto constant = dyn_cast<AffineConstantExpr>(index)) {
+      offsets.push_back(constant.getValue());
+      steps.push_back(1);
+      lengths.push_back(b.getIndexAttr(1));
+      indices.push_back(b.getAffineConstantExpr(0));
+      continue;
+    }
     // The coefficient of each loop, and then the constant.
     SimpleAffineExprFlattener flattener(map.getNumDims(), 0);
     if (!index.isPureAffine() || failed(flattener.walkPostOrder(index)) ||
