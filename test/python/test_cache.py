@@ -178,9 +178,10 @@ def test_another_build_misses(folder, tmp_path, monkeypatch):
     library = re.search(r"/\S*/libbmm\.so\.1$", Path("/proc/self/maps").read_text(), re.M)[0]
     with Path(shutil.copy(library, tmp_path)).open("r+b") as copy:
         note = b"\x14\0\0\0\x03\0\0\0GNU\0"  # The header of a build ID of 20 bytes.
-        copy.seek(copy.read(4096).index(note) + len(note))
+        copy.seek(copy.read().index(note) + len(note))
         copy.write(bytes(20))
     monkeypatch.setenv("LD_PRELOAD", copy.name)
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{Path(library).parent}.libs")  # A wheel's libzstd.
     assert [run_job(), run_job()] == [(1, []), (0, [])]
 
 

@@ -4,15 +4,13 @@ import collections
 import copy
 import os
 import random
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from programs import integers
+from programs import integers, run_tool
 from torch import nn
 from torch._dynamo.testing import CompileCounter
 
@@ -133,9 +131,8 @@ def test_every_dumped_stage_is_read_back(tmp_path, monkeypatch):
     bmm_jit.jit(lambda a: (a @ a * 77).softmax(-1))(torch.ones(8, 8))
     stages = sorted(tmp_path.glob("*.mlir"))
     assert {"1-graph", "2-fused", "3-scheduled"} <= {path.suffixes[0][1:] for path in stages}
-    tool = Path(bmm_jit.__file__).parents[2] / "bin/bmm-opt"
     for path in stages:
-        subprocess.run([tool, path, "-o", os.devnull], check=True)
+        run_tool("bmm-opt", path, "-o", os.devnull).check_returncode()
 
 
 def test_a_training_step_leaves_no_mark(device):
