@@ -117,7 +117,7 @@ Footprint::Kernels Footprint::guessKernels(ArrayRef<Id> ours) const {
   DenseMap<Id, SmallVector<Id>> siblings;
   int64_t number = 0;
   bool multiplies = false;
-  // A chain runs where its last product stands.
+  // A chain runs where its last node stands.
   auto isLink = [&](Id id) {
     Id last = graph[id].chain.value_or(id);
     return last > id && last <= ours.back();

@@ -69,10 +69,9 @@ Expected<Graph> Graph::parse(StringRef text) {
       return fail(
           BMM_INVALID_PROGRAM,
           "node {0} lacks an operand, or reads one that is not before it", id);
-    if (node.chain && (*node.chain < Id(id) || *node.chain >= graph->size() ||
-                       nodes[*node.chain].kind != Kind::Product))
+    if (node.chain && (*node.chain < Id(id) || *node.chain >= graph->size()))
       return fail(BMM_INVALID_PROGRAM,
-                  "the chain of node {0} does not lead on to a product", id);
+                  "the chain of node {0} does not end at it or after it", id);
     node.bytes.resize(2, node.bytes.empty() ? 0 : node.bytes[0]);
     for (int64_t &bytes : node.bytes)
       bytes = std::clamp<int64_t>(bytes, 0, int64_t(1) << 44);

@@ -62,7 +62,7 @@ public:
              std::tie(std::get<0>(b), std::get<1>(b));
     });
     for (auto [reduces, volume, op] : candidates)
-      if (!erased.contains(op) && (reduces || !onCpu))
+      if (!erased.contains(op))
         consider(cast<MatmulOpInterface>(op));
   }
 
@@ -131,6 +131,8 @@ private:
                   !members.last->isBeforeInBlock(op));
         }))
       return "what lies between them is also used elsewhere";
+    if (onCpu && llvm::none_of(members.ops, llvm::IsaPred<ReduceOp>))
+      return "a CPU gains only where a reduction lies between them";
 
     Extents one = shapes.getLoopSizes(members.first),
             other = shapes.getLoopSizes(second);

@@ -69,7 +69,7 @@ def test_a_region_is_cut_where_it_would_hold_more_than_eager():
         ([("product", [0])], "last node must be the output"),
         ([("product", [1]), ("output", [1])], "node 1 lacks an operand, or reads one"),
         ([("part", []), ("output", [1])], "node 1 lacks an operand"),
-        ([("product", [0], {"chain": 2}), ("output", [1])], "node 1 does not lead on to a product"),
+        ([("product", [0], {"chain": 0}), ("output", [1])], "node 1 does not end at it or after"),
         ([("matmul", [0])], r"unknown name at graph.nodes\[1\].kind"),
     ],
 )

@@ -24,11 +24,15 @@ aten = torch.ops.aten
 _OLDEST_GPU, _ALIGNMENT = 80, 8
 
 
-def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
-    """Why there are none for a factor like `x`, under the compiler's `options`."""
-    target = options.get("target") or (
+def _name_target(x: torch.Tensor, options: Mapping[str, str]) -> str:
+    return options.get("target") or (
         "sm_{}{}".format(*torch.cuda.get_device_capability(x.device)) if x.is_cuda else "cpu"
     )
+
+
+def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
+    """Why there are none for a factor like `x`, under the compiler's `options`."""
+    target = _name_target(x, options)
     if not target.startswith("sm_"):
         return "factors of 64 bits" if x.dtype == torch.float64 else None
     if torch.version.hip:
@@ -73,25 +77,31 @@ def _streams(node: fx.Node, kind: Kind | str, length: Any) -> bool:
 
 
 def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.Node]:
-    """The nodes from a product to the one that is the only use of it, if there is one."""
-    nodes, ends, length = [first], set[fx.Node](), get_shape(value_of(first))[-1]
-    later = []  # What applies a row's sum after the product.
-    for node in nodes:
-        for user in (x for x in node.users if x not in nodes):
-            if verdicts[user] == Kind.PRODUCT:
-                ends.add(user)
-            elif _streams(user, verdicts[user], length):
-                nodes.append(user)
-            elif verdicts[user] == Kind.POINTWISE and get_shape(value_of(node))[-1:] == (1,):
-                later.append(user)
-            else:
+    """The nodes from a product to the one that is its only use, and on to where a sum of rows is used."""
+    between, after = [first], list[fx.Node]()
+    pending, node, length = set(first.users), first, get_shape(value_of(first))[-1]
+    while pending:
+        node = node.next
+        inputs = node.all_input_nodes
+        if any(x in after for x in inputs):
+            if verdicts[node] not in (Kind.POINTWISE, Kind.VIEW, Kind.COPY):
                 return []
-    if len(ends) != 1:
-        return []
-    (last,) = ends
-    factors = _get_factors(last)
-    alone = max(nodes) < last and [x for x in last.all_input_nodes if x in nodes] == factors[:1]
-    return [*nodes, *later, last] if alone and all(last < x for x in later) else []
+            after.append(node)
+        elif node in pending and verdicts[node] == Kind.PRODUCT:
+            if after or [x for x in inputs if x in between] != _get_factors(node)[:1]:
+                return []
+            after.append(node)
+        elif node in pending:
+            if not _streams(node, verdicts[node], length):
+                return []
+            between.append(node)
+            pending.update(node.users)
+        pending.discard(node)
+    return between + after if after else []
+
+
+def _reduces(nodes: list[fx.Node], verdicts: Mapping[fx.Node, Kind | str]) -> bool:
+    return any(verdicts[x] in (Kind.REDUCTION, Kind.COMPOSITE) for x in nodes)
 
 
 def _fix_heads(sizes: list[Any]) -> None:
@@ -114,24 +124,29 @@ def _list_copies(product: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> It
 def find_chains(
     verdicts: Mapping[fx.Node, Kind | str], options: Mapping[str, str], *, may_guard: bool
 ) -> dict[fx.Node, fx.Node]:
-    """From each node of a chain to its last product. An op of attention is a chain by itself."""
+    """From each node of a chain to its last one. An op of attention is a chain by itself."""
     products = [
         x
         for x, kind in verdicts.items()
         if kind == Kind.PRODUCT and not refuse_kernels(value_of(x.all_input_nodes[0]), options)
     ]
     chains: dict[fx.Node, fx.Node] = {}
-    # A product that could end one chain or begin another keeps the larger value from memory.
-    for first in sorted(products, key=lambda x: -guess(value_of(x).numel(), large=True)):
-        factors = _get_factors(first)
-        nodes = _follow(first, verdicts) if factors else []
-        if not nodes or nodes[-1] not in products or not chains.keys().isdisjoint(nodes):
+    found = [nodes for x in products if _get_factors(x) and (nodes := _follow(x, verdicts))]
+    # A product could end one chain or begin another. The compiler chooses in this order too.
+    found.sort(
+        key=lambda x: (not _reduces(x, verdicts), -guess(value_of(x[0]).numel(), large=True))
+    )
+    for nodes in found:
+        first, second = (x for x in nodes if verdicts[x] == Kind.PRODUCT)
+        reduces = _reduces(nodes, verdicts)
+        gains = reduces or _name_target(value_of(first), options).startswith("sm_")
+        if not gains or second not in products or not chains.keys().isdisjoint(nodes):
             continue
-        heads = [value_of(x).shape[-1] for x in (factors[0], nodes[-1])]
-        if may_guard and any(verdicts[x] in (Kind.REDUCTION, Kind.COMPOSITE) for x in nodes):
+        heads = [value_of(x).shape[-1] for x in (_get_factors(first)[0], second)]
+        if may_guard and reduces:
             _fix_heads(heads)
         if not any(refuse_head(get_size(x)) for x in heads):
-            copies = [x for end in (first, nodes[-1]) for x in _list_copies(end, verdicts)]
+            copies = [x for end in (first, second) for x in _list_copies(end, verdicts)]
             chains |= dict.fromkeys([*copies, *nodes], nodes[-1])
     for node in products:
         if node.target == torch.ops.bmm_jit.attention.default:

@@ -10,6 +10,7 @@
 !kt = tensor<32x200xf16>
 !v = tensor<200x32xf16>
 !s = tensor<96x200xf16>
+!s32 = tensor<96x200xf32>
 !w = tensor<32x32xf16>
 
 // The division moves behind the second product.
@@ -24,7 +25,12 @@
 // CHECK: arith.mulf %[[SUM]]
 func.func @softmax(%q: !q, %k: !kt, %v: !v) -> !q {
   %s = bmm.matmul %q, %k : !q, !kt -> !s
-  %p = bmm.composite "softmax"(%s) dims [1] : (!s) -> (!s)
+  %shares = bmm.composite "softmax"(%s) dims [1] : (!s) -> (!s32)
+  %p = bmm.pointwise(%shares) : (!s32) -> !s {
+  ^bb0(%x: f32):
+    %r = arith.truncf %x : f32 to f16
+    bmm.yield %r : f16
+  }
   %y = bmm.matmul %p, %v : !s, !v -> !q
   return %y : !q
 }
@@ -46,7 +52,12 @@ func.func @causal(%q: !q, %k: !kt, %v: !v) -> !q {
     %r = arith.select %later, %lowest, %x : f16
     bmm.yield %r : f16
   }
-  %p = bmm.composite "softmax"(%m) dims [1] : (!s) -> (!s)
+  %shares = bmm.composite "softmax"(%m) dims [1] : (!s) -> (!s32)
+  %p = bmm.pointwise(%shares) : (!s32) -> !s {
+  ^bb0(%x: f32):
+    %r = arith.truncf %x : f32 to f16
+    bmm.yield %r : f16
+  }
   %y = bmm.matmul %p, %v : !s, !v -> !q
   return %y : !q
 }
@@ -66,7 +77,12 @@ func.func @padded(%q: !q, %k: !kt, %v: !v, %real: tensor<200xi1>) -> (!q, !q) {
     %r = arith.select %shows, %x, %lowest : f16
     bmm.yield %r : f16
   }
-  %p = bmm.composite "softmax"(%m) dims [1] : (!s) -> (!s)
+  %shares = bmm.composite "softmax"(%m) dims [1] : (!s) -> (!s32)
+  %p = bmm.pointwise(%shares) : (!s32) -> !s {
+  ^bb0(%x: f32):
+    %r = arith.truncf %x : f32 to f16
+    bmm.yield %r : f16
+  }
   %y = bmm.matmul %p, %v : !s, !v -> !q
 
   %s2 = bmm.matmul %y, %k : !q, !kt -> !s
