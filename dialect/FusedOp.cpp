@@ -125,9 +125,8 @@ LogicalResult FusedOp::verify() {
     return emitOpError("`each` needs several factors, and no prologue");
   if (factors != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
-  if (getPrologue().empty() ? !getModifiers().empty()
-                            : factors != 1 && factors != 2)
-    return emitOpError("`with` needs a prologue, and that one or two factors");
+  if (getPrologue().empty() ? !getModifiers().empty() : factors == 0)
+    return emitOpError("`with` needs a prologue, and that a factor");
   if (getNumResults() == 0)
     return emitOpError("needs a result");
 
@@ -152,6 +151,26 @@ LogicalResult FusedOp::verify() {
   return verifyLoopNest(*this);
 }
 
+/// What only the prologue of a product's first factor may do.
+static LogicalResult verifyFirstFactor(FusedOp op) {
+  Block &prologue = op.getPrologue().front();
+  auto reductions = prologue.getOps<AcrossOp>();
+  if (op.getNumSums() == 1 && reductions.empty())
+    return success();
+  for (auto [value, argument] : llvm::drop_begin(llvm::zip(
+           prologue.getTerminator()->getOperands(), prologue.getArguments())))
+    if (value != argument || !argument.hasOneUse())
+      return op.emitOpError("a prologue that reduces, or serves several "
+                            "products, changes only the first factor");
+  std::optional<unsigned> k = op.findSummedLoop();
+  for (AcrossOp across : reductions)
+    if (!op.isProduct() || op.getParts() || !k || !across.getType().isF32() ||
+        across.getLoops() != ArrayRef(int64_t(*k)))
+      return across.emitOpError(
+          "in a prologue reduces the whole summed loop of a product, in f32");
+  return success();
+}
+
 static LogicalResult verifyFactors(FusedOp op) {
   SmallVector<Type> types = getElementTypes(op.getFactors());
   if (!op.getPrologue().empty()) {
@@ -171,6 +190,8 @@ static LogicalResult verifyFactors(FusedOp op) {
           return op.emitOpError(
               "a factor's prologue may read that factor, and `with` "
               "operands that follow no other loops");
+    if (failed(verifyFirstFactor(op)))
+      return failure();
   }
   if (!llvm::all_equal(types) || !(isArithmeticFloat(types[0]) ||
                                    (!op.isProduct() && types[0].isInteger(64))))

@@ -145,7 +145,7 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | Part | Meaning |
     | --- | --- |
     | `product(%x, %g, %u)` | The first factor times each of up to four others, which have one type and map. The region takes a sum for each. |
-    | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. |
+    | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. The first factor's may have a `bmm.across` of the summed loop. With more than two factors, it changes only the first. |
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
     | `bmm.dot` | After a `product` there may be one *side product*. With none, several make a *chain*. |
     | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no `product` has tables. |

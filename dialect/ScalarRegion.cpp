@@ -178,8 +178,8 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
   auto isAllowed = [&](Operation *scalar) {
     if (isa<math::Exp2Op>(scalar))
       return name == "tile.yield" && scalar->getResult(0).getType().isF32();
-    return isScalarOp(scalar) ||
-           (isa<AcrossOp, DotOp, WindowOp, LookupOp, UpdateOp>(scalar) &&
+    return isScalarOp(scalar) || isa<AcrossOp>(scalar) ||
+           (isa<DotOp, WindowOp, LookupOp, UpdateOp>(scalar) &&
             region.getRegionNumber() == 0);
   };
   for (Operation &scalar : body.without_terminator())

@@ -57,6 +57,7 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     | a short product that joins the epilogue of a long one | a `bmm.dot` in that epilogue |
     | products of one lhs, of equal static sizes | one op, of up to 4 products |
     | pointwise ops that only serve as a factor | its prologue |
+    | a row op of up to 4 rows that only serves as an lhs | its prologue too, for a GPU |
     | a reduction of an epilogue's value | a `bmm.across` in that epilogue |
     | reductions of a contiguous dimension that are broadcast back, with their pointwise neighbours | a row op, as in softmax and LayerNorm |
     | such reductions of one shape, one after the other | one row op |

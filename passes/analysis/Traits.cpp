@@ -57,6 +57,10 @@ ChainTraits::ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs)
     }
 }
 
+static int64_t countReductions(Block *region) {
+  return region ? int64_t(llvm::range_size(region->getOps<AcrossOp>())) : 0;
+}
+
 KernelTraits::KernelTraits(const Problem &problem)
     : batchRank(problem.getBatchRank()), precision(problem.precision),
       partial(problem.partLength), tinyBatch(isTinyBatch(problem)),
@@ -69,8 +73,9 @@ KernelTraits::KernelTraits(const Problem &problem)
                                       return along(modifier.strides, Axis::K) !=
                                              0;
                                     })),
-      rowwise(problem.rowwise), updates(problem.outputs[0].isTable()),
-      updatesRows(problem.updatesRows),
+      rowwise(problem.rowwise),
+      factorReductions(countReductions(problem.prologue)),
+      updates(problem.outputs[0].isTable()), updatesRows(problem.updatesRows),
       shortestRow(getConstant(along(problem.sizes, Axis::N)).value_or(0)),
       longestRow(getBound(along(problem.sizes, Axis::N))),
       skew(problem.getSkew()) {
@@ -107,6 +112,8 @@ KernelTraits::KernelTraits(KernelOp kernel)
                          return along(modifier.getStrides(), Axis::K) != 0;
                        })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()),
+      factorReductions(countReductions(
+          hasPrologue ? &kernel.getPrologue().front() : nullptr)),
       updates(!kernel.getBody()->getOps<UpdateOp>().empty()),
       shortestRow(int64_t(kernel.getAtLeast())), skew(kernel.getSkew()) {
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
@@ -155,5 +162,20 @@ int64_t bmm::countOps(Block *region) {
   int64_t ops = 0;
   for (Operation &op : region->without_terminator())
     ops += getCost(&op);
+  return ops;
+}
+
+int64_t bmm::countPrologueOps(Block *region) {
+  if (!countReductions(region))
+    return countOps(region);
+  int64_t ops = 0;
+  DenseSet<Value> ofRow;
+  for (Operation &op : region->without_terminator())
+    if (isa<AcrossOp>(op) || llvm::all_of(op.getOperands(), [&](Value value) {
+          return ofRow.contains(value);
+        }))
+      ofRow.insert(op.getResult(0));
+    else
+      ops += getCost(&op);
   return ops;
 }

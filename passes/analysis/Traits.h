@@ -61,6 +61,8 @@ struct KernelTraits {
 
   std::optional<ChainTraits> chain;
   bool hasPrologue, modifiersFollowK, rowwise;
+  /// Those of the prologue, along K.
+  int64_t factorReductions;
   /// Whether the output is a table, and see Problem::updatesRows.
   bool updates, updatesRows = false;
   /// Bounds on N, as far as they are known.
@@ -102,6 +104,8 @@ private:
 
 /// About how many instructions a scalar region, if any, spends on an element.
 int64_t countOps(Block *region);
+/// The same, without the work that follows from a row's reductions alone.
+int64_t countPrologueOps(Block *region);
 
 } // namespace mlir::bmm
 

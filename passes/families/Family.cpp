@@ -13,6 +13,10 @@ Objection KernelFamily::check(const KernelTraits &traits,
     return "the families named _chain take chains, and no others do";
   if (traits.getSideDepth() && !(abilities.tiles && abilities.tensorCores))
     return "only wgmma and mma have side products";
+  if (!abilities.reducesFactors &&
+      (traits.factorReductions ||
+       (traits.hasPrologue && traits.countProducts() > 1)))
+    return "only stream has a prologue that reduces, or that serves siblings";
   return checkProblem(traits, target);
 }
 

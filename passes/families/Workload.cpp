@@ -24,7 +24,7 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
       m(getNominal(along(problem.sizes, Axis::M))),
       n(getNominal(along(problem.sizes, Axis::N))),
       k(getNominal(problem.getDepth())), epilogueOps(epilogueOps),
-      prologueOps(countOps(problem.prologue) + 2) {
+      prologueOps(countPrologueOps(problem.prologue) + 2) {
   // An empty problem is never launched, but still gets a schedule.
   for (int64_t *size : {&batch, &m, &n, &k})
     *size = std::max<int64_t>(*size, 1);

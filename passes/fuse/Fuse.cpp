@@ -19,6 +19,7 @@
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/NarrowProducts.h"
+#include "passes/fuse/Norms.h"
 #include "passes/fuse/Reductions.h"
 #include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/SharedValues.h"
@@ -612,6 +613,9 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
                  remarks)
           .run();
     }
+    if (!onCpu)
+      for (Block *block : blocks)
+        foldNormsIntoFactors(*block);
     return success();
   }
 

@@ -53,8 +53,14 @@ Val FactorReader::finish(ArrayRef<Val> pieces) const {
     for (unsigned index : modifiers)
       arguments[arguments.size() - source.modifiers.size() + index] =
           take(source.modifiers[index]);
-    return Evaluator(loops, *source.prologue, arguments, width)
-        .getYielded(source.yielded);
+    Evaluator evaluator(loops, *source.prologue, arguments, width);
+    for (auto [index, across] :
+         llvm::enumerate(source.prologue->getOps<AcrossOp>()))
+      if (index < totals.size())
+        evaluator.set(across, splat(totals[index], width));
+      else if (source.yielded == 0)
+        return evaluator.get(across.getValue());
+    return evaluator.getYielded(source.yielded);
   }
   Type sum = getSumType(source.type);
   run = widenBytes(loops.target, run, source.operand.access.getElement(), sum);

@@ -39,7 +39,15 @@ public:
     return finish(load(at, insideK));
   }
 
+  /// Says what the first of the prologue's reductions came to, for the one row
+  /// that is read. While one is left, a run is of that one's terms.
+  FactorReader &given(ArrayRef<Val> scalars) {
+    totals = scalars;
+    return *this;
+  }
+
 private:
+  ArrayRef<Val> totals;
   const Loops &loops;
   Source source;
   Axis axis;

@@ -163,8 +163,17 @@ OwningOpRef<KernelOp> Launcher::createKernel() {
   family.specialize(kernel, problem);
   copyEpilogue(kernel);
   IRMapping mapping;
-  if (problem.prologue)
+  if (problem.prologue) {
     problem.prologue->getParent()->cloneInto(&kernel.getPrologue(), mapping);
+    Block &prologue = kernel.getPrologue().front();
+    // To a kernel, siblings are one factor.
+    unsigned own = problem.factors.size(),
+             siblings = op.getFactors().size() - own;
+    prologue.getTerminator()->eraseOperands(own, siblings);
+    prologue.eraseArguments(own, siblings);
+    for (AcrossOp across : prologue.getOps<AcrossOp>())
+      across.setLoops({problem.getBatchRank() + int64_t(Axis::K)});
+  }
   if (problem.prologue && problem.swapped)
     swapFactors(kernel.getPrologue().front());
   family.markTensorMaps(kernel);

@@ -212,7 +212,7 @@ public:
       rounded.getDefiningOp()->erase();
     dot.erase();
     if (!op.getPrologue().empty()) {
-      rest.modifiers.assign(operands.begin() + 2,
+      rest.modifiers.assign(operands.begin() + op.getFactors().size(),
                             operands.begin() +
                                 op.getPrologue().getNumArguments());
       finishRegion(rest.prologue, copyRegion(op.getPrologue(), rest.prologue),
@@ -370,6 +370,8 @@ private:
                             [&](int64_t other) { return other < loop; });
     };
     for (AcrossOp across : part.body.getOps<AcrossOp>())
+      across.setLoops(llvm::map_to_vector(across.getLoops(), renumber));
+    for (AcrossOp across : part.prologue.getOps<AcrossOp>())
       across.setLoops(llvm::map_to_vector(across.getLoops(), renumber));
     for (DotOp dot : part.body.getOps<DotOp>())
       dot.setLoop(renumber(int64_t(dot.getLoop())));

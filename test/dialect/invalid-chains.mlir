@@ -58,3 +58,22 @@ func.func @a_window_that_moves_within_a_row(%x: !t) {
   }
   return
 }
+
+// -----
+
+#a = affine_map<(m, n, k) -> (m, k)>
+#b = affine_map<(m, n, k) -> (k, n)>
+#c = affine_map<(m, n, k) -> (m, n)>
+!t = tensor<8x8xf32>
+func.func @a_prologue_that_reduces_the_rows(%x: !t) {
+  %0 = bmm.fused product(%x, %x) maps [#a, #b, #c] : (!t, !t) -> !t prologue {
+  ^bb0(%a: f32, %b: f32):
+    // expected-error @+1 {{reduces the whole summed loop}}
+    %total = bmm.across add [0] %a : f32
+    bmm.yield %total, %b : f32, f32
+  } epilogue {
+  ^bb0(%sum: f32):
+    bmm.yield %sum : f32
+  }
+  return
+}

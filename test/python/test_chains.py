@@ -170,3 +170,30 @@ def test_a_page_outside_the_cache_is_an_error(monkeypatch):
     cpu.load(attend, [randn(2, 1, 16), randn(5, 8, 16), torch.tensor([[0, -1], [4, 5]])])
     with pytest.raises(IndexError):
         cpu.run()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_norm_before_a_thin_product(gpu, seed):
+    draw = random.Random(seed)
+    dtype, rows = draw.choice([f16, bf16, f32]), draw.choice([(1,), (1, 1), (2,), (3, 1), (4,)])
+    k = draw.choice([draw.randint(9, 300), 8 * draw.randint(2, 700)])
+    n, gated = 2 * draw.randint(1, 40), draw.random() < 0.5
+    norm = draw.choice(
+        [
+            lambda x, g, _: g * (x.float() * x.float().square().mean(-1, True).rsqrt()).to(x.dtype),
+            lambda x, g, b: F.layer_norm(x, (k,), g, b),
+            lambda x, g, b: (x * g + b).softmax(-1),
+        ]
+    )
+
+    def layer(x, gain, bias, w):
+        y = F.linear(norm(x, gain, bias), w)
+        return F.silu(y[..., : n // 2]) * y[..., n // 2 :] if gated else y
+
+    x, gain, bias, w = (randn(*shape, dtype=dtype) for shape in [(*rows, k), (k,), (k,), (n, k)])
+    gpu.load(layer, [x + 1, gain, bias, draw.choice([w, w, w.mT.contiguous().mT]) * k**-0.5])
+    gpu.check()
+    schedule = "#bmm.schedule<family = stream, tile = 1x1x32, workers = 8x1x32>"
+    (op,) = gpu.check(schedule=schedule)
+    for candidate in draw.sample(op["candidates"], 3):
+        gpu.check(schedule=candidate["schedule"])

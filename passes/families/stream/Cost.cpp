@@ -108,6 +108,11 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
   double ops = kCellOps + steps * (kStepOps + area * depth * rate) +
                area * (kShuffleOps * std::log2(double(layout.lanesPerWarp)) +
                        double(work.epilogueOps) * kEpilogueCost * finishing);
+  // A reduction of the prologue is like a product with one column.
+  auto passes = double(work.factorReductions);
+  ops += passes * double(tile.m) *
+         (double(ceilDiv(work.k, tile.k)) * depth * 3 +
+          kShuffleOps * std::log2(double(workers.k)));
   double l1 = 0, link = 0;
   size_t factors = work.factors.size(), read = factors + work.inputs.size();
   for (auto [index, operand] :
@@ -150,8 +155,8 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                                                 double(target.f32Macs),
                                             overlap(l1, link)));
   double life =
-      steps * kLatency + (l1 + link) * cells * kMemoryLatency + kFinishLatency +
-      ops * cells * kOpLatency +
+      (steps + passes) * kLatency + (l1 + link) * cells * kMemoryLatency +
+      kFinishLatency + ops * cells * kOpLatency +
       (layout.laneGroups > 1 ? kGroupLatency * area * double(layout.laneGroups)
                              : 0);
   double waiting =

@@ -33,21 +33,27 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
       registers(countHeld(traits, schedule)) {
   threads = schedule.workers.volume();
   accumulators = schedule.tile.m * schedule.tile.n * schedule.stages;
-  if (laneGroups > 1)
-    sharedBytes = threads / lanesPerWarp * accumulators *
-                  traits.countProducts() * traits.getSumBytes();
+  if (laneGroups == 1)
+    return;
+  totalsOffset = threads / lanesPerWarp * accumulators *
+                 traits.countProducts() * traits.getSumBytes();
+  sharedBytes = totalsOffset + threads / lanesPerWarp * schedule.tile.m *
+                                   schedule.stages * traits.factorReductions *
+                                   4;
 }
 
 namespace {
 class StreamFamily : public KernelFamily {
 public:
-  StreamFamily() : KernelFamily({.sumsTerms = true}) {}
+  StreamFamily() : KernelFamily({.sumsTerms = true, .reducesFactors = true}) {}
 
 private:
-  Objection checkProblem(const KernelTraits &,
+  Objection checkProblem(const KernelTraits &traits,
                          const Target &target) const override {
     if (!target.isGpu())
       return "stream needs a GPU";
+    if (traits.factorReductions && !traits.isKMajor(0))
+      return "a factor that its prologue reduces cannot be contiguous along M";
     return std::nullopt;
   }
 

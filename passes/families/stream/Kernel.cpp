@@ -47,17 +47,20 @@ public:
       writes.push_back(
           (layout.patches ? addCellOfPatch(own, stage) : addCell(own, stage)) &
           equal(lane, 0));
+    prefetchFirstStep();
     gpu.awaitPredecessor();
     SmallVector<Epilogue, 1> epilogues;
     for (const Coord &origin : cells)
       epilogues.emplace_back(kernel, RunLayout{Axis::N, tile.n, tile.m},
                              origin);
 
+    reduceRows(own);
     Vals sums = kernel.factors.empty()
                     ? Vals()
-                    : addUpLanes(kernel.forEachProduct(
-                                     [&](int64_t) { return accumulate(); }),
-                                 own);
+                    : combineCell(kernel.op.getCombiner(),
+                                  kernel.forEachProduct(
+                                      [&](int64_t) { return accumulate(); }),
+                                  own, gpu.shared, /*forAll=*/false);
     for (int64_t stage = 0; stage < stages; ++stage)
       e.when(writes[stage], [&] {
         Vals runs;
@@ -116,7 +119,77 @@ private:
     return k / runK * runK * workers.k + k % runK;
   }
 
-  Block loadBlock(unsigned index, const Coord &origin, bool whole) {
+  /// Weights can be on their way while the kernel before this one ends, and
+  /// while the rows are reduced.
+  void prefetchFirstStep() {
+    if (kernel.factors.size() != 2 || !kernel.factors[1].isUnit(Axis::K) ||
+        workers.k < kWarpSize)
+      return;
+    auto prefetch = [&] {
+      kernel.forEachProduct([&](int64_t) -> Vals {
+        for (const Coord &origin : cells)
+          for (int64_t n = 0; n < tile.n; ++n)
+            for (int64_t k = 0; k < depth; k += runK) {
+              Coord at = origin.moved(Axis::N, n)
+                             .moved(Axis::K, lane * runK + getOffset(k));
+              for (Axis axis : {Axis::N, Axis::K})
+                along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
+              gpu.prefetch(kernel.factors[1].getAddress(at));
+            }
+        return {};
+      });
+    };
+    const Target &target = kernel.target;
+    kernel.traits.factorReductions
+        ? prefetch()
+        : e.when(gpu.cluster < target.cores * target.threads / layout.threads,
+                 prefetch);
+  }
+
+  /// Gives all lanes of a cell the prologue's reductions of each of its rows.
+  void reduceRows(Val cell) {
+    totals.resize(cells.size() * tile.m);
+    if (!kernel.traits.factorReductions)
+      return;
+    Val shared = layout.laneGroups > 1
+                     ? advance(gpu.shared, layout.totalsOffset)
+                     : Val();
+    for (AcrossOp across : kernel.op.getPrologue().getOps<AcrossOp>()) {
+      Combiner combiner = across.getCombiner();
+      Val identity =
+          splat(e.constant(getIdentity(combiner, e.getF32Type())), runK);
+      auto addStep = [&](Val first, Vals partial) {
+        for (auto [row, total] : llvm::enumerate(partial))
+          for (int64_t k = 0; k < depth; k += runK) {
+            Coord at = cells[row / tile.m]
+                           .moved(Axis::M, row % tile.m)
+                           .moved(Axis::K, first + lane * runK + getOffset(k));
+            Val terms = FactorReader(kernel, 0, Axis::K, runK)
+                            .given(totals[row])
+                            .read(at, /*insideK=*/false);
+            total = combine(combiner, total,
+                            select(along(at, Axis::K) < kernel.size(Axis::K),
+                                   terms, identity));
+          }
+        return partial;
+      };
+      Vals found = reduceInBlocks(
+          {kernel.index(0), kernel.size(Axis::K), tile.k, kTermsPerBlock},
+          SmallVector<Combiner>(totals.size(), combiner),
+          Vals(totals.size(), identity), addStep);
+      for (Val &total : found)
+        total = combineElements(combiner, total);
+      found = combineCell(combiner, found, cell, shared, /*forAll=*/true);
+      for (auto [known, total] : llvm::zip(totals, found))
+        known.push_back(total);
+      if (shared)
+        shared = advance(shared, layout.threads / layout.lanesPerWarp *
+                                     found.size() * 4);
+    }
+  }
+
+  Block loadBlock(unsigned index, size_t cell, const Coord &origin,
+                  bool whole) {
     const Operand &factor = kernel.factors[index];
     Block block{factor.follows(Axis::M) ? tile.m : 1,
                 factor.follows(Axis::N) ? tile.n : 1,
@@ -133,6 +206,7 @@ private:
         for (int64_t n = 0; n < block.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
           Val values = FactorReader(kernel, index, axis, run.volume())
+                           .given(totals[cell * tile.m + m])
                            .read(at, /*insideK=*/whole)
                            .to(kernel.getSumType());
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
@@ -149,10 +223,10 @@ private:
   /// lies inside K.
   Vals step(Val k, Vals sums, bool whole) {
     SmallVector<Block> blocks;
-    for (const Coord &origin : cells)
+    for (auto [cell, origin] : llvm::enumerate(cells))
       for (unsigned factor = 0; factor < kernel.factors.size(); ++factor)
-        blocks.push_back(
-            loadBlock(factor, origin.moved(Axis::K, k + lane * runK), whole));
+        blocks.push_back(loadBlock(
+            factor, cell, origin.moved(Axis::K, k + lane * runK), whole));
     size_t factors = kernel.factors.size();
     for (int64_t i = 0; i < depth; ++i)
       for (auto [index, sum] : llvm::enumerate(sums)) {
@@ -208,21 +282,21 @@ private:
                : layout.accumulators <= 4 && !isHalf(kernel.getFactorType());
   }
 
-  /// Gives lane 0 of each cell the sums of all lanes: by shuffles inside a
-  /// warp, and through shared memory between warps.
-  Vals addUpLanes(Vals sums, Val cell) {
+  /// Gives lane 0 of each cell, or else all, the combination of all lanes: by
+  /// shuffles inside a warp, and through `shared` memory between warps.
+  Vals combineCell(Combiner combiner, Vals sums, Val cell, Val shared,
+                   bool forAll) {
     for (Val &sum : sums)
-      sum = combineLanes(kernel.op.getCombiner(), sum,
-                         (layout.lanesPerWarp - 1) * workers.n);
+      sum = combineLanes(combiner, sum, (layout.lanesPerWarp - 1) * workers.n);
     if (layout.laneGroups == 1)
       return sums;
 
     // Shared memory is [group][sum][cell].
-    Type type = kernel.getSumType();
+    Type type = sums[0].getType();
     int64_t cellCount = workers.m * workers.n;
     auto slot = [&](Val group, size_t index) {
       return advance(
-          advance(gpu.shared, group * (sums.size() * cellCount) + cell, type),
+          advance(shared, group * (sums.size() * cellCount) + cell, type),
           index * cellCount, type);
     };
     e.when(equal(lane % layout.lanesPerWarp, 0), [&] {
@@ -230,16 +304,16 @@ private:
         store(slot(lane / layout.lanesPerWarp, index), sum);
     });
     gpu.syncBlock();
-    return e.branch(
-        equal(lane, 0),
-        [&] {
-          Vals total = sums;
-          for (int64_t group = 1; group < layout.laneGroups; ++group)
-            for (auto [index, sum] : llvm::enumerate(total))
-              sum = kernel.combine(sum, load(slot(e.i32(group), index), type));
-          return total;
-        },
-        [&] { return sums; });
+    auto gather = [&] {
+      for (auto [index, sum] : llvm::enumerate(sums)) {
+        if (forAll)
+          sum = load(slot(e.i32(0), index), type);
+        for (int64_t group = 1; group < layout.laneGroups; ++group)
+          sum = combine(combiner, sum, load(slot(e.i32(group), index), type));
+      }
+    };
+    forAll ? gather() : e.when(equal(lane, 0), Carried(sums), gather);
+    return sums;
   }
 
   Kernel &kernel;
@@ -251,6 +325,8 @@ private:
   /// A lane's elements in each step, and how many of them are adjacent.
   int64_t depth, runK = 1;
   SmallVector<Coord, 1> cells;
+  /// For each row of each cell, the reductions of the prologue.
+  SmallVector<Vals> totals;
 };
 
 } // namespace

@@ -21,6 +21,8 @@ struct StreamLayout : Footprint {
   bool patches;
   /// Those of a thread's sums and operands.
   int64_t registers;
+  /// Where in shared memory the groups exchange a prologue's reductions.
+  int64_t totalsOffset = 0;
 
   static constexpr int64_t kMaxThreads = 256;
 };

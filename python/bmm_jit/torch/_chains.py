@@ -77,7 +77,7 @@ def _streams(node: fx.Node, kind: Kind | str, length: Any) -> bool:
 
 
 def _follow(first: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> list[fx.Node]:
-    """The nodes from a product to the one that is its only use, and on to where a sum of rows is used."""
+    """The nodes from a product to the one that is its only use, and to its row sums' last use."""
     between, after = [first], list[fx.Node]()
     pending, node, length = set(first.users), first, get_shape(value_of(first))[-1]
     while pending:

@@ -124,3 +124,15 @@ func.func @side_product(%x: !s, %w: !v, %low: tensor<96x8xf16>, %up: tensor<8x32
   }
   return %y : !q
 }
+
+// Each block of a thin product reduces the row for itself.
+// CHECK-LABEL: @norm
+// CHECK: bmm.fused product(%arg0, %arg1)
+// CHECK-SAME: prologue
+// CHECK: bmm.across add
+// CHECK: epilogue
+func.func @norm(%x: tensor<2x200xf32>, %w: tensor<200x32xf32>) -> tensor<2x32xf32> {
+  %p = bmm.composite "softmax"(%x) dims [1] : (tensor<2x200xf32>) -> (tensor<2x200xf32>)
+  %y = bmm.matmul %p, %w : tensor<2x200xf32>, tensor<200x32xf32> -> tensor<2x32xf32>
+  return %y : tensor<2x32xf32>
+}
