@@ -123,7 +123,7 @@ static void dropUnusedInputs(FusedOp op) {
   op.setMapsAttr(Builder(op).getAffineMapArrayAttr(dropUnusedLoops(maps)));
 }
 
-/// The parts are the innermost dimension, and so the rows of `op`.
+/// The parts become the rows of `op`.
 static FusedOp separateChain(FusedOp op, ShapeAnalysis &shapes, int64_t step,
                              int64_t most) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -140,7 +140,10 @@ static FusedOp separateChain(FusedOp op, ShapeAnalysis &shapes, int64_t step,
   SmallVector<Type> types;
   for (Value reduction : chain.getReductions()) {
     SmallVector<int64_t> dims = putInOrder(kept, problem);
-    dims.push_back(std::ssize(sizes) - 1);
+    // Blocks that wrote single elements of the same lines would delay each
+    // other.
+    dims.insert(types.empty() ? dims.begin() : dims.end(),
+                std::ssize(sizes) - 1);
     between.push_back(getMap(sizes.size(), dims, b.getContext()));
     types.push_back(getTypeOver(sizes, dims, reduction.getType()));
     // The peak and the total are the same for a whole row.

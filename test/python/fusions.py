@@ -11,7 +11,7 @@ from bmm_jit import _ir
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 e4m3, e5m2, i8 = torch.float8_e4m3fn, torch.float8_e5m2, torch.int8
-NAMES = {**ELEMENTS, e4m3: "f8E4M3FN", e5m2: "f8E5M2", i8: "i8"}
+NAMES = {**ELEMENTS, e4m3: "f8E4M3FN", e5m2: "f8E5M2", i8: "i8", torch.int64: "i64"}
 
 
 class Fusion(NamedTuple):

@@ -140,9 +140,10 @@ def test_a_cluster_shares_a_row(length):
 
 
 @pytest.mark.hopper
-@pytest.mark.parametrize("dtype", [f32, torch.float64], ids=str)
+@pytest.mark.parametrize("dtype", [f32, torch.float64, torch.int64], ids=str)
 def test_a_cluster_takes_many_reductions_of_a_row(dtype):
     x, element = torch.randint(-99, 99, (999, 30000), device="cuda").to(dtype), NAMES[dtype]
+    x *= 1 << 33
     f = _ir.Function()
     rest, expected = f.argument(x.shape, element), x
     for _ in range(5):

@@ -192,7 +192,7 @@ def pinned(q):
         ("factors of more than 16 bits", torch.Tensor.float, {}),
         ('matmul is "cublas"', torch.clone, {"matmul": "cublas"}),
         ("a GPU before sm_80", torch.clone, {"target": "sm_75"}),
-        ("no fixed multiple of 8", lambda q: q[..., :20].contiguous(), {}),
+        ("a head size that is not fixed", lambda q: q.repeat(1, 1, 1, 9), {}),
         ("sdpa_kernel names the kernel", torch.clone, {}),
     ],
 )
@@ -231,8 +231,8 @@ def test_dropout_stays_random(chaining):
 
 
 def test_explain_says_why_pytorch_ran():
-    report = bmm_jit.explain(lambda q: sdpa(q, q, q), heads("cpu", 2, 2, 20, 32))
-    assert [x.reason for x in report.graphs[0].steps] == ["only a GPU's kernels chain products"]
+    report = bmm_jit.explain(lambda q: sdpa(q, q, q), heads("cpu", 2, 2, 20, 32).double())
+    assert [x.reason for x in report.graphs[0].steps] == ["factors of 64 bits"]
 
 
 def test_bad_sizes_get_the_error_of_pytorch(chaining):

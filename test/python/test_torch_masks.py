@@ -11,6 +11,11 @@ pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 N = 16
 
 
+def heads(device, *shape):
+    """Of a type that PyTorch's own kernel keeps."""
+    return torch.randn(shape, device=device, dtype=torch.float64 if device == "cpu" else None)
+
+
 def ones(device):
     return torch.ones(N, N, dtype=torch.bool, device=device)
 
@@ -65,7 +70,7 @@ def find_form(function, *inputs):
 @pytest.mark.parametrize("name", MASKS)
 def test_a_mask_is_dropped_only_if_it_is_constant(device, name):
     make, expected = MASKS[name]
-    q = torch.randn(2, 3, N, 8, device=device)
+    q = heads(device, 2, 3, N, 8)
     form = find_form(lambda q: F.scaled_dot_product_attention(q, q, q, make(device)), q)
     assert form == expected
 
@@ -76,7 +81,7 @@ def test_any_scale_under_a_triangular_mask(device, backend, scale):
     def attend(q):
         return F.scaled_dot_product_attention(q, q, q, ones(device).tril(), scale=scale)
 
-    q = torch.randn(2, 3, N, 8, device=device)
+    q = heads(device, 2, 3, N, 8)
     torch.testing.assert_close(torch.compile(attend, backend=backend)(q), attend(q))
 
 
@@ -87,7 +92,7 @@ def test_a_mask_that_is_written_between_two_uses(device):
         mask.data[:, 2:] = False
         return first, F.scaled_dot_product_attention(q, q, q, mask)
 
-    q = torch.randn(2, 3, N, 8, device=device)
+    q = heads(device, 2, 3, N, 8)
     torch.testing.assert_close(torch.compile(attend, backend="bmm")(q), attend(q))
 
 
@@ -96,7 +101,7 @@ def test_nan_scores_stay_nan(device, length):
     def attend(q):
         return F.scaled_dot_product_attention(q, q, q, ones(device)[:length, :length])
 
-    q = torch.randn(2, 3, length, 8, device=device)
+    q = heads(device, 2, 3, length, 8)
     q[0, 0, 1] = torch.nan
     torch.testing.assert_close(torch.compile(attend, backend="bmm")(q), attend(q), equal_nan=True)
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 import torchvision
 import transformers as hf
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bmm_jit.torch._backend import Backend
 
@@ -139,7 +140,8 @@ def test_equal_layers_are_compiled_once():
     def count_regions(layers):
         config = hf.BertConfig(**{**TEXT, "num_hidden_layers": layers}, intermediate_size=64)
         watched = Watched()
-        with torch.inference_mode():
+        # PyTorch's attention ends each layer's region.
+        with torch.inference_mode(), sdpa_kernel(SDPBackend.FLASH_ATTENTION):
             torch.compile(hf.BertModel(config).eval(), backend=watched.backend)(tokens())
         (graph,) = watched.graphs
         return len(graph.regions), len(set(graph.regions.values()))

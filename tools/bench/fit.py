@@ -76,20 +76,26 @@ class Model:
         np.minimum.at(best, self.owners, self.times)
         return self.times - best[self.owners]
 
-    def fit(self) -> Array:
+    def fit(self, only: str) -> Array:
+        free = np.array([only in file for file in self.files])
         shares = np.exp(-2 * self.get_losses()) + 0.05
         shares /= np.bincount(self.owners, shares)[self.owners]
 
+        def change(logarithms: Array) -> Array:
+            weights = self.weights.copy()
+            weights[free] *= np.exp(logarithms)
+            return weights
+
         def get_residuals(changes: Array) -> Array:
-            errors = self.estimate(self.weights * np.exp(changes)) - self.times
+            errors = self.estimate(change(changes)) - self.times
             levels = np.bincount(self.owners, shares * errors)[self.owners]
             errors = np.arcsinh((errors - (1 - LEVEL) * levels) * 10) / 10
             return np.concatenate([errors * np.sqrt(shares), ANCHOR * changes])
 
         # The steps of its derivatives are relative, and so it starts at 1.
-        start = np.ones_like(self.weights)
+        start = np.ones(free.sum())
         end = least_squares(lambda x: get_residuals(x - 1), start, diff_step=0.01, max_nfev=15).x
-        return np.array([float(f"{weight:.3g}") for weight in self.weights * np.exp(end - 1)])
+        return np.array([float(f"{weight:.3g}") for weight in change(end - 1)])
 
     def report(self, label: str, weights: Array) -> None:
         estimates, losses = self.estimate(weights), self.get_losses()
@@ -114,6 +120,7 @@ def main() -> None:
         "files", nargs="*", type=Path, default=kept, help="sweep.py's --out, packed by xz"
     )
     parser.add_argument("--report", action="store_true", help="only rate the present weights")
+    parser.add_argument("--only", default="", help="a part of the path of the files to rewrite")
     args = parser.parse_args()
     lines = b"".join(lzma.decompress(file.read_bytes()) for file in args.files).splitlines()
     parts: tuple[list[dict[str, Any]], ...] = ([], [])
@@ -125,7 +132,7 @@ def main() -> None:
     fitted.report("before, fitted", fitted.weights)
     held_out.report("before, held out", fitted.weights)
     if not args.report:
-        weights = fitted.fit()
+        weights = fitted.fit(args.only)
         fitted.report("after, fitted", weights)
         held_out.report("after, held out", weights)
         fitted.write(weights)

@@ -3,7 +3,7 @@
 import math
 import random
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -175,5 +175,6 @@ class Chain:
 
 def parse(text: str) -> Problem | Chain:
     sizes, element, kind, *epilogue = text.split(":")
-    numbers: list[Any] = list(map(int, sizes.split("x")))
-    return (Problem if len(numbers) == 4 else Chain)(*[*numbers, element, kind, *epilogue])
+    numbers = list(map(int, sizes.split("x")))
+    make: Any = Problem if len(numbers) == 4 else Chain
+    return cast("Problem | Chain", make(*numbers, element, kind, *epilogue))

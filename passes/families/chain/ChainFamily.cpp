@@ -17,8 +17,7 @@ Objection ChainFamily::checkSchedule(const KernelTraits &traits,
   if (schedule.swap || schedule.cluster.volume() * workers.n * workers.k != 1 ||
       schedule.stages < 2)
     return "a chain has workers along M alone, at least 2 stages, and no swap "
-           "or "
-           "cluster";
+           "or cluster";
   if (tile.k % 16 || tile.k > 256 || tile.n > kMaxChainWidth ||
       tile.n != ChainLayout::pad(traits.longestRow.value_or(tile.n)))
     return "a chain's tile has up to 256 keys in 16s, and all columns: 16, or "

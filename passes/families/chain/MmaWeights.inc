@@ -1,10 +1,10 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kCopyCost, 0.05)
-BMM_WEIGHT(kMultiplyCost, 1.3)
-BMM_WEIGHT(kReadCost, 0.1)
-BMM_WEIGHT(kIssueCost, 0.25)
-BMM_WEIGHT(kStepLatency, 200)
-BMM_WEIGHT(kWaitCost, 0.5)
-BMM_WEIGHT(kJobLatency, 2500)
-BMM_WEIGHT(kColumnClocks, 1)
+BMM_WEIGHT(kCopyCost, 0.249)
+BMM_WEIGHT(kMultiplyCost, 0.618)
+BMM_WEIGHT(kReadCost, 0.0569)
+BMM_WEIGHT(kIssueCost, 0.204)
+BMM_WEIGHT(kStepLatency, 306)
+BMM_WEIGHT(kWaitCost, 0.318)
+BMM_WEIGHT(kJobLatency, 2390)
+BMM_WEIGHT(kColumnClocks, 0.908)

@@ -17,9 +17,7 @@ class WgmmaChainFamily : public ChainFamily {
     for (unsigned factor : traits.chain->factors)
       if (!traits.inputs[factor].mapped || !traits.inputs[factor].half)
         return "wgmma_chain needs 16-bit factors whose rows are contiguous, "
-               "and "
-               "aligned "
-               "to 16 bytes";
+               "and aligned to 16 bytes";
     return std::nullopt;
   }
 
@@ -76,7 +74,8 @@ class WgmmaChainFamily : public ChainFamily {
            together = groups * overlap(multiply, weigh) *
                       (schedule.pingpong ? 1 : kDisorderCost);
     double job = kJobClocks + kColumnClocks * double(tile.n);
-    return {overlap(alone, together),
+    return {overlap(overlap(alone, together),
+                    kLoadLatency / double(schedule.stages - 1)),
             overlap(job + kJobLatency +
                         (layout.queryStages == 1 ? kQueryLatency : 0),
                     groups * job)};

@@ -110,55 +110,12 @@ private:
     }
   }
 
-  /// Calls the first tiles of `job` into L2. That is coherent, so the kernel
-  /// before may still be writing them.
-  void prefetch(const ChainJob &job) {
-    // More would keep TMA from the loads that are due.
-    constexpr int64_t kBytes = 96 << 10;
-    auto call = [&](const Tile &tile, const Coord &at) {
-      const Operand &input = kernel.inputs[tile.input];
-      Box box = tile.getBox();
-      kernel.create<tile::TmaPrefetchOp>(
-          input.tensorMaps[0],
-          unwrap(kernel.getCoordinates(input, at, box.inner, box.outer)),
-          tile.getLength() / box.length);
-    };
-    int64_t steps =
-        ceilDiv(kBytes, layout.keys.getBytes() + layout.values.getBytes());
-    kernel.elect(layout.warps, [&] {
-      call(layout.queries, job.origin);
-      e.loop(0, min(job.steps, steps), 1, [&](Val step) {
-        for (const Tile &tile : {layout.keys, layout.values})
-          call(tile, job.origin.moved(Axis::K, step * kernel.schedule.tile.k));
-      });
-    });
-  }
-
-  /// Whether planning a job reads memory.
-  bool plansFromData() {
-    if (!chain.window)
-      return false;
-    llvm::SmallBitVector used =
-        chain.getInputs(chain.window->getOperands().slice(1, 3));
-    return llvm::any_of(used.set_bits(), [&](unsigned input) {
-      return !kernel.traits.inputs[input].iota;
-    });
-  }
-
   void produce() {
     Val querySlot = getFirst(layout.queryStages), slot = getFirst(stages);
     e.loop(0, order.count(), 1, Carried(querySlot, slot), [&](Val turn) {
-      // As far as can be, the first job begins while the kernel before still
-      // runs.
       Coord origin = order.locate(turn);
-      if (plansFromData())
-        kernel.create<tile::AwaitPredecessorOp>();
+      kernel.create<tile::AwaitPredecessorOp>();
       ChainJob job = ChainJob::plan(kernel, layout, chain, origin);
-      if (!plansFromData())
-        e.when(equal(turn, 0), [&] {
-          prefetch(job);
-          kernel.create<tile::AwaitPredecessorOp>();
-        });
       kernel.elect(layout.warps, [&] {
         load(queries, querySlot, layout.queries, job.origin, &job);
         Val own = slot;

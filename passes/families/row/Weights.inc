@@ -22,5 +22,5 @@ BMM_WEIGHT(kOpLatency, 1.42)
 
 BMM_WEIGHT(kLaunch, 0.985)
 BMM_WEIGHT(kExposedShare, 0.501)
-BMM_WEIGHT(kClusterCost, 1.023)
+BMM_WEIGHT(kClusterCost, 1.02)
 BMM_WEIGHT(kWasteCost, 0.273)

@@ -155,8 +155,9 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                                                 double(target.f32Macs),
                                             overlap(l1, link)));
   double life =
-      (steps + passes) * kLatency + (l1 + link) * cells * kMemoryLatency +
-      kFinishLatency + ops * cells * kOpLatency +
+      (steps + passes * double(ceilDiv(work.k, tile.k))) * kLatency +
+      (l1 + link) * cells * kMemoryLatency + kFinishLatency +
+      ops * cells * kOpLatency +
       (layout.laneGroups > 1 ? kGroupLatency * area * double(layout.laneGroups)
                              : 0);
   double waiting =

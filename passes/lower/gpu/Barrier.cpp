@@ -28,9 +28,10 @@ void Barrier::await(Term phase) const {
 }
 
 void Barrier::send(Val to, Val value) const {
-  bool wide = value.getType().isF64();
+  bool wide = value.getType().getIntOrFloatBitWidth() == 64;
+  value = value.bitcast(gpu.e.getIntegerType(wide ? 64 : 32));
   gpu.e.assemble(
       Twine("st.async.shared::cluster.mbarrier::complete_tx::bytes.") +
-          (wide ? "f64" : "f32") + " [$0], $1, [$2];",
-      wide ? "r,d,r" : "r,f,r", {to, value, address});
+          (wide ? "b64" : "b32") + " [$0], $1, [$2];",
+      wide ? "r,l,r" : "r,r,r", {to, value, address});
 }

@@ -25,8 +25,10 @@ def list_dims(product: JaxprEqn, side: int) -> tuple[list[int], list[int], list[
     return batch, [dim for dim in range(rank) if dim not in summed + batch], summed
 
 
-def _measure(product: JaxprEqn, side: int, dims: Sequence[int]) -> int:
-    return int(math.prod(type_of(product.invars[side]).shape[dim] for dim in dims))
+def _measure(product: JaxprEqn, side: int, dims: Sequence[int]) -> float:
+    """A symbolic size counts as larger than any other."""
+    sizes = (type_of(product.invars[side]).shape[dim] for dim in dims)
+    return math.prod(size if isinstance(size, int) else math.inf for size in sizes)
 
 
 def _look_behind(view: JaxprEqn, dim: int) -> int | None:
@@ -76,10 +78,10 @@ def _link(last: JaxprEqn, side: int, sources: Sources) -> tuple[int, dict[Var, T
     """The length of the chain that ends in this factor of `last`, and its products' turns."""
     factor, (batch, free, summed) = last.invars[side], list_dims(last, side)
     columns = _measure(last, 1 - side, list_dims(last, 1 - side)[1])
-    if element_of(factor) not in HALF_TYPES or len(summed) != 1 or columns > WIDEST_HEAD:
+    if len(summed) != 1 or columns > WIDEST_HEAD:
         return None
     # With no batch, all the rows have the same rhs, and so they stay together.
-    rows = sorted(free, key=type_of(factor).shape.__getitem__)[-1:] if batch else []
+    rows = sorted(free, key=lambda dim: _measure(last, side, [dim]))[-1:] if batch else []
     origin = _find_origin(factor, summed + rows, sources)
     streamed = origin and origin.locate(0)
     if not origin or not streamed:
@@ -94,15 +96,16 @@ def _link(last: JaxprEqn, side: int, sources: Sources) -> tuple[int, dict[Var, T
     }
 
 
-def find_turns(eqns: Sequence[tuple[JaxprEqn, Kind]]) -> dict[Var, Turn]:
+def find_turns(eqns: Sequence[tuple[JaxprEqn, Kind]], *, on_cpu: bool) -> dict[Var, Turn]:
     """By the result of each product that is in a chain."""
+    elements = {*HALF_TYPES, "f32"} if on_cpu else HALF_TYPES
     sources = {var: (eqn, kind) for eqn, kind in eqns for var in eqn.outvars}
     links = [
         link
         for eqn, kind in eqns
         if kind == Kind.PRODUCT
         for side in (0, 1)
-        if (link := _link(eqn, side, sources))
+        if element_of(eqn.invars[side]) in elements and (link := _link(eqn, side, sources))
     ]
     turns: dict[Var, Turn] = {}
     # Of two chains that share a product, the one with more ops between its products saves more.

@@ -147,7 +147,7 @@ def build(
         return f.fill((), lambda region: region.constant(number, element_of(atom)))
 
     rules = [(eqn, _RULES.get(eqn.primitive.name, _POINTWISE)) for eqn in eqns]
-    turns = find_turns([(eqn, rule.kind) for eqn, rule in rules])
+    turns = find_turns([(eqn, rule.kind) for eqn, rule in rules], on_cpu=platform == "cpu")
     for eqn, rule in rules:
         call = Call(eqn, platform, f)
         call.turn = turns.get(eqn.outvars[0], call.turn)

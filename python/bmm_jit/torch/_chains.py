@@ -48,7 +48,7 @@ def refuse_head(size: Any) -> str | None:
     """Of the first product's sum, or the second's columns."""
     if isinstance(size, int) and 2 <= size <= WIDEST_HEAD:
         return None
-    return f"a head size that is not fixed, from 2 to {WIDEST_HEAD}"
+    return f"a head size that is not fixed, or not from 2 to {WIDEST_HEAD}"
 
 
 def refuse_layout(x: torch.Tensor) -> str | None:
@@ -70,7 +70,8 @@ def _streams(node: fx.Node, kind: Kind | str, length: Any) -> bool:
     """Whether it can work on a part of each row of `length` at a time."""
     if kind in (Kind.REDUCTION, Kind.COMPOSITE):
         x, *rest = get_arguments(node, value_of)
-        return any(dims in (-1, [-1], x.dim() - 1, [x.dim() - 1]) for dims in rest[:1])
+        last = -1, [-1], x.dim() - 1, [x.dim() - 1]
+        return any(isinstance(dims, int | list) and dims in last for dims in rest[:1])
     if kind in (Kind.POINTWISE, Kind.VIEW, Kind.COPY) or is_part(node):
         return get_shape(get_results(node)[0])[-1:] in ((length,), (1,))
     return False
