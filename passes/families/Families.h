@@ -8,11 +8,11 @@
 namespace mlir::bmm {
 
 // Of candidates that are rated alike, that of the earlier family is taken.
-#define BMM_FAMILIES(X)                                                        \
-  X(Cublas)                                                                    \
-  X(Wgmma)                                                                     \
-  X(Mma) X(Simt) X(Stream) X(Cpu) X(Row) X(Scatter) X(WgmmaChain) X(MmaChain)  \
-      X(CpuChain)
+// clang-format off
+#define BMM_FAMILIES(X) \
+  X(Cublas) X(Wgmma) X(Mma) X(Simt) X(Stream) X(Cpu) X(Row) X(Scatter) \
+  X(WgmmaChain) X(MmaChain) X(CpuChain)
+// clang-format on
 
 #define BMM_DECLARE(Name) const KernelFamily &get##Name##Family();
 BMM_FAMILIES(BMM_DECLARE)

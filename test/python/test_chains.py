@@ -4,6 +4,7 @@ BMM_SEEDS=FIRST:END chooses the random ones. Without a GPU the interpreter runs 
 """
 
 import os
+import platform
 import random
 import re
 
@@ -30,7 +31,7 @@ def runner(request, monkeypatch):
 
 def list_chains(runner, width):
     """The schedules of the one chain, even if the model would take it apart."""
-    if runner.device == "cpu" and not runner.options:
+    if runner.device == "cpu" and "interpret" not in runner.options:
         fields = "cpu_chain, tile = 1x16x1, block = 1x1x16"
     else:
         width = 16 if width <= 16 else width + -width % 32
@@ -80,6 +81,8 @@ def test_a_random_chain_on_the_cpu(seed, monkeypatch):
         Chain(seed, scale=1 + seed % 3, dtypes=(f16, bf16, f32, f32)),
         Runner("cpu", monkeypatch),
     )
+    if seed % 4 == 1 and platform.machine() == "x86_64":
+        cpu.options["target"] = "cpu_avx2"
     cpu.load(chain, chain.inputs)
     cpu.check()
     if chain.kind not in ("sigmoid", "relu"):
@@ -161,6 +164,19 @@ def test_the_unused_part_of_a_cache_is_not_read(runner, queries):
         assert torch.equal(runner.run(schedule=schedule)[0], clean), schedule
 
 
+@pytest.mark.usefixtures("fresh_dynamo")
+def test_dynamic_sizes(device):
+    def attend(q, k, v):
+        i, j = (torch.arange(x.shape[1], device=q.device) for x in (q, k))
+        return (q @ k.mT).masked_fill(j > i[:, None] + 7, -torch.inf).softmax(-1) @ v
+
+    compiled = torch.compile(attend, backend="bmm", dynamic=True)
+    for batch, m, n in (2, 70, 130), (3, 65, 129), (2, 127, 255), (2, 3, 700), (5, 200, 9):
+        q, k, v = (randn(batch, length, 32).to(device) for length in (m, n, n))
+        exact = attend(q.double(), k.double(), v.double())
+        assert (compiled(q, k, v) - exact).norm() <= 1.5 * (attend(q, k, v) - exact).norm()
+
+
 def test_a_page_outside_the_cache_is_an_error(monkeypatch):
     def attend(q, cache, table):
         k = cache[table].flatten(1, 2)
@@ -197,3 +213,21 @@ def test_a_random_norm_before_a_thin_product(gpu, seed):
     (op,) = gpu.check(schedule=schedule)
     for candidate in draw.sample(op["candidates"], 3):
         gpu.check(schedule=candidate["schedule"])
+
+
+IN_PLACE = {
+    "attention": (200, lambda x, w: (x @ x.mT / 8).softmax(-1) @ x),
+    "layers": (200, lambda x, w: ((x @ w).relu() @ w).relu() @ x[:64] / 8),
+    "norm": (1, lambda x, w: F.layer_norm(x, (64,)) @ w),
+}
+
+
+@pytest.mark.parametrize("name", IN_PLACE)
+def test_a_result_that_is_added_to_a_factor(runner, name):
+    rows, layer = IN_PLACE[name]
+    x, w = randn(rows, 64), randn(64, 64) / 8
+    expected = x.double() + layer(x.double(), w.double())
+    runner.load(lambda x, w: x.add_(layer(x, w)), [x, w])
+    runner.function = torch.func.functionalize(runner.function)
+    runner.run()
+    assert (runner.inputs[0].cpu() - expected).norm() <= 1.5 * (x + layer(x, w) - expected).norm()

@@ -68,6 +68,8 @@ double ChainFamily::estimate(const Workload &work, const Schedule &schedule,
   for (const ChainLayout::Tile &tail : layout.tails)
     job += step * double(tail.height * tail.width) /
            double(tile.k * (layout.keys.height + layout.values.width));
+  if (work.partial)
+    job += kPartClocks * double(blocks * std::min(work.m, tile.m) * tile.n);
   double clocks = std::max(waves * (steps * step + job), longest * step + job);
 
   double stage = double(layout.keys.getBytes() + layout.values.getBytes());
@@ -80,7 +82,13 @@ double ChainFamily::estimate(const Workload &work, const Schedule &schedule,
               double(jobs) * steps * stage /
                   (kL2BytesPerClock *
                    double(std::min(jobs, target.cores) * target.mhz)));
-  return kLaunch + overlap(clocks / double(target.mhz), memory);
+  // Blocks that leave room let the next kernel start early. And the last step
+  // begins only once its keys have come.
+  return kLaunch +
+         kCrowding * double(layout.sharedBytes * blocks) /
+             double(target.sharedBytes) +
+         overlap(clocks / double(target.mhz),
+                 memory + kLastStep * step / double(target.mhz));
 }
 
 LaunchShape ChainFamily::getLaunchShape(const Problem &problem,

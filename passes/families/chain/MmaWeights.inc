@@ -1,10 +1,10 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kCopyCost, 0.249)
-BMM_WEIGHT(kMultiplyCost, 0.618)
-BMM_WEIGHT(kReadCost, 0.0569)
-BMM_WEIGHT(kIssueCost, 0.204)
-BMM_WEIGHT(kStepLatency, 306)
-BMM_WEIGHT(kWaitCost, 0.318)
-BMM_WEIGHT(kJobLatency, 2390)
-BMM_WEIGHT(kColumnClocks, 0.908)
+BMM_WEIGHT(kCopyCost, 0.291)
+BMM_WEIGHT(kMultiplyCost, 0.39)
+BMM_WEIGHT(kReadCost, 0.0349)
+BMM_WEIGHT(kIssueCost, 0.194)
+BMM_WEIGHT(kStepLatency, 462)
+BMM_WEIGHT(kWaitCost, 0.206)
+BMM_WEIGHT(kJobLatency, 2750)
+BMM_WEIGHT(kColumnClocks, 0.774)

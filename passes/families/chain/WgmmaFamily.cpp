@@ -73,12 +73,17 @@ class WgmmaChainFamily : public ChainFamily {
     double alone = weigh + multiply / 2 + kStepLatency,
            together = groups * overlap(multiply, weigh) *
                       (schedule.pingpong ? 1 : kDisorderCost);
+    // A block with one short job has no use for more stages.
+    int64_t stages = std::clamp<int64_t>(
+        ceilDiv(work.k, tile.k) *
+            ceilDiv(countBlocks(work, schedule), target.cores * blocks),
+        2, schedule.stages);
     double job = kJobClocks + kColumnClocks * double(tile.n);
-    return {overlap(overlap(alone, together),
-                    kLoadLatency / double(schedule.stages - 1)),
-            overlap(job + kJobLatency +
-                        (layout.queryStages == 1 ? kQueryLatency : 0),
-                    groups * job)};
+    return {
+        overlap(overlap(alone, together), kLoadLatency / double(stages - 1)),
+        overlap(job + kJobLatency +
+                    (layout.queryStages == 1 ? kQueryLatency : 0),
+                groups * job)};
   }
 
   std::optional<Box> getBox(const KernelTraits &traits,

@@ -119,31 +119,23 @@ private:
     return k / runK * runK * workers.k + k % runK;
   }
 
-  /// Weights can be on their way while the kernel before this one ends, and
-  /// while the rows are reduced.
+  /// Weights can be on their way while the rows are reduced. Other kernels gain
+  /// nothing, and lose much where all blocks ask for the same lines.
   void prefetchFirstStep() {
-    if (kernel.factors.size() != 2 || !kernel.factors[1].isUnit(Axis::K) ||
-        workers.k < kWarpSize)
+    if (!kernel.traits.factorReductions || !kernel.factors[1].isUnit(Axis::K))
       return;
-    auto prefetch = [&] {
-      kernel.forEachProduct([&](int64_t) -> Vals {
-        for (const Coord &origin : cells)
-          for (int64_t n = 0; n < tile.n; ++n)
-            for (int64_t k = 0; k < depth; k += runK) {
-              Coord at = origin.moved(Axis::N, n)
-                             .moved(Axis::K, lane * runK + getOffset(k));
-              for (Axis axis : {Axis::N, Axis::K})
-                along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
-              gpu.prefetch(kernel.factors[1].getAddress(at));
-            }
-        return {};
-      });
-    };
-    const Target &target = kernel.target;
-    kernel.traits.factorReductions
-        ? prefetch()
-        : e.when(gpu.cluster < target.cores * target.threads / layout.threads,
-                 prefetch);
+    kernel.forEachProduct([&](int64_t) -> Vals {
+      for (const Coord &origin : cells)
+        for (int64_t n = 0; n < tile.n; ++n)
+          for (int64_t k = 0; k < depth; k += runK) {
+            Coord at = origin.moved(Axis::N, n)
+                           .moved(Axis::K, lane * runK + getOffset(k));
+            for (Axis axis : {Axis::N, Axis::K})
+              along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
+            gpu.prefetch(kernel.factors[1].getAddress(at));
+          }
+      return {};
+    });
   }
 
   /// Gives all lanes of a cell the prologue's reductions of each of its rows.

@@ -25,11 +25,12 @@ from bmm_jit._scalars import Scalar, compute_type
 from bmm_jit.torch import _chains
 from bmm_jit.torch._products import MATMUL_PRECISION
 from bmm_jit.torch._rule import Call, Rule, Rules
-from bmm_jit.torch._values import REFUSAL, get_shape, is_empty
+from bmm_jit.torch._values import REFUSAL, get_shape, guess, is_empty
 
 SDPA = torch.ops.aten.scaled_dot_product_attention.default
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _KERNELS = ("cudnn", "flash", "math", "mem_efficient")
+_AMX_ROWS = 64
 
 
 def _run_in_torch(*arguments: Any) -> Any:
@@ -87,6 +88,10 @@ def _refuse_meaning(q: Any, k: Any, v: Any, mask: Any, dropout: float, grouped: 
     return "sizes that do not broadcast to the query's"
 
 
+def _has_amx(options: Mapping[str, str]) -> bool:
+    return "target" not in options and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
 def _refuse_kernel(q: Any, k: Any, v: Any, mask: Any, options: Mapping[str, str]) -> str | None:
     """Why PyTorch's kernel is the better one."""
     if reason := _chains.refuse_kernels(q, options):
@@ -95,6 +100,13 @@ def _refuse_kernel(q: Any, k: Any, v: Any, mask: Any, options: Mapping[str, str]
         return "it needs gradients"
     if sum(getattr(torch.backends.cuda, f"{name}_sdp_enabled")() for name in _KERNELS) < 2:
         return "sdpa_kernel names the kernel"
+    if (
+        q.is_cpu
+        and q.dtype == torch.bfloat16
+        and guess(q.shape[-2]) >= _AMX_ROWS
+        and _has_amx(options)
+    ):
+        return "many queries of bf16, on a CPU with AMX"
     for x in q, k, v:  # A kernel serves one head size, so Dynamo is to guard it.
         if reason := _chains.refuse_head(guard_int(x.shape[-1])) or _chains.refuse_layout(x):
             return reason
