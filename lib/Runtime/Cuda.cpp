@@ -110,15 +110,18 @@ public:
     if (!driver.version)
       if (Error error = openDriver().moveInto(driver))
         return error;
+    // The null stream, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD are in every
+    // context, and a thread need not have one.
+    bool implicit = reinterpret_cast<uintptr_t>(stream) <= 2;
     Handle context = nullptr;
-    const Device *own =
-        driver.streamGetCtx(stream, &context) ? nullptr : lookUp(context);
+    const Device *own = (implicit ? driver.ctxGetCurrent(&context)
+                                  : driver.streamGetCtx(stream, &context))
+                            ? nullptr
+                            : lookUp(context);
     if (own && (where.device_type == kDLCUDAManaged ||
                 where.device_id == own->ordinal))
       return own;
-    // The null stream, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD are in every
-    // context.
-    if (reinterpret_cast<uintptr_t>(stream) <= 2)
+    if (implicit)
       return findPrimary(where.device_id);
     if (!own)
       return fail(BMM_INVALID_ARGUMENT, "the stream has no live context");

@@ -605,7 +605,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
           !getOperation()->hasAttr(BMMDialect::kExactRounding))
         formChains(*block, shapes, onCpu, remarks);
       chooseAmongParts(*block, shapes);
-      recomputeIndices(*block, shapes);
+      recomputeCheapValues(*block, shapes);
       followMemory(*block, shapes);
       BlockFuser(*block, shapes,
                  hasTensorCores ? SideProducts::arrange(*block, shapes)

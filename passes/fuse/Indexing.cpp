@@ -301,7 +301,15 @@ static void unshare(Operation *op, ShapeAnalysis &shapes) {
     use.set(know(shapes, builder.clone(*op)->getResult(0)));
 }
 
-void bmm::recomputeIndices(Block &block, ShapeAnalysis &shapes) {
+static bool onlyWidens(PointwiseOp op) {
+  auto cast = op.getBody()
+                  ->getTerminator()
+                  ->getOperand(0)
+                  .getDefiningOp<arith::ExtFOp>();
+  return op->getNumOperands() == 1 && cast && isa<BlockArgument>(cast.getIn());
+}
+
+void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
   constexpr size_t kMaxOps = 4, kMaxUses = 8;
   auto isGiven = [&](Value input) {
     Value source = skipViews(input);
@@ -320,10 +328,10 @@ void bmm::recomputeIndices(Block &block, ShapeAnalysis &shapes) {
           uses += isa<PointwiseOp, ScatterOp>(use.getOwner()) && !isTable(use)
                       ? 1
                       : kMaxUses + 1;
-    if (uses > 1 && uses <= kMaxUses &&
-        op.getType().getElementType().isInteger() &&
-        op.getBody()->getOperations().size() <= kMaxOps + 1 &&
-        llvm::all_of(op.getInputs(), isGiven))
+    bool isIndex = op.getType().getElementType().isInteger() &&
+                   op.getBody()->getOperations().size() <= kMaxOps + 1 &&
+                   llvm::all_of(op.getInputs(), isGiven);
+    if (uses > 1 && uses <= kMaxUses && (isIndex || onlyWidens(op)))
       unshare(op, shapes);
   }
 }

@@ -18,7 +18,8 @@ void chooseAmongParts(Block &block, ShapeAnalysis &shapes);
 
 /// Gives each reader its own copy of a short formula of iotas and single
 /// elements, which would otherwise be a kernel.
-void recomputeIndices(Block &block, ShapeAnalysis &shapes);
+/// The same goes for a widened float, so that the narrow one is what is stored.
+void recomputeCheapValues(Block &block, ShapeAnalysis &shapes);
 
 } // namespace mlir::bmm
 

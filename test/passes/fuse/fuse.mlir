@@ -121,3 +121,26 @@ func.func @work_on_a_factor_becomes_a_prologue(%a: !m) -> !m {
   %mm = bmm.matmul %n, %a : !m, !m -> !m
   return %mm : !m
 }
+
+// CHECK-LABEL: @a_widened_value_is_not_stored
+// CHECK-COUNT-2: bmm.fused product(%arg0)
+func.func @a_widened_value_is_not_stored(%x: tensor<8x8xf16>) -> (tensor<8xf32>, tensor<8xf32>) {
+  %wide = bmm.pointwise(%x) : (tensor<8x8xf16>) -> tensor<8x8xf32> {
+  ^bb0(%e: f16):
+    %r = arith.extf %e : f16 to f32
+    bmm.yield %r : f32
+  }
+  %squares = bmm.pointwise(%wide) : (tensor<8x8xf32>) -> tensor<8x8xf32> {
+  ^bb0(%e: f32):
+    %r = arith.mulf %e, %e : f32
+    bmm.yield %r : f32
+  }
+  %powers = bmm.pointwise(%wide) : (tensor<8x8xf32>) -> tensor<8x8xf32> {
+  ^bb0(%e: f32):
+    %r = math.exp %e : f32
+    bmm.yield %r : f32
+  }
+  %a = bmm.reduce add %squares [0] : tensor<8x8xf32> -> tensor<8xf32>
+  %b = bmm.reduce add %powers [1] : tensor<8x8xf32> -> tensor<8xf32>
+  return %a, %b : tensor<8xf32>, tensor<8xf32>
+}
