@@ -76,7 +76,7 @@ class Model:
         np.minimum.at(best, self.owners, self.times)
         return self.times - best[self.owners]
 
-    def fit(self, only: str) -> Array:
+    def fit(self, only: str = "") -> Array:
         free = np.array([only in file for file in self.files])
         shares = np.exp(-2 * self.get_losses()) + 0.05
         shares /= np.bincount(self.owners, shares)[self.owners]
