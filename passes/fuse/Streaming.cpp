@@ -149,7 +149,24 @@ Value Streamer::factor(Value term, function_ref<Value(Value)> sum) {
                 "the reductions before");
 }
 
+/// The `x` of a `term` that is 1 where `x` is minus infinity, and else 0.
+static Value matchIsLowest(Value term) {
+  auto cast = term.getDefiningOp<UIToFPOp>();
+  auto compare = cast ? cast.getIn().getDefiningOp<CmpFOp>() : nullptr;
+  if (!compare || compare.getPredicate() != CmpFPredicate::OEQ ||
+      getFloatConstant(compare.getRhs()) != -INFINITY)
+    return {};
+  return skipCast<ExtFOp>(compare.getLhs());
+}
+
 Value Streamer::reduce(Combiner combiner, Value term, Type type) {
+  // All of a row is minus infinity just where its maximum is.
+  if (Value x = matchIsLowest(term); x && combiner == Combiner::Min) {
+    if (!reduce(Combiner::Max, x, b.getF32Type()))
+      return {};
+    Value lowest = make<ConstantOp>(b.getF32FloatAttr(-INFINITY));
+    return make<UIToFPOp>(type, make<CmpFOp>(CmpFPredicate::OEQ, peak, lowest));
+  }
   if (!isArithmeticFloat(type) || combiner == Combiner::Min)
     return refuse("only a maximum and sums of floats can be streamed");
   auto across = [&](Value value) {

@@ -668,3 +668,39 @@ def test_scalars_that_are_wrapped_in_tensors():
           linalg.yield %sum : f32
         }"""
     check(body, [x, init], x.sum(1) + init)
+
+
+def test_attention_with_a_guard_for_hidden_rows_is_one_kernel():
+    """As torch-mlir writes scaled_dot_product_attention."""
+    program = bmm_jit.compile("""
+        !q = tensor<40x16xf32> !s = tensor<40x90xf32> !rows = tensor<40xi1>
+        #all = affine_map<(i, j) -> (i, j)> #row = affine_map<(i, j) -> (i)>
+        func.func @main(%q: !q, %k: tensor<16x90xf32>, %v: tensor<90x16xf32>, %mask: !s) -> !q {
+          %zero = arith.constant 0.0 : f32
+          %lowest = arith.constant 0xFF800000 : f32
+          %true = arith.constant dense<true> : !rows
+          %zeros = arith.constant dense<0.0> : !q
+          %s = linalg.matmul ins(%q, %k : !q, tensor<16x90xf32>) outs(%mask : !s) -> !s
+          %p = linalg.softmax dimension(1) ins(%s : !s) outs(%s : !s) -> !s
+          %hidden = linalg.generic {indexing_maps = [#all, #row],
+              iterator_types = ["parallel", "reduction"]} ins(%s : !s) outs(%true : !rows) {
+          ^bb0(%x: f32, %so_far: i1):
+            %is = arith.cmpf oeq, %x, %lowest : f32
+            %both = arith.andi %is, %so_far : i1
+            linalg.yield %both : i1
+          } -> !rows
+          %safe = linalg.generic {indexing_maps = [#all, #row, #all],
+              iterator_types = ["parallel", "parallel"]} ins(%p, %hidden : !s, !rows) outs(%s : !s) {
+          ^bb0(%x: f32, %is: i1, %unused: f32):
+            %r = arith.select %is, %zero, %x : f32
+            linalg.yield %r : f32
+          } -> !s
+          %y = linalg.matmul ins(%safe, %v : !s, tensor<90x16xf32>) outs(%zeros : !q) -> !q
+          return %y : !q
+        }""")
+    q, k, v, mask = draw((40, 16), (16, 90), (90, 16), (40, 90))
+    mask[3], mask[5, :80] = -np.inf, -np.inf
+    powers = np.exp(q.astype(np.float64) @ k + mask)
+    expected = powers @ v / powers.sum(1, keepdims=True).clip(1e-300)
+    np.testing.assert_allclose(program(q, k, v, mask), expected, atol=1e-5)
+    assert "chain" in program.describe(q, k, v, mask)[-1]["schedule"]
