@@ -690,7 +690,8 @@ def test_attention_with_a_guard_for_hidden_rows_is_one_kernel():
             linalg.yield %both : i1
           } -> !rows
           %safe = linalg.generic {indexing_maps = [#all, #row, #all],
-              iterator_types = ["parallel", "parallel"]} ins(%p, %hidden : !s, !rows) outs(%s : !s) {
+              iterator_types = ["parallel", "parallel"]}
+              ins(%p, %hidden : !s, !rows) outs(%s : !s) {
           ^bb0(%x: f32, %is: i1, %unused: f32):
             %r = arith.select %is, %zero, %x : f32
             linalg.yield %r : f32
