@@ -111,7 +111,7 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
   // A reduction of the prologue is like a product with one column.
   auto passes = double(work.factorReductions);
   ops += passes * double(tile.m) *
-         (double(ceilDiv(work.k, tile.k)) * depth * 3 +
+         (double(ceilDiv(work.k, tile.k)) * depth * kTermOps +
           kShuffleOps * std::log2(double(workers.k)));
   double l1 = 0, link = 0;
   size_t factors = work.factors.size(), read = factors + work.inputs.size();

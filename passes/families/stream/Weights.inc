@@ -7,6 +7,7 @@ BMM_WEIGHT(kStepOps, 5.91)
 BMM_WEIGHT(kEpilogueCost, 0.375)
 BMM_WEIGHT(kOneStepShare, 0.584)
 BMM_WEIGHT(kShuffleOps, 3.19)
+BMM_WEIGHT(kTermOps, 10)
 BMM_WEIGHT(kIssueCost, 1.86)
 
 // Clocks of a multiprocessor's L1 and of its link to L2.
