@@ -117,12 +117,65 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+LogicalResult GroupsAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t loop, int64_t most) {
+  if (loop < 1 || loop > 3 || most < 1 || most > kMaxGroups)
+    return emitError() << "up to " << kMaxGroups << " groups divide M, N or K";
+  return success();
+}
+
+LogicalResult RemapAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                AffineMapAttr attr, int64_t run) {
+  AffineMap map = attr.getValue();
+  if (map.getNumSymbols() || map.getNumResults() != map.getNumDims() ||
+      !llvm::isPowerOf2_64(run))
+    return emitError() << "a remap has an index for each loop, and its run is "
+                          "a power of two";
+  for (auto [loop, index] : llvm::enumerate(map.getResults()))
+    if (std::optional<Digits> digits = Digits::parse(index);
+        !digits || digits->empty() || !digits->isAdditiveOver(run) ||
+        llvm::any_of(*digits, [&](Digit d) { return d.loop != loop; }))
+      return emitError() << "index " << loop << " must be a sum of digits of "
+                         << "that loop, which treat all runs alike";
+  return success();
+}
+
+Digits RemapAttr::getDigits(unsigned loop) const {
+  if (!*this)
+    return {};
+  Digits digits = *Digits::parse(getMap().getValue().getResult(loop));
+  llvm::sort(digits, [](Digit a, Digit b) { return a.every < b.every; });
+  return digits.isPlain() ? Digits() : digits;
+}
+
+RemapAttr RemapAttr::select(ArrayRef<int64_t> order) const {
+  if (!*this)
+    return {};
+  SmallVector<AffineExpr> indices;
+  for (auto [to, from] : llvm::enumerate(order)) {
+    AffineExpr loop = getAffineDimExpr(to, getContext());
+    indices.push_back(from < 0
+                          ? loop
+                          : getMap().getValue().getResult(from).replace(
+                                getAffineDimExpr(from, getContext()), loop));
+  }
+  auto map = AffineMap::get(order.size(), 0, indices, getContext());
+  return map.isIdentity()
+             ? RemapAttr()
+             : get(getContext(), AffineMapAttr::get(map), getRun());
+}
+
 LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Type element, ArrayRef<int64_t> strides,
                                  int64_t vector, int64_t terms,
                                  int64_t siblings, Type as, FoldAttr, bool,
                                  bool iota, int64_t indexed, int64_t ownN,
-                                 int64_t ownK) {
+                                 int64_t ownK, GroupsAttr groups,
+                                 RemapAttr remap) {
+  if (groups && (!element.isInteger(32) || iota || indexed || remap))
+    return emitError() << "the ends of groups are plain i32";
+  if (remap && remap.getMap().getValue().getNumDims() != strides.size())
+    return emitError() << "a remap has a loop for each stride";
   if (std::min(ownN, ownK) < 0 || std::max(ownN, ownK) > kMaxChainWidth)
     return emitError() << "an input's own loop is at most " << kMaxChainWidth
                        << " long";
@@ -138,7 +191,7 @@ LogicalResult AccessAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (siblings < 0 || siblings >= kMaxProducts)
     return emitError() << "a factor has fewer than " << kMaxProducts
                        << " siblings";
-  if (as && !isArithmeticFloat(as) && !as.isInteger(64))
+  if (as && !isFactorType(as, true) && !isFactorType(as, false))
     return emitError() << "a factor cannot be multiplied as " << as;
   if (terms < 1 || terms > kMaxTerms)
     return emitError() << "a factor has from 1 to " << kMaxTerms << " terms";

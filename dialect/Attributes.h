@@ -3,6 +3,7 @@
 #ifndef BMM_DIALECT_ATTRIBUTES_H
 #define BMM_DIALECT_ATTRIBUTES_H
 
+#include "dialect/Digits.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/OpImplementation.h"
 

@@ -13,7 +13,8 @@ class BMM_Enum<string name, string summary, list<I32EnumCase> cases>
 def BMM_PrecisionEnum : BMM_Enum<"Precision", "how f32 factors may be read", [
   I32EnumCase<"Full", 0, "full">,
   I32EnumCase<"TF32", 1, "tf32">,
-  I32EnumCase<"SplitBF16", 2, "split_bf16">]>;
+  I32EnumCase<"SplitBF16", 2, "split_bf16">,
+  I32EnumCase<"Fp8", 3, "fp8">]>;
 
 def BMM_Combiner : BMM_Enum<"Combiner", "how a reduction joins two values", [
   I32EnumCase<"Add", 0, "add">,
@@ -38,6 +39,12 @@ def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"Lhs", 1, "lhs">,
   I32EnumCase<"Rhs", 2, "rhs">,
   I32EnumCase<"Both", 3, "both">]>;
+
+def BMM_Cut : BMM_Enum<"Cut", "the loop that groups divide", [
+  I32EnumCase<"Rows", 0, "rows">,
+  I32EnumCase<"Sum", 1, "sum">]>;
+
+def BMM_CutAttr : EnumAttr<BMM_Dialect, BMM_Cut, "cut">;
 
 def BMM_PrecisionAttr : EnumAttr<BMM_Dialect, BMM_PrecisionEnum, "precision"> {
   let assemblyFormat = "`<` $value `>`";
@@ -153,6 +160,39 @@ def BMM_FoldAttr : AttrDef<BMM_Dialect, "Fold"> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def BMM_GroupsAttr : BMM_Attr<"Groups", "groups"> {
+  let summary = "Marks the ends of a kernel's groups";
+  let description = [{
+    The kernel's one batch loop counts groups, at `most` so many, which divide the
+    `loop` with that number.
+  }];
+  let parameters = (ins "int64_t":$loop, "int64_t":$most);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def BMM_RemapAttr : BMM_Attr<"Remap", "remap"> {
+  let summary = "The indices of an operand that does not move in each iteration";
+  let description = [{
+    Each result of the map is what the stride along that loop is multiplied by: a sum
+    of [digits](#bmmfused-bmmfusedop) of that loop. `run`, a power of two, divides the size
+    of each loop that is not just itself. All aligned runs of so many iterations go through
+    their elements alike.
+
+    ```mlir
+    #bmm.remap<affine_map<(m, n, k) -> (m, n, k floordiv 2)>, run = 64>
+    ```
+  }];
+  let parameters = (ins "AffineMapAttr":$map, "int64_t":$run);
+  let assemblyFormat = "`<` $map `,` `run` `=` $run `>`";
+  let extraClassDeclaration = [{
+    /// None if the loop is just itself, or if this is null.
+    Digits getDigits(unsigned loop) const;
+    /// Over the loops that `order` names, of which -1 is a new one. Null if
+    /// they are all just themselves.
+    RemapAttr select(ArrayRef<int64_t> order) const;
+  }];
+}
+
 def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
   let summary = "What a kernel knows of one operand when it is compiled";
   let description = [{
@@ -166,6 +206,8 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
     buffer: its elements are a first value plus their offsets. A table has so many
     `indexed` dimensions beside its loops. An input may follow the loop of a `bmm.dot`
     in place of N or K, and then has that loop's length as `own_n` or `own_k`.
+    The last of a kernel's `with` operands may be the ends of its `groups`. An
+    iota with a `remap` starts at 0.
 
     ```mlir
     #bmm.access<f16, [?, 0, 1], vector = 8>
@@ -181,23 +223,31 @@ def BMM_AccessAttr : BMM_Attr<"Access", "access"> {
                         DefaultValuedParameter<"bool", "false">:$iota,
                         DefaultValuedParameter<"int64_t", "0">:$indexed,
                         DefaultValuedParameter<"int64_t", "0">:$own_n,
-                        DefaultValuedParameter<"int64_t", "0">:$own_k);
+                        DefaultValuedParameter<"int64_t", "0">:$own_k,
+                        OptionalParameter<"GroupsAttr">:$groups,
+                        OptionalParameter<"RemapAttr">:$remap);
   let assemblyFormat = [{
     `<` $element `,` custom<Extents>($strides) `,` `vector` `=` $vector
     (`,` struct($terms, $siblings, $as, $fold, $mapped, $iota, $indexed,
-                 $own_n, $own_k)^)? `>`
+                 $own_n, $own_k, $groups, $remap)^)? `>`
   }];
   let builders = [AttrBuilderWithInferredContext<(ins "Type":$element,
-      "ArrayRef<int64_t>":$strides, "int64_t":$vector), [{
+      "ArrayRef<int64_t>":$strides, "int64_t":$vector,
+      CArg<"RemapAttr", "{}">:$remap, CArg<"bool", "false">:$iota), [{
     return $_get(element.getContext(), element, strides, vector, 1, 0, Type(),
-                 FoldAttr(), false, false, 0, 0, 0);
+                 FoldAttr(), false, iota, 0, 0, 0, GroupsAttr(), remap);
   }]>];
   let extraClassDeclaration = [{
+    /// A list of such elements, which a region indexes.
+    AccessAttr asTable() const {
+      return get(getContext(), getElement(), getStrides(), 1, 1, 0, Type(), FoldAttr(), false,
+                 false, 1, 0, 0, GroupsAttr(), RemapAttr());
+    }
     /// The same operand, moved in another way.
     AccessAttr with(ArrayRef<int64_t> strides, int64_t vector, bool mapped = false) const {
       return get(getContext(), getElement(), strides, vector, getTerms(), getSiblings(),
                  getAs(), getFold(), mapped, getIota(), getIndexed(), getOwnN(),
-                 getOwnK());
+                 getOwnK(), getGroups(), getRemap());
     }
   }];
 }

@@ -22,6 +22,7 @@ LogicalResult FusedOp::readProperties(DialectBytecodeReader &reader,
   if (auto later = dyn_cast_or_null<DictionaryAttr>(first)) {
     fields.each = later.getAs<UnitAttr>("each");
     fields.parts = later.getAs<ArrayAttr>("parts");
+    fields.cut = later.getAs<CutAttr>("cut");
     if (failed(reader.readOptionalAttribute(first)))
       return failure();
   }
@@ -31,7 +32,8 @@ LogicalResult FusedOp::readProperties(DialectBytecodeReader &reader,
   if (failed(reader.readAttribute(fields.maps)))
     return failure();
 
-  MutableArrayRef<int32_t> segments = fields.operandSegmentSizes;
+  std::array<int32_t, 3> lists = {};
+  MutableArrayRef<int32_t> segments = lists;
   bool native = reader.getBytecodeVersion() >= kNativePropertiesODSSegmentSize;
   if (DenseI32ArrayAttr listed; !native) {
     if (failed(reader.readAttribute(listed)) ||
@@ -39,9 +41,13 @@ LogicalResult FusedOp::readProperties(DialectBytecodeReader &reader,
       return reader.emitError("expected the sizes of 3 lists of operands");
     llvm::copy(listed.asArrayRef(), segments.begin());
   }
-  return failure(failed(reader.readOptionalAttribute(fields.precision)) ||
-                 failed(reader.readOptionalAttribute(fields.schedule)) ||
-                 (native && failed(reader.readSparseArray(segments))));
+  if (failed(reader.readOptionalAttribute(fields.precision)) ||
+      failed(reader.readOptionalAttribute(fields.schedule)) ||
+      (native && failed(reader.readSparseArray(segments))))
+    return failure();
+  // An op has the ends of groups if it has a cut.
+  fields.operandSegmentSizes = {lists[0], lists[1], bool(fields.cut), lists[2]};
+  return success();
 }
 
 void FusedOp::writeProperties(DialectBytecodeWriter &writer) {
@@ -51,12 +57,16 @@ void FusedOp::writeProperties(DialectBytecodeWriter &writer) {
     later.set("each", fields.each);
   if (fields.parts)
     later.set("parts", fields.parts);
+  if (fields.cut)
+    later.set("cut", fields.cut);
   if (!later.empty())
     writer.writeOptionalAttribute(later.getDictionary(getContext()));
   writer.writeOptionalAttribute(fields.combiner);
   writer.writeAttribute(fields.maps);
 
-  ArrayRef<int32_t> segments = fields.operandSegmentSizes;
+  auto [factors, modifiers, ends, inputs] = fields.operandSegmentSizes;
+  std::array lists = {factors, modifiers, inputs};
+  ArrayRef<int32_t> segments = lists;
   bool native = writer.getBytecodeVersion() >= kNativePropertiesODSSegmentSize;
   if (!native)
     writer.writeAttribute(DenseI32ArrayAttr::get(getContext(), segments));

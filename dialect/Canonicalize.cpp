@@ -35,8 +35,7 @@ static bool sizesSurviveWithout(PointwiseOp op, OpOperand &operand) {
   return true;
 }
 
-/// The one value of all elements of `tensor`, if it is a constant.
-static TypedAttr getSplatValue(Value tensor) {
+TypedAttr bmm::getSplatValue(Value tensor) {
   tensor = skipViews(tensor);
   SplatElementsAttr splat;
   if (matchPattern(tensor, m_Constant(&splat)))

@@ -62,16 +62,19 @@ static StringRef getMatmulLoopName(Operation *op, unsigned loop) {
   return fromK == 0 ? "K" : fromK == 1 ? "N" : fromK == 2 ? "M" : "batch";
 }
 
-static LogicalResult verifyMatmul(MatmulOpInterface op) {
-  Type lhs = getElementTypeOrSelf(op.getLhs()),
-       rhs = getElementTypeOrSelf(op.getRhs());
+LogicalResult bmm::verifyProductTypes(Operation *op, Precision precision) {
+  Type lhs = getElementTypeOrSelf(op->getOperand(0)),
+       rhs = getElementTypeOrSelf(op->getOperand(1));
   if (lhs != rhs && !(isFp8(lhs) && isFp8(rhs)))
     return op->emitOpError() << "factors must have one element type, but have "
                              << lhs << " and " << rhs;
-  if (failed(verifyPrecision(op, lhs, op.getPrecision())) ||
-      failed(verifyResultType(op, "product")))
-    return failure();
-  return verifyLoopNest(op);
+  return failure(failed(verifyPrecision(op, lhs, precision)) ||
+                 failed(verifyResultType(op, "product")));
+}
+
+static LogicalResult verifyMatmul(MatmulOpInterface op) {
+  return failure(failed(verifyProductTypes(op, op.getPrecision())) ||
+                 failed(verifyLoopNest(op)));
 }
 
 SmallVector<AffineMap> MatmulOp::getLoopMaps() { return getMatmulMaps(*this); }

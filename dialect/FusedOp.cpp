@@ -22,6 +22,28 @@ Type FusedOp::getFactorType() {
   return getPrologue().front().getTerminator()->getOperand(0).getType();
 }
 
+SmallBitVector FusedOp::getFactorLoops(unsigned factor) {
+  SmallBitVector loops = getFollowed(*this, factor);
+  if (!getPrologue().empty())
+    for (SmallBitVector sources = getSourceArguments(
+             getPrologue().front().getTerminator()->getOperand(factor));
+         unsigned source : sources.set_bits())
+      loops |= getFollowed(*this, source);
+  return loops;
+}
+
+SmallVector<int64_t> FusedOp::getStaticSizes() {
+  SmallVector<int64_t> sizes(getNumLoops(), ShapedType::kDynamic);
+  for (auto [tensor, map] : llvm::zip(
+           llvm::concat<Value>(getOperands(), getResults()), getLoopMaps()))
+    for (auto [size, index] :
+         llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
+      if (auto loop = dyn_cast<AffineDimExpr>(index);
+          loop && ShapedType::isStatic(size))
+        sizes[loop.getPosition()] = size;
+  return sizes;
+}
+
 bool FusedOp::isChain() {
   return getFactors().empty() && !getBody()->getOps<DotOp>().empty();
 }
@@ -87,21 +109,54 @@ OpOperand *FusedOp::getUpdated() {
                 : nullptr;
 }
 
-static LogicalResult verifyMap(FusedOp op, Value tensor, AffineMap map,
-                               unsigned loops) {
+/// Whether the operand with `number` is read by the prologue of a product.
+static bool isReadByPrologue(FusedOp op, unsigned number) {
+  return op.isProduct() && !op.getPrologue().empty() &&
+         number < op.getFactors().size() + op.getModifiers().size();
+}
+
+static bool mayHaveDigits(FusedOp op, unsigned number) {
+  return isReadByPrologue(op, number) ||
+         (op.getFactors().empty() && number < op.getNumOperands() &&
+          llvm::none_of(op.getRegion().getOps(),
+                        llvm::IsaPred<AcrossOp, DotOp, UpdateOp>));
+}
+
+/// Whether `index` is a sum of digits that stays within `size`.
+static bool fitsDigits(AffineExpr index, int64_t size,
+                       ArrayRef<int64_t> loops) {
+  std::optional<Digits> digits = Digits::parse(index);
+  return digits &&
+         llvm::all_of(*digits,
+                      [&](const Digit &digit) {
+                        return digit.scale > 0 && loops[digit.loop] > 0 &&
+                               digit.count(loops[digit.loop]) <=
+                                   size / digit.scale + 1;
+                      }) &&
+         digits->getLast(loops) < size;
+}
+
+static LogicalResult verifyMap(FusedOp op, unsigned number, Value tensor,
+                               AffineMap map) {
   RankedTensorType type = getTensorType(tensor);
   auto emitError = [&] {
     return op.emitOpError()
            << "map " << AffineMapAttr::get(map) << " of " << type << " must ";
   };
-  unsigned indexed = map.getNumSymbols();
+  unsigned indexed = map.getNumSymbols(), loops = op.getNumLoops();
   if (map.getNumDims() != loops || map.getNumResults() != type.getRank())
     return emitError() << "take " << loops << " loops to " << type.getRank()
                        << " indices";
-  if (indexed > type.getRank() || (indexed && !op.getFactors().empty()) ||
+  if (indexed > type.getRank() ||
+      (indexed && !op.getFactors().empty() && !isReadByPrologue(op, number)) ||
       map != getTableMap(loops, indexed, map.getResults().drop_front(indexed),
                          op.getContext()))
-    return emitError() << "start with its symbols, and have none in a product";
+    return emitError()
+           << "start with its symbols, and have none beside a sum but in a "
+              "product's prologue";
+  if (!indexed && mayHaveDigits(op, number) &&
+      llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>))
+    return success();
   SmallBitVector followed(loops);
   for (auto [expr, size] : llvm::drop_begin(
            llvm::zip(map.getResults(), type.getShape()), indexed)) {
@@ -111,6 +166,21 @@ static LogicalResult verifyMap(FusedOp op, Value tensor, AffineMap map,
     else if (expr != 0 || size != 1)
       return emitError() << "index each dimension by a loop of its own, or by "
                             "0 if its size is 1";
+  }
+  return success();
+}
+
+static LogicalResult verifyDigits(FusedOp op) {
+  SmallVector<int64_t> loops = op.getStaticSizes();
+  for (auto [operand, map] : llvm::zip(op.getOperands(), op.getLoopMaps())) {
+    if (llvm::none_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>))
+      continue;
+    for (auto [index, size] :
+         llvm::zip(map.getResults(), getTensorType(operand).getShape()))
+      if (!isa<AffineDimExpr>(index) && !fitsDigits(index, size, loops))
+        return op.emitOpError()
+               << "map " << AffineMapAttr::get(map) << " must stay within "
+               << operand.getType() << ", by digits of loops of static sizes";
   }
   return success();
 }
@@ -136,8 +206,8 @@ LogicalResult FusedOp::verify() {
   if (maps.size() != tensors.size())
     return emitOpError() << "needs " << tensors.size()
                          << " maps, one for each operand and result";
-  for (auto [tensor, map] : llvm::zip(tensors, maps))
-    if (failed(verifyMap(*this, tensor, map, maps[0].getNumDims())))
+  for (auto [number, tensor, map] : llvm::enumerate(tensors, maps))
+    if (failed(verifyMap(*this, number, tensor, map)))
       return failure();
   unsigned first = isProduct();
   for (unsigned sibling = first + 1; sibling < factors; ++sibling)
@@ -148,7 +218,7 @@ LogicalResult FusedOp::verify() {
   if (getParts() && (getParts()->size() > getNumLoops() ||
                      (!factors && (getRegion().empty() || !isChain()))))
     return emitOpError("`parts` need a factor, and a loop each");
-  return verifyLoopNest(*this);
+  return failure(failed(verifyLoopNest(*this)) || failed(verifyDigits(*this)));
 }
 
 /// What only the prologue of a product's first factor may do.
@@ -175,8 +245,12 @@ static LogicalResult verifyFactors(FusedOp op) {
   SmallVector<Type> types = getElementTypes(op.getFactors());
   if (!op.getPrologue().empty()) {
     Operation &yield = op.getPrologue().front().back();
-    SmallVector<Type> arguments = types;
-    arguments.append(getElementTypes(op.getModifiers()));
+    SmallVector<Type> arguments;
+    for (auto [operand, map] :
+         llvm::zip(llvm::concat<Value>(op.getFactors(), op.getModifiers()),
+                   op.getLoopMaps()))
+      arguments.push_back(
+          getArgumentType(getElementTypeOrSelf(operand), map.getNumSymbols()));
     if (yield.getNumOperands())
       types.assign(types.size(), yield.getOperand(0).getType());
     if (failed(verifyScalarRegion(op.getPrologue(), arguments, types)))
@@ -184,8 +258,9 @@ static LogicalResult verifyFactors(FusedOp op) {
     for (auto [factor, value] : llvm::enumerate(yield.getOperands()))
       for (SmallBitVector sources = getSourceArguments(value);
            unsigned source : sources.set_bits())
-        if (source < types.size()
-                ? source != factor
+        if (source < types.size() ? source != factor
+            : isa<TensorType>(arguments[factor])
+                ? false
                 : getFollowed(op, source).test(getFollowed(op, factor)))
           return op.emitOpError(
               "a factor's prologue may read that factor, and `with` "
@@ -193,10 +268,9 @@ static LogicalResult verifyFactors(FusedOp op) {
     if (failed(verifyFirstFactor(op)))
       return failure();
   }
-  if (!llvm::all_equal(types) || !(isArithmeticFloat(types[0]) ||
-                                   (!op.isProduct() && types[0].isInteger(64))))
+  if (!llvm::all_equal(types) || !isFactorType(types[0], op.isProduct()))
     return op.emitOpError()
-           << "must multiply one of f16, bf16, f32 and f64, not (" << types
+           << "must multiply one of f16, bf16, f32, f64 and i8, not (" << types
            << ")";
   return verifyPrecision(op, types[0], op.getPrecision());
 }
@@ -223,10 +297,13 @@ static LogicalResult verifySummedLoops(FusedOp op) {
   SmallBitVector summed = ~op.getRegionLoops();
   if (auto side = cast_or_null<DotOp>(op.getSideProduct()))
     summed.reset(side.getLoop());
+  SmallBitVector lacked = summed;
+  if (std::optional<unsigned> group = op.findGroupLoop())
+    summed.reset(*group);
   unsigned factors = op.isProduct() + !op.getFactors().empty();
   for (unsigned input = op.getNumOperands() - op.getInputs().size();
        input < op.getNumOperands(); ++input)
-    if (getFollowed(op, input).anyCommon(summed))
+    if (getFollowed(op, input).anyCommon(lacked))
       return op.emitOpError("no input may follow a summed loop");
   // The sets of factors that follow the summed loops, as bit masks.
   llvm::SmallDenseSet<unsigned> sets = {0};
@@ -240,15 +317,17 @@ static LogicalResult verifySummedLoops(FusedOp op) {
           "and one of each factor's own");
     if (factors != 2 || set == 3)
       continue;
+    if (!op.getPrologue().empty() || op.getNumSums() > 1)
+      return op.emitOpError(
+          "a factor's own loop needs one product and no prologue");
     int64_t terms =
         getTensorType(op.getOperand(set - 1))
             .getDimSize(*op.getLoopMaps()[set - 1].getResultPosition(
                 getAffineDimExpr(loop, op.getContext())));
-    if (terms < 1 || terms > kMaxTerms || op.getNumSums() > 1 ||
-        !op.getPrologue().empty())
+    if (terms < 1 || terms > kMaxTerms)
       return op.emitOpError()
              << "a factor's own loop needs a static size from 1 to "
-             << kMaxTerms << ", one product and no prologue";
+             << kMaxTerms;
   }
   return success();
 }
@@ -370,6 +449,8 @@ LogicalResult FusedOp::verifyRegions() {
     return getType(result, getNumOperands() + result.getResultNumber());
   });
   if (failed(verifyScalarRegion(getRegion(), arguments, results)))
+    return failure();
+  if (failed(verifyGroups(*this)))
     return failure();
   if (llvm::any_of(*getBody(), llvm::IsaPred<DotOp, WindowOp>)) {
     if (getFactors().empty())

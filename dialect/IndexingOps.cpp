@@ -134,6 +134,10 @@ static LogicalResult verifyAddition(Operation *op, bool adds, Type element) {
 }
 
 LogicalResult LookupOp::verify() {
+  if (!isa_and_nonnull<BMMDialect>(
+          getOperation()->getParentOp()->getDialect()) &&
+      getOperation()->getParentOp()->getName().getDialectNamespace() != "tile")
+    return emitOpError("must stand in a scalar region");
   if (isFp8(getType()) && getFallback())
     return emitOpError("has no fallback for 8-bit floats");
   return verifyIndices(*this);

@@ -94,7 +94,7 @@ def BMM_ConcatOp : BMM_Op<"concat", [Pure, SameOperandsAndResultElementType]> {
 //===----------------------------------------------------------------------===//
 
 def BMM_LookupOp : BMM_Op<"lookup", [
-    Pure, AttrSizedOperandSegments, ParentOneOf<["PointwiseOp", "FusedOp", "KernelOp"]>,
+    Pure, AttrSizedOperandSegments,
     TypesMatchWith<"it gives an element", "table", "result", "getElementTypeOrSelf($_self)">,
     OptionalTypesMatchWith<"the fallback is an element", "table", "fallback",
                            "getElementTypeOrSelf($_self)">]> {

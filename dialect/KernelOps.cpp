@@ -18,6 +18,12 @@ static SmallVector<Type> getFactorTypes(KernelOp op) {
       [](AccessAttr a) { return a.getAs() ? a.getAs() : a.getElement(); });
 }
 
+GroupsAttr KernelOp::getGroups() {
+  ArrayRef<Attribute> modifiers = getModifiers().getValue();
+  return modifiers.empty() ? GroupsAttr()
+                           : cast<AccessAttr>(modifiers.back()).getGroups();
+}
+
 LogicalResult KernelOp::verify() {
   if (failed(TargetAttr::verify([&] { return emitOpError(); }, getTarget(), 0,
                                 0, 0, 0)))
@@ -32,10 +38,10 @@ LogicalResult KernelOp::verify() {
   SmallVector<Type> factors = getFactorTypes(*this);
   if (factors.size() > 2 || !llvm::all_equal(factors) ||
       !llvm::all_of(factors, [&](Type type) {
-        return isArithmeticFloat(type) ||
-               (factors.size() == 1 && type.isInteger(64));
+        return isFactorType(type, factors.size() == 2);
       }))
-    return emitOpError("takes at most two factors, of one float type");
+    return emitOpError(
+        "takes at most two factors, of one type that it can sum");
   if (factors.size() != 1 && getCombiner() != Combiner::Add)
     return emitOpError("only a lone factor can be reduced by max or min");
   if (Schedule schedule = getSchedule().getValue();
@@ -60,12 +66,29 @@ LogicalResult KernelOp::verify() {
                accesses != getOutputs() && !factors.empty())
         return emitOpError(
             "only a factor, an output or a chain's input can be mapped");
-      else if (access.getIndexed() && (!factors.empty() || getSkew() != 1 ||
-                                       accesses == getModifiers()))
-        return emitOpError("has tables only with no factors and no skew");
+      else if (access.getIndexed() &&
+               (getSkew() != 1 ||
+                (accesses == getFactors() || accesses == getModifiers()
+                     ? factors.size() != 2
+                     : !factors.empty())))
+        return emitOpError("has tables only for a product's factors, or with "
+                           "no factors and no skew");
+      else if (access.getGroups() &&
+               (factors.size() != 2 || loops != 4 || getPartial() ||
+                accesses != getModifiers() ||
+                access != getModifiers().getValue().back()))
+        return emitOpError("has groups only as the last `with` operand of a "
+                           "product with one batch loop");
+      else if (access.getRemap() &&
+               (accesses == getOutputs() || getSkew() != 1 ||
+                (!factors.empty() &&
+                 (accesses == getInputs() || getPrologue().empty()))))
+        return emitOpError("remaps only what a prologue reads, or the inputs "
+                           "of a kernel with no factors");
       else if (access.getIota() &&
                (accesses == getOutputs() || getSkew() != 1 ||
-                (factors.size() == 2 && accesses != getInputs())))
+                (factors.size() == 2 && accesses != getInputs() &&
+                 (accesses == getFactors() || !access.getRemap()))))
         return emitOpError(
             "an iota is not written, skewed or part of a product's factor");
       else if (access.getFold() &&
@@ -86,6 +109,8 @@ LogicalResult KernelOp::verifyRegions() {
   SmallVector<Type> factors = getFactorTypes(*this),
                     arguments = getStoredTypes(getFactors());
   arguments.append(getStoredTypes(getModifiers()));
+  if (getGroups())
+    arguments.pop_back();
   if (!getPrologue().empty() &&
       failed(verifyScalarRegion(getPrologue(), arguments, factors)))
     return failure();

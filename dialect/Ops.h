@@ -38,6 +38,10 @@ inline bool isView(Operation *op) {
   return isa_and_nonnull<TransposeOp, BroadcastOp, ReshapeOp, SliceOp>(op);
 }
 
+inline bool isProduct(Operation *op) {
+  return isa_and_nonnull<MatmulOpInterface, GroupedMatmulOp>(op);
+}
+
 /// The tensor that `value` is a view of, or else `value`.
 inline Value skipViews(Value value) {
   while (isView(value.getDefiningOp()))
@@ -54,6 +58,9 @@ inline Value skipRearrangements(Value value,
     views.push_back(value.getDefiningOp());
   return value;
 }
+
+/// The one value of all elements of `tensor`, if it is a constant.
+TypedAttr getSplatValue(Value tensor);
 
 /// The operands that give the `?`s of the result, if `op` has such a list.
 std::optional<MutableOperandRange> getSizeOperands(Operation *op);
@@ -86,6 +93,8 @@ inline bool canPass(Type given, Type taken) {
 constexpr int64_t kMaxTerms = 8;
 /// The most products of one `bmm.fused`.
 constexpr int64_t kMaxProducts = 4;
+/// The most groups of a product.
+constexpr int64_t kMaxGroups = 2048;
 /// The longest loop of a chain's products that a kernel holds whole, and the
 /// longest sum of a side product.
 constexpr int64_t kMaxChainWidth = 256, kMaxSideDepth = 64;
@@ -130,6 +139,12 @@ Value createPointwise(ImplicitLocOpBuilder &builder, ArrayRef<int64_t> shape,
 
 /// Checks what all ops that multiply ask of the type of their factors.
 LogicalResult verifyPrecision(Operation *op, Type factor, Precision precision);
+
+/// Checks the types of a product's first two operands, and of its result.
+LogicalResult verifyProductTypes(Operation *op, Precision precision);
+
+/// Checks what `groups` asks of the loops of `op`.
+LogicalResult verifyGroups(FusedOp op);
 
 /// Creates a `bmm.fused` that copies `input` into a dense tensor.
 FusedOp createCopy(OpBuilder &builder, Location loc, Value input);

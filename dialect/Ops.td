@@ -31,7 +31,8 @@ def BMM_MatmulOp : BMM_ProductOp<"matmul"> {
     The factors have one element type. The sum is taken in `f32` (`f64` for
     `f64`) and rounded once, to the result's type, which is that of the factors
     or of the sum. `precision<tf32>` allows `f32` factors to be rounded to TF32,
-    and `precision<split_bf16>` to the sum of two `bf16` values.
+    and `precision<split_bf16>` to the sum of two `bf16` values. With `precision<fp8>`,
+    factors that are 8-bit floats times scales may be summed as those floats are, and scaled afterwards.
 
     Factors of `i8` give an `i32`. Those of 8-bit floats may differ in type, and
     give an `f32`.
@@ -53,6 +54,38 @@ def BMM_BatchMatmulOp : BMM_ProductOp<"batch_matmul"> {
     %c = bmm.batch_matmul %a, %b
         : tensor<4x1x8x64xbf16>, tensor<3x64x32xbf16> -> tensor<4x3x8x32xbf16>
     ```
+  }];
+}
+
+def BMM_GroupedMatmulOp : BMM_Op<"grouped_matmul", [
+    Pure, DeclareOpInterfaceMethods<BMM_LoopNestOpInterface, ["getLoopName"]>]> {
+  let summary = "A product for each group of rows, or of terms of the sum";
+  let description = [{
+    `ends` cuts a loop into adjacent groups. Group `g` starts where the one before ends,
+    or at 0, and ends at `ends[g]`, but not before its start or past the loop's end.
+    There are 1 to 2048 groups. Types are as in `bmm.matmul`.
+
+    | `rhs` | What is cut | Result |
+    | --- | --- | --- |
+    | G x K x N | The rows | M x N. Each row is multiplied by its group's matrix, and one past the last group is zero |
+    | K x N | The sum | G x M x N. Each group's own sum, which is zero if it is empty |
+
+    Nothing is read of an empty group's matrix, and nothing past the last group shows.
+
+    ```mlir
+    %y = bmm.grouped_matmul %x, %experts groups %ends
+        : tensor<?x64xbf16>, tensor<8x64x32xbf16>, tensor<8xi32> -> tensor<?x32xbf16>
+    ```
+  }];
+  let arguments = (ins BMM_FactorTensor:$lhs, BMM_FactorTensor:$rhs, BMM_Ends:$ends,
+                       BMM_Precision:$precision);
+  let results = (outs BMM_Tensor:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `groups` $ends (`precision` `` $precision^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `,` type($ends) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Cut getCut() { return getRhs().getType().getRank() == 3 ? Cut::Rows : Cut::Sum; }
   }];
 }
 
@@ -132,10 +165,10 @@ def BMM_FusedOp : BMM_Op<"fused", [
     DeclareOpInterfaceMethods<BMM_LoopNestOpInterface>]> {
   let summary = "A product and its epilogue, which run as one kernel";
   let description = [{
-    `maps` has one map for each factor, input and result, from the op's loops to
+    `maps` has one map for each operand and result, from the op's loops to
     that tensor's indices. The product of the factors is summed over the one loop
     that they all follow and the results do not. The region then takes that sum,
-    in `f32` or `f64`, and one element of each input, and yields one element of
+    in `f32`, `f64` or for `i8` in `i32`, and one element of each input, and yields one element of
     each result. With no `product`, the op is pointwise.
 
     A lone factor may be reduced `by` `max` or `min` instead. Each of two factors
@@ -148,7 +181,9 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. The first factor's may have a `bmm.across` of the summed loop. With more than two factors, it changes only the first. |
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
     | `bmm.dot` | After a `product` there may be one *side product*. With none, several make a *chain*. |
-    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. Only an op with no `product` has tables. |
+    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. In a product, only the prologue has tables. |
+    | Digits in a map | What a product's prologue reads, or an op that only maps, may be indexed by a sum of *digits* `((loop floordiv a) mod b) * c`, of loops with static sizes. |
+    | `groups(%ends) of rows`, or `of sum` | One loop counts groups, as in `bmm.grouped_matmul`. `%ends` follows it, and either the factors but the first, or the results. The region also runs past the last group, with sums of zero. |
     | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order. |
     | `each` | The factors are not multiplied. The region takes the sum of each. |
     | `parts` | The last loops are no loops of their own: each numbers the `#bmm.parts` of others, and only results follow it. Parts with a `most` divide the summed loop, and the region takes the sum of one. Others divide the loops of one result's `bmm.across` in the same way. |
@@ -165,18 +200,20 @@ def BMM_FusedOp : BMM_Op<"fused", [
     ```
   }];
   let arguments = (ins Variadic<BMM_Tensor>:$factors,
-                       Variadic<BMM_Tensor>:$modifiers,
+                       Variadic<BMM_Tensor>:$modifiers, Optional<BMM_Ends>:$ends,
                        Variadic<BMM_Tensor>:$inputs,
                        AffineMapArrayAttr:$maps, BMM_Precision:$precision,
                        OptionalAttr<BMM_ScheduleAttr>:$schedule,
                        BMM_Reduction:$combiner, UnitAttr:$each,
-                       OptionalAttr<TypedArrayAttrBase<BMM_PartsAttr, "parts">>:$parts);
+                       OptionalAttr<TypedArrayAttrBase<BMM_PartsAttr, "parts">>:$parts,
+                       OptionalAttr<BMM_CutAttr>:$cut);
   let results = (outs Variadic<BMM_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region, MaxSizedRegion<1>:$prologue);
   let useCustomPropertiesEncoding = 1;
   let assemblyFormat = [{
     (`product` `(` $factors^ `)`)? (`each` $each^)? (`by` $combiner^)?
-    (`with` `(` $modifiers^ `)`)? (`ins` `(` $inputs^ `)`)? (`parts` $parts^)?
+    (`with` `(` $modifiers^ `)`)? (`groups` `(` $ends^ `)` `of` $cut)?
+    (`ins` `(` $inputs^ `)`)? (`parts` $parts^)?
     (`precision` `` $precision^)? (`schedule` qualified($schedule)^)?
     `maps` $maps attr-dict
     `:` functional-type(operands, results)
@@ -185,9 +222,9 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let hasRegionVerifier = 1;
   let builders = [OpBuilder<(ins "TypeRange":$types, "ValueRange":$factors,
       "ValueRange":$modifiers, "ValueRange":$inputs, "ArrayRef<AffineMap>":$maps), [{
-    build($_builder, $_state, types, factors, modifiers, inputs,
+    build($_builder, $_state, types, factors, modifiers, Value(), inputs,
           $_builder.getAffineMapArrayAttr(maps), Precision::Full, ScheduleAttr(),
-          Combiner::Add, false, ArrayAttr());
+          Combiner::Add, false, ArrayAttr(), CutAttr());
   }]>];
   let extraClassDeclaration = [{
     /// Whether factors are multiplied.
@@ -213,6 +250,16 @@ def BMM_FusedOp : BMM_Op<"fused", [
     std::optional<unsigned> findPartLoop(unsigned result);
     /// The loop that all factors follow and the region does not.
     std::optional<unsigned> findSummedLoop();
+    /// The loops along which what is multiplied for a factor can change.
+    llvm::SmallBitVector getFactorLoops(unsigned factor);
+    /// The loop that counts groups, and the one that they divide. One of size 1
+    /// may be lacking.
+    std::optional<unsigned> findGroupLoop();
+    std::optional<unsigned> findCutLoop();
+    /// Has the product go by `ends`, which has `map`.
+    void setGroups(Value ends, AffineMap map, Cut cut);
+    /// The size of each loop, as far as the types give it.
+    SmallVector<int64_t> getStaticSizes();
     /// The type that is multiplied.
     Type getFactorType();
     /// The loops that the region runs over; the others are summed.
@@ -401,7 +448,8 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     is shorter than `at_least`, so that part of it needs no clamp or mask. With a
     `skew`, the operands that follow N start aligned to that many elements, and
     their strides are equal modulo that many; so a `row` kernel moves such
-    vectors in rows of any length from two vectors up.
+    vectors in rows of any length from two vectors up. A factor that is a table is
+    *gathered*: there is no prologue, and the first `with` operand has the number of each row.
 
     The kernel's parameters are a tensor map for each `mapped` buffer; a pointer
     for each factor, sibling, modifier, input and output; and then as `i64` each
@@ -436,6 +484,10 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     (`prologue` $prologue^ `epilogue`)? $region
   }];
   let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Null if it has none.
+    GroupsAttr getGroups();
+  }];
 }
 
 def BMM_LaunchOp : BMM_Op<"launch", [

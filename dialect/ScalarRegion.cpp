@@ -32,10 +32,11 @@ Type bmm::getArgumentType(Type element, int64_t indexed) {
 }
 
 TypedAttr bmm::getIdentity(Combiner combiner, Type type) {
-  if (type.isInteger())
-    return IntegerAttr::get(type, combiner == Combiner::Add   ? 0
-                                  : combiner == Combiner::Max ? INT64_MIN
-                                                              : INT64_MAX);
+  if (unsigned bits = type.getIntOrFloatBitWidth(); type.isInteger())
+    return IntegerAttr::get(type, combiner == Combiner::Add ? 0
+                                  : combiner == Combiner::Max
+                                      ? llvm::minIntN(bits)
+                                      : llvm::maxIntN(bits));
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return FloatAttr::get(type, combiner == Combiner::Add   ? 0
                               : combiner == Combiner::Max ? -kInfinity
@@ -47,11 +48,11 @@ bool bmm::isScalarOp(Operation *op) {
   if (!llvm::all_of(op->getOperandTypes(), isScalarType) ||
       !llvm::all_of(op->getResultTypes(), isScalarType))
     return false;
-  if (llvm::any_of(op->getResultTypes(), isFp8) ||
-      llvm::any_of(op->getOperandTypes(), isFp8))
-    return isa<ExtFOp>(op);
   if (auto truncation = dyn_cast<TruncFOp>(op))
     return !truncation.getRoundingmode();
+  if (llvm::any_of(op->getResultTypes(), isFp8) ||
+      llvm::any_of(op->getOperandTypes(), isFp8))
+    return isa<ExtFOp, ConstantOp>(op);
   // A 16-bit float may be held in f32, and so has no bits to show.
   if (isa<BitcastOp>(op))
     return op->getResult(0).getType().getIntOrFloatBitWidth() >= 32;
@@ -70,7 +71,7 @@ bool bmm::isScalarOp(Operation *op) {
 
 bool bmm::isOptionalRounding(Operation *op) {
   auto truncation = dyn_cast<arith::TruncFOp>(op);
-  return truncation &&
+  return truncation && !isFp8(truncation.getType()) &&
          arith::bitEnumContainsAll(
              truncation.getFastmath().value_or(arith::FastMathFlags::none),
              arith::FastMathFlags::contract);
@@ -154,6 +155,37 @@ bool bmm::areUniform(ValueRange values, function_ref<bool(unsigned)> follows) {
   });
 }
 
+ConstantIntRanges bmm::getRange(Value integer) {
+  DenseMap<Value, ConstantIntRanges> ranges;
+  auto get = [&](Value value) {
+    unsigned bits = ConstantIntRanges::getStorageBitwidth(value.getType());
+    return ranges.lookup_or(value, ConstantIntRanges::maxRange(bits));
+  };
+  for (Operation &op : *integer.getParentBlock()) {
+    if (ranges.contains(integer))
+      break;
+    if (auto known = dyn_cast<InferIntRangeInterface>(op);
+        known && op.getResult(0).getType().isInteger())
+      known.inferResultRanges(llvm::map_to_vector(op.getOperands(), get),
+                              [&](Value value, const ConstantIntRanges &range) {
+                                ranges.try_emplace(value, range);
+                              });
+  }
+  return get(integer);
+}
+
+std::optional<int64_t> bmm::countReached(Value table) {
+  int64_t count = 0;
+  for (Operation *user : table.getUsers()) {
+    auto lookup = cast<LookupOp>(user);
+    ConstantIntRanges range = getRange(lookup.getIndices()[0]);
+    if (lookup.getIndices().size() > 1 || range.umax().uge(kMaxCodes))
+      return std::nullopt;
+    count = std::max(count, range.umax().getSExtValue() + 1);
+  }
+  return count;
+}
+
 void bmm::eraseUnusedOps(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isOpTriviallyDead(&op))
@@ -178,8 +210,8 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
   auto isAllowed = [&](Operation *scalar) {
     if (isa<math::Exp2Op>(scalar))
       return name == "tile.yield" && scalar->getResult(0).getType().isF32();
-    return isScalarOp(scalar) || isa<AcrossOp>(scalar) ||
-           (isa<DotOp, WindowOp, LookupOp, UpdateOp>(scalar) &&
+    return isScalarOp(scalar) || isa<AcrossOp, LookupOp>(scalar) ||
+           (isa<DotOp, WindowOp, UpdateOp>(scalar) &&
             region.getRegionNumber() == 0);
   };
   for (Operation &scalar : body.without_terminator())

@@ -6,6 +6,7 @@
 #include "dialect/Attributes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
+#include "mlir/Interfaces/InferIntRangeInterface.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 namespace mlir::bmm {
@@ -28,6 +29,13 @@ inline bool isArithmeticFloat(Type type) {
 /// The bytes that one element takes in memory; an i1 takes one.
 inline int64_t getByteWidth(Type type) {
   return (type.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+/// Whether a kernel can multiply `type` if it has a `product`, or else sum it.
+inline bool isFactorType(Type type, bool product) {
+  return isArithmeticFloat(type) ||
+         (product ? type.isInteger(8)
+                  : type.isInteger(32) || type.isInteger(64));
 }
 
 /// The type in which products of `factor`, or its elements, are summed.
@@ -83,6 +91,16 @@ llvm::SmallBitVector getSourceArguments(Value value);
 /// Whether `values` are the same all along a loop, given which of the arguments
 /// of their block follow it.
 bool areUniform(ValueRange values, function_ref<bool(unsigned)> follows);
+
+/// The values that an `integer` of a scalar region can have.
+ConstantIntRanges getRange(Value integer);
+
+/// The most elements of a table that a prologue decodes by.
+constexpr int64_t kMaxCodes = 256;
+
+/// How many of the first elements of `table`, an argument of a region, its
+/// lookups can reach, if that is at most `kMaxCodes`.
+std::optional<int64_t> countReached(Value table);
 
 /// Erases the ops of `body` whose results are not used.
 void eraseUnusedOps(Block &body);

@@ -43,10 +43,10 @@ Signature::Signature(KernelOp kernel) {
       };
       for (int64_t sibling = 0; sibling <= access.getSiblings(); ++sibling) {
         std::string number = sibling ? std::to_string(sibling) : "";
-        if (access.getIota())
-          add(numbers, Parameter::Start, 0, 0, "_start");
-        else
+        if (!access.getIota())
           add(pointers, Parameter::Buffer, sibling, 0, number);
+        else if (!access.getRemap())
+          add(numbers, Parameter::Start, 0, 0, "_start");
         if (access.getMapped())
           add(tensorMaps, Parameter::TensorMap, sibling, 0, number + "_map");
       }

@@ -30,18 +30,31 @@ LogicalResult MapOp::verify() {
             (repeats && type.getColumns() == 1));
   };
   if (!llvm::all_of(getResults(), [&](Value v) { return fits(v, false); }) ||
-      !llvm::all_of(getInputs(), [&](Value v) { return fits(v, true); }))
+      !llvm::all_of(getInputs(), [&](Value v) {
+        return isa<PointerType>(v.getType()) || fits(v, true);
+      }))
     return emitOpError("needs fragments of one shape and layout");
   return success();
 }
 
+LogicalResult verifyRegion(Region &region, ValueRange operands,
+                           TypeRange results) {
+  if (failed(verifyScalarRegion(
+          region, llvm::map_to_vector(operands, tile::getArgumentType),
+          results)))
+    return failure();
+  for (Value argument : region.getArguments())
+    if (countIndexed(argument) && !countReached(argument))
+      return region.getParentOp()->emitOpError()
+             << "may reach past the first " << kMaxCodes
+             << " elements of a table";
+  return success();
+}
+
 LogicalResult MapOp::verifyRegions() {
-  auto getElements = [](ValueRange values) {
-    return llvm::map_to_vector(values,
-                               [](Value v) { return getShape(v).element; });
-  };
-  return verifyScalarRegion(getRegion(), getElements(getInputs()),
-                            getElements(getResults()));
+  return tile::verifyRegion(
+      getRegion(), getInputs(),
+      llvm::map_to_vector(getResults(), tile::getArgumentType));
 }
 
 LogicalResult ReduceOp::verify() {
@@ -166,11 +179,12 @@ LogicalResult DotOp::verify() {
     return emitOpError("needs tiles with a pitch of whole 16 bytes");
   if (sums.getSpread() == Spread::Fma) {
     if (!lhs || !lhs.getTransposed() || rhs.getTransposed() ||
-        !isa<Float32Type, Float64Type>(rhs.getElement()) ||
-        rhs.getElement() != sums.getElement() || sums.getLayout().step > 1 ||
+        rhs.getElementBytes() < 4 || rhs.getElement() != sums.getElement() ||
+        sums.getLayout().step > 1 ||
         std::min(sums.getRows(), sums.getColumns()) == 1)
-      return emitOpError("needs for fma tiles of the sums' type, f32 or f64, "
-                         "with lines along M and N");
+      return emitOpError(
+          "needs for fma tiles of the sums' type, of 32 bits or more, "
+          "with lines along M and N");
     return verifyProduct(*this, sums, 1);
   }
   auto kernel = (*this)->getParentOfType<KernelOp>();

@@ -36,6 +36,7 @@ def Tile_MapOp : Tile_Op<"map", [Pure, IsolatedFromAbove, SingleBlock]> {
     The region is one of `bmm.pointwise`. All fragments have one layout, and an
     operand of one row or column is repeated. It may also hold a `math.exp2`, which is
     approximate and flushes subnormals. `rough` results need only the accuracy of 16 bits.
+    A pointer is a table, which is not checked: the ranges of its indices must keep them below 256.
 
     ```mlir
     %y = tile.map(%x, %top) : (!tile.fragment<16x64xf32, mma>, !tile.fragment<16x1xf32, mma>)
@@ -46,7 +47,8 @@ def Tile_MapOp : Tile_Op<"map", [Pure, IsolatedFromAbove, SingleBlock]> {
     }
     ```
   }];
-  let arguments = (ins Variadic<Tile_FragmentType>:$inputs, UnitAttr:$rough);
+  let arguments = (ins Variadic<AnyTypeOf<[Tile_FragmentType, Tile_PointerType]>>:$inputs,
+                       UnitAttr:$rough);
   let results = (outs Variadic<Tile_FragmentType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{

@@ -15,6 +15,18 @@ static LogicalResult verifySameElement(Operation *op, Type from, Type to) {
 // Global memory and registers
 //===----------------------------------------------------------------------===//
 
+LogicalResult IntegersOp::verify() {
+  auto isRead = [](OpOperand &use) {
+    return isa<ViewOp>(use.getOwner()) &&
+           llvm::all_of(use.getOwner()->getUsers(),
+                        llvm::IsaPred<LoadOp, RequestOp, LoaderOp>);
+  };
+  if (!getType().getElement().isInteger(64) ||
+      !llvm::all_of(getResult().getUses(), isRead))
+    return emitOpError("gives i64 to views that are only read");
+  return success();
+}
+
 LogicalResult ViewOp::verify() {
   size_t dynamic = llvm::count(getType().getStrides(), ShapedType::kDynamic);
   if (!llvm::equal(getStrides().getTypes(),
@@ -34,6 +46,8 @@ LogicalResult RequestOp::verify() {
 }
 
 LogicalResult StoreOp::verify() {
+  if (getView().getType().getRemap())
+    return emitOpError("cannot write through a remap");
   return verifySameElement(*this, getValue().getType().getElement(),
                            getView().getType().getElement());
 }
@@ -77,7 +91,20 @@ LogicalResult ReadOp::verify() {
   auto kernel = (*this)->getParentOfType<KernelOp>();
   if (getPeer() && kernel && kernel.getCluster() == 1)
     return emitOpError("reads another block, but the kernel has no cluster");
-  return verifyFits(*this, getType(), getTile().getType());
+  RemapAttr remap = getRemapAttr();
+  if (!remap)
+    return verifyFits(*this, getType(), getTile().getType());
+  auto [rows, columns, element] = getType().getShape();
+  Shape whole = getTile().getType().getShape();
+  if (remap.getMap().getValue().getNumDims() != 2 || getPeer() ||
+      getType().getSpread() > Spread::Wgmma ||
+      !remap.getDigits(0).isDenseOver(rows) ||
+      !remap.getDigits(1).isDenseOver(columns) ||
+      remap.getDigits(0).getExtent(rows) > whole.rows ||
+      remap.getDigits(1).getExtent(columns) > whole.columns)
+    return emitOpError("remaps a fragment on tensor cores to a dense part of "
+                       "its own block's tile, by powers of two");
+  return verifySameElement(*this, element, whole.element);
 }
 
 LogicalResult WriteOp::verify() {
@@ -103,17 +130,27 @@ LogicalResult GetOp::verify() {
   return verifyScalars(*this, getTile().getType(), getValues());
 }
 
+LogicalResult CutOp::verify() {
+  SharedType table = getTable().getType();
+  if (!getEnds().getType().getElement().isInteger(32) ||
+      !table.getElement().isInteger(32) || table.getTransposed() ||
+      table.getLength() != 2 || table.getPitch() != 2)
+    return emitOpError("needs ends of i32, and a table of pairs of those");
+  return success();
+}
+
 LogicalResult AnchorOp::verify() {
   SharedType slots = getSlots().getType();
   if (getValues().empty() || slots.getSwizzle() || slots.countLines() != 1 ||
       !llvm::all_of(getValues(), [&](Value value) {
         FragmentType type = getFragmentType(value);
         return type.getElement() == slots.getElement() &&
-               isa<Float32Type, Float64Type>(type.getElement()) &&
+               slots.getElementBytes() >= 4 &&
                type.getLayout().threads <= slots.getLength();
       }))
-    return emitOpError("needs fragments of f32 or f64, and a line with one "
-                       "such element for each thread");
+    return emitOpError(
+        "needs fragments of 32 bits or more, and a line with one "
+        "such element for each thread");
   return success();
 }
 
@@ -192,8 +229,8 @@ LogicalResult LoaderOp::verify() {
       keepsOrder(*this))
     return emitOpError("needs a pitch of whole vectors");
   for (Value other : getModifiers())
-    if (cast<ViewType>(other.getType()).getWide() !=
-        getView().getType().getWide())
+    if (auto view = dyn_cast<ViewType>(other.getType());
+        view && view.getWide() != getView().getType().getWide())
       return emitOpError("needs views of one index type");
   if (getIndices() && (!getIndices().getType().getElement().isInteger(32) ||
                        !movesAlongSteps() || getLast()))
@@ -209,21 +246,21 @@ LogicalResult LoaderOp::verify() {
 }
 
 LogicalResult LoaderOp::verifyRegions() {
-  SmallVector<Type> arguments = {getView().getType().getElement()};
-  for (Value modifier : getModifiers())
-    arguments.push_back(cast<ViewType>(modifier.getType()).getElement());
-  Type kept = arguments[0], wanted = getTile().getElement();
+  SmallVector<Value> arguments = {getView()};
+  llvm::append_range(arguments, getModifiers());
+  Type kept = getView().getType().getElement(), wanted = getTile().getElement();
   if (!getRegion().empty()) {
     Operation *yield = &getRegion().front().back();
     kept = yield->getNumOperands() ? yield->getOperand(0).getType() : wanted;
-    if (failed(verifyScalarRegion(getRegion(), arguments, kept)))
+    if (failed(tile::verifyRegion(getRegion(), arguments, kept)))
       return failure();
-  } else if (arguments.size() > 1) {
+  } else if (arguments.size() > 1 || getView().getType().getRemap()) {
     return emitOpError("needs a region for its further views");
   }
-  if (kept != wanted && (!isArithmeticFloat(wanted) || kept.isInteger(1) ||
-                         (getByteWidth(kept) > 1 && !isa<FloatType>(kept)) ||
-                         getByteWidth(kept) >= getByteWidth(wanted)))
+  if (kept != wanted && !(kept.isInteger(8) && wanted.isInteger(32)) &&
+      (!isArithmeticFloat(wanted) || kept.isInteger(1) ||
+       (getByteWidth(kept) > 1 && !isa<FloatType>(kept)) ||
+       getByteWidth(kept) >= getByteWidth(wanted)))
     return emitOpError() << "cannot widen " << kept << " to " << wanted;
   return success();
 }

@@ -1,11 +1,21 @@
 #ifndef BMM_DIALECT_TILE_MEMORYOPS_TD
 #define BMM_DIALECT_TILE_MEMORYOPS_TD
 
+include "dialect/Attributes.td"
 include "dialect/tile/OpBase.td"
 
 //===----------------------------------------------------------------------===//
 // Global memory and registers
 //===----------------------------------------------------------------------===//
+
+def Tile_IntegersOp : Tile_Op<"integers", [Pure]> {
+  let summary = "A buffer in no memory, whose `i64` elements count from 0";
+  let description = [{
+    Only loads and loaders read it, through a view.
+  }];
+  let results = (outs Tile_PointerType:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
 
 def Tile_ViewOp : Tile_Op<"view", [
     Pure, IndexOf<"result", "offset">, IndexOf<"result", "rows">,
@@ -138,12 +148,24 @@ def Tile_ReadOp : Tile_Op<"read"> {
     With `of`, it reads the tile in that block of the cluster. In a swizzled tile
     the place is at the start of a slab, and a multiple of 8 lines in. Lines of a
     `dealt` fragment that lie past the tile's end repeat its last.
+
+    A `remap` takes the rows and columns, with the place added, to those of the tile, in order
+    and with no gaps. The fragment is then on tensor cores, and its place is any multiple of its shape.
+
+    ```mlir
+    %bytes = tile.read %packed[%row, %c0] remap <affine_map<(r, c) -> (r, c floordiv 2)>, run = 256>
+        : !tile.shared<128x128xi8, swizzle = 128> -> !tile.fragment<64x256xi8, wgmma>
+    ```
   }];
   let arguments = (ins Tile_SharedType:$tile, I32:$row, I32:$column,
-                       Optional<I32>:$peer);
+                       Optional<I32>:$peer, OptionalAttr<BMM_RemapAttr>:$remap);
   let results = (outs Tile_FragmentType:$result);
+  let builders = [OpBuilder<(ins "Type":$type, "Value":$tile, "Value":$row, "Value":$column,
+                                 "Value":$peer), [{
+    build($_builder, $_state, type, tile, row, column, peer, RemapAttr());
+  }]>];
   let assemblyFormat = [{
-    $tile `[` $row `,` $column `]` (`of` $peer^)? attr-dict
+    $tile `[` $row `,` $column `]` (`of` $peer^)? (`remap` $remap^)? attr-dict
     `:` qualified(type($tile)) `->` qualified(type($result))
   }];
 }
@@ -164,11 +186,32 @@ def Tile_PutOp : Tile_Op<"put", [OneThread]> {
   let assemblyFormat = "$values `into` $tile attr-dict `:` qualified(type($tile))";
 }
 
-def Tile_GetOp : Tile_Op<"get"> {
-  let summary = "Read what a `tile.put` wrote";
+def Tile_GetOp : Tile_Op<"get", [OneThread]> {
+  let summary = "Read scalars from a tile that is one row of as many";
   let arguments = (ins Tile_SharedType:$tile);
   let results = (outs Variadic<I32>:$values);
   let assemblyFormat = "$tile attr-dict `:` qualified(type($tile)) `->` type($values)";
+}
+
+def Tile_CutOp : Tile_Op<"cut"> {
+  let summary = "Have a warp tabulate where groups start, and their tiles";
+  let description = [{
+    `ends` is a column of `i32` that cuts `size` iterations into G groups, as in
+    `bmm.grouped_matmul`. What is left is group G. Row g of the `table`, which has G + 2 or
+    more, gets the start of group g, and how many tiles of `every` iterations the groups before it
+    take. Later groups are empty.
+
+    ```mlir
+    tile.cut %m by %ends every 128 into %table
+        : !tile.view<i32, [1, 0]> -> !tile.shared<66x2xi32, pitch = 2>
+    ```
+  }];
+  let arguments = (ins I32:$size, Tile_ViewType:$ends, Tile_Count<65536>:$every,
+                       Tile_SharedType:$table);
+  let assemblyFormat = [{
+    $size `by` $ends `every` $every `into` $table attr-dict
+    `:` qualified(type($ends)) `->` qualified(type($table))
+  }];
 }
 
 def Tile_AnchorOp : Tile_Op<"anchor"> {
@@ -265,13 +308,13 @@ def Tile_LoaderOp : Tile_Op<"loader", [
     | --- | --- |
     | `gather %indices` | The other direction goes by this column of `i32`, whose last row repeats. An index outside the view is clamped |
     | `skewed %last` | Lines are not aligned. They are copied with their neighbourhood, and shifted by `tile.settle`. `%last` is the offset of the buffer's last element |
-    | `with(...)` and a region | The region takes an element of each view, and yields the one that is kept |
+    | `with(...)` and a region | The region takes an element of each view, and a table for each pointer as in `tile.map`. It yields what is kept |
 
     An element is then widened to the tile's type.
   }];
   let arguments = (ins Tile_ViewType:$view, Tile_Index:$row, Tile_Index:$column,
                        Optional<Tile_ViewType>:$indices, Optional<Tile_Index>:$last,
-                       Variadic<Tile_ViewType>:$modifiers,
+                       Variadic<AnyTypeOf<[Tile_ViewType, Tile_PointerType]>>:$modifiers,
                        TypeAttrOf<Tile_SharedType>:$tile, UnitAttr:$down,
                        Tile_Count<32>:$warps, Tile_Count<16>:$width);
   let results = (outs Tile_LoaderType:$result);

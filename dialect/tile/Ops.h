@@ -37,6 +37,19 @@ inline Shape getShape(Value value) {
                   : cast<SharedType>(value.getType()).getShape();
 }
 
+/// What a scalar region takes for a fragment, a view or a pointer.
+inline Type getArgumentType(Value operand) {
+  if (auto pointer = dyn_cast<PointerType>(operand.getType()))
+    return bmm::getArgumentType(pointer.getElement(), 1);
+  auto view = dyn_cast<ViewType>(operand.getType());
+  return view ? view.getElement() : getShape(operand).element;
+}
+
+/// Checks that `region` takes `operands`, reaches into tables only by codes,
+/// and yields `results`.
+LogicalResult verifyRegion(Region &region, ValueRange operands,
+                           TypeRange results);
+
 inline bool isElected(Operation *op) { return op->getParentOfType<ElectOp>(); }
 
 inline LogicalResult verifyElected(Operation *op) {

@@ -145,9 +145,10 @@ LogicalResult TensorMapType::verify(Complain complain, Shape box,
 }
 
 LogicalResult ViewType::verify(Complain complain, Type element,
-                               ArrayRef<int64_t> strides, int64_t vector,
-                               bool) {
-  if (strides.size() != 2)
+                               ArrayRef<int64_t> strides, int64_t vector, bool,
+                               RemapAttr remap) {
+  if (strides.size() != 2 ||
+      (remap && remap.getMap().getValue().getNumDims() != 2))
     return complain() << "a view has two strides";
   if (failed(verifyElement(complain, element)))
     return failure();

@@ -93,7 +93,8 @@ def Tile_ViewType : Tile_Type<"View", "view"> {
   let description = [{
     The strides of its rows and columns count elements. Along a stride of 1,
     `vector` elements can be moved at once: they are aligned, and all in bounds or
-    all out. Its sizes and coordinates are `i32`, or `i64` if it is `wide`.
+    all out. Its sizes and coordinates are `i32`, or `i64` if it is `wide`. With a `remap`
+    of its rows and columns, several of its elements may be one in memory.
 
     ```mlir
     !tile.view<bf16, [?, 1], vector = 8>
@@ -101,11 +102,17 @@ def Tile_ViewType : Tile_Type<"View", "view"> {
   }];
   let parameters = (ins "Type":$element, ArrayRefParameter<"int64_t">:$strides,
                         DefaultValuedParameter<"int64_t", "1">:$vector,
-                        DefaultValuedParameter<"bool", "false">:$wide);
+                        DefaultValuedParameter<"bool", "false">:$wide,
+                        OptionalParameter<"RemapAttr">:$remap);
   let assemblyFormat = [{
-    `<` $element `,` custom<Extents>($strides) (`,` struct($vector, $wide)^)? `>`
+    `<` $element `,` custom<Extents>($strides) (`,` struct($vector, $wide, $remap)^)? `>`
   }];
   let genVerifyDecl = 1;
+  let skipDefaultBuilders = 1;
+  let builders = [TypeBuilder<(ins "Type":$element, "ArrayRef<int64_t>":$strides,
+      "int64_t":$vector, "bool":$wide, CArg<"RemapAttr", "{}">:$remap), [{
+    return $_get($_ctxt, element, strides, vector, wide, remap);
+  }]>];
   let methods = [{
     Type getIndexType() const {
       return IntegerType::get(getContext(), getWide() ? 64 : 32);

@@ -168,7 +168,7 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
         {op.findPointer(map),
          map.getElement().isTF32() ? 4 : getByteWidth(map.getElement()),
          apply(map.getSizes().getValue()), apply(map.getStrides().getValue()),
-         map.getBox().asArrayRef().vec()});
+         map.getBox().asArrayRef().vec(), map.getElement().isInteger()});
   for (Value result : op.getResults())
     if (shapes->getLayout(result).buffer == result)
       addBuffer(result);

@@ -64,7 +64,14 @@ private:
       if (auto fused = dyn_cast<FusedOp>(op)) {
         visitRegion(fused.getRegion(), fused.getInputs(), fused.getResults());
         visitRegion(fused.getPrologue(),
-                    op.getOperands().drop_back(fused.getInputs().size()), {});
+                    op.getOperands().take_front(fused.getFactors().size() +
+                                                fused.getModifiers().size()),
+                    {});
+        if (fused.getEnds())
+          readings[fused.getEnds()] |= kAsSigned;
+        if (fused.isProduct() && fused.getFactorType().isInteger())
+          for (Value factor : fused.getFactors())
+            readings[factor] |= fused.getPrologue().empty() ? kAsSigned : 0;
       } else if (auto pointwise = dyn_cast<PointwiseOp>(op)) {
         visitRegion(pointwise.getRegion(), op.getOperands(), op.getResults());
       } else if (op.getNumResults() == 1) {
@@ -135,8 +142,8 @@ private:
              op->getOperand(0).getType().getIntOrFloatBitWidth();
     };
     return llvm::TypeSwitch<Operation *, Readings>(op)
-        .Case<MatmulOpInterface, SIToFPOp, MaxSIOp, MinSIOp, DivSIOp, RemSIOp,
-              WindowOp>([](auto) { return kAsSigned; })
+        .Case<MatmulOpInterface, GroupedMatmulOp, SIToFPOp, MaxSIOp, MinSIOp,
+              DivSIOp, RemSIOp, WindowOp>([](auto) { return kAsSigned; })
         .Case<UIToFPOp, MaxUIOp, MinUIOp, DivUIOp, RemUIOp>(
             [](auto) { return kAsUnsigned; })
         .Case<ReduceOp, AcrossOp>([&](auto reduction) {

@@ -36,9 +36,53 @@ static Tensor spread(const Tensor &source, Shape dims, Shape shape) {
   return result;
 }
 
+static Tensor layOutDigits(const Tensor &source, AffineMap map, Shape loops) {
+  Tensor result(source.element, loops);
+  SmallVector<int64_t> pitches = computeStrides(loops);
+  std::vector<int64_t> offsets(result.data.size());
+  for (auto [index, stride] :
+       llvm::zip(map.getResults(), computeStrides(source.shape)))
+    for (const Digit &digit : Digits::parse(index).value_or(Digits()))
+      for (auto [position, offset] : llvm::enumerate(offsets))
+        offset +=
+            stride * Digits{digit}.at(int64_t(position) / pitches[digit.loop] %
+                                      loops[digit.loop]);
+  for (auto [scalar, offset] : llvm::zip(result.data, offsets))
+    scalar = source.data[offset];
+  return result;
+}
+
+/// Sets to zero the elements of `terms` whose index along `cut` is not in the
+/// group that their index along `group` names. With no such loop, that is 0.
+static void keepGroups(Tensor &terms, const Tensor &ends,
+                       std::optional<unsigned> group,
+                       std::optional<unsigned> cut) {
+  SmallVector<int64_t> bounds = {0}, pitches = computeStrides(terms.shape);
+  for (Scalar end : ends.data)
+    bounds.push_back(std::max(bounds.back(), end.integer));
+  for (auto [position, scalar] : llvm::enumerate(terms.data)) {
+    auto along = [&](std::optional<unsigned> loop) {
+      return loop ? int64_t(position) / pitches[*loop] % terms.shape[*loop] : 0;
+    };
+    if (along(cut) < bounds[along(group)] ||
+        along(cut) >= bounds[along(group) + 1])
+      scalar = {};
+  }
+}
+
+static void multiplyBy(const Tensor &lhs, Tensor &terms) {
+  for (auto [factor, term] : llvm::zip(lhs.data, terms.data))
+    if (terms.isFloat())
+      term.real *= factor.real;
+    else
+      term.integer *= factor.integer;
+}
+
 /// `source` with a dimension for each of `loops`, which `map` says how it
 /// follows. A table keeps its indexed dimensions first, and does not repeat.
 static Tensor layOut(const Tensor &source, AffineMap map, Shape loops) {
+  if (llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>))
+    return layOutDigits(source, map, loops);
   unsigned indexed = map.getNumSymbols();
   SmallVector<int64_t> dims, shape(Shape(source.shape).take_front(indexed));
   for (auto [loop, size] : llvm::enumerate(loops))
@@ -88,8 +132,7 @@ static Tensor gather(const Tensor &source, AffineMap map,
       rest /= size;
     }
     scalar = source.data[offset];
-    if (result.isFloat())
-      scalar.real = roundTo(result.element, scalar.real);
+    scalar = fitTo(result.element, scalar);
   }
   return result;
 }
@@ -118,9 +161,9 @@ public:
         continue;
       std::vector<Tensor> results =
           TypeSwitch<Operation *, std::vector<Tensor>>(&op)
-              .Case<MatmulOpInterface, ReduceOp, PointwiseOp, FusedOp,
-                    TransposeOp, BroadcastOp, ReshapeOp, SliceOp, IotaOp,
-                    InsertOp, ConcatOp, ScatterOp, PlaceOp, AllocateOp,
+              .Case<MatmulOpInterface, GroupedMatmulOp, ReduceOp, PointwiseOp,
+                    FusedOp, TransposeOp, BroadcastOp, ReshapeOp, SliceOp,
+                    IotaOp, InsertOp, ConcatOp, ScatterOp, PlaceOp, AllocateOp,
                     tensor::EmptyOp, arith::ConstantOp>(
                   [&](auto known) { return evaluate(known); })
               .Default([](Operation *) { return std::vector<Tensor>(); });
@@ -154,6 +197,35 @@ private:
     return {multiplyAdd(expand(op.getLhs(), op.getTransposeLhs(), rank - 1),
                         expand(op.getRhs(), op.getTransposeRhs(), rank - 2),
                         Tensor(type.getElementType(), type.getShape()))};
+  }
+
+  Results evaluate(GroupedMatmulOp op) {
+    const Tensor &lhs = values.at(op.getLhs()), &rhs = values.at(op.getRhs());
+    Tensor result = getZeros(op);
+    bool ofRows = op.getCut() == Cut::Rows;
+    int64_t m = lhs.shape[0], k = lhs.shape[1], n = rhs.shape.back(), start = 0;
+    auto cut = [](const Tensor &whole, int64_t first, Shape shape,
+                  int64_t pitch) {
+      Tensor part(whole.element, shape);
+      for (int64_t row = 0; row < shape[0]; ++row)
+        std::copy_n(whole.data.begin() + first + row * pitch, shape[1],
+                    part.data.begin() + row * shape[1]);
+      return part;
+    };
+    for (auto [index, given] : llvm::enumerate(values.at(op.getEnds()).data)) {
+      int64_t group = int64_t(index),
+              length = std::clamp(given.integer, start, ofRows ? m : k) - start;
+      Tensor part = ofRows ? multiplyAdd(cut(lhs, start * k, {length, k}, k),
+                                         cut(rhs, group * k * n, {k, n}, n),
+                                         Tensor(result.element, {length, n}))
+                           : multiplyAdd(cut(lhs, start, {m, length}, k),
+                                         cut(rhs, start * n, {length, n}, n),
+                                         Tensor(result.element, {m, n}));
+      llvm::copy(part.data,
+                 result.data.begin() + (ofRows ? start : group * m) * n);
+      start += length;
+    }
+    return {result};
   }
 
   Results evaluate(ReduceOp op) {
@@ -195,16 +267,22 @@ private:
     auto side = cast_or_null<DotOp>(op.getSideProduct());
     int64_t sideDepth = side ? std::exchange(sizes[side.getLoop()], 1) : 0;
     size_t firstInput = op.getNumOperands() - op.getInputs().size();
-    Results factors = getOperands(0, firstInput);
-    if (!op.getPrologue().empty())
+    Results factors = getOperands(0, firstInput - bool(op.getEnds()));
+    if (!op.getPrologue().empty()) {
       factors =
           interpretScalars(op.getPrologue().front(), std::move(factors), sizes);
+      if (factors.empty())
+        return {};
+    }
     llvm::SmallBitVector summed = ~op.getRegionLoops();
     if (op.getUpdated())
       summed.reset();
     if (side)
       summed.reset(side.getLoop());
-    std::optional<unsigned> k;
+    std::optional<unsigned> k, group = op.findGroupLoop();
+    bool sumsGroups = group && summed[*group];
+    if (sumsGroups)
+      summed.reset(*group);
     for (unsigned loop : summed.set_bits()) {
       bool lhs = maps[0].isFunctionOfDim(loop),
            rhs = !op.isProduct() || maps[1].isFunctionOfDim(loop);
@@ -224,15 +302,21 @@ private:
     for (Tensor &product :
          MutableArrayRef(factors).take_back(op.getNumSums())) {
       if (op.isProduct())
-        for (auto [lhs, rhs] : llvm::zip(factors[0].data, product.data))
-          rhs.real *= lhs.real;
+        multiplyBy(factors[0], product);
       product.element = getSumType(product.element);
+      if (op.getEnds())
+        keepGroups(product, values.at(op.getEnds()), group, op.findCutLoop());
       if (auto loop = op.findPartLoop(0);
           loop && op.getPartsOf(*loop).getMost())
         keepParts(product, op, *loop, op.getCombiner());
       arguments.push_back(
           k ? reduce(product, *k, op.getCombiner(), product.element) : product);
+      if (sumsGroups)
+        arguments.back() =
+            reduce(arguments.back(), *group, Combiner::Add, product.element);
     }
+    if (sumsGroups)
+      sizes[*group] = 1;
     if (k)
       sizes[*k] = 1;
     if (side) {

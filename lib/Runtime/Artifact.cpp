@@ -38,7 +38,9 @@ static auto fields(ArgumentSpec &r) {
   return withNewer(std::tie(r.dtype, r.sizes, r.strides, r.align), r.sign);
 }
 static auto fields(TensorMapSpec &r) {
-  return std::tie(r.buffer, r.elementBytes, r.sizes, r.strides, r.box);
+  return withNewer(
+      std::tie(r.buffer, r.elementBytes, r.sizes, r.strides, r.box),
+      r.isInteger);
 }
 static auto fields(LaunchSpec &r) {
   return withNewer(std::tie(r.kernel, r.blocks, r.threads, r.sharedBytes,

@@ -308,7 +308,8 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
 Error Executable::encode(const TensorMapSpec &spec, void *address,
                          cuda::TensorMap &map) const {
   // Values of CUtensorMapDataType and CUtensorMapL2promotion.
-  constexpr int kUInt8 = 0, kUInt16 = 1, kTF32 = 11, kPromoteTo128Bytes = 2;
+  constexpr int kUInt8 = 0, kUInt16 = 1, kUInt32 = 2, kTF32 = 11,
+                kPromoteTo128Bytes = 2;
   uint64_t sizes[5], strides[5];
   uint32_t box[5], steps[5] = {1, 1, 1, 1, 1};
   for (auto [dim, size] : enumerate(spec.sizes)) {
@@ -323,6 +324,7 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
       gpu->driver.tensorMapEncode(&map,
                                   spec.elementBytes == 1   ? kUInt8
                                   : spec.elementBytes == 2 ? kUInt16
+                                  : spec.isInteger         ? kUInt32
                                                            : kTF32,
                                   spec.sizes.size(), address, sizes, strides,
                                   box, steps, /*interleave=*/0, swizzle,

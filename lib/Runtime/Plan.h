@@ -67,10 +67,12 @@ struct Guard {
 struct TensorMapSpec {
   /// The index among the launch's buffers.
   int64_t buffer;
-  /// 1 or 2 for a type of that size, 4 for f32 that is read as TF32.
+  /// 1, 2 or 4. The last is f32, which is read as TF32, unless it is an
+  /// integer.
   int64_t elementBytes;
   std::vector<Expr> sizes, strides;
   std::vector<int64_t> box;
+  bool isInteger = false;
 };
 
 /// A call of cuBLASLt. Its operands are the factors, at most one addend, and

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -14,12 +16,16 @@ struct Loop {
   Extents strides;
   /// The op's loops that it stands for.
   SmallVector<int64_t, 2> merged;
+  /// For the operands that do not just follow it, what their strides go by.
+  SmallVector<std::pair<unsigned, Digits>, 0> digits;
 
   /// Whether this loop and `inner` walk memory as one loop would.
   bool continues(const Loop &inner) const {
-    return llvm::all_of(llvm::zip(strides, inner.strides), [&](auto pair) {
-      return std::get<0>(pair) == multiply(std::get<1>(pair), inner.size);
-    });
+    return digits.empty() && inner.digits.empty() &&
+           llvm::all_of(llvm::zip(strides, inner.strides), [&](auto pair) {
+             return std::get<0>(pair) ==
+                    multiply(std::get<1>(pair), inner.size);
+           });
   }
 };
 
@@ -84,25 +90,25 @@ public:
       loops.push_back({size, unit.strides, {std::ssize(loops)}});
     for (auto [index, tensor] : llvm::enumerate(
              llvm::concat<Value>(op.getOperands(), op.getResults())))
-      for (auto [expr, stride] : llvm::zip(maps[index].getResults(),
-                                           shapes.getLayout(tensor).strides))
-        if (auto loop = dyn_cast<AffineDimExpr>(expr);
-            loop && (loops[loop.getPosition()].size != 1 ||
-                     op.getPartsOf(loop.getPosition())))
-          loops[loop.getPosition()].strides[index] = stride;
+      follow(index, shapes.getLayout(tensor).strides);
     if ((problem.chain = Chain::match(*op.getBody())))
       orderChainLoops();
+    else if (op.getEnds())
+      orderGroupedLoops();
     else
       orderLoops();
     addPartLoop();
 
     problem.precision = op.getPrecision();
     problem.combiner = op.getCombiner();
+    problem.exactRounding = shapes.roundsExactly();
     for (const Loop &loop : order) {
       problem.sizes.push_back(loop.size);
       problem.loops.push_back(loop.merged);
     }
     addFactors();
+    if (op.getEnds())
+      addGroups();
     for (unsigned index = output - op.getInputs().size(); index < output;
          ++index)
       problem.inputs.push_back(getOperand(index));
@@ -129,6 +135,40 @@ public:
   }
 
 private:
+  /// Notes how the tensor with `index` and `strides` moves along each loop.
+  void follow(unsigned index, ArrayRef<AffineExpr> strides) {
+    SmallVector<SmallVector<std::pair<Digit, AffineExpr>, 1>> terms(
+        loops.size());
+    for (auto [expr, stride] : llvm::zip(maps[index].getResults(), strides))
+      for (const Digit &digit : Digits::parse(expr).value_or(Digits()))
+        terms[digit.loop].emplace_back(digit, stride);
+    for (auto [number, loop, own] : llvm::enumerate(loops, terms)) {
+      if (own.empty() || (loop.size == 1 && !op.getPartsOf(number)))
+        continue;
+      Digits digits;
+      AffineExpr common = own.size() == 1 ? own[0].second : unit.size;
+      for (auto [digit, stride] : own) {
+        if (own.size() > 1 && !getConstant(stride))
+          problem.obstacle = "a loop has several digits, and a symbolic stride";
+        digit.scale *= own.size() > 1 ? getNominal(stride) : stride != 0;
+        digits.push_back(digit);
+      }
+      if (!digits.isPlain())
+        digits.simplify(op.getStaticSizes());
+      int64_t scale = 0;
+      for (const Digit &digit : digits)
+        scale = digits.size() == 1 ? digit.scale : std::gcd(scale, digit.scale);
+      for (Digit &digit : digits)
+        digit.scale /= scale;
+      loop.strides[index] =
+          scale == 1
+              ? common
+              : multiply(common, getAffineConstantExpr(scale, op.getContext()));
+      if (!digits.empty() && !digits.isPlain())
+        loop.digits.emplace_back(index, digits);
+    }
+  }
+
   /// The tensor whose order the loops take: the first output, or a lone factor
   /// that is far larger and is read across its sums.
   unsigned getLeader() {
@@ -184,6 +224,34 @@ private:
       return byContiguity(a) < byContiguity(b);
     });
     order.append({m, n, k});
+  }
+
+  void orderGroupedLoops() {
+    auto take = [&](std::optional<unsigned> loop) {
+      return loop ? loops[*loop] : unit;
+    };
+    llvm::SmallBitVector kept = op.getRegionLoops(), rhs = op.getFactorLoops(1);
+    Loop m = unit, n = unit;
+    for (unsigned loop : kept.set_bits())
+      if (loop != op.findGroupLoop())
+        (rhs[loop] ? n : m) = loops[loop];
+    k = take(op.findSummedLoop());
+    order = {take(op.findGroupLoop()), m, n, k};
+  }
+
+  void addGroups() {
+    problem.cut = op.getCut() == Cut::Rows ? Axis::M : Axis::K;
+    problem.modifiers.push_back(
+        getOperand(op.getEndsMutable()[0].getOperandNumber()));
+    const Loop &divided = along(order, *problem.cut);
+    if (problem.modifiers.back().start)
+      problem.obstacle = "the ends of its groups are an iota";
+    if (getBound(order[0].size).value_or(INT64_MAX) > kMaxGroups ||
+        !llvm::isUInt<30>(getNominal(divided.size)))
+      problem.obstacle = "its groups have no bound on their number, or divide "
+                         "2^30 or more";
+    if (!divided.digits.empty())
+      problem.obstacle = "groups divide a loop that is read by digits";
   }
 
   /// N is a loop that only the last product's rhs brings in, and M one that no
@@ -315,6 +383,14 @@ private:
         layout.align};
     if (layout.isIota)
       operand.start = layout.offset;
+    for (auto [number, loop] : llvm::enumerate(order))
+      for (const auto &[owner, digits] : loop.digits)
+        for (Digit digit : owner == index ? digits : Digits()) {
+          digit.loop = number;
+          operand.digits.push_back(digit);
+        }
+    if (operand.start && operand.start != 0 && !operand.digits.empty())
+      problem.obstacle = "it reads digits of an iota that does not start at 0";
     unsigned indexed = maps[index].getNumSymbols();
     operand.tableSizes = shapes.getSizes(tensor);
     operand.tableSizes.truncate(indexed);
@@ -346,10 +422,39 @@ private:
     }
     if (!op.getPrologue().empty())
       addPrologue(op.getPrologue().front());
-    if (product && llvm::any_of(llvm::concat<Problem::Operand>(
-                                    problem.factors, problem.modifiers),
-                                [](auto &each) { return bool(each.start); }))
+    if (product && (problem.factors[0].start || problem.factors[1].start ||
+                    llvm::any_of(problem.modifiers, [](auto &each) {
+                      return each.start && each.digits.empty();
+                    })))
       problem.obstacle = "its prologue reads an iota";
+  }
+
+  /// Whether all that the prologue does is to look up rows of the lhs, by
+  /// numbers that follow M alone.
+  bool gathersRows(Block &prologue) {
+    OperandRange values = prologue.getTerminator()->getOperands();
+    auto lookup = values[0].getDefiningOp<LookupOp>();
+    if (!lookup || lookup.getTable() != prologue.getArgument(0) ||
+        lookup.getWrap() || lookup.getFallback() || !op.getEnds() ||
+        lookup.getIndices().size() != 1 || op.getModifiers().size() != 1 ||
+        !llvm::equal(values.drop_front(),
+                     prologue.getArguments().drop_front().drop_back()))
+      return false;
+    Problem::Operand rows = getOperand(values.size());
+    return skipCast<arith::ExtSIOp>(lookup.getIndices()[0]) ==
+               prologue.getArguments().back() &&
+           rows.element.isInteger(32) && rows.digits.empty() &&
+           op.getCut() == Cut::Rows && along(rows.strides, Axis::K) == 0 &&
+           along(problem.factors[0].strides, Axis::M) == 0 &&
+           problem.factors[0].tableSizes[0] != 0;
+  }
+
+  /// Whether a modifier that is a table needs no check and no stride.
+  static bool holdsCodes(const Problem::Operand &table, Value argument) {
+    return table.tableStrides[0] == 1 && !table.start &&
+           llvm::count(table.strides, 0) == std::ssize(table.strides) &&
+           countReached(argument).value_or(INT64_MAX) <=
+               getConstant(table.tableSizes[0]).value_or(0);
   }
 
   /// A padded row is contiguous even if it has one element. Padding holds no
@@ -363,18 +468,29 @@ private:
 
   void addPrologue(Block &prologue) {
     OperandRange values = prologue.getTerminator()->getOperands();
+    if (gathersRows(prologue))
+      return problem.modifiers.push_back(getOperand(values.size()));
     for (auto [factor, value] : llvm::zip(problem.factors, values))
       factor.as =
           isa<BlockArgument>(value) &&
                   cast<BlockArgument>(value).getArgNumber() < values.size()
               ? Type()
               : value.getType();
-    if (op.getModifiers().empty() && llvm::all_of(values, isWidening))
+    if (op.getModifiers().empty() && llvm::all_of(values, isWidening) &&
+        llvm::all_of(problem.factors,
+                     [](auto &factor) { return factor.digits.empty(); }))
       return;
     problem.prologue = &prologue;
     for (unsigned index = values.size(); index < prologue.getNumArguments();
          ++index)
       problem.modifiers.push_back(getOperand(index));
+    for (auto [index, argument] : llvm::enumerate(prologue.getArguments()))
+      if (countIndexed(argument) &&
+          (index < values.size() || !holdsCodes(getOperand(index), argument)))
+        problem.obstacle = "its prologue has a table that is no list of codes";
+    for (auto [factor, value] : llvm::zip(problem.factors, values))
+      if (!factor.digits.empty())
+        factor.as = value.getType();
     for (auto [factor, value] : llvm::enumerate(values))
       for (llvm::SmallBitVector sources = getSourceArguments(value);
            unsigned source : sources.set_bits())
@@ -431,6 +547,8 @@ private:
     problem.modifiers.clear();
     problem.prologue = nullptr;
     problem.partLength = {};
+    if (std::exchange(problem.cut, {}) == Axis::M)
+      problem.sizes[0] = unit.size;
     problem.precision = Precision::Full;
     problem.combiner = Combiner::Add;
     along(problem.sizes, Axis::K) = unit.size;

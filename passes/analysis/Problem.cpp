@@ -13,7 +13,34 @@ Extents Problem::getSizes(const Operand &operand) const {
        {std::pair(Axis::N, operand.ownN), {Axis::K, operand.ownK}})
     if (length)
       along(own, axis) = getAffineConstantExpr(length, getContext());
+  RemapAttr remap = getRemap(operand);
+  for (const Digit &digit : operand.digits)
+    own[digit.loop] = getAffineConstantExpr(
+        remap.getDigits(digit.loop).getExtent(getNominal(sizes[digit.loop])),
+        getContext());
   return own;
+}
+
+RemapAttr Problem::getRemap(const Operand &operand) const {
+  if (operand.digits.empty())
+    return {};
+  // No kernel takes a longer run, so they share their code beyond this.
+  int64_t run = 64;
+  SmallVector<AffineExpr> indices;
+  for (unsigned loop : llvm::seq(sizes.size())) {
+    Digits own;
+    llvm::copy_if(operand.digits, std::back_inserter(own),
+                  [&](const Digit &digit) { return digit.loop == loop; });
+    while (!own.empty() &&
+           (!sizes[loop].isMultipleOf(run) || !own.isAdditiveOver(run)))
+      run /= 2;
+    indices.push_back(own.empty() ? getAffineDimExpr(loop, getContext())
+                                  : own.build(getContext()));
+  }
+  return RemapAttr::get(getContext(),
+                        AffineMapAttr::get(AffineMap::get(
+                            sizes.size(), 0, indices, getContext())),
+                        run);
 }
 
 bool Problem::isEmpty() const {
@@ -41,6 +68,9 @@ bool Problem::hasLines(const Operand &operand, Axis inner, Axis outer) const {
 
 int64_t Problem::getRowAlignment(const Operand &operand) const {
   std::optional<Axis> unit = getUnitAxis(operand);
+  // A group may start anywhere.
+  if (unit && unit == cut)
+    return getByteWidth(operand.element);
   int64_t align = operand.align;
   auto stepBy = [&](AffineExpr stride) {
     align = std::gcd(align, stride.getLargestKnownDivisor() % 16 *
@@ -107,6 +137,8 @@ int64_t Problem::getSkew() const {
 }
 
 AccessAttr Problem::getAccess(const Operand &operand) const {
+  // Kernels for fewer groups would be no faster.
+  constexpr int64_t kFewGroups = 16;
   int64_t vector = 1;
   if (std::optional<Axis> unit = getUnitAxis(operand)) {
     vector = getRowAlignment(operand) / getByteWidth(operand.element);
@@ -124,11 +156,17 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
       auto [rows, columns] = getChainAxes(chain->factors, number);
       mapped = isTensorMappable(operand, rows, columns);
     }
+  GroupsAttr groups;
+  if (cut && &operand == &modifiers.back())
+    groups = GroupsAttr::get(
+        getContext(), 1 + int64_t(*cut),
+        std::clamp<int64_t>(int64_t(llvm::PowerOf2Ceil(getNominal(sizes[0]))),
+                            kFewGroups, kMaxGroups));
   return AccessAttr::get(getContext(), operand.element, strides, vector,
                          operand.terms, std::ssize(operand.siblings),
                          operand.as, operand.fold, mapped, bool(operand.start),
                          std::ssize(operand.tableSizes), operand.ownN,
-                         operand.ownK);
+                         operand.ownK, groups, getRemap(operand));
 }
 
 bool Problem::fitsIn32Bits() const {
@@ -142,7 +180,8 @@ bool Problem::fitsIn32Bits() const {
   for (auto [loop, size] : llvm::enumerate(sizes)) {
     if (most(size) > kMaxSize)
       return false;
-    outputs *= loop + 1 < sizes.size() ? most(size) : 1;
+    bool repeats = loop == 0 && cut && cut != Axis::K;
+    outputs *= loop + 1 < sizes.size() && !repeats ? most(size) : 1;
   }
   return outputs < kMaxOffset &&
          llvm::all_of(
@@ -167,11 +206,16 @@ void Problem::transpose() {
   bool scalar = along(sizes, Axis::M) == 1 && along(sizes, Axis::N) == 1;
   for (Operand &operand : getOperands()) {
     std::swap(along(operand.strides, Axis::M), along(operand.strides, Axis::N));
+    for (Digit &digit : operand.digits)
+      if (unsigned m = getBatchRank(); digit.loop == m || digit.loop == m + 1)
+        digit.loop = 2 * m + 1 - digit.loop;
     if (FoldAttr fold = operand.fold;
         fold && !scalar &&
         llvm::count(operand.strides, 0) < std::ssize(operand.strides))
       operand.fold = FoldAttr::get(getContext(), fold.getBy(), !fold.getRows());
   }
+  if (cut && cut != Axis::K)
+    cut = cut == Axis::M ? Axis::N : Axis::M;
   swapped ^= factors.size() == 2;
   std::reverse(factors.begin(), factors.end());
 }

@@ -60,6 +60,8 @@ struct Problem {
     /// Of an input that follows the loop of a `bmm.dot` in place of N or K:
     /// that loop's length.
     int64_t ownN = 0, ownK = 0;
+    /// What its strides are multiplied by, for the loops that are not plain.
+    Digits digits;
 
     bool isTable() const { return !tableSizes.empty(); }
   };
@@ -75,6 +77,10 @@ struct Problem {
   Block *prologue = nullptr;
   SmallVector<Operand, 0> modifiers;
   bool swapped = false;
+  bool exactRounding = false;
+  /// The axis that groups divide. The one batch loop then counts them, and the
+  /// last modifier has their ends.
+  std::optional<Axis> cut;
   /// Whether the epilogue of a problem with no factors reduces along N.
   bool rowwise = false;
   /// Of one whose output is a table, and whose K is then kept in order: whether
@@ -116,7 +122,7 @@ struct Problem {
     return partLength ? partLength : along(sizes, Axis::K);
   }
 
-  /// The sizes of the loops that the strides of `operand` belong to.
+  /// How far the strides of `operand` are gone along: mostly, the loops' sizes.
   Extents getSizes(const Operand &operand) const;
 
   /// Whether anything is summed over K.
@@ -141,6 +147,8 @@ struct Problem {
   /// If long rows are not aligned, but lie alike in all operands that follow N:
   /// the elements of a vector that suits them all. Else 1.
   int64_t getSkew() const;
+
+  RemapAttr getRemap(const Operand &operand) const;
 
   /// `operand` with its strides erased, but for 0 and 1.
   AccessAttr getAccess(const Operand &operand) const;

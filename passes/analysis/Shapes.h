@@ -78,6 +78,12 @@ public:
     return loopSizes.lookup(op);
   }
 
+  /// Whether the function's module asks for every rounding to be made.
+  bool roundsExactly() const {
+    Operation *module = function->getParentOp();
+    return module && module->hasAttr(BMMDialect::kExactRounding);
+  }
+
   ArrayRef<Symbol> getSymbols() const { return symbols; }
   ArrayRef<Guard> getGuards() const { return guards; }
 

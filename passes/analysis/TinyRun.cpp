@@ -53,12 +53,14 @@ bool bmm::isTinyBatch(const Problem &problem) {
   SmallVector<SmallVector<int64_t>> factors;
   for (const Problem::Operand &factor : problem.factors)
     factors.push_back(resolve(factor.strides));
-  return !problem.partLength && isTiny(resolve(problem.sizes), factors);
+  return !problem.partLength && !problem.cut &&
+         isTiny(resolve(problem.sizes), factors);
 }
 
 bool bmm::isTinyBatch(KernelOp kernel) {
   SmallVector<SmallVector<int64_t>> factors;
   for (auto factor : kernel.getFactors().getAsRange<AccessAttr>())
     factors.emplace_back(factor.getStrides());
-  return !kernel.getPartial() && isTiny(kernel.getSizes(), factors);
+  return !kernel.getPartial() && !kernel.getGroups() &&
+         isTiny(kernel.getSizes(), factors);
 }

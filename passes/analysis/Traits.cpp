@@ -16,9 +16,10 @@ OperandTraits::OperandTraits(AccessAttr access)
       followsN(along(access.getStrides(), Axis::N) != 0),
       followsK(along(access.getStrides(), Axis::K) != 0),
       copies(access.getSiblings() + 1), converted(access.getAs()),
-      iota(access.getIota()), table(access.getIndexed()),
-      mapped(access.getMapped()), ownN(access.getOwnN()),
-      ownK(access.getOwnK()), fold(access.getFold()) {
+      integer(access.getElement().isInteger()), iota(access.getIota()),
+      table(access.getIndexed()), mapped(access.getMapped()),
+      ownN(access.getOwnN()), ownK(access.getOwnK()), fold(access.getFold()),
+      remap(access.getRemap()), batchRank(access.getStrides().size() - 3) {
   for (Axis axis : {Axis::M, Axis::N, Axis::K})
     if (along(access.getStrides(), axis) == 1)
       unit = axis;
@@ -61,37 +62,39 @@ static int64_t countReductions(Block *region) {
   return region ? int64_t(llvm::range_size(region->getOps<AcrossOp>())) : 0;
 }
 
+static SmallVector<Value> getYielded(Block *region) {
+  return region ? SmallVector<Value>(region->getTerminator()->getOperands())
+                : SmallVector<Value>();
+}
+
 KernelTraits::KernelTraits(const Problem &problem)
     : batchRank(problem.getBatchRank()), precision(problem.precision),
       partial(problem.partLength), tinyBatch(isTinyBatch(problem)),
       longestK(getBound(along(problem.sizes, Axis::K)).value_or(INT64_MAX)),
       largestSize(getNominal(getVolume(ArrayRef(problem.sizes).drop_back(3),
                                        problem.getContext()))),
-      hasPrologue(problem.prologue),
-      modifiersFollowK(llvm::any_of(problem.modifiers,
-                                    [](const Problem::Operand &modifier) {
-                                      return along(modifier.strides, Axis::K) !=
-                                             0;
-                                    })),
-      rowwise(problem.rowwise),
+      hasPrologue(problem.prologue), rowwise(problem.rowwise),
       factorReductions(countReductions(problem.prologue)),
       updates(problem.outputs[0].isTable()), updatesRows(problem.updatesRows),
       shortestRow(getConstant(along(problem.sizes, Axis::N)).value_or(0)),
       longestRow(getBound(along(problem.sizes, Axis::N))),
       skew(problem.getSkew()) {
-  setFactors(
-      llvm::map_to_vector(problem.factors, [&](const Problem::Operand &factor) {
-        return problem.getAccess(factor);
-      }));
+  auto getAccesses = [&](ArrayRef<Problem::Operand> operands) {
+    return llvm::map_to_vector(operands, [&](const Problem::Operand &operand) {
+      return problem.getAccess(operand);
+    });
+  };
+  SmallVector<Value> values = getYielded(problem.prologue);
+  if (hasPrologue && problem.swapped)
+    std::swap(values[0], values[1]);
+  setFactors(getAccesses(problem.factors), getAccesses(problem.modifiers),
+             values, problem.exactRounding);
   for (auto [list, operands] :
        {std::pair(&inputs, &problem.inputs), {&outputs, &problem.outputs}})
     for (const Problem::Operand &operand : *operands)
       list->emplace_back(problem.getAccess(operand));
   if (problem.chain)
-    chain.emplace(*problem.chain,
-                  llvm::map_to_vector(problem.inputs, [&](const auto &input) {
-                    return problem.getAccess(input);
-                  }));
+    chain.emplace(*problem.chain, getAccesses(problem.inputs));
   for (AffineExpr size : problem.sizes)
     largestSize = std::max(largestSize, getNominal(size));
   for (auto [index, factor] : llvm::enumerate(problem.factors)) {
@@ -106,11 +109,6 @@ KernelTraits::KernelTraits(KernelOp kernel)
     : batchRank(kernel.getSizes().size() - 3), precision(kernel.getPrecision()),
       partial(kernel.getPartial()), tinyBatch(isTinyBatch(kernel)),
       hasPrologue(!kernel.getPrologue().empty()),
-      modifiersFollowK(
-          llvm::any_of(kernel.getModifiers().getAsRange<AccessAttr>(),
-                       [](AccessAttr modifier) {
-                         return along(modifier.getStrides(), Axis::K) != 0;
-                       })),
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()),
       factorReductions(countReductions(
           hasPrologue ? &kernel.getPrologue().front() : nullptr)),
@@ -118,7 +116,10 @@ KernelTraits::KernelTraits(KernelOp kernel)
       shortestRow(int64_t(kernel.getAtLeast())), skew(kernel.getSkew()) {
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
     longestRow = schedule.tile.n * schedule.cluster.n - (skew - 1);
-  setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()));
+  setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()),
+             llvm::to_vector(kernel.getModifiers().getAsRange<AccessAttr>()),
+             getYielded(hasPrologue ? &kernel.getPrologue().front() : nullptr),
+             kernel.getExactRounding());
   for (auto [list, accesses] : {std::pair(&inputs, kernel.getInputs()),
                                 {&outputs, kernel.getOutputs()}})
     for (auto access : accesses.getAsRange<AccessAttr>())
@@ -135,24 +136,70 @@ KernelTraits::KernelTraits(KernelOp kernel)
   for (auto [index, factor] :
        llvm::enumerate(kernel.getFactors().getAsRange<AccessAttr>()))
     tensorMappable[index] =
-        factors[index].unit &&
+        factors[index].unit && !factors[index].table &&
         batchRank - llvm::count(factor.getStrides().drop_back(3), 0) <= 3;
 }
 
-void KernelTraits::setFactors(ArrayRef<AccessAttr> accesses) {
+std::optional<SmallVector<Value>> bmm::findScales(Value value) {
+  SmallVector<Value> scales;
+  auto isElement = [](Value each) {
+    auto argument = dyn_cast<BlockArgument>(skipFloatCasts(each));
+    return argument && argument.getArgNumber() < 2;
+  };
+  auto readsElement = [](Value each) {
+    return getSourceArguments(each).find_first() < 2 &&
+           getSourceArguments(each).any();
+  };
+  while (!isElement(value)) {
+    auto product = skipFloatCasts(value).getDefiningOp<arith::MulFOp>();
+    if (!product || product.getType().isF64() ||
+        readsElement(product.getLhs()) == readsElement(product.getRhs()))
+      return std::nullopt;
+    bool isLeft = readsElement(product.getLhs());
+    scales.push_back(product->getOperand(isLeft));
+    value = product->getOperand(!isLeft);
+  }
+  return scales;
+}
+
+void KernelTraits::setFactors(ArrayRef<AccessAttr> accesses,
+                              ArrayRef<AccessAttr> with, ArrayRef<Value> values,
+                              bool exactRounding) {
   for (AccessAttr access : accesses) {
     factors.emplace_back(access);
     Type type = access.getAs() ? access.getAs() : access.getElement();
     sumBytes = getByteWidth(getSumType(type));
     bf16 = type.isBF16();
   }
-  if (hasPrologue || accesses.size() != 2)
+  if (GroupsAttr groups = with.empty() ? nullptr : with.back().getGroups()) {
+    cut = Axis(groups.getLoop() - 1);
+    mostGroups = groups.getMost();
+    with = with.drop_back();
+  }
+  for (auto [own, value] : llvm::zip(modifiers, values))
+    for (llvm::SmallBitVector sources = getSourceArguments(value);
+         auto [index, access] : llvm::enumerate(with))
+      if (sources[sources.size() - with.size() + index])
+        own.emplace_back(access);
+  if (accesses.size() != 2)
     return;
+
+  // Tensor cores keep more bits of such a sum than those types have.
+  bool isRough =
+      !exactRounding && (factors[0].half || precision == Precision::Fp8);
+  auto isScaled = [&](unsigned factor) {
+    return isRough && !factors[factor].remap && findScales(values[factor]) &&
+           llvm::all_of(modifiers[factor], [](const OperandTraits &scale) {
+             return !scale.iota && !scale.table &&
+                    scale.isConstantOver(Axis::K, kScaleDepth);
+           });
+  };
   if (isFp8(accesses[0].getElement()) && isFp8(accesses[1].getElement()) &&
-      sumBytes == 4)
+      sumBytes == 4 &&
+      (!hasPrologue || (!factorReductions && isScaled(0) && isScaled(1))))
     narrow = Narrow::Float;
   if (accesses[0].getElement().isInteger(8) &&
-      accesses[1].getElement().isInteger(8))
+      accesses[1].getElement().isInteger(8) && !hasPrologue)
     narrow = Narrow::Integer;
 }
 
@@ -177,5 +224,18 @@ int64_t bmm::countPrologueOps(Block *region) {
       ofRow.insert(op.getResult(0));
     else
       ops += getCost(&op);
+  return ops;
+}
+
+int64_t bmm::countDecodingOps(Block *prologue) {
+  int64_t ops = 0;
+  DenseSet<Value> reached(llvm::from_range,
+                          prologue->getArguments().take_front(2));
+  for (Operation &op : prologue->without_terminator())
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value value) { return reached.contains(value); })) {
+      reached.insert(op.getResult(0));
+      ops += isa<CastOpInterface>(op) ? 0 : getCost(&op);
+    }
   return ops;
 }

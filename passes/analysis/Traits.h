@@ -18,11 +18,25 @@ struct OperandTraits {
   /// Of a factor: its buffers, and whether it is multiplied as another type.
   int64_t copies;
   bool converted;
-  bool iota, table, mapped;
+  bool integer, iota, table, mapped;
   /// See Problem::Operand.
   int64_t ownN, ownK;
   /// Of an output.
   FoldAttr fold;
+  RemapAttr remap;
+  unsigned batchRank;
+
+  /// None if it is plain.
+  Digits getDigits(Axis axis) const {
+    return remap.getDigits(batchRank + unsigned(axis));
+  }
+  bool follows(Axis axis) const {
+    return std::array{followsM, followsN, followsK}[size_t(axis)];
+  }
+  /// Whether it stays the same over each aligned run of `length` along `axis`.
+  bool isConstantOver(Axis axis, int64_t length) const {
+    return !follows(axis) || getDigits(axis).getStep() % length == 0;
+  }
 };
 
 struct ChainTraits {
@@ -47,6 +61,11 @@ struct KernelTraits {
   explicit KernelTraits(KernelOp kernel);
 
   SmallVector<OperandTraits, 2> factors, inputs, outputs;
+  /// What the prologue reads for each factor, beside that.
+  std::array<SmallVector<OperandTraits, 0>, 2> modifiers;
+  /// The axis that groups divide, and a bound on their number.
+  std::optional<Axis> cut;
+  int64_t mostGroups = 0;
   unsigned batchRank;
   Precision precision;
   /// Whether the outputs are a workspace for the parts of K.
@@ -60,7 +79,7 @@ struct KernelTraits {
   int64_t longestK = 1, largestSize = 1;
 
   std::optional<ChainTraits> chain;
-  bool hasPrologue, modifiersFollowK, rowwise;
+  bool hasPrologue, rowwise;
   /// Those of the prologue, along K.
   int64_t factorReductions;
   /// Whether the output is a table, and see Problem::updatesRows.
@@ -71,8 +90,9 @@ struct KernelTraits {
   /// See Problem::getSkew.
   int64_t skew;
   /// The type of both factors' elements, if they have 8 bits and are only
-  /// widened.
+  /// widened. Floats may also have scales that last for `kScaleDepth` along K.
   enum class Narrow { None, Float, Integer } narrow = Narrow::None;
+  static constexpr int64_t kScaleDepth = 128;
 
   /// The size of one sum.
   int64_t getSumBytes() const { return sumBytes; }
@@ -92,20 +112,36 @@ struct KernelTraits {
     return llvm::any_of(
         outputs, [](const OperandTraits &output) { return bool(output.fold); });
   }
+  /// Whether a factor, or what is read with it, has a remap.
+  bool isRemapped(unsigned factor) const {
+    return factors[factor].remap ||
+           llvm::any_of(modifiers[factor], [](const OperandTraits &modifier) {
+             return bool(modifier.remap);
+           });
+  }
   /// Whether a factor's tile has its rows along K, and not along M or N.
   bool isKMajor(unsigned factor) const {
     return factors[factor].unit != getFreeAxis(factor);
   }
 
 private:
-  void setFactors(ArrayRef<AccessAttr> accesses);
+  /// `values` has what the prologue, if any, yields for each factor.
+  void setFactors(ArrayRef<AccessAttr> accesses, ArrayRef<AccessAttr> with,
+                  ArrayRef<Value> values, bool exactRounding);
   int64_t sumBytes = 4;
 };
+
+/// The numbers whose product is `value`, a factor of a prologue, if just one of
+/// them is that factor's element. They are without that one, and any rounding.
+std::optional<SmallVector<Value>> findScales(Value value);
 
 /// About how many instructions a scalar region, if any, spends on an element.
 int64_t countOps(Block *region);
 /// The same, without the work that follows from a row's reductions alone.
 int64_t countPrologueOps(Block *region);
+/// Those on the way from a product's factors, without casts. That is about all
+/// that is left if the other operands seldom change.
+int64_t countDecodingOps(Block *prologue);
 
 } // namespace mlir::bmm
 

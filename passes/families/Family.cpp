@@ -17,6 +17,11 @@ Objection KernelFamily::check(const KernelTraits &traits,
       (traits.factorReductions ||
        (traits.hasPrologue && traits.countProducts() > 1)))
     return "only stream has a prologue that reduces, or that serves siblings";
+  if (traits.cut && !abilities.groups)
+    return "only wgmma, mma, simt and cpu have groups";
+  if (!abilities.gathers &&
+      llvm::any_of(traits.factors, std::mem_fn(&OperandTraits::table)))
+    return "only wgmma gathers the rows of a factor";
   return checkProblem(traits, target);
 }
 
@@ -47,6 +52,11 @@ Objection KernelFamily::check(const KernelTraits &traits,
       (schedule.pingpong || schedule.cluster.k > 1 || traits.partial ||
        !countPersistentBlocks(traits, schedule, target)))
     return "stream_k is for wgmma, mma and simt, with no pingpong and no other "
+           "split of K";
+  if (traits.cut &&
+      (schedule.streamK || (traits.cut == Axis::K &&
+                            (schedule.pingpong || schedule.cluster.k > 1))))
+    return "groups take no stream_k, and those of a sum no pingpong and no "
            "split of K";
   if (schedule.streamK && (traits.countProducts() > 1 ||
                            traits.narrow != KernelTraits::Narrow::None))
@@ -98,7 +108,13 @@ void KernelFamily::markTensorMaps(KernelOp kernel) const {
 
 AffineExpr KernelFamily::countTiles(const Problem &problem, int64_t m,
                                     int64_t n) {
+  // Each group, and what is left after them, may end in a part of a tile.
+  AffineExpr rows = along(problem.sizes, Axis::M).ceilDiv(m),
+             columns = along(problem.sizes, Axis::N).ceilDiv(n);
+  if (problem.cut == Axis::M)
+    return (rows + problem.sizes[0]) * columns;
+  if (problem.cut == Axis::N)
+    return rows * (columns + problem.sizes[0]);
   return getVolume(ArrayRef(problem.sizes).drop_back(3), problem.getContext()) *
-         along(problem.sizes, Axis::M).ceilDiv(m) *
-         along(problem.sizes, Axis::N).ceilDiv(n);
+         rows * columns;
 }

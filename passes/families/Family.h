@@ -60,6 +60,8 @@ public:
     bool updatesTables = false;
     /// Whether it takes chains, and so nothing else.
     bool chains = false;
+    /// Whether it takes groups, and a factor whose rows are gathered.
+    bool groups = false, gathers = false;
   };
 
   explicit KernelFamily(Abilities abilities) : abilities(abilities) {}
@@ -159,7 +161,7 @@ protected:
   virtual Objection checkSchedule(const KernelTraits &, const Schedule &,
                                   const Target &) const = 0;
 
-  /// The tiles of `m` x `n` in all matrices of `problem`.
+  /// The tiles of `m` x `n` in all matrices of `problem`, or a bound on that.
   static AffineExpr countTiles(const Problem &problem, int64_t m, int64_t n);
 };
 

@@ -14,6 +14,7 @@ inline int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 struct Workload : KernelTraits {
   Workload(const Problem &problem, int64_t epilogueOps);
 
+  /// With groups, these are of those that are expected to have any work.
   int64_t batch = 1, m = 1, n = 1, k = 1;
   /// The bytes of each factor, and of all inputs and outputs.
   std::array<double, 2> factorBytes = {};
@@ -32,9 +33,14 @@ struct Workload : KernelTraits {
   int64_t getRowPitch(size_t factor) const {
     return int64_t(pitches[factor][isKMajor(factor) ? 1 + factor : 3]);
   }
-  int64_t countTiles(int64_t tileM, int64_t tileN) const {
-    return batch * ceilDiv(m, tileM) * ceilDiv(n, tileN);
+  int64_t countTiles(int64_t tileM, int64_t tileN) const;
+  /// How far along M or N a tile may have to reach, to take all of a matrix.
+  int64_t getReach(Axis axis) const {
+    return (axis == Axis::M ? m : n) * (cut == axis && batch > 1 ? 2 : 1);
   }
+
+private:
+  void dealIntoGroups();
 };
 
 } // namespace mlir::bmm

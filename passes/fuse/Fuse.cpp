@@ -16,6 +16,8 @@
 #include "passes/analysis/Traits.h"
 #include "passes/decompose/Decompose.h"
 #include "passes/fuse/Chains.h"
+#include "passes/fuse/GatheredSums.h"
+#include "passes/fuse/Gathers.h"
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/NarrowProducts.h"
@@ -25,6 +27,7 @@
 #include "passes/fuse/SharedValues.h"
 #include "passes/fuse/SideProducts.h"
 #include "passes/fuse/Terms.h"
+#include "passes/fuse/Unpacking.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -44,7 +47,8 @@ public:
   BlockFuser(Block &block, ShapeAnalysis &shapes, SideProducts beside,
              bool remarks)
       : block(block), shapes(shapes), beside(std::move(beside)),
-        remarks(remarks), rows(block, shapes) {}
+        gathers(numberGatheredRows(block, shapes)), remarks(remarks),
+        rows(block, shapes) {}
 
   void run() {
     for (Operation &op : block)
@@ -67,9 +71,8 @@ private:
   using Views = SmallVector<std::pair<Operation *, Indexing>>;
 
   void visit(Operation *op) {
-    if (auto product = dyn_cast<MatmulOpInterface>(op);
-        product && !beside.sides.contains(op))
-      return visitProduct(product);
+    if (isProduct(op) && !beside.sides.contains(op))
+      return visitProduct(cast<LoopNestOpInterface>(op));
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return visitReduction(reduce);
     if (isa<ScatterOp, InsertOp>(op))
@@ -138,7 +141,10 @@ private:
   Group &makeProductGroup(LoopNestOpInterface product) {
     Group &group = groups.emplace_back();
     group.productLoops = addLoops(group, shapes.getLoopSizes(product));
-    group.space.keepWhole(group.productLoops.back());
+    for (const LoopList &loops : llvm::reverse(group.productLoops))
+      if (&loops == &group.productLoops.back() ||
+          isa<GroupedMatmulOp>(*product))
+        group.space.keepWhole(loops);
     addProduct(group, product);
     return group;
   }
@@ -149,10 +155,18 @@ private:
     return group;
   }
 
-  void visitProduct(MatmulOpInterface op) {
-    if (beside.hosts.contains(op))
+  void visitProduct(LoopNestOpInterface op) {
+    bool isDecoded = false;
+    for (OpOperand &factor : op->getOpOperands().take_front(2)) {
+      Coding coding = findCoding(factor, shapes);
+      isDecoded |= coding != Coding::None;
+      if (coding == Coding::Packed)
+        packed.insert(&factor);
+    }
+    // Siblings would leave it no prologue.
+    if (beside.hosts.contains(op) || isDecoded)
       return (void)startProductGroup(op);
-    Group *&last = lastProductOf[op.getLhs()];
+    Group *&last = lastProductOf[op->getOperand(0)];
     if (last && succeeds(op, findSiblingObstacle(*last, op), "its sibling")) {
       levelOf[op] = last->level;
       return addProduct(*last, op);
@@ -160,13 +174,14 @@ private:
     last = &startProductGroup(op);
   }
 
-  StringRef findSiblingObstacle(const Group &group,
-                                MatmulOpInterface op) const {
+  StringRef findSiblingObstacle(const Group &group, Operation *op) const {
     Operation *first = group.products[0];
-    if (getLevel(op.getRhs()) >= group.level)
+    Value rhs = op->getOperand(1);
+    if (getLevel(rhs) >= group.level)
       return "its rhs is computed later";
-    if (op.getRhs().getType() != first->getOperand(1).getType() ||
-        !op.getRhs().getType().hasStaticShape() ||
+    if (rhs.getType() != first->getOperand(1).getType() ||
+        !getTensorType(rhs).hasStaticShape() ||
+        op->getOperands().drop_front(2) != first->getOperands().drop_front(2) ||
         op->getResultTypes() != first->getResultTypes() ||
         op->getAttrDictionary() != first->getAttrDictionary())
       return "their sizes, types or layouts may differ";
@@ -230,6 +245,8 @@ private:
     if (!group.row.empty()) {
       if ((*input)[op.getDimension()] != group.row)
         return "it reduces another dimension";
+    } else if (isa<GroupedMatmulOp>(*group.products[0])) {
+      return "the product has groups";
     } else if (!isa<MatmulOpInterface>(*group.products[0]) ||
                !group.isWhole(*input)) {
       return "it reads a reduction";
@@ -433,7 +450,9 @@ private:
     }
     Group *group =
         isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
-    if (!group || isTable(use) || beside.sides.contains(user))
+    if (!group || isTable(use) || beside.sides.contains(user) ||
+        packed.contains(&use) || gathers.contains(user) ||
+        (isa<GroupedMatmulOp>(user) && use.getOperandNumber() > 1))
       return std::nullopt;
     Demand demand{group, std::nullopt, group->getIndexing(use)};
     if (llvm::is_contained(group->products, user))
@@ -488,10 +507,11 @@ private:
   void placeRemaining(PointwiseOp op) {
     Views views;
     std::optional<Demand> demand = getCommonDemand(op, views);
+    bool isGather = gathers.contains(op);
     if (!demand || !demand->group->hasRoom(op) ||
-        (hasTables(op) && !demand->group->products.empty()) ||
+        (hasTables(op) && !demand->group->products.empty() && !isGather) ||
         passesUpdate(op, *demand->group) || wouldRepeat(op, *demand) ||
-        (demand->factor &&
+        (demand->factor && !isGather &&
          !succeeds(op, findPrologueObstacle(*demand->group, op)))) {
       Group &group = groups.emplace_back();
       return add(group, op, addLoops(group, shapes.getSizes(op)));
@@ -568,6 +588,9 @@ private:
   Block &block;
   ShapeAnalysis &shapes;
   SideProducts beside;
+  DenseSet<Operation *> gathers;
+  /// The factors that are decoded by digits, which is done once all is fused.
+  DenseSet<OpOperand *> packed;
   bool remarks;
   RowAnalysis rows;
   std::deque<Group> groups;
@@ -590,7 +613,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       return failure();
     llvm::SetVector<Block *> blocks;
     function.walk([&](Operation *op) {
-      if (isa<MatmulOpInterface, ReduceOp, PointwiseOp, ScatterOp>(op))
+      if (isProduct(op) || isa<ReduceOp, PointwiseOp, ScatterOp>(op))
         blocks.insert(op->getBlock());
     });
     // With no target, fusion is for a GPU with tensor cores.
@@ -605,6 +628,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
           !getOperation()->hasAttr(BMMDialect::kExactRounding))
         formChains(*block, shapes, onCpu, remarks);
       chooseAmongParts(*block, shapes);
+      invertScatters(*block, shapes);
       recomputeCheapValues(*block, shapes);
       followMemory(*block, shapes);
       BlockFuser(*block, shapes,
@@ -612,6 +636,8 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
                                 : SideProducts(),
                  remarks)
           .run();
+      unpackInPrologues(*block, shapes);
+      unrollGatheredSums(*block, shapes);
     }
     if (!onCpu)
       for (Block *block : blocks)

@@ -3,6 +3,7 @@
 #include "passes/fuse/Gathers.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "passes/fuse/Elements.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -129,4 +130,42 @@ Value Gather::createRows(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes) const {
   rows.getResult().setType(RankedTensorType::get(shape, b.getI32Type()));
   (void)shapes.visit(rows);
   return repeat(b, shapes, after, rows, /*shrunk=*/true);
+}
+
+DenseSet<Operation *> bmm::numberGatheredRows(Block &block,
+                                              ShapeAnalysis &shapes) {
+  DenseSet<Operation *> lookups;
+  auto isLhsOfRows = [](OpOperand &use) {
+    auto product = dyn_cast<GroupedMatmulOp>(use.getOwner());
+    return product && product.getCut() == Cut::Rows && !use.getOperandNumber();
+  };
+  for (auto op : llvm::to_vector(block.getOps<GroupedMatmulOp>())) {
+    Value lhs = op.getLhs();
+    std::optional<Gather> gather = Gather::match(lhs, shapes);
+    Value only = lhs;
+    while (isView(only.getDefiningOp()) &&
+           only.getDefiningOp()->getOperand(0).hasOneUse())
+      only = only.getDefiningOp()->getOperand(0);
+    if (!gather || lookups.contains(lhs.getDefiningOp()) ||
+        only != skipViews(lhs) || !llvm::all_of(lhs.getUses(), isLhsOfRows))
+      continue;
+    ImplicitLocOpBuilder b(lhs.getLoc(), lhs.getDefiningOp());
+    Value table = gather->createTable(b, shapes);
+    Extents sizes = shapes.getSizes(table);
+    sizes.insert(sizes.begin() + 1, b.getAffineConstantExpr(1));
+    Value rows = createPointwise(
+        b, getTensorType(lhs).getShape(),
+        {shapes.reshape(b, table, sizes), gather->createRows(b, shapes)},
+        [&](ValueRange given) {
+          Value row = arith::ExtSIOp::create(b, b.getI64Type(), given[1]);
+          return LookupOp::create(b, getElementTypeOrSelf(lhs), given[0], row,
+                                  /*wrap=*/false, Value());
+        },
+        /*indexed=*/1);
+    (void)shapes.visit(rows.getDefiningOp());
+    lookups.insert(rows.getDefiningOp());
+    lhs.replaceAllUsesWith(rows);
+    eraseIfUnused(lhs);
+  }
+  return lookups;
 }

@@ -27,6 +27,10 @@ private:
   int64_t width = 0;
 };
 
+/// Has each lhs of grouped products that is a `Gather` looked up by the numbers
+/// of its rows. Returns those lookups, which a prologue can do.
+DenseSet<Operation *> numberGatheredRows(Block &block, ShapeAnalysis &shapes);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_FUSE_GATHERS_H

@@ -17,7 +17,7 @@ bool Group::hasRoom(Operation *op) const {
       return !indexings.contains(input) && !inputs.contains(input);
     });
   }
-  reads += isa<MatmulOpInterface>(op) ? 2 : 0;
+  reads += isProduct(op) ? 2 : 0;
   // What would be written if nothing joined after `op`.
   auto escapes = [&](Operation *member) {
     return llvm::any_of(member->getUsers(), [&](Operation *user) {
@@ -174,10 +174,10 @@ private:
       if (!isView(op))
         for (OpOperand &use : op->getOpOperands())
           if (!group.indexings.contains(use.get()))
-            sources[&use] =
-                group.products.size() > 1 && isa<MatmulOpInterface>(op)
-                    ? std::pair(use.get(), group.getIndexing(use))
-                    : group.lookBehindCopies(use, shapes);
+            sources[&use] = (group.products.size() > 1 && isProduct(op)) ||
+                                    isa<GroupedMatmulOp>(op)
+                                ? std::pair(use.get(), group.getIndexing(use))
+                                : group.lookBehindCopies(use, shapes);
   }
 
   FusedOp createOp() {
@@ -192,6 +192,12 @@ private:
         group.products.empty() ? nullptr : group.products[0].getOperation();
     if (auto matmul = dyn_cast_or_null<MatmulOpInterface>(root))
       fused.setPrecision(matmul.getPrecision());
+    if (auto grouped = dyn_cast_or_null<GroupedMatmulOp>(root)) {
+      fused.setPrecision(grouped.getPrecision());
+      fused.setGroups(grouped.getEnds(),
+                      getKey(grouped.getEndsMutable()).second,
+                      grouped.getCut());
+    }
     if (auto reduce = dyn_cast_or_null<ReduceOp>(root))
       fused.setCombiner(reduce.getCombiner());
     fused.getRegion().push_back(epilogue.block.release());
@@ -314,14 +320,15 @@ private:
   }
 
   /// The use through which the prologue reads the tensor that stands as
-  /// `factor`: one of the factor's own size.
+  /// `factor`: one of the factor's own size, or a table of its rows.
   OpOperand &findSource(OpOperand &factor) {
     OpOperand *use = &factor;
     while (group.indexings.contains(use->get())) {
       Operation *member = use->get().getDefiningOp();
       use = llvm::find_if(member->getOpOperands(), [&](OpOperand &operand) {
-        return isView(member) || getTensorType(operand.get()).getShape() ==
-                                     getTensorType(use->get()).getShape();
+        return isView(member) || isTable(operand) ||
+               getTensorType(operand.get()).getShape() ==
+                   getTensorType(use->get()).getShape();
       });
     }
     return *use;
@@ -330,7 +337,8 @@ private:
   void emitFactors() {
     SmallVector<OpOperand *> uses;
     for (LoopNestOpInterface product : group.products)
-      for (OpOperand &use : product->getOpOperands().drop_front(!uses.empty()))
+      for (OpOperand &use :
+           product->getOpOperands().take_front(2).drop_front(!uses.empty()))
         uses.push_back(&use);
     factors = uses.size();
     for (OpOperand *use : uses)

@@ -38,7 +38,7 @@ public:
 
   /// Replaces `op` and its slices by a copy of it for each, if that pays.
   bool hoist(Operation *op) {
-    if (!isa<PointwiseOp, MatmulOpInterface, TransposeOp, ReshapeOp>(op) ||
+    if (!(isa<PointwiseOp, TransposeOp, ReshapeOp>(op) || isProduct(op)) ||
         !pays(op))
       return false;
     auto slices = llvm::to_vector(op->getUsers());
@@ -94,10 +94,16 @@ private:
     return result;
   }
 
+  /// Whether `window` keeps all of a grouped product but for some columns.
+  static bool keepsGroups(const Window &window) {
+    return llvm::all_of(ArrayRef(window).drop_back(),
+                        [](const Range &range) { return range.whole; });
+  }
+
   bool pays(Operation *op) {
     SmallVector<Operation *> views;
     if (op->use_empty() || op->getResult(0).hasNUsesOrMore(3) ||
-        !isa_and_nonnull<PointwiseOp, MatmulOpInterface>(
+        !isa_and_nonnull<PointwiseOp, MatmulOpInterface, GroupedMatmulOp>(
             skipRearrangements(op->getResult(0), views).getDefiningOp()) ||
         llvm::any_of(views, [](Operation *view) {
           return !view->getOperand(0).hasOneUse();
@@ -110,7 +116,8 @@ private:
           shapes.getVolume(slice) == 0 ||
           (isa<ReshapeOp>(op) &&
            !undo(cast<ReshapeOp>(op), getWindow(slice))) ||
-          (isa<MatmulOpInterface>(op) &&
+          (isa<GroupedMatmulOp>(op) && !keepsGroups(getWindow(slice))) ||
+          (isProduct(op) &&
            llvm::any_of(slice.getSteps(),
                         [](int64_t step) { return step != 1; })) ||
           (!op->hasOneUse() && !feedsPointwise(slice)))

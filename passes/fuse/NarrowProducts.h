@@ -1,4 +1,4 @@
-//===- NarrowProducts.h - Products of 8-bit factors -------------*- C++ -*-===//
+//===- NarrowProducts.h - Products of 8-bit floats --------------*- C++ -*-===//
 
 #ifndef BMM_PASSES_FUSE_NARROWPRODUCTS_H
 #define BMM_PASSES_FUSE_NARROWPRODUCTS_H
@@ -7,8 +7,8 @@
 
 namespace mlir::bmm {
 
-/// Writes each product of 8-bit floats as one of bf16, and each of i8 as one of
-/// f64. Both are exact, and every family has them. The casts become prologues,
+/// Writes each product of 8-bit floats as one of bf16, which is exact, and
+/// which every family has. The casts become prologues,
 /// which wgmma recognises and leaves out.
 void widenNarrowProducts(Operation *root);
 

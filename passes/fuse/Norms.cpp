@@ -89,8 +89,8 @@ private:
       auto product = dyn_cast<FusedOp>(use.getOwner());
       if (!product || !product.isProduct() || use.getOperandNumber() ||
           product->getBlock() != op->getBlock() || product.getSchedule() ||
-          product.getParts() || !product.getPrologue().empty() ||
-          product.getSideProduct() ||
+          product.getParts() || product.getEnds() ||
+          !product.getPrologue().empty() || product.getSideProduct() ||
           !product.getBody()->getOps<AcrossOp>().empty())
         return false;
       products.push_back(product);

@@ -38,8 +38,9 @@ static bool findFactors(Value value, SmallVectorImpl<OpOperand *> &factors) {
     auto product = dyn_cast<FusedOp>(user);
     factors.push_back(&use);
     return product && product.isProduct() && product.getNumSums() == 1 &&
-           !product.getParts() && use.getOperandNumber() < 2 &&
-           product.getPrologue().empty() && !product.getSchedule();
+           !product.getParts() && !product.getEnds() &&
+           use.getOperandNumber() < 2 && product.getPrologue().empty() &&
+           !product.getSchedule();
   });
 }
 

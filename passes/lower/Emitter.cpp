@@ -142,6 +142,8 @@ Val select(Val condition, Val ifTrue, Term ifFalse) {
 }
 
 Val fma(Val a, Term b, Term c) {
+  if (!isFloat(a))
+    return a * b + c;
   return a.emitter().emit<math::FmaOp>(a, b.beside(a), c.beside(a));
 }
 

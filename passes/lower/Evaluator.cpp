@@ -4,9 +4,11 @@
 
 #include "mlir/IR/Matchers.h"
 #include "passes/lower/Memory.h"
+#include "passes/lower/Pairs.h"
 #include "passes/lower/Rounding.h"
 #include "passes/lower/Subroutine.h"
 #include "passes/lower/Transcendentals.h"
+#include "passes/lower/Unaligned.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -63,6 +65,8 @@ Type Evaluator::getHeldType(Type type) const {
 }
 
 Val Evaluator::round(Val value, Type type) const {
+  if (isFp8(type))
+    return widenFp8(narrowFp8(value, type), type);
   if (!isHalf(type))
     return value;
   return convertFloat(routine.target, value, type).to(getHeldType(type));
@@ -72,10 +76,23 @@ static bool isLoaded(Value value) {
   return isa<BlockArgument>(value) || value.getDefiningOp<LookupOp>();
 }
 
+Val Evaluator::lookUpCodes(LookupOp op) {
+  Val table = loaded.at(op.getTable()),
+      codes = get(op.getIndices()[0]).to(e.getI32Type());
+  Type element = op.getType(),
+       stored = getByteWidth(element) == 1 ? e.getI8Type() : element;
+  return joinPieces(element,
+                    loadEach(routine.target, table, stored,
+                             *countReached(op.getTable()), codes),
+                    width);
+}
+
 Val Evaluator::getLoaded(Value value) {
   if (Val known = loaded.lookup(value))
     return known;
   auto op = value.getDefiningOp<LookupOp>();
+  if (!site)
+    return loaded[value] = lookUpCodes(op);
   TableRun run = locate(
       op,
       site->kernel->inputs[cast<BlockArgument>(op.getTable()).getArgNumber()]);
@@ -112,8 +129,10 @@ Val Evaluator::get(Value value) {
 /// undone and done again.
 static Value getUnconverted(Value yielded) {
   Value source = skipCast<arith::TruncFOp>(yielded);
-  return isHalf(yielded.getType()) && source.getType().isF32() ? source
-                                                               : yielded;
+  return (isHalf(yielded.getType()) || isFp8(yielded.getType())) &&
+                 source.getType().isF32()
+             ? source
+             : yielded;
 }
 
 Val Evaluator::getStored(Value value) {
@@ -127,9 +146,18 @@ Val Evaluator::getStored(Value value) {
       body.getParent()->getRegionNumber() == 0 &&
       body.getOps<LookupOp>().empty())
     evaluateByCall(llvm::map_to_vector(all, getUnconverted));
+  if (isFp8(value.getType()))
+    return narrowFp8(get(source), value.getType());
   return isHalf(value.getType())
              ? convertFloat(routine.target, get(source), value.getType())
              : get(source);
+}
+
+Val Evaluator::getFactor(Value value) {
+  Val pairs = routine.target.hasMma() && width % 2 == 0 && !callsRegion
+                  ? evaluateInPairs(*this, routine, value, width)
+                  : Val();
+  return pairs ? pairs : getStored(value);
 }
 
 void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
@@ -194,7 +222,7 @@ Val Evaluator::evaluate(Operation *op) {
 Val Evaluator::evaluateConstant(arith::ConstantOp op) {
   Attribute value = op.getValue();
   Type type = getHeldType(op.getType());
-  if (isHalf(op.getType()))
+  if (type != op.getType())
     value = FloatAttr::get(type, cast<FloatAttr>(value).getValueAsDouble());
   return e.constant(
       DenseElementsAttr::get(VectorType::get(width, type), value));
@@ -204,9 +232,12 @@ Val Evaluator::evaluateConversion(Operation *op) {
   Type type = op->getResult(0).getType();
   if (isa<arith::SIToFPOp>(op) && op->getOperand(0).getType().isInteger(8))
     return widenInt8(routine.target, operand(op, 0)).to(getHeldType(type));
+  if (std::optional<Span> span = findSpan(op); span && span->isWithin(256))
+    return widenSmall(routine.target, operand(op, 0), *span)
+        .to(getHeldType(type));
   Val value = operand(op, 0);
   Type from = value.getElementType();
-  if (isHalf(type) && from.isF64())
+  if ((isHalf(type) || isFp8(type)) && from.isF64())
     value = roundToOdd(value);
   else if (isa<FloatType>(from))
     value = value.to(getHeldType(type));
@@ -218,7 +249,8 @@ Val Evaluator::evaluateConversion(Operation *op) {
   // Every 8-bit value is one of f16 and of bf16.
   Value source =
       skipCast<arith::SIToFPOp>(skipCast<arith::ExtFOp>(op->getOperand(0)));
-  return isOptionalRounding(op) || source.getType().getIntOrFloatBitWidth() <= 8
+  return isOptionalRounding(op) ||
+                 (source.getType().getIntOrFloatBitWidth() <= 8 && !isFp8(type))
              ? value
              : round(value, type);
 }

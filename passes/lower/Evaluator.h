@@ -15,6 +15,7 @@ namespace mlir::bmm {
 class Evaluator {
 public:
   /// `arguments` has a vector of `width` elements for each argument of `body`.
+  /// For a table it has a pointer, and codes are looked up with no check.
   /// What it yields may be as `rough` as a 16-bit value.
   Evaluator(const Routine &routine, Block &body, ArrayRef<Val> arguments,
             int64_t width, bool rough = false);
@@ -30,6 +31,11 @@ public:
     return getStored(body.getTerminator()->getOperand(index));
   }
   Val getStored(Value value);
+  /// The same for what a prologue yields, which a GPU may compute in 16 bits.
+  Val getFactor(Value value);
+
+  /// An argument, or what a lookup finds, as it lies in memory.
+  Val getLoaded(Value value);
 
   /// The elements of `table` that a lookup or an update names.
   template <typename Op>
@@ -58,8 +64,7 @@ private:
   Vals getAll(ValueRange list) {
     return llvm::map_to_vector(list, [&](Value value) { return get(value); });
   }
-  /// An argument, or what a lookup finds, as it lies in memory.
-  Val getLoaded(Value value);
+  Val lookUpCodes(LookupOp op);
   Type getHeldType(Type type) const;
   Val round(Val value, Type type) const;
 

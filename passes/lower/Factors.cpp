@@ -43,9 +43,11 @@ Vals FactorReader::load(const Coord &at, bool insideK) const {
   return pieces;
 }
 
-Val FactorReader::finish(ArrayRef<Val> pieces) const {
+Val FactorReader::finish(ArrayRef<Val> pieces, bool wide) const {
   auto take = [&](const Operand &operand) {
-    return takeRun(loops, operand, axis, width, pieces);
+    return operand.access.getIndexed()
+               ? operand.base
+               : takeRun(loops, operand, axis, width, pieces);
   };
   Val run = take(source.operand);
   if (source.prologue) {
@@ -60,11 +62,15 @@ Val FactorReader::finish(ArrayRef<Val> pieces) const {
         evaluator.set(across, splat(totals[index], width));
       else if (source.yielded == 0)
         return evaluator.get(across.getValue());
-    return evaluator.getYielded(source.yielded);
+    Value yielded =
+        source.prologue->getTerminator()->getOperand(source.yielded);
+    return wide ? evaluator.get(yielded) : evaluator.getFactor(yielded);
   }
   Type sum = getSumType(source.type);
   run = widenBytes(loops.target, run, source.operand.access.getElement(), sum);
+  if (sum.isInteger())
+    return run;
   while (!pieces.empty())
     run = run.to(sum) + take(source.operand).to(sum);
-  return convertFloat(loops.target, run, source.type);
+  return wide ? run.to(sum) : convertFloat(loops.target, run, source.type);
 }

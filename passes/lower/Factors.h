@@ -32,11 +32,13 @@ public:
   /// Starts the loads of the run from `at`: the pieces of each term, and of
   /// each modifier.
   Vals load(const Coord &at, bool insideK) const;
-  /// The run of those `pieces`, in the type that is multiplied.
-  Val finish(ArrayRef<Val> pieces) const;
+  /// The run of those `pieces`, in the type that is multiplied. A `wide` one
+  /// has the sums' type if it is a float, and lacks a last rounding that is
+  /// optional.
+  Val finish(ArrayRef<Val> pieces, bool wide = false) const;
 
-  Val read(const Coord &at, bool insideK) const {
-    return finish(load(at, insideK));
+  Val read(const Coord &at, bool insideK, bool wide = false) const {
+    return finish(load(at, insideK), wide);
   }
 
   /// Says what the first of the prologue's reductions came to, for the one row

@@ -24,6 +24,11 @@ Kernel::Kernel(KernelOp op, Emitter &e, Operation *function,
   Signature signature(op);
   for (auto [parameter, value] : llvm::zip(signature.getAll(), parameters))
     bind(parameter, value);
+  if (traits.cut)
+    ends = modifiers.pop_back_val();
+  for (Operand &operand : llvm::concat<Operand>(modifiers, inputs))
+    if (operand.access.getIota() && operand.access.getRemap())
+      operand.first = e.zero(e.getI64Type());
 }
 
 void Kernel::bind(const Parameter &parameter, Val value) {

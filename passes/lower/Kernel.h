@@ -20,6 +20,8 @@ public:
   KernelTraits traits;
 
   SmallVector<Operand, 2> factors, modifiers, inputs, outputs;
+  /// Those of the groups, if there are any. They are no modifier.
+  Operand ends;
   /// Under stream_k only.
   Val flags, scratch;
   /// On the CPU: the word that is set if an index is out of range.

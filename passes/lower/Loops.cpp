@@ -40,9 +40,18 @@ Type Operand::getStoredType() const {
 
 Val Operand::getOffset(const Coord &at) const {
   Val offset = start ? start : strides[0].like(0);
-  for (auto [index, stride] : llvm::zip(at, strides))
-    offset = offset + index * stride;
+  for (auto [loop, index, stride] : llvm::enumerate(at, strides))
+    offset =
+        offset + evaluate(access.getRemap().getDigits(loop), index) * stride;
   return offset;
+}
+
+Val bmm::evaluate(const Digits &digits, Val iteration) {
+  Val sum = digits.empty() ? iteration : iteration.like(0);
+  for (auto [loop, every, period, scale] : digits)
+    sum =
+        sum + (period ? iteration / every % period : iteration / every) * scale;
+  return sum;
 }
 
 Val bmm::combine(Combiner combiner, Val lhs, Val rhs) {

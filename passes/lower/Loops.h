@@ -39,6 +39,9 @@ struct Coord : Vals {
   }
 };
 
+/// What `digits` of one loop come to in `iteration`.
+Val evaluate(const Digits &digits, Val iteration);
+
 Val combine(Combiner combiner, Val lhs, Val rhs);
 /// The scalar that all elements of `vector` combine to.
 Val combineElements(Combiner combiner, Val vector);
@@ -64,7 +67,14 @@ struct Operand {
   /// The type in memory, where an i1 and an 8-bit float are an i8.
   Type getStoredType() const;
   bool follows(Axis axis) const { return along(access.getStrides(), axis); }
-  bool isUnit(Axis axis) const { return along(access.getStrides(), axis) == 1; }
+  /// Whether each iteration along `axis` has the next element.
+  bool isUnit(Axis axis) const {
+    return along(access.getStrides(), axis) == 1 && getDigits(axis).empty();
+  }
+  /// None if it just follows `axis`, or does not.
+  Digits getDigits(Axis axis) const {
+    return access.getRemap().getDigits(strides.size() - 3 + size_t(axis));
+  }
   Val getOffset(const Coord &at) const;
   Val getAddress(const Coord &at) const {
     return advance(base, getOffset(at), getStoredType());

@@ -3,6 +3,7 @@
 #include "passes/lower/Memory.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "passes/lower/Remapped.h"
 #include "passes/lower/Unaligned.h"
 
 #include <numeric>
@@ -12,6 +13,8 @@ using namespace mlir::bmm;
 
 int64_t bmm::getPieceWidth(const Loops &loops, const Operand &operand,
                            Axis axis, int64_t width) {
+  if (!operand.getDigits(axis).empty())
+    return RemappedRun(loops, operand, axis, width).getWidth();
   if (!operand.isUnit(axis))
     return 1;
   // A CPU needs no alignment, and has masks for the tail.
@@ -34,6 +37,8 @@ Vals bmm::loadPieces(const Loops &loops, const Operand &operand,
                      const Coord &at, Axis axis, int64_t width, bool insideK) {
   if (operand.access.getIndexed())
     return {};
+  if (!operand.getDigits(axis).empty())
+    return RemappedRun(loops, operand, axis, width).load(at, insideK);
   int64_t piece = getPieceWidth(loops, operand, axis, width);
   bool masked = piece > 1 && !loops.target.isGpu();
   Type type = getPieceType(operand, piece);
@@ -67,7 +72,7 @@ Val bmm::joinPieces(Type element, ArrayRef<Val> pieces, int64_t width) {
   if (pieces.empty())
     return {};
   bool repeated = pieces.size() == 1 && pieces[0].getWidth() == 1;
-  Val run = repeated ? splat(pieces[0], width) : concat(pieces);
+  Val run = repeated ? splat(pieces[0][0], width) : concat(pieces);
   return element.isInteger(1) ? unequal(run, 0) : run;
 }
 
@@ -75,6 +80,8 @@ Val bmm::takeRun(const Loops &loops, const Operand &operand, Axis axis,
                  int64_t width, ArrayRef<Val> &pieces) {
   if (operand.access.getIndexed())
     return {};
+  if (!operand.getDigits(axis).empty())
+    return RemappedRun(loops, operand, axis, width).take(pieces);
   size_t count = operand.follows(axis)
                      ? width / getPieceWidth(loops, operand, axis, width)
                      : 1;
@@ -134,6 +141,26 @@ Val bmm::widenFp8(Val bits, Type type) {
                 std::numeric_limits<double>::quiet_NaN());
 }
 
+Val bmm::narrowFp8(Val floats, Type type) {
+  Emitter &e = floats.emitter();
+  bool isE5M2 = isa<Float8E5M2Type>(type);
+  int64_t dropped = isE5M2 ? 21 : 20, bias = isE5M2 ? 15 : 7,
+          tooLarge = isE5M2 ? 0x7c : 0x7f;
+  Val size = e.emit<math::AbsFOp>(floats), bits = size.bitcast(e.getI32Type());
+  Val normal = (bits + ((bits >> dropped) & 1) +
+                ((1 << (dropped - 1)) - 1 - ((127 - bias) << 23))) >>
+               dropped;
+  // Beside this number, the last place of an f32 is that of a subnormal.
+  Val large = size.like(std::ldexp(1.0, int(1 - bias + dropped)));
+  Val subnormal =
+      (size + large).bitcast(e.getI32Type()) - large.bitcast(e.getI32Type());
+  Val result = select(size < std::ldexp(1.0, int(1 - bias)), subnormal,
+                      min(normal, tooLarge));
+  return (select(equal(size, size), result, 0x7f) |
+          ((floats.bitcast(e.getI32Type()) >> 24) & 0x80))
+      .to(e.getI8Type());
+}
+
 Val bmm::widenInt8(const Target &target, Val bytes) {
   Emitter &e = bytes.emitter();
   if (!target.isGpu() || bytes.getWidth() % 4)
@@ -154,9 +181,10 @@ Val bmm::widenInt8(const Target &target, Val bytes) {
 }
 
 Val bmm::widenBytes(const Target &target, Val run, Type element, Type sum) {
-  return isFp8(element)         ? widenFp8(run, element)
-         : element.isInteger(8) ? widenInt8(target, run).to(sum)
-                                : run;
+  return isFp8(element) ? widenFp8(run, element)
+         : element.isInteger(8) && !sum.isInteger()
+             ? widenInt8(target, run).to(sum)
+             : run;
 }
 
 Val bmm::convertFloat(const Target &target, Val value, Type element) {

@@ -34,9 +34,9 @@ Val takeRun(const Loops &loops, const Operand &operand, Axis axis,
 
 inline Val loadRun(const Loops &loops, const Operand &operand, const Coord &at,
                    Axis axis, int64_t width, bool insideK = true) {
-  return joinPieces(operand.access.getElement(),
-                    loadPieces(loops, operand, at, axis, width, insideK),
-                    width);
+  Vals loaded = loadPieces(loops, operand, at, axis, width, insideK);
+  ArrayRef<Val> pieces = loaded;
+  return takeRun(loops, operand, axis, width, pieces);
 }
 
 /// `run` as it lies in memory, where an i1 is a byte.
@@ -48,6 +48,10 @@ void storeRun(const Loops &loops, const Operand &operand, const Coord &at,
 
 /// The f32 values of the i8 `bits` of an 8-bit float `type`.
 Val widenFp8(Val bits, Type type);
+
+/// The reverse, rounding to nearest. What is too large becomes an infinity or,
+/// if the type has none, NaN.
+Val narrowFp8(Val floats, Type type);
 
 /// The f32 values of signed bytes.
 Val widenInt8(const Target &target, Val bytes);

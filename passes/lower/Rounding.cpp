@@ -10,7 +10,8 @@ using namespace mlir::bmm;
 
 static bool isDiscontinuous(Operation *op) {
   return isa<arith::CmpFOp, arith::FPToSIOp, arith::FPToUIOp, math::FloorOp,
-             math::CeilOp, math::RoundEvenOp>(op);
+             math::CeilOp, math::RoundEvenOp>(op) ||
+         (isa<arith::TruncFOp>(op) && isFp8(op->getResult(0).getType()));
 }
 
 /// Whether the result of `op` has a 16-bit type, but may be held with more
@@ -56,7 +57,7 @@ DenseSet<Value> bmm::findRoundedValues(Block &body) {
         rounded.insert(result);
       if (isHalf(type) && (later.anyRounds || !isUnrounded(&op)))
         later = {true, type};
-      if (picksOperand(&op))
+      if (picksOperand(&op) && !isDiscontinuous(&op))
         own = later;
     }
     for (Value operand : op.getOperands()) {

@@ -65,3 +65,37 @@ void bmm::storeFirst(const Target &target, Val address, Val vector, Val count) {
   else
     e.branch(count < width, masked, whole);
 }
+
+/// x86 has a permutation that takes the table from one or two registers.
+Val bmm::loadEach(const Target &target, Val table, Type element, int64_t count,
+                  Val indices) {
+  Emitter &e = table.emitter();
+  int64_t lanes = target.isGpu() || target.isa->architecture != "x86_64"
+                      ? 0
+                      : target.isa->vectorBytes / 4;
+  Vals found;
+  if (!lanes || count > 16 || getByteWidth(element) > 4 ||
+      indices.getWidth() % lanes) {
+    for (int64_t i = 0; i < indices.getWidth(); ++i) {
+      Val address = advance(table, indices[i], element);
+      found.push_back(target.isGpu() ? load(address, element)
+                                     : loadScalar(address, element));
+    }
+    return concat(found);
+  }
+  Type bits = e.getIntegerType(element.getIntOrFloatBitWidth());
+  Val words = loadVector(table, bits, count).to(e.getI32Type());
+  words = concat({words, splat(e.i32(0), 17 - count)});
+  for (int64_t first = 0; first < indices.getWidth(); first += lanes) {
+    Val own = slice(indices, first, lanes);
+    auto permute = [&](int64_t from) {
+      return e.callIntrinsic(lanes == 16 ? "llvm.x86.avx512.permvar.si.512"
+                                         : "llvm.x86.avx2.permd",
+                             own.getType(), {slice(words, from, lanes), own});
+    };
+    found.push_back(count > lanes
+                        ? select(own < lanes, permute(0), permute(lanes))
+                        : permute(0));
+  }
+  return concat(found).to(bits).bitcast(element);
+}

@@ -22,6 +22,11 @@ Val loadFirst(const Target &target, Val address, Type element, int64_t width,
               Val count);
 void storeFirst(const Target &target, Val address, Val vector, Val count);
 
+/// For each of `indices`, which are i32, that one of the `count` elements of
+/// `table`.
+Val loadEach(const Target &target, Val table, Type element, int64_t count,
+             Val indices);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_LOWER_UNALIGNED_H

@@ -20,6 +20,7 @@ std::string bmm::getKernelName(KernelOp kernel) {
       functions.insert(op.getName().stripDialect());
   StringRef role = kernel.getPartial()                           ? "partial"
                    : getFamily(schedule.family).abilities.chains ? "chain"
+                   : kernel.getGroups()                          ? "grouped"
                    : factors == 2                                ? "matmul"
                    : factors == 1                                ? "reduce"
                    : getFamily(schedule.family).abilities.reducesRows ? "rows"
@@ -225,10 +226,16 @@ struct TensorMap {
     strides = {pitch == 0 ? sizes[0].ceilDiv(16) * 16 : pitch};
     for (unsigned loop : llvm::reverse(llvm::seq(problem.getBatchRank())))
       if (operand.strides[loop] != 0) {
-        sizes.push_back(problem.sizes[loop]);
+        sizes.push_back(own[loop]);
         strides.push_back(operand.strides[loop]);
         box.push_back(1);
       }
+    // The last counts from a group's start, so that all before that is zero.
+    if (problem.cut == Axis::K && parameter.role == Role::Factor) {
+      sizes.push_back(own.back());
+      strides.push_back(AffineExpr(strides[0]));
+      box.push_back(1);
+    }
   }
 
   Type element;

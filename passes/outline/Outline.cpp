@@ -39,8 +39,8 @@ static LogicalResult checkIsFused(func::FuncOp function) {
   if (failed(shapes.run()))
     return failure();
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
-    if (isa<MatmulOpInterface, ReduceOp, PointwiseOp, ScatterOp, CompositeOp>(
-            op))
+    if (isa<MatmulOpInterface, GroupedMatmulOp, ReduceOp, PointwiseOp,
+            ScatterOp, CompositeOp>(op))
       return op->emitOpError("is not fused; run --bmm-fuse and --bmm-schedule");
     if (needsCopy(op, shapes))
       return op->emitOpError("needs a copy; run --bmm-schedule");

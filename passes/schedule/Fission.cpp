@@ -31,14 +31,7 @@ public:
       : op(op), builder(op.getLoc(), op), maps(op.getLoopMaps()) {
     for (auto [operand, map] : llvm::zip(op.getOperands(), maps))
       operands.push_back({operand, map});
-    sizes.assign(maps[0].getNumDims(), ShapedType::kDynamic);
-    for (auto [tensor, map] : llvm::zip(
-             llvm::concat<Value>(op.getOperands(), op.getResults()), maps))
-      for (auto [size, index] :
-           llvm::zip(getTensorType(tensor).getShape(), map.getResults()))
-        if (auto loop = dyn_cast<AffineDimExpr>(index);
-            loop && ShapedType::isStatic(size))
-          sizes[loop.getPosition()] = size;
+    sizes = op.getStaticSizes();
     llvm::SmallBitVector loops = op.getRegionLoops();
     SmallVector<unsigned> kept(loops.set_bits());
     whole = AffineMap::getMultiDimMapWithTargets(sizes.size(), kept,
@@ -51,18 +44,22 @@ public:
     Block &prologue = op.getPrologue().front();
     auto isPlain = [&](size_t factor) {
       return prologue.getTerminator()->getOperand(factor) ==
-             prologue.getArgument(factor);
+                 prologue.getArgument(factor) &&
+             maps[factor].isProjectedPermutation(/*allowZeroInResults=*/true);
     };
     size_t factor = isPlain(0) && op.getFactors().size() == 2;
     Part first, rest;
     first.inputs.assign(operands.begin(),
                         operands.begin() + prologue.getNumArguments());
-    first.outputs = {
-        {copyRegion(op.getPrologue(), first.body)[factor], maps[factor]}};
+    AffineMap map = maps[factor];
+    if (map.getNumSymbols() ||
+        !map.isProjectedPermutation(/*allowZeroInResults=*/true))
+      map = getFactorMap(factor);
+    first.outputs = {{copyRegion(op.getPrologue(), first.body)[factor], map}};
     Value computed = create(first)[0];
 
     copyOp(rest);
-    rest.factors[factor].value = computed;
+    rest.factors[factor] = {computed, map};
     if (op.getFactors().size() == 2 && !isPlain(1 - factor)) {
       SmallVector<Value> values = copyRegion(op.getPrologue(), rest.prologue);
       values[factor] = rest.prologue.getArgument(factor);
@@ -228,6 +225,21 @@ private:
         sizes.size(), SmallVector<unsigned>(loops.set_bits()), op.getContext());
   }
 
+  /// That of a tensor with all of a factor: its matrices, each of rows along K.
+  AffineMap getFactorMap(unsigned factor) {
+    SmallVector<unsigned> loops;
+    llvm::SmallBitVector followed = op.getFactorLoops(factor);
+    llvm::append_range(loops, followed.set_bits());
+    llvm::stable_sort(loops, [&](unsigned a, unsigned b) {
+      auto rank = [&](unsigned loop) {
+        return (loop == op.findSummedLoop()) - (loop == op.findGroupLoop());
+      };
+      return rank(a) < rank(b);
+    });
+    return AffineMap::getMultiDimMapWithTargets(sizes.size(), loops,
+                                                op.getContext());
+  }
+
   /// Adds an op that writes the values of a chain that are `wanted`. The
   /// product of its `factors` stands for `sum`.
   void addChainPart(Slots factors, Value sum, ValueRange wanted,
@@ -380,6 +392,11 @@ private:
                                  getValues(part.inputs), dropUnusedLoops(own));
     fused.setPrecision(fused.isProduct() ? op.getPrecision() : Precision::Full);
     fused.setCombiner(part.combiner);
+    // An op with groups loses no loop.
+    if (fused.isProduct() && op.getEnds())
+      fused.setGroups(op.getEnds(),
+                      maps[op.getEndsMutable()[0].getOperandNumber()],
+                      *op.getCut());
     fused.getRegion().takeBody(part.body);
     fused.getPrologue().takeBody(part.prologue);
     fission.ops.push_back(fused);

@@ -11,16 +11,20 @@ using namespace mlir::bmm;
 
 Repacking::Repacking(const Problem &problem, const Schedule &schedule) {
   const KernelFamily &family = getFamily(schedule.family);
-  splitsPrecision = problem.precision == Precision::SplitBF16 &&
-                    schedule.repack == Repack::Both &&
-                    family.abilities.tensorCores && !problem.prologue &&
-                    !problem.factors[0].as && !problem.factors[1].as &&
-                    along(problem.sizes, Axis::K) != 1;
+  splitsPrecision =
+      problem.precision == Precision::SplitBF16 &&
+      schedule.repack == Repack::Both && family.abilities.tensorCores &&
+      !problem.prologue && !problem.cut && !problem.factors[0].as &&
+      !problem.factors[1].as && along(problem.sizes, Axis::K) != 1;
   for (auto [index, factor] : llvm::enumerate(problem.factors))
     if (splitsPrecision && problem.getUnitAxis(factor) == getFreeAxis(index))
       rows[index] = getFreeAxis(index);
     else if (schedule.repacks(index))
       rows[index] = family.getRepackAxis(problem, index);
+  // A group may start anywhere, so aligned rows lie across the cut.
+  for (auto [index, axis] : llvm::enumerate(rows))
+    if (axis && axis == problem.cut)
+      axis = axis == Axis::K ? getFreeAxis(index) : Axis::K;
 }
 
 namespace {
@@ -54,7 +58,7 @@ public:
       units.push_back(int64_t(dim));
       if (sizes[dim] == 1)
         continue;
-      if (!kept[cast<AffineDimExpr>(index).getPosition()])
+      if (!kept[cast<AffineDimExpr>(index).getPosition()] && !problem.cut)
         terms = dim;
       sizes[dim] = b.getAffineConstantExpr(1);
       shape[dim] = 1;

@@ -93,7 +93,7 @@ private:
     SmallVector<Value> values(results.getInputs());
     results.erase();
     bool forced = matmul == Matmul::Cublas && target.isGpu() &&
-                  (op.isProduct() || op.isChain());
+                  (op.isProduct() || op.isChain()) && !op.getEnds();
     // A near tie goes to fewer kernels, which take less time to compile.
     constexpr double kMargin = 1.03;
     if (!forced && together.microseconds <= apart.microseconds * kMargin) {

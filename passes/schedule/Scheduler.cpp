@@ -111,6 +111,8 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
   if (whole.factorReductions &&
       (schedule.split > 1 || schedule.swap || schedule.repack != Repack::None))
     return "an op whose prologue reduces has no split, swap or repack";
+  if (problem.cut && (schedule.split > 1 || schedule.streamK))
+    return "an op with groups has no split and no stream_k";
   if (problem.partLength &&
       (schedule.split > 1 ||
        !problem.partLength.isMultipleOf(schedule.getDepthOfStep())))
@@ -120,6 +122,9 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
   for (auto [index, factor] : llvm::enumerate(problem.factors))
     if (schedule.repacks(index) && !factor.siblings.empty())
       return "a factor with siblings cannot be repacked";
+    else if (schedule.repacks(index) &&
+             (factor.isTable() || !factor.digits.empty()))
+      return "a factor that is gathered or read by digits cannot be repacked";
   if ((!problem.sums() && schedule.split > 1) ||
       (problem.factors.size() != 2 && schedule.repack != Repack::None))
     return "only a product can be split or repacked";

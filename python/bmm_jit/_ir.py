@@ -187,6 +187,15 @@ class Function:
         op += f" precision<{precision}>" if precision and lhs.element == "f32" else ""
         return self._add(op, f"{lhs.type}, {rhs.type}", (*lhs.shape[:-1], rhs.shape[-1]), element)
 
+    def grouped_matmul(
+        self, lhs: Tensor, rhs: Tensor, ends: Tensor, element: str, precision: str = ""
+    ) -> Tensor:
+        """An rhs with a matrix for each group cuts the rows, and any other the sum."""
+        op = f"grouped_matmul {lhs.name}, {rhs.name} groups {ends.name}"
+        op += f" precision<{precision}>" if precision and lhs.element == "f32" else ""
+        shape = (*ends.shape[: 3 - rhs.rank], lhs.shape[0], rhs.shape[-1])
+        return self._add(op, _join([lhs, rhs, ends])[1], shape, element)
+
     def composite(
         self,
         name: str,

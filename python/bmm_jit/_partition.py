@@ -16,6 +16,8 @@ Kind = enum.Enum("Kind", "PRODUCT REDUCTION COMPOSITE POINTWISE INDEXING COPY VI
 
 # Two products are chained only if the first one's sum and the second one's rows are no longer.
 WIDEST_HEAD = 256
+# The most groups that a product has.
+MOST_GROUPS = 2048
 
 
 @dataclass

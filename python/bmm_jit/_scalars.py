@@ -76,6 +76,8 @@ class Scalar:
         if spell(element) == spell(self.element):
             return Scalar(self.region, self.name, element)
         narrow = is_float(self.element) and count_bits(self.element) <= 16
+        if element.startswith("f8") and self.element != "f32":
+            return self.to("f32").to(element)
         # There is no cast between types of one width. An f32 holds any narrow value exactly.
         if (narrow and not is_float(element)) or (
             element in HALF_TYPES and count_bits(self.element) <= 16
@@ -190,7 +192,7 @@ class Region:
         return Scalar(self, name, element)
 
     def constant(self, value: float, element: str) -> Scalar:
-        if element in HALF_TYPES:
+        if element in HALF_TYPES or element.startswith("f8"):
             return self.constant(value, "f32").to(element)
         if not is_float(element):
             literal = str(

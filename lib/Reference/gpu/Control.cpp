@@ -51,12 +51,13 @@ bool Warp::step(Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
       .Case<scf::ForOp, scf::IfOp, scf::YieldOp, RoleOp, ElectOp, PositionOp,
             SyncOp, MeetOp, ClusterArriveOp, ClusterAwaitOp, AwaitPredecessorOp,
-            InitBarriersOp, BarrierOp, ArriveOp, AwaitPhaseOp, ViewOp, LoadOp,
-            RequestOp, StoreOp, HandOnOp, TakeOverOp, SharedOp, ReadOp, WriteOp,
-            PutOp, GetOp, AnchorOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp,
-            CopyOp, CommitCopiesOp, AwaitCopiesOp, SettleOp, FetchOp, DeliverOp,
-            SplatOp, IotaOp, MapOp, MaskOp, ReduceOp, ExtremeOp, SliceOp,
-            JoinOp, DotOp, DotRowsOp, BeginOp, DotAsyncOp, WaitOp>(attempt)
+            InitBarriersOp, BarrierOp, ArriveOp, AwaitPhaseOp, IntegersOp,
+            CutOp, ViewOp, LoadOp, RequestOp, StoreOp, HandOnOp, TakeOverOp,
+            SharedOp, ReadOp, WriteOp, PutOp, GetOp, AnchorOp, TmaLoadOp,
+            TmaStoreOp, AwaitStoresOp, CopyOp, CommitCopiesOp, AwaitCopiesOp,
+            SettleOp, FetchOp, DeliverOp, SplatOp, IotaOp, MapOp, MaskOp,
+            ReduceOp, ExtremeOp, SliceOp, JoinOp, DotOp, DotRowsOp, BeginOp,
+            DotAsyncOp, WaitOp>(attempt)
       .Case<PinOp, ReceiveOp>([&](auto) {
         return assign(op->getResults(), op->getOperands()), true;
       })

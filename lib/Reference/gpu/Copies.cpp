@@ -119,21 +119,22 @@ Tensor Warp::fetch(Operation *op) {
         : !wanted || along >= (down ? view.rows : view.columns) ? Zero
                                                                 : Inside);
     if (indices && states.back() == Inside)
-      other = std::max<int64_t>(
-          indices->format.read(locate(op, *indices, {other, 0}, false)).integer,
-          0);
+      other = std::max<int64_t>(read(op, *indices, {other, 0}).integer, 0);
   }
 
   std::vector<Tensor> loaded;
   for (Value value :
        llvm::concat<const Value>(ArrayRef<Value>{loader.getView()},
                                  SmallVector<Value>(loader.getModifiers()))) {
+    if (isa<PointerType>(value.getType())) {
+      loaded.push_back(
+          getTable(op, value, loader.getRegion().getArgument(loaded.size())));
+      continue;
+    }
     View from = getView(value);
     const State *state = states.begin();
     loaded.push_back(tabulate(from.format.element, places, [&](Place place) {
-      return *state++ == Inside
-                 ? from.format.read(locate(op, from, place, false))
-                 : Scalar{};
+      return *state++ == Inside ? read(op, from, place) : Scalar{};
     }));
   }
   if (!loader.getRegion().empty())

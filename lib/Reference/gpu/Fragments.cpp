@@ -47,8 +47,11 @@ void Warp::execute(IotaOp op) {
 void Warp::execute(MapOp op) {
   const Places &places = getPlaces(getFragmentType(op.getResult(0)));
   std::vector<Tensor> inputs;
-  for (Value input : op.getInputs())
-    inputs.push_back(cut(getElements(input), {0, 0}, places));
+  for (auto [input, argument] :
+       llvm::zip(op.getInputs(), op.getBody()->getArguments()))
+    inputs.push_back(isa<PointerType>(input.getType())
+                         ? getTable(op, input, argument)
+                         : cut(getElements(input), {0, 0}, places));
   std::vector<Tensor> results = interpretScalars(
       *op.getBody(), std::move(inputs), {places.rows, places.columns});
   for (auto [result, elements] : llvm::zip(op.getResults(), results))

@@ -18,6 +18,7 @@ struct Operand {
   SmallVector<int64_t> buffers, strides;
   int64_t termStride = 0, start = 0;
   SmallVector<int64_t> tableSizes, tableStrides;
+  SmallVector<Digits> digits;
 };
 
 /// Works out one row of one matrix at a time, with a dimension for each loop.
@@ -54,7 +55,12 @@ RowByRow::RowByRow(KernelOp kernel, const Launch &launch)
   for (Role role : kRoles)
     for (auto access : getAccesses(kernel, role).getAsRange<AccessAttr>())
       operands[size_t(role)].push_back(
-          {access, {}, SmallVector<int64_t>(access.getStrides())});
+          {.access = access,
+           .strides = SmallVector<int64_t>(access.getStrides()),
+           .digits =
+               llvm::map_to_vector(llvm::seq(sizes.size()), [&](size_t loop) {
+                 return access.getRemap().getDigits(loop);
+               })});
   Signature signature(kernel);
   for (auto [buffer, parameter] : llvm::enumerate(signature.pointers))
     get(parameter.role)[parameter.operand].buffers.push_back(int64_t(buffer));
@@ -92,12 +98,14 @@ SmallVector<int64_t> RowByRow::getShape(const Operand &operand,
 int64_t RowByRow::getOffset(const Operand &operand, ArrayRef<int64_t> shape,
                             int64_t position) const {
   int64_t offset = operand.start;
-  for (auto [index, stride] : llvm::zip(origin, operand.strides))
-    offset += index * stride;
-  auto strides = llvm::to_vector(
-      llvm::concat<const int64_t>(operand.tableStrides, operand.strides));
-  for (size_t dim = shape.size(); dim--; position /= shape[dim])
-    offset += position % shape[dim] * strides[dim];
+  size_t indexed = operand.tableStrides.size();
+  for (size_t dim = shape.size(); dim--; position /= shape[dim]) {
+    int64_t index = position % shape[dim];
+    size_t loop = dim - indexed;
+    offset += dim < indexed ? index * operand.tableStrides[dim]
+                            : operand.digits[loop].at(origin[loop] + index) *
+                                  operand.strides[loop];
+  }
   return offset;
 }
 
@@ -135,13 +143,16 @@ Tensor RowByRow::addUp(int64_t product) {
                                getShape(depth));
 
   Type type = kernel.getBody()->getArgument(product).getType();
-  Tensor terms = type.isInteger(64)
+  Tensor terms = type.isInteger()
                      ? factors[0]
                      : widen(factors[0], Float64Type::get(kernel.getContext()));
   if (factors.size() > 1) {
     Tensor rhs = widen(factors[1], terms.element);
     for (auto [term, factor] : llvm::zip(terms.data, rhs.data))
-      term.real *= factor.real;
+      if (terms.isFloat())
+        term.real *= factor.real;
+      else
+        term.integer *= factor.integer;
   }
   Tensor totals = combineAlong(terms, sizes.size() - 1, kernel.getCombiner()),
          sums(type, getShape(1));

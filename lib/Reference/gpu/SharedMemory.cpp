@@ -77,6 +77,16 @@ void Warp::execute(ReadOp op) {
       else
         row = std::min(row, shape.rows - 1 - origin.row);
   }
+  if (bmm::RemapAttr remap = op.getRemapAttr()) {
+    if (origin.row % op.getType().getRows() ||
+        origin.column % op.getType().getColumns())
+      fault(op) << "starts at no multiple of its shape";
+    bmm::Digits rows = remap.getDigits(0), columns = remap.getDigits(1);
+    for (Place &place : places.all)
+      place = {rows.at(origin.row + place.row),
+               columns.at(origin.column + place.column)};
+    origin = {0, 0};
+  }
   set(op, read(op, {op.getTile(), origin, places,
                     op.getPeer() ? get(op.getPeer()) : rank, now()}));
 }
@@ -107,6 +117,25 @@ void Warp::execute(GetOp op) {
       op, {op.getTile(), {0, 0}, Places(1, op.getNumResults()), rank, now()});
   for (auto [value, scalar] : llvm::zip(op.getValues(), elements.data))
     set(value, scalar.integer);
+}
+
+void Warp::execute(CutOp op) {
+  View ends = getView(op.getEnds());
+  Places places(op.getTable().getType().countLines(), 2);
+  if (ends.rows + 2 > places.rows)
+    fault(op) << "has no room for " << ends.rows << " groups";
+  Tensor table(op.getTable().getType().getElement(), {places.rows, 2});
+  int64_t size = get(op.getSize()), start = 0, tiles = 0;
+  for (int64_t group = 0; group + 1 < places.rows; ++group) {
+    int64_t end =
+        group < ends.rows
+            ? std::clamp(read(op, ends, {group, 0}).integer, start, size)
+            : size;
+    tiles += llvm::divideCeilSigned(end - start, int64_t(op.getEvery()));
+    table.data[2 * group + 2].integer = start = end;
+    table.data[2 * group + 3].integer = tiles;
+  }
+  write(op, {op.getTable(), {0, 0}, places, rank, now()}, table);
 }
 
 void Warp::execute(AnchorOp op) {

@@ -17,12 +17,23 @@ Warp::View Warp::getView(Value value) const {
           get(op.getRows()),
           get(op.getColumns()),
           strides[0],
-          strides[1]};
+          strides[1],
+          {op.getType().getRemap().getDigits(0),
+           op.getType().getRemap().getDigits(1)}};
 }
+
+int64_t Warp::View::getIndex(Place place) const {
+  return offset + digits[0].at(std::min(place.row, rows - 1)) * rowStride +
+         digits[1].at(std::min(place.column, columns - 1)) * columnStride;
+}
+
+void Warp::execute(IntegersOp op) { set(op, kIntegers); }
 
 /// A GPU faults at a vector that is not aligned.
 void Warp::execute(ViewOp op) {
   View view = getView(op);
+  if (view.buffer == kIntegers)
+    return;
   int64_t vector = op.getType().getVector();
   auto address = reinterpret_cast<intptr_t>(
       cluster.memory.launch.buffers[view.buffer].data);
@@ -42,12 +53,20 @@ char *Warp::locate(Operation *op, int64_t buffer, int64_t index, int64_t width,
   return cluster.memory.locate(op, buffer, index, width, writes);
 }
 
-char *Warp::locate(Operation *op, const View &view, Place place, bool writes) {
-  return locate(
-      op, view.buffer,
-      view.offset + std::min(place.row, view.rows - 1) * view.rowStride +
-          std::min(place.column, view.columns - 1) * view.columnStride,
-      view.format.width, writes);
+Scalar Warp::read(Operation *op, const View &view, Place place) {
+  if (view.buffer == kIntegers)
+    return {.integer = view.getIndex(place)};
+  return view.format.read(
+      locate(op, view.buffer, view.getIndex(place), view.format.width, false));
+}
+
+Tensor Warp::getTable(Operation *op, Value pointer, Value argument) {
+  Format format(cast<PointerType>(pointer.getType()).getElement());
+  Tensor table(format.element, {*bmm::countReached(argument), 1, 1});
+  for (auto [index, scalar] : llvm::enumerate(table.data))
+    scalar = format.read(
+        locate(op, get(pointer), int64_t(index), format.width, false));
+  return table;
 }
 
 /// `op` takes a view, a row and a column.
@@ -55,8 +74,7 @@ Tensor Warp::load(Operation *op, FragmentType type) {
   View view = getView(op->getOperand(0));
   int64_t row = get(op->getOperand(1)), column = get(op->getOperand(2));
   return tabulate(type.getElement(), getPlaces(type), [&](Place place) {
-    return view.format.read(
-        locate(op, view, {row + place.row, column + place.column}, false));
+    return read(op, view, {row + place.row, column + place.column});
   });
 }
 
@@ -73,7 +91,8 @@ void Warp::execute(StoreOp op) {
                                         getElements(op.getValue()).data))
     if (Place at{row + place.row, column + place.column};
         at.row < view.rows && at.column < view.columns)
-      view.format.write(scalar, locate(op, view, at, true));
+      view.format.write(scalar, locate(op, view.buffer, view.getIndex(at),
+                                       view.format.width, true));
 }
 
 //===----------------------------------------------------------------------===//

@@ -98,15 +98,22 @@ private:
   struct View {
     Format format;
     int64_t buffer, offset, rows, columns, rowStride, columnStride;
+    std::array<bmm::Digits, 2> digits;
+
+    /// Of the element that is nearest to a place.
+    int64_t getIndex(Place place) const;
   };
+  /// The buffer of a `tile.integers`.
+  static constexpr int64_t kIntegers = -1;
   View getView(Value view) const;
   char *locate(Operation *op, int64_t buffer, int64_t index, int64_t width,
                bool writes);
-  /// Of the element of `view` that is nearest to a place.
-  char *locate(Operation *op, const View &view, Place place, bool writes);
+  Scalar read(Operation *op, const View &view, Place place);
+  /// As much of the table at `pointer` as `argument` can reach.
+  Tensor getTable(Operation *op, Value pointer, Value argument);
   Tensor load(Operation *op, FragmentType type);
-  void execute(ViewOp), execute(LoadOp), execute(RequestOp), execute(StoreOp),
-      execute(HandOnOp);
+  void execute(IntegersOp), execute(ViewOp), execute(LoadOp),
+      execute(RequestOp), execute(StoreOp), execute(HandOnOp);
   bool execute(TakeOverOp);
 
   // SharedMemory.cpp
@@ -125,7 +132,7 @@ private:
   Tensor read(Operation *op, const Window &window);
   void write(Operation *op, const Window &window, const Tensor &elements);
   void execute(SharedOp), execute(ReadOp), execute(WriteOp), execute(PutOp),
-      execute(GetOp), execute(AnchorOp);
+      execute(GetOp), execute(CutOp), execute(AnchorOp);
 
   // Copies.cpp
 

@@ -48,7 +48,10 @@ public:
   void emit() {
     Val rows = panel.rows, depth = share.getDepth(panel.origin);
     auto emitBand = [&](Val m, Val height) {
-      share.forEachPiece(Axis::K, depth, layout.block.k, [&](Val k, Val part) {
+      // A sum over nothing takes a pass too.
+      Val extent = kernel.traits.cut ? select(depth > 0, depth, 1) : depth;
+      share.forEachPiece(Axis::K, extent, layout.block.k, [&](Val k, Val part) {
+        part = kernel.traits.cut ? min(part, depth) : part;
         emitPass({panel.origin.moved(Axis::M, m).moved(Axis::K, k), part,
                   equal(k, 0), equal(k + part, depth)},
                  height);
@@ -206,9 +209,13 @@ private:
     Axis free = getFreeAxis(factor);
     int64_t bound = share.getBound(free);
     bool whole = width == 1 || (bound != INT64_MAX && bound % width == 0);
-    return {operand.getAddress(at), operand.getStoredType(),
-            along(operand.strides, free), along(operand.strides, Axis::K),
-            whole ? Val() : extent};
+    return {operand.getAddress(at),
+            operand.getStoredType(),
+            along(operand.strides, free),
+            along(operand.strides, Axis::K),
+            whole ? Val() : extent,
+            kernel.traits.factors[factor].converted ? std::optional(at)
+                                                    : std::nullopt};
   }
 
   Slab getRhs(const Pass &pass, Val n, int64_t width) const {

@@ -46,7 +46,8 @@ std::pair<Operand, Coord> ChainProducts::locate(Factor factor, Val row) const {
         e.getContext(), table.getElement(), table.getStrides(),
         table.getVector(), table.getTerms(), table.getSiblings(), table.getAs(),
         table.getFold(), /*mapped=*/false, /*iota=*/false,
-        /*indexed=*/{}, table.getOwnN(), table.getOwnK());
+        /*indexed=*/{}, table.getOwnN(), table.getOwnK(), GroupsAttr(),
+        RemapAttr());
   }
   return {operand, at};
 }

@@ -33,8 +33,51 @@ void Share::forEachPanel(function_ref<void(const Panel &)> body) const {
       return kernel.locate(number / panels, row, number % panels * width);
     };
     Coord origin = locate(panel, top);
-    body({origin, locate(panel + 1, kernel.index(0)), bottom - top,
-          min(n - along(origin, Axis::N), width)});
+    Panel whole{origin, locate(panel + 1, kernel.index(0)), bottom - top,
+                min(n - along(origin, Axis::N), width)};
+    kernel.traits.cut ? forEachGroup(whole, body) : body(whole);
+  });
+}
+
+void Share::forEachGroup(const Panel &panel,
+                         function_ref<void(const Panel &)> body) const {
+  Emitter &e = kernel.e;
+  Axis cut = *kernel.traits.cut;
+  Val size = kernel.size(cut), count = kernel.sizes[0], start = kernel.index(0);
+  // What the groups leave ends with the loop.
+  auto getEnd = [&](Val group) {
+    Val given = loadScalar(
+        advance(kernel.ends.base,
+                min(group, count - 1) * kernel.ends.strides[0], e.getI32Type()),
+        e.getI32Type());
+    return combine(Combiner::Max, start,
+                   select(group < count, min(size, given), size));
+  };
+  Panel part = panel;
+  auto visit = [&](Val depth) {
+    llvm::SaveAndRestore sizes(kernel.sizes);
+    along(kernel.sizes, Axis::K) = depth;
+    body(part);
+  };
+  if (cut == Axis::K) {
+    e.loop(0, panel.origin[0], 1, Carried(start),
+           [&](Val group) { start = getEnd(group); });
+    along(part.origin, Axis::K) = along(part.next, Axis::K) = start;
+    return visit(getEnd(panel.origin[0]));
+  }
+
+  Val &extent = cut == Axis::M ? part.rows : part.columns;
+  Val first = along(panel.origin, cut), last = first + extent;
+  e.loop(0, count + 1, 1, Carried(start), [&](Val group) {
+    Val end = getEnd(group), from = combine(Combiner::Max, start, first);
+    extent = min(end, last) - from;
+    part.origin[0] = min(group, count - 1);
+    along(part.origin, cut) = from;
+    part.next = part.origin.moved(cut, extent);
+    part.next[0] = group + 1;
+    e.when(extent > 0,
+           [&] { visit(select(group < count, kernel.size(Axis::K), 0)); });
+    start = end;
   });
 }
 

@@ -25,7 +25,10 @@ struct RunWidths {
 struct Share {
   Share(Kernel &kernel, const HostCall &call);
 
+  /// With groups, each panel is of one, and K may then be empty.
   void forEachPanel(function_ref<void(const Panel &)> body) const;
+  void forEachGroup(const Panel &panel,
+                    function_ref<void(const Panel &)> body) const;
 
   /// Calls `body` for each piece of up to `step` of `extent`, which is at most
   /// the size of `axis`.

@@ -13,9 +13,14 @@ constexpr int64_t kMaxScratchBytes = 16 << 20;
 /// Whether the core can read `factor` where it lies.
 static bool isReadable(const KernelTraits &traits, const CpuLayout &layout,
                        unsigned factor) {
-  if (traits.factors[factor].converted)
-    return false;
   std::optional<Axis> unit = traits.factors[factor].unit;
+  // It is then converted anew for each tile, a run at a time.
+  if (traits.factors[factor].converted)
+    return (traits.factors[factor].bytes == 1 ||
+            traits.factors[factor].integer) &&
+           (layout.core == CpuCore::Dot
+                ? unit == Axis::K
+                : layout.pair == 1 && factor == 1 && unit == Axis::N);
   if (layout.core == CpuCore::Dot)
     return unit == Axis::K;
   if (layout.pair == 2)
@@ -32,7 +37,7 @@ namespace {
 
 class CpuFamily : public KernelFamily {
 public:
-  CpuFamily() : KernelFamily({}) {}
+  CpuFamily() : KernelFamily({.groups = true}) {}
 
 private:
   Objection checkProblem(const KernelTraits &,
@@ -69,6 +74,8 @@ private:
       return "groups of tiny matrices have no siblings and no prologue";
     if (layout.core == CpuCore::Map || layout.core == CpuCore::Batch)
       return std::nullopt;
+    if (traits.partial && (traits.isRemapped(0) || traits.isRemapped(1)))
+      return "on the cpu, a product that is read by digits is not split";
     return checkBlocked(traits, tile, layout, *target.isa);
   }
 
@@ -225,11 +232,22 @@ private:
                std::max(double(target.isa->vectorBytes) / 4 /
                             double(schedule.tile.volume()),
                         1.0);
-    for (auto [index, factor] : llvm::enumerate(work.factors))
-      if (factor.converted && work.factors.size() == 2)
-        packed += work.factorBytes[index] / double(factor.bytes) *
-                  double(index ? ceilDiv(work.m, schedule.block.m)
-                               : ceilDiv(work.n, schedule.block.n));
+    for (auto [index, factor] : llvm::enumerate(work.factors)) {
+      if (!factor.converted || work.factors.size() != 2)
+        continue;
+      bool packs = unsigned(schedule.pack) >> index & 1;
+      const MNK &serves = packs ? schedule.block : schedule.tile;
+      double elements = work.factorBytes[index] / double(factor.bytes);
+      for (Axis axis : {getFreeAxis(index), Axis::K})
+        elements *= double(factor.getDigits(axis).getStep());
+      // A long run shares the work on its words and scales.
+      double run = packs ? 1
+                         : double(std::max(schedule.tile.k, schedule.tile.n)) *
+                               4 / double(target.isa->vectorBytes);
+      packed +=
+          elements * (1 + 1 / std::max(run, 1.0)) / 2 *
+          double(index ? ceilDiv(work.m, serves.m) : ceilDiv(work.n, serves.n));
+    }
     return estimateOnCpu(work, schedule, target) *
                double(std::max<int64_t>(work.countProducts(), 1)) +
            packed * double(work.prologueOps) /

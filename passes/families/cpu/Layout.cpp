@@ -45,6 +45,9 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
            roundUp(schedule.block.k, std::lcm(tile.k, kMaxLanes * pair))};
   for (unsigned factor : {0, 1})
     packs[factor] = (static_cast<unsigned>(schedule.pack) >> factor) & 1;
+  // The constants and the steps of a conversion.
+  for (auto [factor, isPacked] : llvm::zip(traits.factors, packs))
+    registers += factor.converted && !isPacked && core != CpuCore::Map ? 6 : 0;
   outputAxis = traits.outputs[0].unit == Axis::M && !traits.hasFold() ? Axis::M
                                                                       : Axis::N;
 
@@ -83,6 +86,9 @@ AffineExpr bmm::countCpuBlocks(const Problem &problem, const Schedule &schedule,
                      problem.getContext()) *
            problem.sizes[loop].ceilDiv(schedule.stages);
   }
+  // A block goes through the groups that have a part of it.
+  if (problem.cut && problem.cut != Axis::K)
+    batch = {};
   return getVolume(batch, problem.getContext()) *
          along(problem.sizes, Axis::M).ceilDiv(schedule.tile.m) *
          along(problem.sizes, Axis::N).ceilDiv(layout.block.n);

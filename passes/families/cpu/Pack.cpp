@@ -51,9 +51,11 @@ void cpu::pack(const Share &share, unsigned factor, const Coord &origin,
 
   // The source is read line by line, in the order in which it lies.
   Axis free = getFreeAxis(factor);
-  Axis inner = source.isUnit(Axis::K) ? Axis::K
-               : source.isUnit(free)  ? free
-                                      : axis;
+  std::optional<Axis> unit = share.kernel.traits.factors[factor].unit;
+  // Digits need aligned runs, which only a panel of the rhs has across K.
+  Axis inner = share.kernel.traits.isRemapped(factor) && axis == Axis::K
+                   ? Axis::K
+                   : unit.value_or(axis);
   bool alongK = inner == Axis::K;
   auto read = [&](Val line, Val offset) {
     Val x = alongK ? line : offset, word = alongK ? offset : line;

@@ -17,6 +17,8 @@ static Axis getLineAxis(const Kernel &kernel, unsigned factor) {
 
 Prefetcher::Prefetcher(const Share &share, const Panel &panel)
     : share(share), panel(panel), depth(share.getDepth(panel.origin)) {
+  if (share.kernel.traits.cut)
+    depth = select(depth > 0, depth, 1);
   // Dots and tiny matrices read memory in order.
   Kernel &kernel = share.kernel;
   if (share.layout.core != CpuCore::Outer || isTinyBatch(kernel.op) ||

@@ -3,6 +3,7 @@
 #include "passes/families/cpu/Tile.h"
 
 #include "passes/families/cpu/Vectors.h"
+#include "passes/lower/Factors.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -16,6 +17,19 @@ static Vals getRows(const Slab &slab, int64_t count) {
     rows.push_back(advance(slab.base, row * slab.freeStride, slab.element));
   }
   return rows;
+}
+
+/// A run of a factor that is converted, in the sums' type. If it is `whole`, it
+/// lies inside `axis`.
+static Val convert(Kernel &kernel, unsigned factor, const Coord &at, Axis axis,
+                   int64_t width, bool whole) {
+  Val run;
+  auto read = [&] {
+    run = FactorReader(kernel, factor, axis, width)
+              .read(at, /*insideK=*/whole || axis != Axis::K, /*wide=*/true);
+  };
+  whole ? kernel.withinBounds(axis, read) : read();
+  return run.to(kernel.getSumType());
 }
 
 static Val multiplyAdd(const Share &share, Val a, Val b, Val sum) {
@@ -48,7 +62,15 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
 
   auto step = [&](Val k, Vals next, Val extent, bool odd) {
     Vals columns;
+    Val converted = rhs.origin
+                        ? convert(kernel, 1, rhs.origin->moved(Axis::K, k),
+                                  Axis::N, vectors * lanes, !extent)
+                        : Val();
     for (int64_t n = 0; n < vectors * lanes; n += lanes) {
+      if (converted) {
+        columns.push_back(slice(converted, n, lanes));
+        continue;
+      }
       Val address = advance(rhs.base, k * rhs.kStride + n, rhs.element);
       columns.push_back((extent && n + lanes == vectors * lanes
                              ? loadFirst(kernel.target, address, rhs.element,
@@ -77,7 +99,7 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
   Val words = inPairs ? depth / 2 : ceilDiv(depth, share.layout.pair);
   Val unrolled = kernel.index(0);
   // A tile that needs a mask, and the last steps of any, are not unrolled.
-  if (int64_t unroll = share.layout.unroll; unroll > 1) {
+  if (int64_t unroll = share.layout.unroll; unroll > 1 || rhs.origin) {
     unrolled = words / unroll * unroll;
     if (rhs.extent)
       unrolled = select(rhs.extent > vectors * lanes - 1, unrolled, 0);
@@ -109,38 +131,52 @@ Vals cpu::multiplyDot(const Share &share, const Slab &lhs, const Slab &rhs,
   int64_t lanes = share.layout.lanes, cells = tile.m * tile.n;
   Vals lhsRows = getRows(lhs, tile.m), rhsRows = getRows(rhs, tile.n);
 
-  // Adds one vector along K, or its first `count` elements, to each cell.
-  auto step = [&](Val k, Val count, MutableArrayRef<Val> sums) {
-    auto read = [&](Val row, Type element) {
-      Val address = advance(row, k, element);
-      return (count ? loadFirst(kernel.target, address, element, lanes, count)
-                    : loadVector(address, element, lanes))
-          .to(type);
-    };
-    // The factor with fewer rows stays in registers.
-    Vals a(tile.m), b(tile.n);
-    for (int64_t i = 0; i < cells; ++i) {
-      int64_t m = tile.m < tile.n ? i % tile.m : i / tile.n;
-      int64_t n = tile.m < tile.n ? i / tile.m : i % tile.n;
-      a[m] = a[m] ? a[m] : read(lhsRows[m], lhs.element);
-      b[n] = b[n] ? b[n] : read(rhsRows[n], rhs.element);
-      sums[m * tile.n + n] = fma(a[m], b[n], sums[m * tile.n + n]);
+  // Adds `vectors` along K, or the first `count` elements of one, to each cell.
+  auto step = [&](Val k, int64_t vectors, Val count, Vals sums) {
+    std::array<Vals, 2> converted = {Vals(tile.m), Vals(tile.n)};
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      auto read = [&](unsigned factor, int64_t row) {
+        const Slab &slab = factor ? rhs : lhs;
+        if (Val &run = converted[factor][row]; slab.origin) {
+          if (!run)
+            run = convert(
+                kernel, factor,
+                slab.origin->moved(getFreeAxis(factor), row).moved(Axis::K, k),
+                Axis::K, vectors * lanes, !count);
+          return count ? select(getMask(count, lanes), run, 0)
+                       : slice(run, vector * lanes, lanes);
+        }
+        Val address = advance((factor ? rhsRows : lhsRows)[row],
+                              k + vector * lanes, slab.element);
+        return (count ? loadFirst(kernel.target, address, slab.element, lanes,
+                                  count)
+                      : loadVector(address, slab.element, lanes))
+            .to(type);
+      };
+      // The factor with fewer rows stays in registers.
+      Vals a(tile.m), b(tile.n);
+      for (int64_t i = 0; i < cells; ++i) {
+        int64_t m = tile.m < tile.n ? i % tile.m : i / tile.n;
+        int64_t n = tile.m < tile.n ? i / tile.m : i % tile.n;
+        a[m] = a[m] ? a[m] : read(0, m);
+        b[n] = b[n] ? b[n] : read(1, n);
+        Val &sum = sums[vector * cells + m * tile.n + n];
+        sum = fma(a[m], b[n], sum);
+      }
     }
+    return sums;
   };
 
   Val whole = depth / tile.k * tile.k;
   Vals sums(share.layout.accumulators,
             kernel.e.zero(VectorType::get(lanes, type)));
-  sums = kernel.e.loop(0, whole, tile.k, sums, [&](Val k, Vals next) {
-    for (int64_t i = 0; i < tile.k / lanes; ++i)
-      step(k + i * lanes, {}, MutableArrayRef(next).slice(i * cells, cells));
-    return next;
+  sums = kernel.e.loop(0, whole, tile.k, sums, [&](Val k, const Vals &next) {
+    return step(k, tile.k / lanes, {}, next);
   });
   for (int64_t i = std::ssize(sums) - 1; i >= cells; --i)
     sums[i - cells] = sums[i - cells] + sums.pop_back_val();
-  sums = kernel.e.loop(whole, depth, lanes, sums, [&](Val k, Vals next) {
-    step(k, depth - k, next);
-    return next;
+  sums = kernel.e.loop(whole, depth, lanes, sums, [&](Val k, const Vals &next) {
+    return step(k, 1, depth - k, next);
   });
 
   Vals rows;

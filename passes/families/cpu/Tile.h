@@ -15,6 +15,8 @@ struct Slab {
   Val freeStride, kStride;
   /// How much of M or N is left; null if the whole tile may be read.
   Val extent;
+  /// Where it starts in a factor that is converted as it is read.
+  std::optional<Coord> origin;
 };
 
 /// For each of the tile's rows, `vectors` vectors of sums over `depth`.

@@ -19,8 +19,9 @@ private:
     if (traits.factors.size() != 2)
       return "cublas needs a product";
     if (traits.countProducts() > 1 || traits.hasFold() ||
-        traits.factors[0].converted || traits.factors[1].converted)
-      return "cublas has no siblings, prologues or reductions";
+        traits.factors[0].converted || traits.factors[1].converted ||
+        traits.factors[0].integer)
+      return "cublas has no siblings, prologues or reductions, and no i8";
     if (!llvm::isInt<32>(traits.largestSize))
       return "cublas needs sizes below 2^31";
     if (!traits.hasLines[0] || !traits.hasLines[1])

@@ -19,7 +19,9 @@ static Val addParts(TileKernel &kernel, tile::FragmentType type, Val buffer,
       [](ImplicitLocOpBuilder &b, ValueRange terms) -> SmallVector<Value> {
         Value sum = terms[0];
         for (Value term : terms.drop_front())
-          sum = arith::AddFOp::create(b, sum, term);
+          sum = sum.getType().isInteger()
+                    ? Value(arith::AddIOp::create(b, sum, term))
+                    : arith::AddFOp::create(b, sum, term);
         return {sum};
       })[0];
 }

@@ -10,6 +10,11 @@ namespace mlir::bmm {
 /// Tiles are taken in bands of this many rows of the output.
 constexpr int64_t kBandRows = 2048;
 
+/// Those of a GroupTable.
+inline int64_t getGroupTableBytes(const KernelTraits &traits) {
+  return traits.cut ? 8 * (traits.mostGroups + 2) : 0;
+}
+
 /// The buffer in which a block shows its sums to the rest of its cluster. Rows
 /// run along the axis in which the output is contiguous.
 struct ExchangeLayout {

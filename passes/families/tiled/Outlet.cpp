@@ -42,7 +42,7 @@ void Outlet::store(const Coord &origin, Val number,
     kernel.create<tile::AwaitStoresOp>(1);
 
   SmallVector<Value> boxes, maps, coordinates;
-  SmallVector<std::pair<unsigned, Val>> staged;
+  SmallVector<std::pair<unsigned, Val>> staged, boxed;
   for (auto [output, value] : llvm::enumerate(outputs)) {
     if (layout.routes[output] == Route::Direct) {
       storeOutput(kernel, output, value, at);
@@ -60,23 +60,41 @@ void Outlet::store(const Coord &origin, Val number,
       continue;
     }
     boxes.push_back(buffer);
+    boxed.emplace_back(output, buffer);
     maps.push_back(kernel.outputs[output].tensorMaps[0]);
     llvm::append_range(
         coordinates,
         kernel.getCoordinates(kernel.outputs[output], at, Axis::N, Axis::M));
   }
 
-  if (!boxes.empty())
-    kernel.create<tile::TmaStoreOp>(boxes, maps, coordinates);
-  else if (!staged.empty())
-    kernel.sync(tile::Scope::Warp);
-  for (auto [output, buffer] : staged) {
-    auto rows = tile::FragmentType::get(
-        tile::getShape(buffer),
-        {tile::Spread::Dealt, 1, kernel.outputs[output].access.getVector()});
-    storeOutput(kernel, output,
-                e.emit<tile::ReadOp>(rows, buffer, zero, zero, Value()), at);
+  auto storeRows = [&](ArrayRef<std::pair<unsigned, Val>> buffers) {
+    for (auto [output, buffer] : buffers) {
+      auto rows = tile::FragmentType::get(
+          tile::getShape(buffer),
+          {tile::Spread::Dealt, 1, kernel.outputs[output].access.getVector()});
+      storeOutput(kernel, output,
+                  e.emit<tile::ReadOp>(rows, buffer, zero, zero, Value()), at);
+    }
+  };
+  auto storeBoxes = [&] {
+    return kernel.create<tile::TmaStoreOp>(boxes, maps, coordinates);
+  };
+  if (boxes.empty()) {
+    if (!staged.empty())
+      kernel.sync(tile::Scope::Warp);
+  } else if (kernel.traits.cut != Axis::M) {
+    storeBoxes();
+  } else {
+    // TMA does not know where a group ends. With no store of this chunk to
+    // count, the next one could not tell that its buffer is free.
+    e.branch(along(at, Axis::M) + (ChunkLayout::kRows - 1) <
+                 kernel.size(Axis::M),
+             storeBoxes, [&] {
+               kernel.create<tile::AwaitStoresOp>(0);
+               return storeRows(boxed), Vals();
+             });
   }
+  storeRows(staged);
 }
 
 void Outlet::drain() const {

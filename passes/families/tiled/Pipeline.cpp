@@ -87,8 +87,10 @@ Feed::Feed(TileKernel &kernel, const PipelineLayout &layout, unsigned factor,
   SmallVector<Value> modifiers;
   SmallVector<Type> elements = {source.access.getElement()};
   for (const Operand *modifier : kernel.getModifiers(factor)) {
-    modifiers.push_back(kernel.view(*modifier, origin, rows, columns));
-    elements.push_back(modifier->access.getElement());
+    modifiers.push_back(modifier->access.getIndexed()
+                            ? modifier->base
+                            : kernel.view(*modifier, origin, rows, columns));
+    elements.push_back(tile::getArgumentType(modifiers.back()));
   }
   auto op = tile::LoaderOp::create(
       kernel.e, kernel.view(source, origin, rows, columns), along(origin, rows),
@@ -183,10 +185,11 @@ void bmm::emitPipeline(const WarpTile &tile, const PipelineLayout &layout) {
       e.getType<tile::RingType>(schedule.stages, tiles), 0, IntegerAttr());
   auto run = [&](Val number) {
     Job job = order.getJob(number);
+    llvm::SaveAndRestore inGroup = confine(kernel, job.bounds);
     Vals sums = kernel.forEachProduct([&](int64_t product) {
       Pipeline pipeline(tile, layout, ring, job);
       // Its addresses are worked out while the kernel before still runs.
-      if (!product && !schedule.streamK)
+      if (!product && !schedule.streamK && !kernel.traits.cut)
         kernel.create<tile::AwaitPredecessorOp>();
       return Vals{pipeline.run()};
     });
@@ -199,6 +202,10 @@ void bmm::emitPipeline(const WarpTile &tile, const PipelineLayout &layout) {
             .run(sums, {tile, layout.chunks, 0, e.i32(0)});
     });
   };
+  order.findGroups(layout, /*mustStep=*/false);
+  // The launch has blocks for the most tiles that groups can take.
+  if (kernel.traits.cut)
+    return e.when(kernel.cluster < order.end, [&] { run(kernel.cluster); });
   if (!schedule.streamK)
     return run(kernel.cluster);
   kernel.create<tile::AwaitPredecessorOp>();

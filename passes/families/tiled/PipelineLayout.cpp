@@ -22,9 +22,12 @@ PipelineLayout::PipelineLayout(const KernelTraits &traits,
     bool skewed = tensorCores && !source.converted && source.unit &&
                   source.vector == 1 && columns <= 256 &&
                   rows * columns >= 8 * threads;
+    int64_t vector = source.unit && !source.getDigits(*source.unit).empty()
+                         ? source.remap.getRun()
+                         : source.vector;
     int64_t width = std::clamp<int64_t>(
         llvm::bit_floor(uint64_t(rows * columns / threads)), 1,
-        std::min(skewed ? 8 : source.vector,
+        std::min(skewed ? 8 : vector,
                  16 / std::min(bytes, tensorCores ? source.bytes : bytes)));
     bool early = source.converted && width * source.bytes >= 8;
     tiles[factor] = {
@@ -45,6 +48,8 @@ PipelineLayout::PipelineLayout(const KernelTraits &traits,
              (!tensorCores || traits.factors[factor].vector == 1))
       registers += 2 * tiles[factor].rows * tiles[factor].columns / threads;
 
+  if (traits.cut)
+    registers += 8;
   if (schedule.streamK && (tensorCores || tiles[0].width * tiles[1].width == 1))
     registers += 16;
   // Two skewed factors in a loop over tiles need just over 128.
@@ -63,5 +68,6 @@ PipelineLayout::PipelineLayout(const KernelTraits &traits,
   sharedBytes =
       std::max({schedule.stages * stageBytes,
                 tensorCores ? threads / kWarpSize * chunks.bytesPerWarp : 0,
-                ExchangeLayout(traits, schedule).bytes});
+                ExchangeLayout(traits, schedule).bytes}) +
+      getGroupTableBytes(traits);
 }

@@ -44,8 +44,8 @@ void PipelinedFamily::yieldFitting(const Workload &work,
                                    function_ref<void(Schedule)> yield) {
   const MNK &least = schedules.front().tile;
   for (const Schedule &schedule : schedules)
-    if (schedule.tile.m < 2 * std::max(work.m, least.m) &&
-        schedule.tile.n < 2 * std::max(work.n, least.n))
+    if (schedule.tile.m < 2 * std::max(work.getReach(Axis::M), least.m) &&
+        schedule.tile.n < 2 * std::max(work.getReach(Axis::N), least.n))
       yield(schedule);
 }
 

@@ -24,9 +24,10 @@ static Type getParameterType(KernelOp op, const KernelFamily &family,
   Box box = *family.getBox(KernelTraits(op), op.getSchedule().getValue(),
                            parameter.role, parameter.operand);
   ArrayRef<int64_t> batch = parameter.access.getStrides().drop_back(3);
-  return tile::TensorMapType::get(context, {box.lines, box.length, element},
-                                  2 + std::ssize(batch) -
-                                      llvm::count(batch, 0));
+  return tile::TensorMapType::get(
+      context, {box.lines, box.length, element},
+      2 + std::ssize(batch) - llvm::count(batch, 0) +
+          (parameter.role == Role::Factor && KernelTraits(op).cut == Axis::K));
 }
 
 void TileKernel::emit(KernelOp op, const KernelFamily &family, int64_t resident,
@@ -93,24 +94,38 @@ Val TileKernel::view(const Operand &operand, const Coord &at, Axis rows,
       dynamic.push_back(along(operand.strides, axis));
   auto type = tile::ViewType::get(
       e.getContext(), operand.access.getElement(), strides,
-      operand.access.getFold() ? 1 : operand.access.getVector(),
-      op.getIndexType().isInteger(64));
+      operand.access.getFold() || !operand.base ? 1
+                                                : operand.access.getVector(),
+      op.getIndexType().isInteger(64), getRemap(operand, rows, columns));
+  Val base = operand.base ? operand.base
+                          : e.emit<tile::IntegersOp>(
+                                e.getType<tile::PointerType>(e.getI64Type()));
   Coord limits = ends ? *ends : Coord(sizes);
   for (auto [axis, length] : {std::pair(Axis::N, operand.access.getOwnN()),
                               {Axis::K, operand.access.getOwnK()}})
     if (length)
       along(limits, axis) = index(length);
-  return e.emit<tile::ViewOp>(type, operand.base, operand.getOffset(corner),
+  return e.emit<tile::ViewOp>(type, base, operand.getOffset(corner),
                               along(limits, rows), along(limits, columns),
                               dynamic);
 }
 
+RemapAttr TileKernel::getRemap(const Operand &operand, Axis rows,
+                               Axis columns) const {
+  int64_t m = traits.batchRank;
+  return operand.access.getRemap().select({m + int(rows), m + int(columns)});
+}
+
 Vals TileKernel::getCoordinates(const Operand &operand, const Coord &at,
                                 Axis inner, Axis outer) {
-  Vals coordinates = {along(at, inner), along(at, outer)};
+  Vals indices;
+  for (auto [loop, index] : llvm::enumerate(at))
+    indices.push_back(
+        evaluate(operand.access.getRemap().getDigits(loop), index));
+  Vals coordinates = {along(indices, inner), along(indices, outer)};
   for (size_t loop : llvm::reverse(llvm::seq(at.size() - 3)))
     if (operand.access.getStrides()[loop] != 0)
-      coordinates.push_back(at[loop]);
+      coordinates.push_back(indices[loop]);
   return llvm::map_to_vector(coordinates,
                              [&](Val each) { return each.to(e.getI32Type()); });
 }
@@ -174,7 +189,7 @@ Vals TileKernel::map(ArrayRef<Val> inputs, Scalars compute, bool rough) {
   Region body;
   fill(body,
        llvm::map_to_vector(inputs,
-                           [](Val v) { return tile::getShape(v).element; }),
+                           [](Val v) { return tile::getArgumentType(v); }),
        compute);
   SmallVector<Type> types;
   for (Type element : body.front().back().getOperandTypes())
@@ -185,7 +200,7 @@ Vals TileKernel::map(ArrayRef<Val> inputs, Scalars compute, bool rough) {
 }
 
 Val TileKernel::widenSums(Val sums) {
-  if (!tile::getShape(sums).element.isInteger())
+  if (tile::getShape(sums).element == getSumType())
     return sums;
   return map(
       sums, [&](ImplicitLocOpBuilder &b, ValueRange sum) -> SmallVector<Value> {

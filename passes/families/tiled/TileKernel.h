@@ -37,6 +37,8 @@ public:
   /// loops.
   Val view(const Operand &operand, const Coord &at, Axis rows, Axis columns,
            const Coord *ends = nullptr);
+  /// That of such a view.
+  RemapAttr getRemap(const Operand &operand, Axis rows, Axis columns) const;
   /// The coordinates of `at` in the tensor map of `operand`.
   Vals getCoordinates(const Operand &operand, const Coord &at, Axis inner,
                       Axis outer);

@@ -7,6 +7,14 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+llvm::SaveAndRestore<Vals> bmm::confine(TileKernel &kernel,
+                                        ArrayRef<Val> bounds) {
+  Vals sizes = kernel.sizes;
+  if (kernel.traits.cut)
+    along(sizes, *kernel.traits.cut) = bounds.back();
+  return {kernel.sizes, sizes};
+}
+
 TileOrder::TileOrder(TileKernel &kernel) : kernel(kernel) {
   const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
   rows = ceilDiv(kernel.size(Axis::M), tile.m * cluster.m);
@@ -16,6 +24,20 @@ TileOrder::TileOrder(TileKernel &kernel) : kernel(kernel) {
       ceilDiv(kernel.getDepth(), tile.k * cluster.k).to(kernel.e.getI32Type());
   if (kernel.schedule.streamK)
     shareLastTiles();
+}
+
+void TileOrder::findGroups(const Footprint &footprint, bool mustStep) {
+  std::optional<Axis> cut = kernel.traits.cut;
+  if (!cut)
+    return;
+  const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
+  alwaysSteps = mustStep;
+  groups.emplace(kernel, footprint,
+                 cut == Axis::M ? tile.m * cluster.m : tile.n * cluster.n);
+  if (cut == Axis::K)
+    return;
+  GroupTable::Group rest = groups->get(kernel.sizes[0]);
+  end = (rest.firstTile + rest.tiles) * (cut == Axis::M ? columns : rows);
 }
 
 void TileOrder::shareLastTiles() {
@@ -42,9 +64,15 @@ Job TileOrder::getJob(Val number) {
     return kernel.e.emit<arith::MaxSIOp>(count, kernel.e.i32(1));
   };
   const Schedule &schedule = kernel.schedule;
+  if (groups) {
+    Job job = kernel.traits.cut == Axis::K ? getJobOfSum(number)
+                                           : getGroupedJob(number);
+    job.steps = alwaysSteps ? positive(job.steps) : job.steps;
+    return job;
+  }
   auto at = [&](Val tile, Val step) {
-    return locate(tile).moved(Axis::K,
-                              step.to(tile.getType()) * schedule.tile.k);
+    return locate(tile, rows, columns)
+        .moved(Axis::K, step.to(tile.getType()) * schedule.tile.k);
   };
   if (!schedule.streamK)
     return {at(number, kernel.rank % schedule.cluster.k * steps),
@@ -58,11 +86,52 @@ Job TileOrder::getJob(Val number) {
           from > 0, to < steps};
 }
 
-Coord TileOrder::locate(Val number) {
+Job TileOrder::getGroupedJob(Val number) {
+  const Schedule &schedule = kernel.schedule;
+  Axis cut = *kernel.traits.cut;
+  Val across = cut == Axis::M ? columns : rows, count = kernel.sizes[0];
+  GroupTable::Group group = groups->find(number / across);
+  // A block may ask for a job that it does not have.
+  Val lines = select(group.tiles > 0, group.tiles, 1);
+  Coord origin =
+      locate(number - group.firstTile * across, cut == Axis::M ? lines : rows,
+             cut == Axis::M ? columns : lines)
+          .moved(cut, group.begin);
+  origin[0] = min(group.number, count - 1);
+
+  // What the groups leave is a sum over nothing. Ping-pong counts on all jobs'
+  // having the same steps.
+  Val isGroup = group.number < count;
+  Val step = select(isGroup, kernel.rank % schedule.cluster.k * steps,
+                    alwaysSteps ? steps * schedule.cluster.k : steps.like(0));
+  return {.origin = origin.moved(Axis::K,
+                                 step.to(number.getType()) * schedule.tile.k),
+          .steps = schedule.pingpong ? steps : select(isGroup, steps, 0),
+          .bounds = {group.begin, group.end}};
+}
+
+Job TileOrder::getJobOfSum(Val number) {
+  int64_t depth = kernel.schedule.tile.k;
+  Coord origin = locate(number, rows, columns);
+  GroupTable::Group group = groups->get(min(origin[0], kernel.sizes[0]));
+  Val count = ceilDiv(group.end - group.begin, depth), hasTerms = count > 0;
+  // Loads that are clamped still need an element to go to.
+  along(origin, Axis::K) = alwaysSteps
+                               ? group.end - select(hasTerms, count, 1) * depth
+                               : select(hasTerms, group.begin, 0);
+  return {.origin = origin,
+          .steps = count.to(kernel.e.getI32Type()),
+          .bounds = {group.begin, select(hasTerms, group.end, 1)}};
+}
+
+Coord TileOrder::locate(Val number, Val rowCount, Val columnCount) {
   const MNK &tile = kernel.schedule.tile, &cluster = kernel.schedule.cluster;
   int64_t bandRows = std::max<int64_t>(kBandRows / (tile.m * cluster.m), 1);
-  Vals place = kernel.create<tile::PlaceOp>(number, rows, columns, bandRows);
-  Val batch = kernel.traits.batchRank ? place[0] : kernel.index(0);
+  Vals place =
+      kernel.create<tile::PlaceOp>(number, rowCount, columnCount, bandRows);
+  bool hasMatrices =
+      kernel.traits.batchRank && kernel.traits.cut.value_or(Axis::K) == Axis::K;
+  Val batch = hasMatrices ? place[0] : kernel.index(0);
   Val row = place[1] * cluster.m + kernel.rank % cluster.m;
   Val column = place[2] * cluster.n + kernel.rank / cluster.m % cluster.n;
   return kernel.locate(batch, row * tile.m, column * tile.n);

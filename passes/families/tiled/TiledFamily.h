@@ -12,9 +12,12 @@ namespace mlir::bmm {
 /// time.
 class TiledFamily : public KernelFamily {
 protected:
-  explicit TiledFamily(bool tensorCores)
-      : KernelFamily(
-            {.tiles = true, .tensorCores = tensorCores, .sharesSums = true}) {}
+  explicit TiledFamily(bool tensorCores, bool gathers = false)
+      : KernelFamily({.tiles = true,
+                      .tensorCores = tensorCores,
+                      .sharesSums = true,
+                      .groups = true,
+                      .gathers = gathers}) {}
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
                              const Target &target) const override;

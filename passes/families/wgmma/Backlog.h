@@ -14,15 +14,16 @@
 #define BMM_PASSES_FAMILIES_WGMMA_BACKLOG_H
 
 #include "passes/families/tiled/Outlet.h"
+#include "passes/families/tiled/TileOrder.h"
 
 namespace mlir::bmm {
 
-/// A loop over tiles carries all three members.
+/// A loop over tiles carries all of its members.
 struct Backlog {
   /// One with nothing in it.
   explicit Backlog(const WarpTile &tile);
 
-  void hold(const Coord &tileOrigin, ArrayRef<Val> tileOutputs);
+  void hold(const Job &job, ArrayRef<Val> tileOutputs);
 
   /// Stores the chunk that is due in `step`, and in the last step all the rest.
   void storeDue(const Outlet &outlet, Val step, Val steps) const;
@@ -30,7 +31,7 @@ struct Backlog {
 
   Val waits;
   Coord origin;
-  Vals outputs;
+  Vals bounds, outputs;
 
 private:
   void store(const Outlet &outlet, Term first, Val end) const;

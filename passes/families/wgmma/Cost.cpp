@@ -11,8 +11,11 @@ using namespace mlir::bmm;
 /// A warpgroup converts its rows of a step, and then waits for their product.
 static double getConvertClocks(const Workload &work, const Schedule &schedule,
                                double multiply) {
-  double convert = double(schedule.tile.m * work.factors[0].copies) *
-                   (kRowOps + kOpCost * double(work.prologueOps - 2));
+  auto ops = double(work.prologueOps - 2);
+  double convert =
+      double(schedule.tile.m * work.factors[0].copies * schedule.tile.k) / 64 *
+      (work.factors[0].remap ? kPackedRowOps + kPackedOpCost * ops
+                             : kRowOps + kOpCost * ops);
   return overlap(convert, kWaitClocks + (convert + multiply) /
                                             double(schedule.workers.volume()));
 }
@@ -23,9 +26,10 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
   const MNK &tile = schedule.tile;
   // A step is four instructions for each 64 rows. Each reads its operands
   // from shared memory, at 128 bytes a clock.
-  auto area = double(tile.m * tile.n * work.countProducts());
+  double area = double(tile.m * tile.n * work.countProducts()) *
+                double(layout.convertsLhs ? tile.k / 64 : 1);
   auto columns = double(layout.columns * layout.slabs[1].copies);
-  double read = area / columns / 64 * (64 + columns);
+  double read = area / columns / 64 * ((layout.remapsLhs ? 32 : 64) + columns);
   double fetched = 0, loading = 0;
   for (auto [index, slabs] : llvm::enumerate(layout.slabs)) {
     double inside = std::min(index ? double(work.n) / double(tile.n)

@@ -11,7 +11,7 @@ using namespace mlir::bmm;
 namespace {
 class WgmmaFamily : public TiledFamily {
 public:
-  WgmmaFamily() : TiledFamily(/*tensorCores=*/true) {}
+  WgmmaFamily() : TiledFamily(/*tensorCores=*/true, /*gathers=*/true) {}
 
 private:
   Objection checkProblem(const KernelTraits &traits,
@@ -23,22 +23,52 @@ private:
     bool narrow = traits.narrow != KernelTraits::Narrow::None;
     const OperandTraits &lhs = traits.factors[0], &rhs = traits.factors[1];
     if (!narrow &&
-        (rhs.converted || (lhs.converted && (lhs.bytes != 1 || !lhs.half ||
-                                             traits.modifiersFollowK))))
-      return "wgmma's only prologue takes an 8-bit lhs to 16 bits, and reads "
-             "nothing else along K";
+        (rhs.converted ||
+         (lhs.converted && ((lhs.bytes != 1 && !lhs.integer) || lhs.bytes > 4 ||
+                            !lhs.half || traits.cut == Axis::K))))
+      return "wgmma's only prologue takes an lhs of integers or 8-bit floats "
+             "to 16 bits, with no groups along K";
     if (!rhs.half && !narrow && traits.precision != Precision::TF32)
       return "wgmma takes 8-bit types, f16 or bf16, or f32 with "
              "precision<tf32>";
-    // Their sums are i32, which this many products cannot overflow.
-    if (traits.narrow == KernelTraits::Narrow::Integer &&
+    // Its sums are i32, which this many products cannot overflow.
+    if (traits.narrow == KernelTraits::Narrow::Integer && lhs.converted &&
         traits.longestK >= 1 << 17)
-      return "wgmma takes i8 for a static K below 2^17";
+      return "wgmma takes i8 as floats for a static K below 2^17";
     for (auto [index, factor] : llvm::enumerate(traits.factors))
-      if (!traits.tensorMappable[index] ||
-          (factor.bytes != 2 && !traits.isKMajor(index)))
+      if (factor.table
+              ? !factor.half || factor.unit != Axis::K || factor.vector != 8
+              : needsRepack(traits, index))
         return "wgmma needs factors whose rows are contiguous (along K, for "
                "f32) and aligned to 16 bytes, or a repack";
+    return std::nullopt;
+  }
+
+  /// Only 16-bit factors, and those that threads convert, may lie either way.
+  static bool needsRepack(const KernelTraits &traits, unsigned index) {
+    const OperandTraits &factor = traits.factors[index];
+    bool converts = factor.converted && factor.copies == 1 &&
+                    traits.narrow == KernelTraits::Narrow::None;
+    return !traits.tensorMappable[index] ||
+           (factor.bytes != 2 && !converts && !traits.isKMajor(index));
+  }
+
+  /// The rules on an lhs that is converted.
+  static Objection checkConversion(const KernelTraits &traits,
+                                   const Schedule &schedule,
+                                   const WgmmaLayout &layout) {
+    const OperandTraits &lhs = traits.factors[0];
+    if (layout.remapsLhs &&
+        (schedule.cluster.n > 1 ||
+         !lhs.getDigits(Axis::M).isDenseOver(schedule.tile.m) ||
+         !lhs.getDigits(Axis::K).isDenseOver(schedule.tile.k)))
+      return "a packed lhs needs a tile of powers of two that is dense in "
+             "memory, and is not shared";
+    for (const OperandTraits &modifier : traits.modifiers[0])
+      if (!WgmmaLayout::getLifetime(modifier, schedule.tile.k) &&
+          !modifier.getDigits(Axis::K).repeatsAfter(layout.chunkDepth))
+        return "what the lhs is read with must last for 16 along K, or repeat "
+               "after as long as the others last";
     return std::nullopt;
   }
 
@@ -46,8 +76,11 @@ private:
                           const Target &) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     int64_t depth = WgmmaLayout::kRowBytes / traits.factors[1].bytes;
-    if (tile.k != depth)
-      return llvm::formatv("a wgmma tile's K must be {0}", depth).str();
+    if (tile.k != depth &&
+        (!WgmmaLayout::converts(traits) || (tile.k != 128 && tile.k != 256)))
+      return llvm::formatv("a wgmma tile's K must be {0}{1}", depth,
+                           WgmmaLayout::converts(traits) ? ", 128 or 256" : "")
+          .str();
     if (workers.k != 1 || workers.volume() > (schedule.pingpong ? 1 : 2))
       return "wgmma's workers are 1x1x1 or, without pingpong, 2x1x1 or 1x2x1";
     if (tile.m % (64 * workers.m) || tile.n % (8 * workers.n) || tile.m > 256 ||
@@ -63,6 +96,12 @@ private:
       return "a cluster that splits K cannot use pingpong or share operands";
 
     WgmmaLayout layout(traits, schedule);
+    if (Objection objection = layout.convertsLhs
+                                  ? checkConversion(traits, schedule, layout)
+                                  : std::nullopt)
+      return objection;
+    if (layout.gathered && layout.slabs[*layout.gathered].sharers > 1)
+      return "a factor that is gathered is not shared";
     if (int64_t copies = layout.slabs[1].copies;
         copies > 1 && (workers.n > 1 || copies * tile.n > 256))
       return "the rhs's siblings share an instruction, of at most 256 columns";
@@ -75,7 +114,8 @@ private:
           .str();
     for (const WgmmaLayout::Slabs &slabs : layout.slabs) {
       if (slabs.rowBytes < 32)
-        return "an N-contiguous factor needs a multiple of 16 columns";
+        return "an N-contiguous factor needs a multiple of 16 columns, and a "
+               "packed one of 32 bytes";
       if (slabs.rows % (8 * slabs.sharers))
         return "each block of a cluster must load a multiple of 8 rows";
     }
@@ -103,8 +143,8 @@ private:
 
   bool wantsRepack(const Workload &work, unsigned index) const override {
     const OperandTraits &factor = work.factors[index];
-    return !work.tensorMappable[index] ||
-           (factor.bytes != 2 && factor.unit != Axis::K);
+    return !factor.table && (!work.tensorMappable[index] ||
+                             (factor.bytes != 2 && factor.unit != Axis::K));
   }
 
   /// Its rows come in 64s, and only its lhs can be converted.
@@ -125,7 +165,7 @@ private:
                                  {192, {1, 2}, false}, {256, {2}, false}};
     int64_t depth = WgmmaLayout::kRowBytes / work.factors[1].bytes;
     for (Shape shape : kShapes) {
-      if (shape.rows >= 2 * work.m && shape.rows > 64)
+      if (shape.rows >= 2 * work.getReach(Axis::M) && shape.rows > 64)
         continue;
       for (int64_t n : {8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192,
                         208, 224, 256}) {
@@ -134,9 +174,12 @@ private:
           continue;
         Schedule schedule{Family::Wgmma, {shape.rows, n, depth}, shape.workers};
         schedule.pingpong = shape.pingpong;
-        if (!shape.pingpong || work.countTiles(shape.rows, n) > target.cores)
-          addClusters(work, target, schedule, yield);
-        if (n >= work.n && n >= 16)
+        // Each step of a conversion has a wait.
+        for (; schedule.tile.k <= (WgmmaLayout::converts(work) ? 256 : depth);
+             schedule.tile.k *= 2)
+          if (!shape.pingpong || work.countTiles(shape.rows, n) > target.cores)
+            addClusters(work, target, schedule, yield);
+        if (n >= work.getReach(Axis::N) && n >= 16)
           break;
       }
     }
@@ -171,7 +214,9 @@ private:
                             unsigned operand) const override {
     WgmmaLayout layout(traits, schedule);
     if (role == Role::Factor)
-      return layout.getFactorBox(traits, operand);
+      return layout.gathered == operand
+                 ? std::nullopt
+                 : std::optional(layout.getFactorBox(traits, operand));
     if (layout.chunks.routes[operand] == ChunkLayout::Route::Tma)
       return layout.getOutputBox();
     return std::nullopt;

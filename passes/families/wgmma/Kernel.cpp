@@ -1,7 +1,8 @@
 //===- Kernel.cpp - The warp-specialised Hopper kernel --------------------===//
 //
 // A block stays on its multiprocessor and walks over tiles. One producer thread
-// fills a ring of stages by TMA, running ahead across tiles. One or two
+// fills a ring of stages by TMA, running ahead across tiles; a warpgroup does
+// if rows are gathered. One or two
 // consumer warpgroups multiply the stages: together on one tile or, in
 // ping-pong, each on its own, so that one's epilogue hides behind the other's
 // main loop.
@@ -26,10 +27,14 @@ public:
         order(order), ring(ring), tile(getWarpTile()) {}
 
   void emit() {
-    ring.prefetch(order.getJob(kernel.cluster));
+    if (!kernel.traits.cut)
+      ring.prefetch(order.getJob(kernel.cluster));
     kernel.create<tile::AwaitPredecessorOp>();
+    // The launch has blocks for the most tiles that groups can take.
     if (schedule.cluster.k > 1)
-      return workInCluster();
+      return kernel.traits.cut
+                 ? e.when(kernel.cluster < order.end, [&] { workInCluster(); })
+                 : workInCluster();
     if (layout.hasBacklog(countOps(kernel.op.getBody())))
       workWithBacklog();
     else
@@ -84,6 +89,7 @@ private:
 
   void workInCluster() {
     Job job = begin(kernel.cluster);
+    llvm::SaveAndRestore inGroup = confine(kernel, job.bounds);
     Vals sums = runMainLoop(tile, layout, ring, job, ring.getFirst());
     kernel.create<tile::MeetOp>(e.i32(kConsumerBarrier), 4 * layout.consumers);
     finishInCluster(tile, sums, job.origin, layout.consumers * kWarpgroupSize);
@@ -100,6 +106,7 @@ private:
     e.loop(first, order.end, kernel.clusters * turns, Carried(slot, tilesDone),
            [&](Val number) {
              Job job = begin(number);
+             llvm::SaveAndRestore inGroup = confine(kernel, job.bounds);
              TileEpilogue epilogue(tile, job.origin);
              if (schedule.pingpong)
                e.when(number > kernel.cluster, [&] {
@@ -128,9 +135,10 @@ private:
     Backlog backlog(tile);
     e.loop(kernel.cluster, order.end, kernel.clusters,
            Carried(slot, tilesDone, backlog.waits, backlog.origin,
-                   backlog.outputs),
+                   backlog.bounds, backlog.outputs),
            [&](Val number) {
              Job job = begin(number);
+             llvm::SaveAndRestore inGroup = confine(kernel, job.bounds);
              // Its inputs have no registers until the backlog is gone.
              std::optional<TileEpilogue> epilogue;
              Vals sums = runMainLoop(
@@ -139,7 +147,7 @@ private:
                     backlog.storeDue(getOutlet(tilesDone), step, job.steps);
                   },
                   [&] { epilogue.emplace(tile, job.origin); }});
-             backlog.hold(job.origin, epilogue->computeAll(sums));
+             backlog.hold(job, epilogue->computeAll(sums));
              slot = ring.advance(slot, job.steps);
              tilesDone = tilesDone + 1;
            });
@@ -161,10 +169,11 @@ void bmm::emitWgmmaKernel(TileKernel &kernel) {
   int64_t consumers = 4 * layout.consumers;
   TileOrder order(kernel);
   Ring ring(kernel, layout, consumers);
+  order.findGroups(layout, /*mustStep=*/true);
   kernel.role("consumer", consumers,
               layout.movesRegisters ? layout.registers : 0,
               [&] { Consumer(kernel, layout, order, ring).emit(); });
   kernel.role("producer", kernel.warps - consumers,
-              layout.movesRegisters ? WgmmaLayout::kProducerRegisters : 0,
-              [&] { kernel.elect(consumers, [&] { ring.produce(order); }); });
+              layout.movesRegisters ? layout.producerRegisters : 0,
+              [&] { ring.produce(order); });
 }

@@ -11,8 +11,12 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
     : consumers(schedule.pingpong ? 2 : schedule.workers.volume()),
       rowBlocks(schedule.tile.m / schedule.workers.m / kRows),
       columns(schedule.tile.n / schedule.workers.n),
-      convertsLhs(traits.factors[0].converted &&
-                  traits.narrow == KernelTraits::Narrow::None) {
+      convertsLhs(converts(traits)),
+      remapsLhs(convertsLhs &&
+                (traits.factors[0].remap || !traits.isKMajor(0))) {
+  for (unsigned factor : {0, 1})
+    if (traits.factors[factor].table)
+      gathered = factor;
   accumulators = rowBlocks * columns / 2 * traits.countProducts();
   held = accumulators;
   // fp8 instructions keep too few bits, so each block of each step is summed
@@ -20,30 +24,47 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
   if (traits.narrow == KernelTraits::Narrow::Float)
     held += accumulators / (rowBlocks * traits.factors[0].copies);
   if (convertsLhs)
-    held += 20 * rowBlocks * traits.factors[0].copies;
+    held += (schedule.tile.k / 4 + 4) * rowBlocks * traits.factors[0].copies;
+  // What changes along K is loaded a step ahead.
+  for (const OperandTraits &modifier : traits.modifiers[0])
+    if (int64_t lifetime = getLifetime(modifier, schedule.tile.k);
+        convertsLhs && modifier.followsK && lifetime) {
+      chunkDepth = std::min(chunkDepth, lifetime);
+      held += modifier.iota ? 0 : 4 * rowBlocks * schedule.tile.k / lifetime;
+    }
+  if (traits.narrow == KernelTraits::Narrow::Float)
+    for (const OperandTraits &scale : traits.modifiers[1])
+      held += scale.isConstantOver(Axis::N, schedule.tile.n) ? 0 : columns / 2;
   movesRegisters = consumers == 2 && held > 64;
   threads = consumers * kWarpgroupSize +
-            (movesRegisters ? kWarpgroupSize : kWarpSize);
+            (movesRegisters || gathered ? kWarpgroupSize : kWarpSize);
 
   for (unsigned factor : {0, 1}) {
     int64_t extent = factor ? schedule.tile.n : schedule.tile.m;
     int64_t sharers = factor ? schedule.cluster.m : schedule.cluster.n;
-    int64_t width = std::gcd(factor ? columns : kRows, kRowBytes / 2);
-    slabs[factor] =
-        traits.isKMajor(factor)
-            ? Slabs{schedule.tile.k * traits.factors[factor].bytes, extent, 1,
-                    sharers, traits.factors[factor].copies}
-            : Slabs{width * 2, schedule.tile.k, extent / width, sharers,
-                    traits.factors[factor].copies};
+    const OperandTraits &own = traits.factors[factor];
+    int64_t lines = own.getDigits(getFreeAxis(factor)).getExtent(extent),
+            length = own.getDigits(Axis::K).getExtent(schedule.tile.k);
+    if (!traits.isKMajor(factor))
+      std::swap(lines, length);
+    // A warpgroup's part of a factor that it does not convert starts a slab.
+    int64_t width =
+        std::gcd(traits.isKMajor(factor) || (convertsLhs && !factor) ? length
+                 : factor                                            ? columns
+                                                                     : kRows,
+                 kRowBytes / own.bytes);
+    slabs[factor] = {width * own.bytes, lines, length / width, sharers,
+                     own.copies};
   }
   stageBytes = slabs[0].getBytes() * slabs[0].copies +
                slabs[1].getBytes() * slabs[1].copies;
 
   // With two consumers a thread starts with 168 registers, and can get 232.
   int64_t atStart = countRegisters(3 * kWarpgroupSize);
+  producerRegisters = gathered ? 56 : 40;
   registers = consumers == 2 && !movesRegisters
                   ? atStart
-                  : (3 * atStart - kProducerRegisters) / 2;
+                  : (3 * atStart - producerRegisters) / 2;
   chunks = ChunkLayout(traits, columns, registers - 24 - accumulators,
                        /*hasTma=*/true);
   if (schedule.cluster.k > 1) {
@@ -61,7 +82,14 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
                              ExchangeLayout(traits, schedule).bytes),
                     1024);
   barrierOffset = stagingOffset + consumers * 4 * chunks.bytesPerWarp;
-  sharedBytes = barrierOffset + 2 * schedule.stages * kBarrierBytes;
+  sharedBytes = barrierOffset + 2 * schedule.stages * kBarrierBytes +
+                getGroupTableBytes(traits);
+}
+
+int64_t WgmmaLayout::getLifetime(const OperandTraits &modifier, int64_t depth) {
+  while (depth >= kLeastChunk && !modifier.isConstantOver(Axis::K, depth))
+    depth /= 2;
+  return depth >= kLeastChunk ? depth : 0;
 }
 
 Box WgmmaLayout::getFactorBox(const KernelTraits &traits,

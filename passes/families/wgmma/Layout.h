@@ -22,8 +22,8 @@ struct WgmmaLayout : Footprint {
   };
 
   static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 192;
-  /// What the producer keeps, where it hands the rest to two consumers.
-  static constexpr int64_t kProducerRegisters = 40;
+  /// The fewest elements along K that are converted at once.
+  static constexpr int64_t kLeastChunk = 16;
   /// Warpgroups that multiply; the producer comes after them.
   int64_t consumers;
   /// Each of them has `rowBlocks` blocks of 64 x `columns` of each product.
@@ -31,15 +31,28 @@ struct WgmmaLayout : Footprint {
   int64_t rowBlocks, columns;
   /// Whether the lhs passes through registers, to be converted.
   bool convertsLhs;
+  /// Whether it is then read by a remap, and how much of K at a time.
+  bool remapsLhs;
+  int64_t chunkDepth = 64;
+  /// The factor whose rows the producer's threads gather.
+  std::optional<unsigned> gathered;
   /// The registers of a thread's sums and of what is added to them.
   int64_t held;
   /// Whether the producer hands its registers to the consumers.
   bool movesRegisters;
-  /// Those of a consumer's thread.
-  int64_t registers;
+  /// Those of a consumer's thread, and what the producer then keeps.
+  int64_t registers, producerRegisters;
   std::array<Slabs, 2> slabs;
   ChunkLayout chunks;
   int64_t stageBytes, stagingOffset, barrierOffset;
+
+  static bool converts(const KernelTraits &traits) {
+    return traits.factors[0].converted &&
+           traits.narrow == KernelTraits::Narrow::None;
+  }
+  /// For how long along K a modifier of the lhs stays the same, up to `depth`;
+  /// 0 if that is for less than a chunk.
+  static int64_t getLifetime(const OperandTraits &modifier, int64_t depth);
 
   /// That of `factor`, or of an output that leaves by TMA.
   Box getFactorBox(const KernelTraits &traits, unsigned factor) const;

@@ -3,6 +3,8 @@
 #include "passes/families/wgmma/MainLoop.h"
 
 #include "passes/families/tiled/Relay.h"
+#include "passes/families/wgmma/Conversion.h"
+#include "passes/families/wgmma/Scales.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -57,72 +59,42 @@ struct MainLoop {
   /// a converted lhs are in use until its step is done, so there the other
   /// warpgroup fills the gap.
   Vals multiplyInPlace() {
-    Vals modifiers = layout.convertsLhs ? loadModifiers() : Vals(), sums;
+    std::optional<Conversion> conversion;
+    if (layout.convertsLhs)
+      conversion.emplace(tile, layout, job);
+    Vals none, &ahead = conversion ? conversion->ahead : none, sums;
     for (int64_t product = 0; product < products; ++product)
       sums.push_back(
           e.emit<tile::BeginOp>(e.getType<tile::PendingType>(type.getShape()),
                                 resumeSums(kernel, job, type)));
     Val previous = slot;
-    e.loop(0, job.steps, 1, Carried(sums, previous, slot), [&](Val step) {
-      Vals tiles = ring.await(slot), lhs(products, tiles[0]), rows;
-      for (auto [product, own] : llvm::enumerate(lhs)) {
-        rows.push_back(tile.row + product * size.m);
-        if (layout.convertsLhs)
-          own = convertLhs(own, std::exchange(rows.back(), e.i32(0)), modifiers,
-                           step);
-      }
-      for (auto [own, row, sum] : llvm::zip(lhs, rows, sums))
-        sum = multiply(type, own, row, tiles[1], sum);
-      wait(layout.convertsLhs ? 0 : products);
-      if (layout.convertsLhs)
-        ring.release(slot);
-      else
-        e.when(step > 0, [&] { ring.release(previous); });
-      if (meanwhile.stepIssued)
-        meanwhile.stepIssued(step);
-      previous = std::exchange(slot, ring.advance(slot));
-    });
+    e.loop(0, job.steps, 1, Carried(sums, previous, slot, ahead),
+           [&](Val step) {
+             if (conversion)
+               conversion->begin(step);
+             Vals tiles = ring.await(slot), lhs(products, tiles[0]), rows;
+             for (auto [product, own] : llvm::enumerate(lhs)) {
+               rows.push_back(tile.row + product * size.m);
+               if (conversion)
+                 own = conversion->convert(
+                     own, std::exchange(rows.back(), e.i32(0)));
+             }
+             for (auto [own, row, sum] : llvm::zip(lhs, rows, sums))
+               sum = multiply(type, own, row, tiles[1], sum);
+             wait(layout.convertsLhs ? 0 : products);
+             if (layout.convertsLhs)
+               ring.release(slot);
+             else
+               e.when(step > 0, [&] { ring.release(previous); });
+             if (meanwhile.stepIssued)
+               meanwhile.stepIssued(step);
+             previous = std::exchange(slot, ring.advance(slot));
+           });
     noteAllIssued();
     sums = wait(0, sums);
     if (!layout.convertsLhs)
       ring.release(previous);
     return sums;
-  }
-
-  /// A column for each, since none follows K.
-  Vals loadModifiers() {
-    return llvm::map_to_vector(
-        kernel.getModifiers(0), [&](const Operand *modifier) {
-          return e.emit<tile::LoadOp>(
-              type.with(type.getRows(), 1).with(modifier->access.getElement()),
-              kernel.view(*modifier, job.origin, Axis::M, Axis::K),
-              along(job.origin, Axis::M) + tile.row, kernel.index(0));
-        });
-  }
-
-  /// TMA brings the bytes as they are, and each thread converts just those that
-  /// it must supply.
-  Val convertLhs(Val from, Val row, ArrayRef<Val> modifiers, Val step) {
-    Vals inputs = {e.emit<tile::ReadOp>(
-        type.with(type.getRows(), size.k).with(tile::getShape(from).element),
-        from, row, e.i32(0), Value())};
-    llvm::append_range(inputs, modifiers);
-    Val lhs =
-        kernel.map(inputs, [&](ImplicitLocOpBuilder &b, ValueRange elements) {
-          return SmallVector<Value>{kernel.convertFactor(0, b, elements)};
-        })[0];
-    if (!kernel.traits.hasPrologue)
-      return lhs;
-    // TMA fills what lies past K's end with zeros, but a prologue may change
-    // them.
-    Val k =
-        along(job.origin, Axis::K) + step.to(kernel.op.getIndexType()) * size.k;
-    lhs = e.emit<tile::PinOp>(lhs);
-    e.when(kernel.size(Axis::K) - k < size.k, Carried(lhs), [&] {
-      lhs = e.emit<tile::PinOp>(
-          kernel.maskTail(lhs, 1, Axis::K, k, Combiner::Add));
-    });
-    return lhs;
   }
 
   /// fp8 instructions keep too few bits of a long sum, so each step starts from
@@ -131,7 +103,9 @@ struct MainLoop {
   Vals multiplyStepwise() {
     tile::FragmentType block = type.with(WgmmaLayout::kRows, type.getColumns());
     Vals sums(products * layout.rowBlocks, kernel.zeros(block));
-    e.loop(0, job.steps, 1, Carried(sums, slot), [&](Val) {
+    Scales scales(tile, block, job);
+    e.loop(0, job.steps, 1, Carried(sums, slot, scales.ahead), [&](Val step) {
+      scales.begin(step);
       for (auto [index, sum] : llvm::enumerate(sums)) {
         auto [product, own] = std::ldiv(int64_t(index), layout.rowBlocks);
         // Waiting anew keeps ptxas from overlapping blocks, and then spilling.
@@ -140,11 +114,7 @@ struct MainLoop {
         Val part = wait(0, multiply(block, tiles[0], row, tiles[1], {}))[0];
         if (index + 1 == sums.size())
           ring.release(slot);
-        sum = e.emit<tile::PinOp>(kernel.map(
-            {sum, part}, [](ImplicitLocOpBuilder &b, ValueRange terms) {
-              return SmallVector<Value>{
-                  arith::AddFOp::create(b, terms[0], terms[1])};
-            })[0]);
+        sum = e.emit<tile::PinOp>(scales.add(sum, part, own));
       }
       slot = ring.advance(slot);
     });

@@ -14,7 +14,7 @@ public:
   /// Declares the ring, and has `warp` set it up for all.
   Ring(TileKernel &kernel, const WgmmaLayout &layout, int64_t warp);
 
-  /// For one thread: loads the factors of all the block's jobs.
+  /// For the producer: loads the factors of all the block's jobs.
   void produce(TileOrder &order);
 
   /// For the block's first warps: calls the start of the first job's factors
@@ -36,9 +36,12 @@ public:
 private:
   Type getTileType(unsigned factor) const;
   /// Those of the first box of a factor's tile, from its `line` on.
-  SmallVector<Value> getCoordinates(unsigned factor, const Coord &origin,
+  SmallVector<Value> getCoordinates(unsigned factor, const Job &job, Val step,
                                     Term line);
-  void load(unsigned factor, Val to, Val full, const Coord &origin);
+  void load(unsigned factor, Val to, Val full, const Job &job, Val step);
+  void loadAll(TileOrder &order);
+  /// The loader of a job's rows of the factor that is gathered.
+  Val planGather(const Job &job);
 
   TileKernel &kernel;
   Emitter &e;
@@ -46,6 +49,8 @@ private:
   const WgmmaLayout &layout;
   /// The blocks that fill each other's stages.
   int64_t sharers;
+  /// The one that uses TMA.
+  int64_t warp;
   Val ring;
 };
 

@@ -2,6 +2,8 @@
 
 BMM_WEIGHT(kRowOps, 4.18)
 BMM_WEIGHT(kOpCost, 0.389)
+BMM_WEIGHT(kPackedRowOps, 1.2)
+BMM_WEIGHT(kPackedOpCost, 0.1)
 BMM_WEIGHT(kWaitClocks, 144)
 
 // The clock falls as the tensor cores, shared memory and L2 draw power.

@@ -43,13 +43,13 @@ void Translator::lowerAny(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case<scf::ForOp, scf::IfOp, RoleOp, ElectOp, PositionOp, SyncOp, MeetOp,
             ClusterArriveOp, ClusterAwaitOp, AwaitPredecessorOp, InitBarriersOp,
-            BarrierOp, ArriveOp, AwaitPhaseOp, ViewOp, LoadOp, RequestOp,
-            ReceiveOp, StoreOp, PrefetchOp, HandOnOp, TakeOverOp, SharedOp,
-            ReadOp, WriteOp, PutOp, GetOp, AnchorOp, TmaLoadOp, TmaPrefetchOp,
-            TmaStoreOp, AwaitStoresOp, LoaderOp, CopyOp, CommitCopiesOp,
-            AwaitCopiesOp, SettleOp, FetchOp, DeliverOp, SplatOp, IotaOp, MapOp,
-            MaskOp, ReduceOp, ExtremeOp, PinOp, SliceOp, JoinOp, DotOp,
-            DotRowsOp, BeginOp, DotAsyncOp, WaitOp>(
+            BarrierOp, ArriveOp, AwaitPhaseOp, IntegersOp, CutOp, ViewOp,
+            LoadOp, RequestOp, ReceiveOp, StoreOp, PrefetchOp, HandOnOp,
+            TakeOverOp, SharedOp, ReadOp, WriteOp, PutOp, GetOp, AnchorOp,
+            TmaLoadOp, TmaPrefetchOp, TmaStoreOp, AwaitStoresOp, LoaderOp,
+            CopyOp, CommitCopiesOp, AwaitCopiesOp, SettleOp, FetchOp, DeliverOp,
+            SplatOp, IotaOp, MapOp, MaskOp, ReduceOp, ExtremeOp, PinOp, SliceOp,
+            JoinOp, DotOp, DotRowsOp, BeginOp, DotAsyncOp, WaitOp>(
           [&](auto known) { lower(known); })
       .Case([&](arith::ConstantOp constant) {
         set(constant, e.constant(constant.getValue()));

@@ -81,8 +81,14 @@ void Translator::lower(LoaderOp op) {
       get(op.getColumn()),
       op.getIndices() ? &getView(op.getIndices()) : nullptr,
       get(op.getLast()),
-      llvm::map_to_vector(op.getModifiers(),
-                          [&](Value view) { return &getView(view); })};
+      llvm::map_to_vector<0>(op.getModifiers(), [&](Value modifier) -> Operand {
+        auto table = dyn_cast<PointerType>(modifier.getType());
+        if (!table)
+          return getView(modifier).asFactor(op.getDown()).operand;
+        return {.access =
+                    AccessAttr::get(table.getElement(), {0, 0, 0}, 1).asTable(),
+                .base = get(modifier)};
+      })};
   loaders[op] = std::make_unique<Loader>(gpu, op, operands);
 }
 

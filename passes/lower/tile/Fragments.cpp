@@ -68,13 +68,21 @@ void Translator::lower(MapOp op) {
   Share share(gpu, getFragmentType(op.getResult(0)));
   // Bytes are widened four at a time.
   bool hasBytes = llvm::any_of(op.getInputs(), [](Value input) {
-    return getShape(input).element.getIntOrFloatBitWidth() == 8;
+    auto chunk = input.getDefiningOp<SliceOp>();
+    auto read = (chunk ? chunk.getWholes()[0] : input).getDefiningOp<ReadOp>();
+    auto type = dyn_cast<FragmentType>(input.getType());
+    return type && type.getColumns() > 1 && !(read && read.getRemap()) &&
+           type.getElement().getIntOrFloatBitWidth() == 8;
   });
+  bool decodes = op.getNumResults() == 1 && !op.getInputs().empty() &&
+                 op.getBody()->getArgument(0).getType().isInteger();
   int64_t group = hasBytes && share.width == 2 && share.across % 2 == 0 ? 2 : 1,
           width = group * share.width;
   auto getArgument = [&](Value input, int64_t first) {
     ArrayRef<Val> runs = values.at(input);
-    FragmentType type = getFragmentType(input);
+    auto type = dyn_cast<FragmentType>(input.getType());
+    if (!type)
+      return runs[0];
     auto [row, run] = std::ldiv(first, share.across);
     if (type.getRows() != share.type.getRows())
       row = 0;
@@ -89,7 +97,9 @@ void Translator::lower(MapOp op) {
         op.getInputs(), [&](Value input) { return getArgument(input, first); });
     Evaluator evaluator(gpu, *op.getBody(), arguments, width, op.getRough());
     for (auto [index, runs] : llvm::enumerate(results)) {
-      Val all = evaluator.getYielded(index);
+      Value yielded = op.getBody()->getTerminator()->getOperand(index);
+      Val all =
+          decodes ? evaluator.getFactor(yielded) : evaluator.getStored(yielded);
       for (int64_t i = 0; i < width; i += share.width)
         runs.push_back(slice(all, i, share.width));
     }

@@ -6,6 +6,8 @@
 
 namespace mlir::bmm::tile {
 
+void Translator::lower(IntegersOp op) { set(op, Val()); }
+
 void Translator::lower(ViewOp op) {
   views[op] = std::make_unique<View>(
       View::get(gpu, op.getType(), get(op.getPointer()), get(op.getOffset()),
@@ -28,7 +30,7 @@ constexpr int64_t kRunPitch = 8;
 /// repetition, and then exchange them.
 static int64_t countSharers(const Share &share, ViewType view) {
   if (share.type.getSpread() > Spread::Wgmma || view.getStrides()[1] != 1 ||
-      !view.getStrides()[0] ||
+      !view.getStrides()[0] || view.getRemap() ||
       share.width * getByteWidth(view.getElement()) % 4)
     return 1;
   int64_t width = std::gcd(view.getVector(), kRunPitch);
@@ -41,6 +43,11 @@ static Vals request(Gpu &gpu, const View &view, TransitType type, Val row,
   int64_t sharers = countSharers(share, type.getView());
   Coord origin = view.at(row, column);
   Vals pieces;
+  if (type.getView().getRemap())
+    return llvm::map_to_vector(share.runs, [&](const Share::Run &run) {
+      return loadRun(view.loops, view.operand, locate(origin, run), share.axis,
+                     share.width);
+    });
   for (size_t run = 0; run < share.runs.size(); run += sharers)
     pieces.append(loadPieces(
         view.loops, view.operand,

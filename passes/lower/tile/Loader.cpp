@@ -15,6 +15,7 @@ static Val getLowBits(Val address) {
 
 Loader::Loader(Gpu &gpu, LoaderOp op, const Operands &operands)
     : gpu(gpu), e(gpu.e), view(operands.view.asFactor(op.getDown())),
+      modifiers(operands.modifiers),
       prologue(op.getRegion().empty() ? nullptr : &op.getRegion().front()),
       tile(op.getTile()),
       origin(Vals{op.getDown() ? operands.column : operands.row,
@@ -28,8 +29,6 @@ Loader::Loader(Gpu &gpu, LoaderOp op, const Operands &operands)
       perLine(alongK ? depth / width : count / depth),
       remaining(view.loops.size(Axis::K) - along(origin, Axis::K)),
       remainingFree(view.loops.size(Axis::M) - along(origin, Axis::M)) {
-  for (const View *modifier : operands.modifiers)
-    modifiers.push_back(modifier->asFactor(down).operand);
   if (operands.last)
     lastUnit = getLowBits(advance(view.operand.base, operands.last + 1,
                                   tile.getElement())) &
@@ -236,6 +235,8 @@ void Loader::deliver(ArrayRef<Val> fetched, SharedTile to) {
                           prologue->getTerminator()->getOperand(0).getType(),
                           getSumType(element))
                    .to(element);
+    if (element.isInteger())
+      vector = vector.to(element);
     vector = select(inside, vector, e.zero(vector.getType()));
     ifOwned(piece, [&] {
       for (int64_t i = 0; i < width; i += unit)

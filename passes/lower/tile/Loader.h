@@ -27,7 +27,8 @@ public:
     /// Either may be null.
     const View *indices;
     Val last;
-    SmallVector<const View *> modifiers;
+    /// As factors.
+    SmallVector<Operand, 0> modifiers;
   };
 
   Loader(Gpu &gpu, LoaderOp op, const Operands &operands);

@@ -8,7 +8,42 @@ void Translator::lower(SharedOp op) {
   set(op, advance(gpu.shared, get(op.getOffset())));
 }
 
+/// The bits of a coordinate that come from the place, from the thread and from
+/// the run lie apart, and so do their digits.
+void Translator::readRemapped(ReadOp op) {
+  Share share(gpu, op.getType());
+  SharedTile tile = getTile(op.getTile());
+  Digits rows = op.getRemapAttr().getDigits(0),
+         columns = op.getRemapAttr().getDigits(1);
+  Type element = share.getRunType().getElementType();
+  bool transposed = tile.type.getTransposed();
+  int64_t unit = 16 / tile.type.getElementBytes(),
+          piece = !transposed && columns.at(1) == 1 ? share.width : 1;
+  Val row = evaluate(rows, get(op.getRow()) + share.runs[0].row),
+      column = evaluate(columns, get(op.getColumn()) + share.runs[0].column);
+  DenseMap<std::pair<int64_t, int64_t>, Val> loaded;
+  auto read = [&](int64_t down, int64_t right) {
+    Val &value = loaded[{down, right}];
+    if (value)
+      return value;
+    // The swizzle leaves the inside of 16 bytes alone.
+    int64_t &along = transposed ? down : right, inside = along % unit;
+    along -= inside;
+    return value =
+               load(advance(tile.at(row, column, down, right), inside, element),
+                    piece > 1 ? VectorType::get(piece, element) : element);
+  };
+  set(op, llvm::map_to_vector(share.runs, [&](const Share::Run &run) {
+        Vals pieces;
+        for (int64_t i = 0; i < share.width; i += piece)
+          pieces.push_back(read(rows.at(run.down), columns.at(run.right + i)));
+        return concat(pieces);
+      }));
+}
+
 void Translator::lower(ReadOp op) {
+  if (op.getRemap())
+    return readRemapped(op);
   Share share(gpu, op.getType());
   SharedTile whole = getTile(op.getTile());
   Val row = get(op.getRow()), column = get(op.getColumn()),
@@ -107,10 +142,11 @@ void Translator::lower(PutOp op) {
 }
 
 void Translator::lower(GetOp op) {
-  for (auto [index, value] : llvm::enumerate(op.getValues()))
-    set(value,
-        fromFirstLane(load(advance(get(op.getTile()), index, value.getType()),
-                           value.getType())));
+  for (auto [index, value] : llvm::enumerate(op.getValues())) {
+    Val own = load(advance(get(op.getTile()), index, value.getType()),
+                   value.getType());
+    set(value, isElected(op) ? own : fromFirstLane(own));
+  }
 }
 
 void Translator::lower(AnchorOp op) {

@@ -43,6 +43,7 @@ private:
   void lower(AwaitPhaseOp op);
 
   // In GlobalMemory.cpp.
+  void lower(IntegersOp op);
   void lower(ViewOp op);
   void lower(LoadOp op);
   void lower(RequestOp op);
@@ -55,12 +56,16 @@ private:
   // In SharedMemory.cpp.
   void lower(SharedOp op);
   void lower(ReadOp op);
+  void readRemapped(ReadOp op);
   void lower(WriteOp op);
   void write(WriteOp op);
   void publish(TypedValue<SharedType> tile);
   void lower(PutOp op);
   void lower(GetOp op);
   void lower(AnchorOp op);
+
+  // In Groups.cpp.
+  void lower(CutOp op);
 
   // In Copies.cpp.
   void lower(TmaLoadOp op);

@@ -11,9 +11,11 @@ View View::get(const Routine &routine, ViewType type, Val pointer, Val offset,
   SmallVector<int64_t> known(type.getStrides());
   known.push_back(0);
   Operand operand{
-      .access = AccessAttr::get(type.getElement(), known, type.getVector()),
+      .access = AccessAttr::get(type.getElement(), known, type.getVector(),
+                                type.getRemap().select({0, 1, -1}), !pointer),
       .base = pointer,
-      .start = offset};
+      .start = offset,
+      .first = pointer ? Val() : routine.e.zero(routine.e.getI64Type())};
   for (int64_t stride : known)
     operand.strides.push_back(ShapedType::isDynamic(stride)
                                   ? strides.consume_front()
@@ -30,6 +32,7 @@ View View::asFactor(bool down) const {
   factor.operand.strides = reorder(operand.strides);
   factor.operand.access = AccessAttr::get(
       access.getElement(), reorder(SmallVector<int64_t>(access.getStrides())),
-      access.getVector());
+      access.getVector(), access.getRemap().select({down, -1, !down}),
+      access.getIota());
   return factor;
 }

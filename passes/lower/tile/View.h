@@ -13,7 +13,8 @@ struct View {
   Loops loops;
   Operand operand;
 
-  /// `strides` has a value for each `?` of `type`.
+  /// `strides` has a value for each `?` of `type`. With no `pointer`, it is of
+  /// the integers.
   static View get(const Routine &routine, ViewType type, Val pointer,
                   Val offset, Val rows, Val columns, ArrayRef<Val> strides);
 

@@ -64,7 +64,7 @@ def _find_origin(factor: Atom, dims: Sequence[int], sources: Sources) -> _Origin
             continue
         seen.add(atom)
         eqn, kind = sources[atom]
-        if kind == Kind.PRODUCT:
+        if eqn.primitive.name == "dot_general":
             return _Origin(eqn, places, distance)
         if kind == Kind.VIEW:
             places = [None if dim is None else _look_behind(eqn, dim) for dim in places]
@@ -102,8 +102,8 @@ def find_turns(eqns: Sequence[tuple[JaxprEqn, Kind]], *, on_cpu: bool) -> dict[V
     sources = {var: (eqn, kind) for eqn, kind in eqns for var in eqn.outvars}
     links = [
         link
-        for eqn, kind in eqns
-        if kind == Kind.PRODUCT
+        for eqn, _ in eqns
+        if eqn.primitive.name == "dot_general"
         for side in (0, 1)
         if element_of(eqn.invars[side]) in elements and (link := _link(eqn, side, sources))
     ]

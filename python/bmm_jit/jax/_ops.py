@@ -98,9 +98,11 @@ _RULES = {
 
 
 def _takes_fp8(call: Call, rule: Rule) -> bool:
-    """Those are only viewed, multiplied and widened."""
-    widens = call.eqn.primitive.name == "convert_element_type" and is_float(call.element)
-    return rule.kind in (Kind.VIEW, Kind.PRODUCT) or (widens and not call.element.startswith("f8"))
+    """Those are only viewed, multiplied, and cast to and from other floats but f64."""
+    casts = call.eqn.primitive.name == "convert_element_type" and is_float(call.element)
+    if call.element.startswith("f8"):
+        casts = casts and call.operands[0] in ("f16", "bf16", "f32")
+    return rule.kind in (Kind.VIEW, Kind.PRODUCT) or casts
 
 
 def classify(eqn: JaxprEqn, platform: str, *, dynamic: bool = False) -> Kind | None:

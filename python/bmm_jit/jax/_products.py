@@ -1,13 +1,15 @@
-"""`dot_general`."""
+"""`dot_general` and `ragged_dot_general`."""
 
 import math
 
 from jax import lax
 
+from bmm_jit._indexing import count
 from bmm_jit._ir import Tensor
-from bmm_jit._partition import Kind
+from bmm_jit._partition import MOST_GROUPS, Kind
 from bmm_jit._scalars import compute_type, is_float
 from bmm_jit.jax._chains import list_dims
+from bmm_jit.jax._jaxpr import type_of
 from bmm_jit.jax._rule import Call, Rule
 
 # The algorithms that are what we do anyway for factors of one type.
@@ -36,7 +38,7 @@ def _allows_tf32(call: Call) -> bool | None:
 
 def _get_sum_type(call: Call) -> str | None:
     """None if we have no such product."""
-    lhs, rhs = call.operands
+    lhs, rhs = call.operands[:2]
     if lhs.startswith("f8") and rhs.startswith("f8"):
         return "f32" if call.element in ("f32", "bf16", "f16") else None
     if lhs == rhs == "i8":
@@ -77,5 +79,43 @@ def _multiply(call: Call, *factors: Tensor) -> Tensor:
     return f.convert(f.transpose(f.reshape(product, sizes), order), call.element)
 
 
-_PARAMS = ("dimension_numbers", "out_sharding", "precision", "preferred_element_type")
-RULES = {"dot_general": Rule(Kind.PRODUCT, _multiply, _PARAMS, _serves)}
+def _serves_ragged(call: Call) -> bool:
+    """It takes a matrix whose rows, or whose terms of the sum, are cut into groups."""
+    numbers = call.params["ragged_dot_dimension_numbers"]
+    (summed, _), (batch, _) = numbers.dot_dimension_numbers
+    lhs, rhs, sizes = (type_of(x).shape for x in call.eqn.invars)
+    return (
+        (len(lhs), len(summed), len(batch), len(sizes)) == (2, 1, 0, 1)
+        and len(rhs) == 2 + len(numbers.rhs_group_dimensions)
+        and isinstance(sizes[0], int)
+        and sizes[0] <= MOST_GROUPS
+        and bool(_get_sum_type(call))
+        and _allows_tf32(call) is not None
+    )
+
+
+def _multiply_ragged(call: Call, lhs: Tensor, rhs: Tensor, sizes: Tensor) -> Tensor:
+    f, numbers = call.f, call.params["ragged_dot_dimension_numbers"]
+    ((left,), (right,)), _ = numbers.dot_dimension_numbers
+    order = [*numbers.rhs_group_dimensions, right]
+    order += [dim for dim in range(rhs.rank) if dim not in order]
+    square = sizes.shape * 2
+    earlier = f.map(
+        lambda size, group, other: other.compare("ole", group).select(size.to("i64"), 0),
+        sizes,
+        *(count(f, square, dim) for dim in (0, 1)),
+    )
+    ends = f.convert(f.reduce("sum", earlier, [1], "i64"), "i32")
+    element, precision = _get_sum_type(call), "tf32" if _allows_tf32(call) else ""
+    assert element
+    factors = f.transpose(lhs, [1 - left, left]), f.transpose(rhs, order)
+    return f.convert(f.grouped_matmul(*factors, ends, element, precision), call.element)
+
+
+_PARAMS = ("out_sharding", "precision", "preferred_element_type")
+RULES = {
+    "dot_general": Rule(Kind.PRODUCT, _multiply, (*_PARAMS, "dimension_numbers"), _serves),
+    "ragged_dot_general": Rule(
+        Kind.PRODUCT, _multiply_ragged, (*_PARAMS, "ragged_dot_dimension_numbers"), _serves_ragged
+    ),
+}

@@ -62,7 +62,10 @@ def _get_factors(product: fx.Node) -> list[fx.Node]:
     """None of an op that is more than one product of matrices."""
     first = 1 if product.target in (aten.addmm.default, aten.baddbmm.default) else 0
     tensors = [x for x in product.args[first:] if isinstance(x, fx.Node)]
-    plain = product.target != aten.convolution.default and len(tensors) == 2
+    plain = (
+        product.target not in (aten.convolution.default, aten._grouped_mm.default)
+        and len(tensors) == 2
+    )
     return tensors if plain and all(value_of(x).dim() > 1 for x in tensors) else []
 
 

@@ -68,9 +68,9 @@ def _rounds_midway(node: fx.Node) -> bool:
 
 
 def _takes_fp8(node: fx.Node, tensors: list[torch.Tensor]) -> bool:
-    """Those are only multiplied, moved as they are, and widened."""
-    if node.target == aten._to_copy.default:
-        return tensors[0].dtype not in FP8 and tensors[0].is_floating_point()
+    """Those are only multiplied, moved as they are, and cast to and from other floats."""
+    if node.target in (aten._to_copy.default, torch.ops.prims.convert_element_type.default):
+        return all(x.is_floating_point() for x in tensors)
     moves = (aten.clone, aten.copy_, aten.embedding, aten.index, aten.index_copy, aten.index_select)
     return node.target == aten._scaled_mm.default or (
         cast(Any, node.target).overloadpacket in moves

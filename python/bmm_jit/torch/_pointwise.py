@@ -56,6 +56,14 @@ def _rounds_f64_once() -> bool:
         return bool(past_a_tie.half() > 1)
 
 
+@functools.cache
+def _saturates_e4m3() -> bool:
+    """Whether eager casts what is too large to the largest number. Older releases give NaN."""
+    with _disable_current_modes():
+        large = torch.tensor(1e4, dtype=torch.float32, device="cpu")
+        return bool(large.to(torch.float8_e4m3fn).float().isfinite())
+
+
 def _truncate(x: Scalar, element: str) -> Scalar:
     """As x86 does it: by way of 32 or 64 bits, whose least value stands for all that overflow."""
     through = "i32" if element in ("i8", "i16", "i32") else "i64"
@@ -73,6 +81,8 @@ def convert(x: Scalar, element: str, *, cpu: bool) -> Scalar:
         x = x.to("f32") + 0  # MLIR would merge two casts in a row.
     elif element in HALF_TYPES and x.element == "f64" and not _rounds_f64_once():
         x = x.to("f32")
+    elif element == "f8E4M3FN" != x.element and _saturates_e4m3():
+        x = x.to("f32").maximum(-448).minimum(448)
     return x.to(element)
 
 

@@ -5,19 +5,21 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import guard_int, statically_known_true, sym_eq
 
 from bmm_jit._indexing import along
-from bmm_jit._ir import Tensor
-from bmm_jit._partition import Kind
+from bmm_jit._ir import Function, Shape, Tensor
+from bmm_jit._partition import MOST_GROUPS, Kind
 from bmm_jit._scalars import Scalar, compute_type
 from bmm_jit.torch._rule import Call, Rule, Rules
-from bmm_jit.torch._values import FP8, get_shape, is_empty, value_of
+from bmm_jit.torch._values import FP8, get_arguments, get_shape, is_empty, value_of
 
 aten = torch.ops.aten
 
 # These stand in the IR for the precisions that PyTorch's flags give when it runs.
 MATMUL_PRECISION, CONV_PRECISION = "of_matmul", "of_conv"
+# The rows or columns of a block with one scale.
+_BLOCK = 128
 
 
 def _run_product(lhs: torch.Tensor, rhs: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -70,13 +72,63 @@ def _refuse_product(node: fx.Node, *_: Any) -> str | None:
     return "alpha is 0" if node.kwargs.get("alpha") == 0 else None
 
 
+def _grouped_product(call: Call, lhs: Tensor, rhs: Tensor, ends: Tensor | None, *_: Any) -> Tensor:
+    f = call.f
+    if not ends:
+        return _product(call, lhs, rhs)
+    if lhs.rank == 2:
+        return f.grouped_matmul(lhs, rhs, ends, call.element, MATMUL_PRECISION)
+    factors = f.transpose(rhs, [1, 0]), f.transpose(lhs, [0, 2, 1])
+    return f.transpose(f.grouped_matmul(*factors, ends, call.element, MATMUL_PRECISION), [1, 0])
+
+
+def _refuse_grouped_product(_: fx.Node, *arguments: Any) -> str | None:
+    ends, bias = arguments[2:4]
+    if bias is not None:
+        return "a bias"
+    if ends is not None and not 0 < guard_int(ends.shape[0]) <= MOST_GROUPS:
+        return f"it has no groups, or more than {MOST_GROUPS}"
+    return None
+
+
+def _spread_scale(f: Function, scale: Tensor, shape: Shape) -> Tensor:
+    """One for each element of a matrix of `shape`, where each is for a block of it."""
+    for dim, size in enumerate(shape):
+        if (count := scale.shape[dim]) != size:
+            before, after = scale.shape[:dim], scale.shape[dim + 1 :]
+            scale = f.reshape(scale, [*before, count, 1, *after])
+            scale = f.broadcast(scale, [*before, count, _BLOCK, *after])
+            scale = f.reshape(scale, [*before, count * _BLOCK, *after])
+            scale = f.slice(scale, [0, 0], [1, 1], [*before, size, *after])
+    return scale
+
+
 def _scaled_product(call: Call, lhs: Tensor, rhs: Tensor, *rest: Any) -> Tensor:
-    scales = [x if x.rank == 2 else call.f.reshape(x, ()) for x in rest[:2]]
+    f, scales = call.f, [x if x.rank == 2 else call.f.reshape(x, ()) for x in rest[:2]]
+    if _has_blocks(*get_arguments(call.node, value_of)[:4]):
+        lhs, rhs = (
+            f.map(lambda x, scale: x.to("f32") * scale, x, _spread_scale(f, scales.pop(0), x.shape))
+            for x in (lhs, rhs)
+        )
 
-    def scale(product: Scalar, a: Scalar, b: Scalar, *bias: Scalar) -> Scalar:
-        return sum((x.to("f32") for x in bias), product * a * b).to(call.element)
+    def finish(product: Scalar, *others: Scalar) -> Scalar:
+        product = math.prod(others[: len(scales)], start=product)
+        return sum((x.to("f32") for x in others[len(scales) :]), product).to(call.element)
 
-    return call.map(scale, call.f.matmul(lhs, rhs, "f32"), *scales, *filter(None, rest[2:3]))
+    return call.map(finish, f.matmul(lhs, rhs, "f32", "fp8"), *scales, *filter(None, rest[2:3]))
+
+
+def _has_shape(x: torch.Tensor, *shape: Any) -> bool:
+    return statically_known_true(sym_eq(tuple(x.shape), shape))
+
+
+def _has_blocks(lhs: torch.Tensor, rhs: torch.Tensor, *scales: torch.Tensor) -> bool:
+    """Whether the scales are any but one for the whole, or for each row and column."""
+    rows = [(lhs.shape[0], 1), (1, rhs.shape[1])]
+    return not all(
+        statically_known_true(x.numel() == 1) or _has_shape(x, *row)
+        for x, row in zip(scales, rows, strict=True)
+    )
 
 
 def _refuse_scaled_product(
@@ -87,12 +139,16 @@ def _refuse_scaled_product(
         return "no rule for these dtypes"
     if result_scale is not None or value_of(node).dtype in FP8:
         return "an 8-bit result"
-    for scale, row in zip(scales, [(lhs.shape[0], 1), (1, rhs.shape[1])], strict=True):
-        whole = statically_known_true(scale.numel() == 1)
-        by_row = statically_known_true(sym_eq(tuple(scale.shape), row))
-        if scale.dtype != torch.float32 or not (whole or by_row):
-            return "scales by block"
-    return None
+    if any(x.dtype != torch.float32 for x in scales):
+        return "its scales are not f32"
+    if not _has_blocks(lhs, rhs, *scales):
+        return None
+    (m, k), n = lhs.shape, rhs.shape[1]
+    down, depth, across = ((size + _BLOCK - 1) // _BLOCK for size in (m, k, n))
+    known = any(_has_shape(scales[0], x, depth) for x in (m, down)) and any(
+        _has_shape(scales[1], depth, x) for x in (n, across)
+    )
+    return None if known and not is_empty(lhs) and not is_empty(rhs) else "scales by other blocks"
 
 
 def _spread(numbers: list[int], rank: int) -> list[int]:
@@ -156,6 +212,7 @@ RULES: Rules = {
         Rule(Kind.PRODUCT, _product, _refuse_product),
     ),
     **dict.fromkeys(_ADDING, Rule(Kind.PRODUCT, _add_product, _refuse_product)),
+    aten._grouped_mm.default: Rule(Kind.PRODUCT, _grouped_product, _refuse_grouped_product),
     aten._scaled_mm.default: Rule(Kind.PRODUCT, _scaled_product, _refuse_scaled_product),
     aten.convolution.default: Rule(Kind.PRODUCT, _convolve, _refuse_convolution),
 }

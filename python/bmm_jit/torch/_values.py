@@ -34,7 +34,7 @@ ROUNDED = "bmm_rounded"
 # The key among a node's annotations that says why PyTorch's attention runs, and not ours.
 REFUSAL = "bmm_refusal"
 
-# These are only viewed and multiplied.
+# There is no arithmetic on these.
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
