@@ -153,6 +153,16 @@ Val Evaluator::getStored(Value value) {
              : get(source);
 }
 
+Evaluator Evaluator::getLane(int64_t lane) const {
+  Evaluator single(*this, e, DenseMap<Value, Val>(), 1);
+  for (Value argument : body.getArguments()) {
+    Val run = loaded.at(argument);
+    single.loaded[argument] =
+        countIndexed(argument) ? run : slice(run, lane, 1);
+  }
+  return single;
+}
+
 Val Evaluator::getFactor(Value value) {
   Val pairs = routine.target.hasMma() && width % 2 == 0 && !callsRegion
                   ? evaluateInPairs(*this, routine, value, width)

@@ -34,6 +34,8 @@ public:
   /// The same for what a prologue yields, which a GPU may compute in 16 bits.
   Val getFactor(Value value);
 
+  /// One that has just one element of each argument.
+  Evaluator getLane(int64_t lane) const;
   /// An argument, or what a lookup finds, as it lies in memory.
   Val getLoaded(Value value);
 

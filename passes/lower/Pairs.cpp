@@ -5,6 +5,8 @@
 #include "mlir/IR/Matchers.h"
 #include "passes/lower/Memory.h"
 
+#include <deque>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -77,15 +79,18 @@ public:
            fits(op->getOperand(1), false);
   }
 
-  Val get(Value value) {
-    auto [bits, excess] = getBiased(value);
-    return excess ? bits - double(excess) : bits;
+  Val run(Value value) {
+    for (int64_t lane = 0; lane < width; ++lane)
+      lanes.push_back(evaluator.getLane(lane));
+    return get(value);
   }
 
   /// Whether `fits` has come to an integer or a lookup.
   bool decodes = false;
 
 private:
+  Val get(Value value) { return unbias(getBiased(value)); }
+
   /// Floats that are too large by a whole number.
   struct Biased {
     Val floats;
@@ -133,67 +138,126 @@ private:
   Biased compute(Value value) {
     Operation *op = value.getDefiningOp();
     if (!op || isa<LookupOp>(op))
-      return {evaluator.getLoaded(value)};
+      return {op ? concat(llvm::map_to_vector(
+                       lanes,
+                       [&](Evaluator &lane) { return lane.getLoaded(value); }))
+                 : evaluator.getLoaded(value)};
     if (std::optional<double> number = getFloatConstant(value))
       return {splat(e.constant(e.getFloatAttr(type, *number)), width)};
     if (isa<arith::ExtFOp, arith::TruncFOp>(op))
       return getBiased(op->getOperand(0));
     if (std::optional<Span> span = findSpan(op))
-      return convert(value, op->getOperand(0), *span);
+      return span->most - span->least < unit &&
+                     holds(double(unit - span->least))
+                 ? convert(op->getOperand(0), *span)
+                 : Biased{convertFloat(routine.target, evaluator.get(value),
+                                       type)};
     if (isa<arith::SelectOp>(op))
       return {select(evaluator.get(op->getOperand(0)), get(op->getOperand(1)),
                      get(op->getOperand(2)))};
     if (isa<arith::MulFOp>(op))
       return {get(op->getOperand(0)) * get(op->getOperand(1))};
 
-    int64_t sign = isa<arith::AddFOp>(op) ? 1 : -1;
-    Biased lhs = getBiased(op->getOperand(0));
-    if (std::optional<double> number = getFloatConstant(op->getOperand(1));
-        number && lhs.excess && getWhole(value) &&
-        holds(double(lhs.excess) - double(sign) * *number))
-      return {lhs.floats, lhs.excess - sign * int64_t(*number)};
-    // Of two codes, the biases cancel.
-    if (Biased rhs = getBiased(op->getOperand(1));
-        sign < 0 && lhs.excess == rhs.excess)
-      return {lhs.floats - rhs.floats};
-    Val a = get(op->getOperand(0)), b = get(op->getOperand(1));
-    return {sign > 0 ? a + b : a - b};
+    std::optional<double> number = getFloatConstant(op->getOperand(1));
+    return add(getBiased(op->getOperand(0)), isa<arith::AddFOp>(op) ? 1 : -1,
+               getBiased(op->getOperand(1)),
+               getWhole(value) ? number : std::nullopt);
   }
 
-  Biased convert(Value converted, Value integer, Span span) {
-    if (span.most - span.least >= unit || !holds(double(unit - span.least)))
-      return {convertFloat(routine.target, evaluator.get(converted), type)};
-    int64_t magic = (type.isF16() ? 0x6400 : 0x4300) - span.least;
-    // One instruction can mask both halves, and set the magic bits.
-    Value unmasked = integer;
-    while (isa_and_nonnull<arith::ExtUIOp, arith::ExtSIOp, arith::TruncIOp>(
-               unmasked.getDefiningOp()) &&
-           unmasked.getDefiningOp()
-                   ->getOperand(0)
-                   .getType()
-                   .getIntOrFloatBitWidth() >= 16 &&
-           unmasked.getType().getIntOrFloatBitWidth() >= 16)
-      unmasked = unmasked.getDefiningOp()->getOperand(0);
-    APInt bits;
-    auto mask = unmasked.getDefiningOp<arith::AndIOp>();
-    bool masks = mask && span.least == 0 && llvm::isMask_64(span.most) &&
-                 matchPattern(mask.getRhs(), m_ConstantInt(&bits)) &&
-                 bits.getLimitedValue() == uint64_t(span.most);
-    Val codes = extend(evaluator.get(masks ? mask.getLhs() : integer), span);
-    Vals pairs;
+  Val unbias(Biased biased) {
+    return biased.excess ? biased.floats - double(biased.excess)
+                         : biased.floats;
+  }
+
+  /// `whole` is the rhs, if that is a constant and the result a whole number.
+  Biased add(Biased lhs, int64_t sign, Biased rhs,
+             std::optional<double> whole) {
+    if (whole && holds(double(lhs.excess) - double(sign) * *whole))
+      return {lhs.floats, lhs.excess - sign * int64_t(*whole)};
+    // Of two codes, the biases cancel.
+    if (sign < 0 && lhs.excess == rhs.excess)
+      return {lhs.floats - rhs.floats};
+    return {sign > 0 ? unbias(lhs) + unbias(rhs) : unbias(lhs) - unbias(rhs)};
+  }
+
+  /// The span of `integer`, if the last places of `unit` can hold it.
+  std::optional<Span> getShortSpan(Value integer) const {
+    std::optional<Span> span = getSpan(integer, /*isSigned=*/true);
+    return span && span->isWithin(unit / 2 - 1) ? span : std::nullopt;
+  }
+
+  /// `integer` before the casts that leave it the number that it is.
+  Value skipCasts(Value integer) const {
+    Operation *op = integer.getDefiningOp();
+    if (!isa_and_nonnull<arith::ExtUIOp, arith::ExtSIOp, arith::TruncIOp>(op) ||
+        integer.getType().isInteger(1))
+      return integer;
+    std::optional<Span> span = getShortSpan(op->getOperand(0));
+    return span && span->least >= 0 ? skipCasts(op->getOperand(0)) : integer;
+  }
+
+  /// A zero point seldom changes, and so is converted apart from the codes.
+  Biased convert(Value integer, Span span) {
+    if (span.least >= 0)
+      integer = skipCasts(integer);
+    Operation *op = integer.getDefiningOp();
+    if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op) &&
+        integer.getType().getIntOrFloatBitWidth() >= 16)
+      if (std::optional<Span> a = getShortSpan(op->getOperand(0)),
+          b = getShortSpan(op->getOperand(1));
+          a && b)
+        return add(convert(op->getOperand(0), *a),
+                   isa<arith::AddIOp>(op) ? 1 : -1,
+                   convert(op->getOperand(1), *b),
+                   b->least == b->most ? std::optional(double(b->least))
+                                       : std::nullopt);
+
+    // One instruction can mask both halves, and set the bits of `unit`.
+    bool masks = span.least == 0 && llvm::isMask_64(span.most);
+    Vals codes, pairs;
+    for (Evaluator &lane : lanes)
+      codes.push_back(extend(masks ? getLowBits(lane, integer, span.most)
+                                   : lane.get(integer),
+                             span)[0]);
+    int64_t magic = ((type.isF16() ? 0x6400 : 0x4300) - span.least) * 0x10001;
     for (int64_t i = 0; i < width; i += 2)
       pairs.push_back(
-          masks ? (e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(),
-                                   {codes[i], codes[i + 1], e.i32(0x5410)}) &
-                   span.most * 0x10001) |
-                      magic * 0x10001
-                : codes[i] + magic * 0x10001 + codes[i + 1] * 0x10000);
+          masks ? setBits(codes[i], codes[i + 1], span.most * 0x10001, magic)
+                : codes[i] + magic + codes[i + 1] * 0x10000);
     return {
         e.emit<LLVM::BitcastOp>(VectorType::get(width, type), concat(pairs)),
         unit - span.least};
   }
 
+  /// A number that has the bits of `integer` where `mask` has any.
+  static Val getLowBits(Evaluator &lane, Value integer, int64_t mask) {
+    if (auto choice = integer.getDefiningOp<arith::SelectOp>())
+      return select(lane.get(choice.getCondition()),
+                    getLowBits(lane, choice.getTrueValue(), mask),
+                    getLowBits(lane, choice.getFalseValue(), mask));
+    APInt kept;
+    auto masked = integer.getDefiningOp<arith::AndIOp>();
+    return lane.get(
+        masked && matchPattern(masked.getRhs(), m_ConstantInt(&kept)) &&
+                (kept.getZExtValue() & mask) == uint64_t(mask)
+            ? masked.getLhs()
+            : integer);
+  }
+
+  /// The low halves of two words, with only the bits of `kept` and all of
+  /// `set`.
+  Val setBits(Val low, Val high, int64_t kept, int64_t set) {
+    Val both = e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(),
+                               {low, high, e.i32(0x5410)});
+    Val bits = e.assemble("lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
+                          {both, e.i32(kept), e.i32(set)}, e.getI32Type());
+    bits.getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(false);
+    return bits;
+  }
+
   Evaluator &evaluator;
+  /// LLVM would pack vectors of small integers, only to take them apart again.
+  std::deque<Evaluator> lanes;
   const Routine &routine;
   Emitter &e;
   Type type;
@@ -208,6 +272,6 @@ Val bmm::evaluateInPairs(Evaluator &evaluator, const Routine &routine,
   if (!isHalf(value.getType()))
     return {};
   PairEvaluator pairs(evaluator, routine, value.getType(), width);
-  return pairs.fits(value, /*rounded=*/true) && pairs.decodes ? pairs.get(value)
+  return pairs.fits(value, /*rounded=*/true) && pairs.decodes ? pairs.run(value)
                                                               : Val();
 }

@@ -31,8 +31,8 @@ def describe(row: dict[str, Any]) -> dict[str, Any]:
     strides = (list(x.stride()) for x in problem.inputs("meta"))
     head, body = problem.text().split("->", 1)
     head = re.sub(
-        r"tensor<\w+>",
-        lambda type_: f"{type_[0]} {{bmm.strides = array<i64: {str(next(strides))[1:-1]}>}}",
+        r"(tensor<\w+>)( \{bmm.bits\})?",
+        lambda type_: f"{type_[1]} {{bmm.strides = array<i64: {str(next(strides))[1:-1]}>}}",
         head,
     )
     text = f"module attributes {{bmm.target = {row['target']}}} {{{head}->{body}}}"

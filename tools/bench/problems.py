@@ -9,6 +9,7 @@ import torch
 
 from bmm_jit import _indexing, _ir, _scalars
 from bmm_jit.torch._pointwise import find_formula
+from bmm_jit.torch._values import ELEMENTS
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 
@@ -173,8 +174,151 @@ class Chain:
         return f.finish([f.transpose(result, [0, 3, 1, 2, 4])])
 
 
-def parse(text: str) -> Problem | Chain:
+@dataclass(frozen=True)
+class Experts:
+    """A grouped product over `rows` that are dealt at random."""
+
+    groups: int
+    rows: int
+    n: int
+    k: int
+    element: str
+    # "down" has a weight for each row, "up" gathers its rows and has a gate, and "gradient" is
+    # that of the weights.
+    kind: str
+
+    @staticmethod
+    def draw(source: random.Random) -> "Experts":
+        while True:
+            groups, rows = source.choice([8, 16, 32, 64, 128]), draw_size(source, 4, 32768, [8])
+            n, k = (draw_size(source, 512, 8192, [64, 256]) for _ in range(2))
+            kind = source.choice(["down", "down", "up", "up", "gradient"])
+            if (
+                groups * n * k < 1 << 28
+                and rows * n * k < 1 << 36
+                and (rows > 512 or kind != "gradient")
+            ):
+                return Experts(groups, rows, n, k, "bf16", kind)
+
+    def __str__(self) -> str:
+        return f"{self.groups}x{self.rows}x{self.n}x{self.k}:{self.element}:{self.kind}"
+
+    def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
+        def draw(*shape: int) -> torch.Tensor:
+            return torch.empty(shape, device=device, dtype=DTYPES[self.element]).normal_(0, 0.1)
+
+        source = random.Random(0)
+        chosen = source.choices(
+            range(self.groups),
+            [source.lognormvariate(0, 0.4) for _ in range(self.groups)],
+            k=self.rows,
+        )
+        ends = torch.tensor(chosen).bincount(minlength=self.groups).cumsum(0).int().to(device)
+        if self.kind == "gradient":
+            return [ends, draw(self.rows, self.n), draw(self.rows, self.k)]
+        weights = [draw(self.groups, self.n, self.k) for _ in range(1 + (self.kind == "up"))]
+        if self.kind == "down":
+            return [ends, draw(self.rows, self.k), *weights, draw(self.rows, 1)]
+        tokens = self.rows // 4
+        return [
+            ends,
+            draw(tokens, self.k),
+            *weights,
+            torch.randint(tokens, (self.rows, 1), device=device),
+        ]
+
+    def text(self) -> str:
+        f = _ir.Function()
+        ends, x, *others = (f.argument(x.shape, ELEMENTS[x.dtype]) for x in self.inputs("meta"))
+        if self.kind == "gradient":
+            return f.finish(
+                [f.grouped_matmul(f.transpose(x, [1, 0]), others[0], ends, self.element)]
+            )
+        last = others.pop()
+        if self.kind == "up":
+            x = _indexing.take(f, x, [last, 1], (self.rows, self.k))
+        ys = [f.grouped_matmul(x, f.transpose(w, [0, 2, 1]), ends, "f32") for w in others]
+        if self.kind == "up":
+            return f.finish([f.map(lambda a, b: (activate("silu", a) * b).to(self.element), *ys)])
+        return f.finish([f.map(lambda y, share: (y * share.to("f32")).to(self.element), *ys, last)])
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """A linear layer whose weights have a scale for each `group` along K."""
+
+    m: int
+    n: int
+    k: int
+    group: int
+    element: str
+    # "bytes" and "words" hold codes of 4 bits, and "table" looks such bytes' codes up. "int8" has
+    # whole bytes, and under "fp8" both factors have scales for blocks.
+    kind: str
+
+    @staticmethod
+    def draw(source: random.Random) -> "Quantized":
+        kind = source.choice(["bytes", "bytes", "words", "table", "int8", "fp8", "fp8"])
+        m = draw_size(source, 1, 4096 if kind == "fp8" else 512, [1, 16])
+        n, k = (draw_size(source, 1024, 16384, [128, 512]) for _ in range(2))
+        return Quantized(
+            m, n, k, 128 if kind == "fp8" else source.choice([32, 64, 128, 128]), "bf16", kind
+        )
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}x{self.group}:{self.element}:{self.kind}"
+
+    def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
+        dtype, groups = DTYPES[self.element], self.k // self.group
+        x = torch.randn(self.m, self.k, device=device)
+        if self.kind == "fp8":
+            factors = x, torch.randn(self.n, self.k, device=device)
+            scales = (torch.rand(rows, groups, device=device) for rows in (self.m, self.n // 128))
+            return [*(each.to(torch.float8_e4m3fn) for each in factors), *scales]
+        length = self.k if self.kind == "int8" else self.k // 2
+        words = torch.randint(256, (self.n, length), device=device, dtype=torch.uint8)
+        words = words.view({"words": torch.int32, "int8": torch.int8}.get(self.kind, torch.uint8))
+        table = [torch.randn(16, device=device, dtype=dtype)] * (self.kind == "table")
+        return [x.to(dtype), words, torch.rand(self.n, groups, device=device, dtype=dtype), *table]
+
+    def decode(self, f: _ir.Function, codes: _ir.Tensor, scales: _ir.Tensor) -> _ir.Tensor:
+        blocks, groups = scales.shape
+        codes = f.reshape(codes, (blocks, codes.shape[0] // blocks, groups, self.group))
+        middle = 8 * (self.kind in ("bytes", "words"))
+
+        def scale(code: _scalars.Scalar, by: _scalars.Scalar) -> _scalars.Scalar:
+            value = code.to("f32") - middle if middle else code.to("f32")
+            return (value * by.to("f32")).to(self.element, optional=True)
+
+        values = f.map(scale, codes, f.reshape(scales, (blocks, 1, groups, 1)))
+        return f.reshape(values, (blocks * codes.shape[1], self.k))
+
+    def text(self) -> str:
+        f = _ir.Function()
+        x, w, scales, *others = (
+            f.argument(x.shape, ELEMENTS[x.dtype]) for x in self.inputs("meta")
+        )
+        if self.kind == "fp8":
+            x, scales = self.decode(f, x, scales), others[0]
+        elif self.kind != "int8":
+            shape = (*w.shape, self.k // w.shape[1])
+            w = f.map(
+                lambda word, place: word.apply("arith.shrui", place.to(word.element) * 4) & 15,
+                f.reshape(w, (*w.shape, 1)),
+                _indexing.count(f, shape, 2),
+            )
+        if self.kind == "table":
+            w = _indexing.take(f, others[0], [w], w.shape)
+        w = f.transpose(self.decode(f, w, scales), [1, 0])
+        return f.finish([f.matmul(x, w, self.element)])
+
+
+AnyProblem = Problem | Chain | Experts | Quantized
+
+
+def parse(text: str) -> AnyProblem:
     sizes, element, kind, *epilogue = text.split(":")
     numbers = list(map(int, sizes.split("x")))
-    make: Any = Problem if len(numbers) == 4 else Chain
-    return cast("Problem | Chain", make(*numbers, element, kind, *epilogue))
+    make: Any = Chain if len(numbers) > 4 else Problem if len(kind) == 2 else Quantized
+    make = Experts if kind in ("up", "down", "gradient") else make
+    return cast("AnyProblem", make(*numbers, element, kind, *epilogue))

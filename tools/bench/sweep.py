@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import timing
 import torch
-from problems import Chain, Problem, parse
+from problems import AnyProblem, Chain, Experts, Problem, Quantized, parse
 from tqdm import tqdm
 
 import bmm_jit
@@ -43,9 +43,11 @@ def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]
     return [candidates[i] for i in sorted(range(len(ratings)), key=ratings.__getitem__)[:limit]]
 
 
-def is_one_op(problem: Problem | Chain) -> bool:
+def is_one_op(problem: AnyProblem) -> bool:
     """The scheduler takes some apart, and one schedule then says nothing."""
-    return len(bmm_jit.compile(problem.text(), matmul="generated").describe(*problem.inputs())) == 1
+    ops = bmm_jit.compile(problem.text(), matmul="generated").describe(*problem.inputs())
+    # Rows that are gathered are numbered first.
+    return len(ops) == 1 + (isinstance(problem, Experts) and problem.kind == "up")
 
 
 def describe_gpu() -> str:
@@ -61,11 +63,11 @@ def describe_gpu() -> str:
 class Race:
     """Compiles a problem's candidates in the background, and then times them."""
 
-    def __init__(self, problem: Problem | Chain, limit: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, problem: AnyProblem, limit: int, pool: ThreadPoolExecutor) -> None:
         self.problem, self.sets = problem, timing.draw_sets(problem.inputs)
         self.text = problem.text()
         program = bmm_jit.compile(self.text, matmul="generated")
-        self.candidates = choose(program.describe(*self.sets[0])[0]["candidates"], limit)
+        self.candidates = choose(program.describe(*self.sets[0])[-1]["candidates"], limit)
         self.programs = pool.map(self.prepare, self.candidates)
 
     def prepare(self, candidate: dict[str, Any]) -> bmm_jit.Program:
@@ -99,7 +101,7 @@ class Race:
         return {"problem": str(self.problem), "target": describe_gpu(), "us": times}
 
 
-def sweep(problems: Sequence[Problem | Chain], limit: int) -> Iterator[dict[str, Any]]:
+def sweep(problems: Sequence[AnyProblem], limit: int) -> Iterator[dict[str, Any]]:
     with ThreadPoolExecutor() as pool:
         races = deque[Race]()
         for problem in problems:
@@ -116,9 +118,9 @@ class Result(NamedTuple):
     best: str
 
 
-def run_final(problem: Problem | Chain, searched: dict[str, float]) -> Result:
+def run_final(problem: AnyProblem, searched: dict[str, float]) -> Result:
     sets, text = timing.draw_sets(problem.inputs), problem.text()
-    chosen = bmm_jit.compile(text, matmul="generated").describe(*sets[0])[0]["schedule"]
+    chosen = bmm_jit.compile(text, matmul="generated").describe(*sets[0])[-1]["schedule"]
     fastest = sorted(searched, key=searched.__getitem__)[:FINALISTS]
     programs = {
         schedule: bmm_jit.compile(text, schedule=schedule) for schedule in [chosen, *fastest]
@@ -147,6 +149,8 @@ def main() -> None:
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
     parser.add_argument("--layers", type=int, default=0, help="mid-sized fused layers to add")
     parser.add_argument("--chains", type=int, default=0, help="attention problems to add")
+    parser.add_argument("--experts", type=int, default=0, help="grouped products to add")
+    parser.add_argument("--quantized", type=int, default=0, help="quantized layers to add")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int, default=1 << 30, help="candidates for each problem")
     parser.add_argument("--out", type=Path, help="a JSON Lines file of every time, to resume from")
@@ -157,6 +161,8 @@ def main() -> None:
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
     problems += [Problem.draw_layer(source) for _ in range(args.layers)]
     problems += [Chain.draw(source) for _ in range(args.chains)]
+    problems += [Experts.draw(source) for _ in range(args.experts)]
+    problems += [Quantized.draw(source) for _ in range(args.quantized)]
     problems = list(filter(is_one_op, problems))
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []

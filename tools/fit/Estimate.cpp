@@ -22,7 +22,7 @@ using namespace mlir::bmm;
 namespace json = llvm::json;
 
 namespace {
-/// A function of one fused op, and the schedules that were timed.
+/// A function that ends in one fused op, and the schedules that were timed.
 struct Race {
   explicit Race(const json::Object &row) {
     llvm::ExitOnError check("bmm-estimate: ");
@@ -33,7 +33,7 @@ struct Race {
     check(unit->run(addFusionPasses));
     ModuleOp module = unit->getModule();
     auto function = *module.getOps<func::FuncOp>().begin();
-    FusedOp op = *function.getOps<FusedOp>().begin();
+    FusedOp op = llvm::to_vector(function.getOps<FusedOp>()).back();
     (void)shapes.emplace(function).run();
     scheduler.emplace(
         op, *shapes,

@@ -102,9 +102,11 @@ Val Conversion::convert(Val from, Val row) {
   // TMA fills what lies past K's end with zeros, but a prologue may change
   // them.
   lhs = e.emit<tile::PinOp>(lhs);
-  e.when(kernel.size(Axis::K) - k < depth, Carried(lhs), [&] {
-    lhs =
-        e.emit<tile::PinOp>(kernel.maskTail(lhs, 1, Axis::K, k, Combiner::Add));
-  });
+  // It is a loop, since ptxas would turn a branch into selects in every step.
+  e.loop(kernel.size(Axis::K) - k, kernel.index(depth), depth, Carried(lhs),
+         [&](Val) {
+           lhs = e.emit<tile::PinOp>(
+               kernel.maskTail(lhs, 1, Axis::K, k, Combiner::Add));
+         });
   return lhs;
 }
