@@ -32,7 +32,9 @@ def BMM_Family : BMM_Enum<"Family", "a kind of kernel", [
   I32EnumCase<"Scatter", 7, "scatter">,
   I32EnumCase<"WgmmaChain", 8, "wgmma_chain">,
   I32EnumCase<"MmaChain", 9, "mma_chain">,
-  I32EnumCase<"CpuChain", 10, "cpu_chain">]>;
+  I32EnumCase<"CpuChain", 10, "cpu_chain">,
+  I32EnumCase<"WgmmaBraid", 11, "wgmma_braid">,
+  I32EnumCase<"MmaBraid", 12, "mma_braid">]>;
 
 def BMM_Repack : BMM_Enum<"Repack", "the factors to copy first", [
   I32EnumCase<"None", 0, "none">,

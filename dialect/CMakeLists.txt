@@ -12,9 +12,9 @@ bmm_tablegen(Interfaces.td Interfaces.cpp.inc -gen-op-interface-defs)
 add_public_tablegen_target(BMMDialectIncGen)
 
 add_bmm_library(BMMDialect
-  SOURCES Attributes.cpp Bytecode.cpp Canonicalize.cpp Chain.cpp ComputeOps.cpp Dialect.cpp
-    Digits.cpp FusedOp.cpp Groups.cpp IndexingOps.cpp Interfaces.cpp KernelOps.cpp LaunchOp.cpp
-    ScalarRegion.cpp Signature.cpp ViewOps.cpp
+  SOURCES Attributes.cpp Braid.cpp Bytecode.cpp Canonicalize.cpp Chain.cpp ComputeOps.cpp
+    Dialect.cpp Digits.cpp FusedOp.cpp Groups.cpp IndexingOps.cpp Interfaces.cpp KernelOps.cpp
+    LaunchOp.cpp ScalarRegion.cpp Signature.cpp ViewOps.cpp
   DEPENDS BMMDialectIncGen
   LINKS MLIRArithDialect MLIRFuncDialect MLIRIR MLIRMathDialect
     MLIRTensorDialect MLIRViewLikeInterface)

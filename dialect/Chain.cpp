@@ -30,8 +30,7 @@ static std::optional<unsigned> getOwnArgument(Value value) {
   return argument.getArgNumber();
 }
 
-/// The arguments, products and reductions that `values` are computed from.
-static SmallVector<Value> findLeaves(ValueRange values) {
+SmallVector<Value> bmm::findLeaves(ValueRange values) {
   SmallVector<Value> leaves;
   llvm::SetVector<Value> reached(values.begin(), values.end());
   for (size_t next = 0; next < reached.size(); ++next) {
@@ -42,6 +41,15 @@ static SmallVector<Value> findLeaves(ValueRange values) {
       reached.insert_range(op->getOperands());
   }
   return leaves;
+}
+
+bool bmm::isStatistic(Value value) {
+  SmallVector<Value> leaves = findLeaves(value);
+  return llvm::any_of(
+             leaves,
+             [](Value leaf) { return leaf.getDefiningOp<AcrossOp>(); }) &&
+         llvm::none_of(leaves,
+                       [](Value leaf) { return leaf.getDefiningOp<DotOp>(); });
 }
 
 static bool matchFactors(Chain &chain, ArrayRef<DotOp> dots) {
@@ -78,7 +86,8 @@ static bool areTailsInLine(const Chain &chain, Block &body) {
   for (auto [index, tail] : llvm::enumerate(chain.tails)) {
     ValueRange later = index + 1 < chain.tails.size()
                            ? chain.tails[index + 1]->getOperands()
-                           : body.getTerminator()->getOperands();
+                           : body.getTerminator()->getOperands().drop_back(
+                                 chain.countStatistics());
     for (Value leaf : findLeaves(later))
       if (leaf.getDefiningOp() && leaf.getDefiningOp() != tail)
         return false;
@@ -86,7 +95,21 @@ static bool areTailsInLine(const Chain &chain, Block &body) {
   return true;
 }
 
+static Chain getChainOf(const Braid &braid) {
+  Chain chain{.inner = braid.inners[0],
+              .outer = braid.outers[0],
+              .score = braid.weights[0],
+              .window = braid.weights[0].getDefiningOp<WindowOp>(),
+              .braid = braid,
+              .factors = {braid.queries[0], braid.keys[0], braid.values[0]}};
+  for (ArrayRef<unsigned> kind : {braid.queries, braid.keys, braid.values})
+    llvm::append_range(chain.factors, kind.drop_front());
+  return chain;
+}
+
 std::optional<Chain> Chain::match(Block &body) {
+  if (std::optional<Braid> braid = Braid::match(body))
+    return getChainOf(*braid);
   auto dots = llvm::to_vector(body.getOps<DotOp>());
   if (dots.size() < 2)
     return std::nullopt;
@@ -119,6 +142,30 @@ std::optional<Chain> Chain::match(Block &body) {
     chain.window = window;
   }
   return chain;
+}
+
+SmallVector<Value, 2> Chain::getUnwindowed(bool plain) const {
+  SmallVector<Value, 2> scores = getScores();
+  for (Value &each : scores)
+    if (auto own = each.getDefiningOp<WindowOp>())
+      each = plain ? own.getPlain() : own.getGeneral();
+  return scores;
+}
+
+size_t Chain::countStatistics() const {
+  ValueRange results = inner->getBlock()->getTerminator()->getOperands();
+  size_t count = 0;
+  while (count + 1 < results.size() &&
+         isStatistic(results[results.size() - 1 - count]))
+    ++count;
+  return braid ? 0 : count;
+}
+
+bool Chain::readsProduct(Value value) const {
+  SmallBitVector sources = getSourceArguments(value);
+  return llvm::any_of(getInners(), [&](DotOp dot) {
+    return sources[cast<BlockArgument>(dot.getLhs()).getArgNumber()];
+  });
 }
 
 bool Chain::hasHoles() const {
@@ -176,6 +223,25 @@ static LogicalResult verifyParts(FusedOp op, const Chain &chain) {
   return success();
 }
 
+/// The last results, if they are statistics, need follow only their own loops.
+static LogicalResult verifyResults(FusedOp op, const Chain &chain,
+                                   const SmallBitVector &summed,
+                                   DenseMap<Value, SmallBitVector> &varies) {
+  ValueRange values = op.getBody()->getTerminator()->getOperands();
+  size_t whole = values.size() - chain.countStatistics();
+  SmallVector<AffineMap> maps = op.getLoopMaps();
+  for (auto [index, value] : llvm::enumerate(values))
+    for (unsigned loop : llvm::seq(op.getNumOwnLoops())) {
+      bool followed = maps[op.getNumOperands() + index].isFunctionOfDim(loop),
+           repeats = index < whole && op.getNumLoops() == op.getNumOwnLoops();
+      if (summed[loop] ? followed || varies[value][loop]
+                       : !followed && (varies[value][loop] || repeats))
+        return op.emitOpError(
+            "a chain's results follow all loops but those that it sums");
+    }
+  return success();
+}
+
 LogicalResult bmm::verifyChain(FusedOp op) {
   FailureOr<Chain> chain = verifyChainForm(*op.getBody());
   if (failed(chain))
@@ -186,6 +252,8 @@ LogicalResult bmm::verifyChain(FusedOp op) {
       return dot.emitOpError("names no loop of its op");
     summed.set(dot.getLoop());
   }
+  if (chain->braid)
+    return verifyBraid(op, *chain->braid);
 
   DenseMap<Value, SmallBitVector> varies = op.findVariation();
   auto changesOnlyAlong = [&](Value value, ArrayRef<DotOp> dots) {
@@ -218,19 +286,7 @@ LogicalResult bmm::verifyChain(FusedOp op) {
   if (op.getParts() && !op.getParts()->empty() &&
       failed(verifyParts(op, *chain)))
     return failure();
-  SmallVector<AffineMap> maps = op.getLoopMaps();
-  for (auto [value, map] :
-       llvm::zip(op.getBody()->getTerminator()->getOperands(),
-                 llvm::drop_begin(maps, op.getNumOperands())))
-    for (unsigned loop : llvm::seq(op.getNumOwnLoops())) {
-      bool followed = map.isFunctionOfDim(loop);
-      if (summed[loop] ? followed || varies[value][loop]
-                       : !followed && (varies[value][loop] ||
-                                       op.getNumLoops() == op.getNumOwnLoops()))
-        return op.emitOpError(
-            "a chain's results follow all loops but those that it sums");
-    }
-  return success();
+  return verifyResults(op, *chain, summed, varies);
 }
 
 Value bmm::expandWindow(WindowOp op) {

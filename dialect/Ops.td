@@ -320,7 +320,26 @@ def BMM_DotOp : BMM_Op<"dot", [
     *Tails* may follow. Each multiplies a value of the product just before it by an
     argument, over the loop that only that product's rhs brought in. With `parts` of the
     streamed loop there are no tails, and the region yields the `%sum`, `%peak` and `%total`
-    of each part.
+    of each part. Otherwise the last results may be *statistics* of each row, which are
+    computed from `%peak` and `%total`.
+
+    A *braid* has up to two inner products and up to two outer ones, of 16 bits, and no
+    `%peak`, `%total`, gather, tail or parts. Each weight may read both inner products, and
+    all have one window or none. Keys may serve as values too, if their loop is that of
+    the results' columns. The outer products may also be summed over a *group*, which is
+    one loop of the batch:
+
+    ```mlir
+    %s = bmm.dot [3] %k, %q : bf16
+    %dp = bmm.dot [3] %v, %dy : bf16
+    %p, %ds = ...                           // any scalar ops
+    %dv = bmm.dot [2] %p, %dy : bf16
+    %dk = bmm.dot [2] %ds, %q : bf16
+    %all_dv = bmm.across add [4] %dv : f32
+    %all_dk = bmm.across add [4] %dk : f32
+    ```
+
+    With no window, its last result may be a *tap*, which is computed as a weight is.
   }];
   let arguments = (ins I64Attr:$loop, AnyTypeOf<[F16, BF16, F32]>:$lhs,
                        AnyTypeOf<[F16, BF16, F32]>:$rhs);

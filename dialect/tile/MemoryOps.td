@@ -142,6 +142,16 @@ def Tile_SharedOp : Tile_PlainOp<"shared", [Pure, OneThread]> {
   let assemblyFormat = "`at` $offset attr-dict `:` qualified(type($result))";
 }
 
+def Tile_TransposedOp : Tile_PlainOp<"transposed", [
+    Pure, OneThread,
+    TypesMatchWith<"it has the same lines", "tile", "result",
+                   "::llvm::cast<SharedType>($_self).transpose()">]> {
+  let summary = "The same memory, with rows and columns exchanged";
+  let arguments = (ins Tile_SharedType:$tile);
+  let results = (outs Tile_SharedType:$result);
+  let assemblyFormat = "$tile attr-dict `:` qualified(type($tile))";
+}
+
 def Tile_ReadOp : Tile_Op<"read"> {
   let summary = "The fragment that starts at a place in a tile";
   let description = [{

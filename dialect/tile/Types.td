@@ -154,6 +154,10 @@ def Tile_SharedType : Tile_Type<"Shared", "shared", "tile"> {
     int64_t getLineBytes() const {
       return getSwizzle() ? getSwizzle() : getPitch() * getElementBytes();
     }
+    SharedType transpose() const {
+      return get(getContext(), {getShape().columns, getShape().rows, getElement()},
+                 !getTransposed(), getPitch(), getSwizzle());
+    }
     int64_t getBytes() const;
     /// The byte at which an element lies.
     int64_t getOffset(int64_t row, int64_t column) const;

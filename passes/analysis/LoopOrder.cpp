@@ -255,7 +255,7 @@ private:
   }
 
   /// N is a loop that only the last product's rhs brings in, and M one that no
-  /// rhs follows.
+  /// rhs follows. A braid's group is the last loop of the batch.
   void orderChainLoops() {
     Chain &chain = *problem.chain;
     DotOp last = chain.tails.empty() ? chain.outer : chain.tails.back();
@@ -263,6 +263,19 @@ private:
                          own(loops.size());
     for (DotOp dot : op.getBody()->getOps<DotOp>())
       own.set(dot.getLoop());
+    std::optional<int64_t> group;
+    if (chain.braid) {
+      DenseMap<Value, llvm::SmallBitVector> varies = op.findVariation();
+      for (auto [weight, sum] :
+           llvm::zip(chain.braid->weights, chain.braid->sums)) {
+        earlier |= varies[weight];
+        own.reset(varies[sum]);
+      }
+      if (chain.braid->tapped)
+        earlier |= ~getUnusedDimsBitVector(maps.back());
+      if (chain.braid->grouped)
+        own.set(*(group = chain.braid->getGroupLoop()));
+    }
     SmallVector<unsigned> rows;
     for (std::optional<unsigned> row : chain.rows)
       if (row)
@@ -276,8 +289,7 @@ private:
       bool gathered = llvm::any_of(rows, follows);
       if (!earlier[index] && !gathered)
         ns.push_back(loop);
-      else if (gathered ||
-               llvm::any_of(llvm::drop_begin(chain.factors), follows))
+      else if (gathered || llvm::any_of(getStreamedFactors(), follows))
         batch.push_back(loop);
       else
         ms.push_back(loop);
@@ -288,7 +300,16 @@ private:
     Loop m = takeBest(ms, unit, bySize), n = takeBest(ns, unit, bySize);
     // Neighbours in the batch then share their keys.
     llvm::append_range(order, llvm::concat<Loop>(batch, ms, ns));
+    if (group)
+      order.push_back(loops[*group]);
     order.append({m, n, k});
+  }
+
+  SmallVector<unsigned> getStreamedFactors() const {
+    if (const std::optional<Braid> &braid = problem.chain->braid)
+      return llvm::to_vector_of<unsigned>(
+          llvm::concat<const unsigned>(braid->keys, braid->values));
+    return {problem.chain->factors.begin() + 1, problem.chain->factors.end()};
   }
 
   int64_t getWidth(AffineExpr size, int64_t most) {
@@ -335,7 +356,15 @@ private:
   void finishChain() {
     Chain &chain = *problem.chain;
     getWidth(along(order, Axis::N).size, kMaxChainWidth);
-    lendLoop(chain.inner, {}, kMaxChainWidth);
+    llvm::SmallDenseSet<uint64_t> lent;
+    for (DotOp inner : chain.getInners())
+      if (!maps[output].isFunctionOfDim(inner.getLoop())) {
+        if (lent.insert(inner.getLoop()).second)
+          lendLoop(inner, {}, kMaxChainWidth);
+      } else if (along(order, Axis::N).merged !=
+                 ArrayRef(int64_t(inner.getLoop()))) {
+        problem.obstacle = "its results have two loops of columns";
+      }
     for (DotOp tail : chain.tails)
       lendLoop(tail, tail.getRhs(), kMaxChainWidth);
     for (auto [row, factor] :

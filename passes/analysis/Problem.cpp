@@ -154,6 +154,8 @@ AccessAttr Problem::getAccess(const Operand &operand) const {
   for (auto [number, input] : llvm::enumerate(inputs))
     if (chain && &input == &operand) {
       auto [rows, columns] = getChainAxes(chain->factors, number);
+      if (chain->braid && llvm::is_contained(chain->braid->queries, number))
+        rows = Axis::M;
       mapped = isTensorMappable(operand, rows, columns);
     }
   GroupsAttr groups;

@@ -40,17 +40,23 @@ static int64_t getCost(Operation *op) {
 
 ChainTraits::ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs)
     : factors(chain.factors), rows(chain.rows), hasPeak(chain.peak),
-      hasWindow(chain.window), hasHoles(chain.hasHoles()),
-      scoreInputs(chain.getInputs(chain.getPlain())),
+      hasWindow(chain.window), hasHoles(chain.hasHoles()), braid(chain.braid),
+      scoreInputs(chain.getInputs(chain.getUnwindowed(/*plain=*/true))),
       laterInputs(chain.getInputs(
           chain.inner->getBlock()->getTerminator()->getOperands())) {
-  if (WindowOp window = chain.window)
-    for (llvm::SmallBitVector bounds =
-             chain.getInputs({window.getFirst(), window.getEnd()});
-         unsigned input : bounds.set_bits())
-      slants |= along(inputs[input].getStrides(), Axis::M) != 0;
+  auto followsRows = [&](Value bound) {
+    llvm::SmallBitVector read = chain.getInputs(bound);
+    return llvm::any_of(read.set_bits(), [&](unsigned input) {
+      return along(inputs[input].getStrides(), Axis::M) != 0;
+    });
+  };
+  if (WindowOp window = chain.window) {
+    slants = followsRows(window.getFirst()) || followsRows(window.getEnd());
+    narrows = slants && !followsRows(window.getEnd());
+  }
   llvm::SetVector<Value> reached;
-  reached.insert(peelScale(chain.getPlain()).first);
+  for (Value plain : chain.getUnwindowed(/*plain=*/true))
+    reached.insert(peelScale(plain).first);
   for (size_t next = 0; next < reached.size(); ++next)
     if (Operation *op = reached[next].getDefiningOp(); op && !isa<DotOp>(op)) {
       scoreOps += isa<arith::ExtFOp>(op) ? 0 : getCost(op);

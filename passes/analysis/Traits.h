@@ -48,6 +48,9 @@ struct ChainTraits {
   bool hasPeak, hasWindow, hasHoles;
   /// Whether the window differs from row to row.
   bool slants = false;
+  /// Whether only its start does, so that later rows are taken to see less.
+  bool narrows = false;
+  std::optional<BraidFactors> braid;
   /// The inputs of the plain score, and those of the epilogue.
   llvm::SmallBitVector scoreInputs, laterInputs;
   /// The instructions of the plain score, but for a last constant factor.

@@ -5,7 +5,7 @@ add_bmm_pass_library(BMMFamily
 add_subdirectory(tiled)
 
 add_library(BMMFamilies INTERFACE)
-foreach(family Chain Cpu Cublas Mma Row Scatter Simt Stream Wgmma)
+foreach(family Braid Chain Cpu Cublas Mma Row Scatter Simt Stream Wgmma)
   string(TOLOWER ${family} folder)
   add_subdirectory(${folder})
   target_link_libraries(BMMFamilies INTERFACE BMM${family}Family)

@@ -11,7 +11,7 @@ namespace mlir::bmm {
 // clang-format off
 #define BMM_FAMILIES(X) \
   X(Cublas) X(Wgmma) X(Mma) X(Simt) X(Stream) X(Cpu) X(Row) X(Scatter) \
-  X(WgmmaChain) X(MmaChain) X(CpuChain)
+  X(WgmmaChain) X(MmaChain) X(CpuChain) X(WgmmaBraid) X(MmaBraid)
 // clang-format on
 
 #define BMM_DECLARE(Name) const KernelFamily &get##Name##Family();

@@ -9,6 +9,8 @@ using namespace mlir::bmm;
 
 Objection KernelFamily::check(const KernelTraits &traits,
                               const Target &target) const {
+  if ((traits.chain && traits.chain->braid) != abilities.braids)
+    return "the families named _braid take braids, and no others do";
   if (traits.chain.has_value() != abilities.chains)
     return "the families named _chain take chains, and no others do";
   if (traits.getSideDepth() && !(abilities.tiles && abilities.tensorCores))

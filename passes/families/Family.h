@@ -60,6 +60,8 @@ public:
     bool updatesTables = false;
     /// Whether it takes chains, and so nothing else.
     bool chains = false;
+    /// Whether those are just the braids.
+    bool braids = false;
     /// Whether it takes groups, and a factor whose rows are gathered.
     bool groups = false, gathers = false;
   };

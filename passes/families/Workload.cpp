@@ -28,8 +28,10 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
                        ? countDecodingOps(problem.prologue)
                        : countPrologueOps(problem.prologue)) +
                   2) {
+  if (chain && chain->braid && chain->braid->grouped)
+    group = getNominal(problem.sizes[batchRank - 1]);
   // An empty problem is never launched, but still gets a schedule.
-  for (int64_t *size : {&batch, &m, &n, &k})
+  for (int64_t *size : {&batch, &group, &m, &n, &k})
     *size = std::max<int64_t>(*size, 1);
   for (auto [index, factor] : llvm::enumerate(problem.factors))
     factorBytes[index] =

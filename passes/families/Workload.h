@@ -16,6 +16,8 @@ struct Workload : KernelTraits {
 
   /// With groups, these are of those that are expected to have any work.
   int64_t batch = 1, m = 1, n = 1, k = 1;
+  /// The matrices of the batch that a braid adds up for one result.
+  int64_t group = 1;
   /// The bytes of each factor, and of all inputs and outputs.
   std::array<double, 2> factorBytes = {};
   double inputBytes = 0, outputBytes = 0;

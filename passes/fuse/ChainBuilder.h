@@ -3,9 +3,7 @@
 #ifndef BMM_PASSES_FUSE_CHAINBUILDER_H
 #define BMM_PASSES_FUSE_CHAINBUILDER_H
 
-#include "passes/analysis/Shapes.h"
-
-#include <variant>
+#include "passes/fuse/Tracer.h"
 
 namespace mlir::bmm {
 
@@ -14,13 +12,15 @@ struct ChainMembers {
   MatmulOpInterface first, second;
   SmallVector<Operation *> tails;
   Operation *last;
-  llvm::SetVector<Operation *> ops;
+  Members ops;
+  /// Their values that other ops read too, each with a reduction that it is a
+  /// pointwise function of.
+  SmallVector<std::pair<Value, Value>, 2> statistics;
 };
 
-/// Puts before the last member one op that computes its result, up to a
-/// reshape. Or else it says why there is none.
-std::variant<FusedOp, StringRef> buildChain(const ChainMembers &members,
-                                            ShapeAnalysis &shapes);
+/// An op for the last member and the statistics, or else why there is none.
+std::variant<Traced, StringRef> buildChain(const ChainMembers &members,
+                                           ShapeAnalysis &shapes);
 
 } // namespace mlir::bmm
 

@@ -2,25 +2,15 @@
 
 #include "passes/fuse/Chains.h"
 
+#include "passes/fuse/Braids.h"
 #include "passes/fuse/ChainBuilder.h"
-#include "passes/fuse/Windows.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
 /// How far a walk from one product goes, which keeps the time linear.
 constexpr size_t kMaxMembers = 128;
-
-static bool isNarrow(AffineExpr size) {
-  int64_t width = getConstant(size).value_or(0);
-  return width >= 2 && width <= kMaxChainWidth;
-}
-
-static bool canJoin(Operation *op) {
-  auto pointwise = dyn_cast<PointwiseOp>(op);
-  return isa<TransposeOp, ReshapeOp, BroadcastOp, ReduceOp>(op) ||
-         (pointwise && pointwise.getBody()->getOps<LookupOp>().empty());
-}
 
 /// `first`, and the ops of its block that depend on it by way of those that
 /// `passes`.
@@ -31,10 +21,53 @@ findDependents(Operation *first, function_ref<bool(Operation *)> passes) {
   for (size_t next = 0; next < ops.size() && next < kMaxMembers; ++next)
     if (!next || passes(ops[next]))
       for (Operation *user : ops[next]->getUsers())
-        if (auto dim = dyn_cast<tensor::DimOp>(user);
-            !dim || !dim.getConstantIndex())
+        if (!asksForSize(user))
           ops.insert(user);
   return ops;
+}
+
+/// If other ops read just the members' reductions, and what follows from those
+/// pointwise, these values become results and such ops are no members.
+static void findStatistics(ChainMembers &members, ShapeAnalysis &shapes) {
+  Members kept;
+  kept.insert(members.last);
+  for (size_t next = 0; next < kept.size(); ++next)
+    for (Value operand : kept[next]->getOperands())
+      if (members.ops.contains(operand.getDefiningOp()))
+        kept.insert(operand.getDefiningOp());
+
+  llvm::MapVector<Operation *, Value> reductionOf;
+  for (Operation *op : kept)
+    if (isa<ReduceOp>(op))
+      reductionOf[op] = op->getResult(0);
+  auto isOfRow = [&](Value operand) {
+    return reductionOf.contains(operand.getDefiningOp()) ||
+           !members.ops.contains(operand.getDefiningOp());
+  };
+  for (size_t next = 0; next < reductionOf.size(); ++next) {
+    auto [op, reduction] = reductionOf.begin()[next];
+    for (Operation *user : op->getUsers())
+      if (isa<PointwiseOp, ReshapeOp>(user) && canJoinChain(user) &&
+          members.ops.contains(user) && user->getBlock() == op->getBlock() &&
+          shapes.getVolume(user->getResult(0)) == shapes.getVolume(reduction) &&
+          llvm::all_of(user->getOperands(), isOfRow))
+        reductionOf.try_emplace(user, reduction);
+  }
+  kept.insert_range(llvm::make_first_range(reductionOf));
+
+  SmallVector<std::pair<Value, Value>, 2> statistics;
+  for (Operation *op : members.ops) {
+    if (op == members.last || !kept.contains(op) ||
+        llvm::all_of(op->getUsers(), [&](Operation *user) {
+          return kept.contains(user) || asksForSize(user);
+        }))
+      continue;
+    if (!reductionOf.contains(op))
+      return;
+    statistics.emplace_back(op->getResult(0), reductionOf[op]);
+  }
+  members.statistics = statistics;
+  members.ops.remove_if([&](Operation *op) { return !kept.contains(op); });
 }
 
 namespace {
@@ -50,7 +83,7 @@ public:
     for (MatmulOpInterface op : block.getOps<MatmulOpInterface>())
       if (MatmulOpInterface second = findSecond(op))
         candidates.emplace_back(
-            llvm::any_of(findDependents(op, canJoin),
+            llvm::any_of(findDependents(op, canJoinChain),
                          [&](Operation *each) {
                            return isa<ReduceOp>(each) &&
                                   each->getBlock() == &block &&
@@ -70,7 +103,7 @@ private:
   /// The next product that needs `first`, if chains have factors of its type.
   MatmulOpInterface findSecond(MatmulOpInterface first) const {
     MatmulOpInterface second;
-    for (Operation *op : findDependents(first, canJoin))
+    for (Operation *op : findDependents(first, canJoinChain))
       if (op != first && isa<MatmulOpInterface>(op) &&
           op->getBlock() == &block && (!second || op->isBeforeInBlock(second)))
         second = cast<MatmulOpInterface>(op);
@@ -87,7 +120,7 @@ private:
       Operation *user = *op->user_begin();
       auto transpose = dyn_cast<TransposeOp>(user);
       // A kernel writes whole rows.
-      if (user->getBlock() != &block || !canJoin(user) ||
+      if (user->getBlock() != &block || !canJoinChain(user) ||
           isa<ReduceOp, BroadcastOp>(user) ||
           (transpose && transpose.getPermutation().back() + 1 !=
                             transpose.getType().getRank()) ||
@@ -127,8 +160,9 @@ private:
         !llvm::all_of(members.ops, [&](Operation *op) {
           return op == members.first || op == second ||
                  llvm::is_contained(members.tails, op) ||
-                 (canJoin(op) && op->getBlock() == &block &&
-                  !members.last->isBeforeInBlock(op));
+                 (canJoinChain(op) && op->getBlock() == &block &&
+                  (!members.last->isBeforeInBlock(op) ||
+                   !members.statistics.empty()));
         }))
       return "what lies between them is also used elsewhere";
     if (onCpu && llvm::none_of(members.ops, llvm::IsaPred<ReduceOp>))
@@ -173,51 +207,19 @@ private:
       members.ops = findDependents(first, [&](Operation *op) {
         return op != members.last &&
                (op == second || llvm::is_contained(members.tails, op) ||
-                canJoin(op));
+                canJoinChain(op));
       });
+      findStatistics(members, shapes);
       if (!(obstacle = findObstacle(members)).empty())
         continue;
-      std::variant<FusedOp, StringRef> built = buildChain(members, shapes);
-      if (auto *chain = std::get_if<FusedOp>(&built))
-        return replace(members, *chain);
+      std::variant<Traced, StringRef> built = buildChain(members, shapes);
+      if (auto *chain = std::get_if<Traced>(&built))
+        return erased.insert_range(replaceMembers(*chain, members.ops, shapes));
       obstacle = std::get<StringRef>(built);
     }
     if (remarks)
       emitRemark(second.getLoc())
           << "not chained to the product before it: " << obstacle;
-  }
-
-  void replace(const ChainMembers &members, FusedOp chain) {
-    addWindow(chain, shapes);
-    ImplicitLocOpBuilder b(chain.getLoc(), members.last);
-    Value result = members.last->getResult(0);
-    result.replaceAllUsesWith(
-        shapes.reshapeLike(b, chain.getResult(0), result));
-
-    for (Operation *op : members.ops)
-      for (Operation *user : llvm::to_vector(op->getUsers()))
-        if (auto dim = dyn_cast<tensor::DimOp>(user)) {
-          b.setInsertionPoint(dim);
-          dim.replaceAllUsesWith(
-              shapes.materialize(b, shapes.getIndex(dim.getResult())));
-          dim.erase();
-        }
-    // What only the members read, and the chain recomputes, goes too.
-    llvm::SetVector<Operation *> pending = members.ops;
-    while (!pending.empty()) {
-      Operation *op = pending.pop_back_val();
-      if (!op->use_empty())
-        continue;
-      for (Value operand : op->getOperands())
-        if (Operation *source = operand.getDefiningOp();
-            source && source->getBlock() == &block &&
-            (isa<PointwiseOp>(source) || isView(source) ||
-             members.ops.contains(source)))
-          pending.insert(source);
-      if (isa<MatmulOpInterface>(op))
-        erased.insert(op);
-      op->erase();
-    }
   }
 
   Block &block;
@@ -230,5 +232,7 @@ private:
 
 void bmm::formChains(Block &block, ShapeAnalysis &shapes, bool onCpu,
                      bool remarks) {
+  if (!onCpu)
+    formBraids(block, shapes, remarks);
   Chainer(block, shapes, onCpu, remarks).run();
 }

@@ -40,6 +40,9 @@ static Number evaluate(Operation *op, ArrayRef<Number> x) {
         Number product = apply(std::multiplies());
         return !product && (x[0] == 0 || x[1] == 0) ? 0 : product;
       })
+      .Case([&](math::FmaOp) {
+        return add(x[0] && x[1] ? *x[0] * *x[1] : Number(), x[2]);
+      })
       .Case([&](DivFOp) { return apply(std::divides()); })
       .Case([&](SelectOp) -> Number {
         if (x[0])
@@ -66,9 +69,9 @@ public:
           consider(scalar.getOperand(0), hiding, b.getBoolAttr(!hiding));
     for (AddFOp sum : op.getBody()->getOps<AddFOp>())
       for (Value addend : sum.getOperands())
-        if (dependsOnProduct(sum) && mayBeMask(addend))
-          consider(addend, kHidingScore,
-                   b.getFloatAttr(addend.getType(), -0.0));
+        if (chain.readsProduct(sum) && mayBeMask(addend))
+          for (double hiding : {kHidingScore, -double(INFINITY)})
+            consider(addend, hiding, b.getFloatAttr(addend.getType(), -0.0));
 
     // What a finite number hides counts if all that it leaves is as low, which
     // a bias could make it.
@@ -79,9 +82,6 @@ public:
   }
 
 private:
-  bool dependsOnProduct(Value value) const {
-    return getSourceArguments(value)[chain.factors[0]];
-  }
   bool isMask(Value value) const {
     return llvm::is_contained(llvm::map_range(masks, std::mem_fn(&Mask::value)),
                               value);
@@ -118,20 +118,30 @@ private:
                         [&](Value input) { return varies[input][streamed]; });
   }
 
+  /// What is subtracted from a finite hiding score may be its row's maximum,
+  /// from an earlier kernel, and so be as low.
+  bool mayCancel(Operation *scalar, ArrayRef<Number> x) const {
+    return !chain.peak && isa<SubFOp>(scalar) && x[0] != -INFINITY && !x[1];
+  }
+
   void consider(Value value, double hiding, TypedAttr neutral) {
-    if (dependsOnProduct(value) || isMask(value))
+    if (chain.readsProduct(value) || isMask(value))
       return;
     DenseMap<Value, Number> known = {{value, hiding}};
-    for (Operation &scalar : op.getBody()->without_terminator())
-      known.try_emplace(
-          scalar.getResult(0),
-          evaluate(&scalar, llvm::map_to_vector(scalar.getOperands(),
-                                                [&](Value operand) {
-                                                  return known.lookup(operand);
-                                                })));
-    Number score = known.lookup(chain.score);
-    if (chain.peak ? isHiding(score) : score == 0)
-      masks.push_back({value, neutral, !chain.peak || score == -INFINITY});
+    for (Operation &scalar : op.getBody()->without_terminator()) {
+      auto x = llvm::map_to_vector(scalar.getOperands(), [&](Value operand) {
+        return known.lookup(operand);
+      });
+      if (!mayCancel(&scalar, x))
+        known.try_emplace(scalar.getResult(0), evaluate(&scalar, x));
+    }
+    if (llvm::all_of(chain.getScores(), [&](Value score) {
+          return chain.peak ? isHiding(known.lookup(score))
+                            : known.lookup(score) == 0;
+        }))
+      masks.push_back({value, neutral,
+                       !chain.peak || known.lookup(chain.score) == -INFINITY,
+                       hiding});
   }
 
   FusedOp op;

@@ -18,6 +18,8 @@ struct Mask {
   TypedAttr neutral;
   /// Whether what it hides has no weight even if it hides a whole row.
   bool absolute;
+  /// Of a number: the highest that hides.
+  double hiding = kHidingScore;
 };
 
 /// No spelling is matched: a value is a mask if the weight comes to 0 with it.

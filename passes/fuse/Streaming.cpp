@@ -68,9 +68,7 @@ Value Streamer::apply(PointwiseOp op, ValueRange elements) {
 
 Value Streamer::multiply(int64_t loop, Value lhs, Value rhs, double scale,
                          Type type) {
-  if (product)
-    return refuse("it reads the first product at two different indices");
-  product = make<DotOp>(b.getF32Type(), loop, lhs, rhs);
+  Value product = make<DotOp>(b.getF32Type(), loop, lhs, rhs);
   Value scaled =
       make<MulFOp>(product, make<ConstantOp>(b.getF32FloatAttr(float(scale))));
   if (type.isF32())
@@ -195,17 +193,17 @@ Value Streamer::weigh(Value weights, Value values, Type type) {
 }
 
 std::unique_ptr<Block>
-Streamer::finish(Value result, function_ref<int64_t(int64_t)> getNumber) {
-  YieldOp::create(b, result);
+Streamer::finish(ValueRange results, function_ref<int64_t(int64_t)> getNumber) {
+  YieldOp::create(b, results);
   eraseUnusedOps(*body);
   std::optional<Chain> chain = Chain::match(*body);
-  if (!chain || !getSourceArguments(chain->score)[chain->factors[0]]) {
+  if (!chain || !chain->readsProduct(chain->score)) {
     refuse("its sums have different terms");
     return nullptr;
   }
   for (DotOp dot : body->getOps<DotOp>())
     dot.setLoop(getNumber(int64_t(dot.getLoop())));
   for (AcrossOp across : body->getOps<AcrossOp>())
-    across.setLoops({getNumber(streamed)});
+    across.setLoops({getNumber(across.getLoops()[0])});
   return std::move(body);
 }

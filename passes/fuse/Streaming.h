@@ -37,12 +37,20 @@ public:
   /// These two reduce along the streamed loop.
   Value reduce(Combiner combiner, Value term, Type type);
   Value weigh(Value weights, Value values, Type type);
+  /// A braid's sum over the `loop` of its group.
+  Value addUp(int64_t loop, Value term) {
+    return make<AcrossOp>(Combiner::Add, ArrayRef(loop), term);
+  }
+  /// A product that is taken as it stands.
   Value addTail(int64_t loop, Value lhs, Value rhs, Type type) {
     return convert(make<DotOp>(b.getF32Type(), loop, lhs, rhs), type);
   }
 
+  /// To or from f32.
+  Value convert(Value value, Type type);
+
   /// Ends the region, and numbers its loops.
-  std::unique_ptr<Block> finish(Value result,
+  std::unique_ptr<Block> finish(ValueRange results,
                                 function_ref<int64_t(int64_t)> getNumber);
 
   Value refuse(StringRef reason) {
@@ -59,7 +67,6 @@ private:
   Value make(Args &&...args) {
     return settle(Op::create(b, std::forward<Args>(args)...));
   }
-  Value convert(Value value, Type type);
 
   /// The sum of `term`, given `sum` for that of the weight in it.
   Value factor(Value term, function_ref<Value(Value weight)> sum);
@@ -71,7 +78,7 @@ private:
   /// The values that change along the streamed loop, and those that need a
   /// reduction of it.
   DenseSet<Value> varying, reduced;
-  Value product, peak, power;
+  Value peak, power;
   /// The one value that all sums are of, and whether it has the range of f16.
   Value weight;
   bool bounded = false;

@@ -27,7 +27,10 @@ public:
       : op(op), shapes(shapes), chain(*Chain::match(*op.getBody())),
         streamed(chain.outer.getLoop()), varies(op.findVariation()),
         outside(op.getLoc(), op), b(op.getLoc(), op.getContext()) {
-    b.setInsertionPointAfterValue(chain.score);
+    if (chain.braid)
+      b.setInsertionPoint(chain.outer);
+    else
+      b.setInsertionPointAfterValue(chain.score);
   }
 
   void run() {
@@ -46,14 +49,23 @@ public:
       openUncertainRows();
 
     IRMapping unmasked;
-    unmasked.map(chain.inner.getResult(), chain.inner.getResult());
+    for (DotOp inner : chain.getInners())
+      unmasked.map(inner.getResult(), inner.getResult());
     for (const Mask &mask : masks)
       unmasked.map(mask.value, ConstantOp::create(b, mask.neutral).getResult());
-    Value plain = widen(b, cloneScalars(b, chain.score, unmasked)[0]);
-    replaceScore(WindowOp::create(
-        b, b.getF32Type(), index, first, end, solid, plain,
-        matchPattern(solid, m_One()) ? plain : widen(b, chain.score),
-        ConstantOp::create(b, b.getF32FloatAttr(chain.peak ? -INFINITY : 0))));
+    Value hidden =
+        ConstantOp::create(b, b.getF32FloatAttr(chain.peak ? -INFINITY : 0));
+    SmallVector<Value, 2> scores = chain.getScores();
+    for (auto [number, copy] :
+         llvm::enumerate(cloneScalars(b, scores, unmasked))) {
+      Value plain = widen(b, copy);
+      replaceScore(
+          chain.braid ? chain.braid->outers[number] : chain.outer,
+          WindowOp::create(
+              b, b.getF32Type(), index, first, end, solid, plain,
+              matchPattern(solid, m_One()) ? plain : widen(b, scores[number]),
+              hidden));
+    }
     eraseUnusedOps(*op.getBody());
     shapes.revisit(op);
   }
@@ -209,7 +221,7 @@ private:
         keeps = CmpFOp::create(s, CmpFPredicate::OEQ, value, neutral);
         shows = CmpFOp::create(
             s, CmpFPredicate::UGT, widen(s, value),
-            ConstantOp::create(s, s.getF32FloatAttr(kHidingScore)));
+            ConstantOp::create(s, s.getF32FloatAttr(float(mask.hiding))));
       }
       shown = s.createOrFold<AndIOp>(shows, shown);
       unchanged = s.createOrFold<AndIOp>(keeps, unchanged);
@@ -285,7 +297,7 @@ private:
     end = make<SelectOp>(solid, end, getNumber(kFar));
   }
 
-  void replaceScore(Value window) {
+  void replaceScore(DotOp outer, Value window) {
     if (chain.peak) {
       chain.peak.getValueMutable().set(window);
       skipCast<TruncFOp>(chain.outer.getLhs())
@@ -297,9 +309,9 @@ private:
     }
     if (chain.total)
       chain.total.getValueMutable().set(window);
-    Type type = chain.outer.getLhs().getType();
-    chain.outer.getLhsMutable().set(
-        type.isF32() ? window : TruncFOp::create(b, type, window));
+    Type type = outer.getLhs().getType();
+    outer.getLhsMutable().set(type.isF32() ? window
+                                           : TruncFOp::create(b, type, window));
   }
 
   FusedOp op;

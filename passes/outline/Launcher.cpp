@@ -108,12 +108,18 @@ void Launcher::copyEpilogue(KernelOp kernel) {
   int64_t n = problem.getBatchRank() + int64_t(Axis::N), k = n + 1;
   // The loops that stand in the place of another are numbered past the last.
   int64_t further = k;
+  std::optional<Braid> braid =
+      problem.chain ? problem.chain->braid : std::nullopt;
   for (auto [index, dot] : llvm::enumerate(body->getOps<DotOp>()))
-    dot.setLoop(index == 1 ? k : ++further);
+    dot.setLoop((braid ? !isa<BlockArgument>(dot.getLhs()) : index == 1)
+                    ? k
+                    : ++further);
   // After a product, it is an output's access that says what is reduced.
   for (AcrossOp across : llvm::make_early_inc_range(body->getOps<AcrossOp>()))
     if (problem.rowwise || problem.chain) {
-      across.setLoops({problem.chain ? k : n});
+      across.setLoops({braid           ? problem.getBatchRank() - 1
+                       : problem.chain ? k
+                                       : n});
     } else {
       across.replaceAllUsesWith(across.getValue());
       across.erase();

@@ -171,10 +171,54 @@ public:
       if (ofRows.size() > 1)
         addChainPart({}, {}, ofRows);
     } else {
-      addChainPart({}, {}, last.getLhs());
+      ValueRange statistics = results.take_back(chain.countStatistics());
+      SmallVector<Value> wanted = {last.getLhs()};
+      llvm::append_range(wanted, statistics);
+      addChainPart({}, {}, wanted);
     }
-    addChainPart({written[last.getLhs()], getRhs(last)}, last, results,
-                 /*isLast=*/true);
+    size_t own = results.size() - chain.countStatistics();
+    if (own < results.size())
+      addChainPart({}, {}, results.drop_front(own), /*result=*/own);
+    addChainPart({written[last.getLhs()], getRhs(last)}, last,
+                 results.take_front(own), /*result=*/0);
+    return fission;
+  }
+
+  /// A braid writes the sums of each member of its group. With none, each
+  /// product, the weights and the epilogue become an op.
+  Fission unravel(const Braid &braid) {
+    ValueRange results = op.getBody()->getTerminator()->getOperands();
+    SmallVector<Value> outers(braid.outers.size()), weights = outers;
+    for (auto [number, sum, weight] : llvm::enumerate(outers, weights)) {
+      DotOp outer = braid.outers[number];
+      sum = outer, weight = outer.getLhs();
+    }
+    if (braid.grouped) {
+      fission.part = "the sum of its group";
+      SmallVector<Value> wanted = outers;
+      llvm::append_range(wanted, results.take_back(braid.tapped));
+      addChainPart({}, {}, wanted);
+      if (braid.tapped)
+        addChainPart({}, {}, results.back(), /*result=*/results.size() - 1);
+      auto each = std::exchange(written, {});
+      for (auto [outer, sum] :
+           llvm::zip(outers, ArrayRef(braid.sums).drop_back()))
+        addChainPart({each[outer]}, sum, sum);
+      addChainPart({each[outers.back()]}, braid.sums.back(),
+                   results.drop_back(braid.tapped), /*result=*/0);
+      return fission;
+    }
+    fission.part = "the products before it";
+    for (auto [inner, lhs, rhs] :
+         llvm::zip(braid.inners, braid.queries, braid.keys))
+      addChainPart({operands[lhs], operands[rhs]}, DotOp(inner),
+                   DotOp(inner).getResult());
+    addChainPart({}, {}, weights);
+    if (braid.tapped)
+      addChainPart({}, {}, results.back(), /*result=*/results.size() - 1);
+    for (auto [outer, weight, rhs] : llvm::zip(outers, weights, braid.values))
+      addChainPart({written[weight], operands[rhs]}, outer, outer);
+    addChainPart({}, {}, results.drop_back(braid.tapped), /*result=*/0);
     return fission;
   }
 
@@ -241,9 +285,10 @@ private:
   }
 
   /// Adds an op that writes the values of a chain that are `wanted`. The
-  /// product of its `factors` stands for `sum`.
+  /// product of its `factors` stands for `sum`. With a `result`, they are the
+  /// chain's results from that one on.
   void addChainPart(Slots factors, Value sum, ValueRange wanted,
-                    bool isLast = false) {
+                    std::optional<size_t> result = {}) {
     Part part{.factors = std::move(factors)};
     OpBuilder scalar(op.getContext());
     Block *body = scalar.createBlock(&part.body);
@@ -265,18 +310,21 @@ private:
     DenseMap<Value, llvm::SmallBitVector> varies = op.findVariation();
     for (auto [index, copy] :
          llvm::enumerate(cloneScalars(scalar, wanted, known)))
-      part.outputs.push_back({copy, isLast ? maps[operands.size() + index]
-                                           : getMap(varies[wanted[index]])});
+      part.outputs.push_back(
+          {copy, result ? maps[operands.size() + *result + index]
+                        : getMap(varies[wanted[index]])});
     if (body->getOps<DotOp>().empty())
       for (WindowOp window : llvm::to_vector(body->getOps<WindowOp>())) {
         Value own = window, expanded = expandWindow(window);
         for (Slot &output : part.outputs)
           output.value = output.value == own ? expanded : output.value;
       }
-    fission.results = create(part);
-    for (auto [value, result, output] :
-         llvm::zip(wanted, fission.results, part.outputs))
-      written[value] = {result, output.map};
+    SmallVector<Value> made = create(part);
+    if (result)
+      llvm::copy(made, fission.results.begin() + *result);
+    else
+      for (auto [value, tensor, output] : llvm::zip(wanted, made, part.outputs))
+        written[value] = {tensor, output.map};
   }
 
   /// `sum` as its one rounding, if that is all that uses it.
@@ -419,6 +467,9 @@ private:
 std::optional<Fission> bmm::takeApart(FusedOp op) {
   if (op.getEach() || op.getParts())
     return std::nullopt;
+  if (std::optional<Braid> braid =
+          op.isChain() ? Braid::match(*op.getBody()) : std::nullopt)
+    return Splitter(op).unravel(*braid);
   if (op.isChain())
     return Splitter(op).shortenChain();
   if (op.getSideProduct())

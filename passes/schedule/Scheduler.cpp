@@ -108,6 +108,9 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
   if (schedule.split > 1 && (whole.getSideDepth() ||
                              (problem.chain && !problem.chain->tails.empty())))
     return "an op with a side product or a tail cannot be split";
+  if (schedule.split > 1 && problem.chain &&
+      (problem.chain->braid || problem.outputs.size() > 1))
+    return "a braid, or a chain with several results, cannot be split";
   if (whole.factorReductions &&
       (schedule.split > 1 || schedule.swap || schedule.repack != Repack::None))
     return "an op whose prologue reduces has no split, swap or repack";

@@ -1,5 +1,6 @@
 """Every GPU family assembles cleanly. This needs ptxas, but no GPU."""
 
+import importlib
 import os
 import re
 import subprocess
@@ -148,3 +149,21 @@ def test_indexing_assembles_without_spills(seed, tmp_path):
     done = run_tool("bmm-run", "-", *flags, input=Indexing(seed).text, env=environment)
     assert done.returncode == 0, done.stderr
     assert set(re.findall(r"(\d+) bytes spill", done.stderr)) <= {"0"}, done.stderr
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+@pytest.mark.parametrize("side", ["queries", "keys"])
+@pytest.mark.parametrize(
+    "sizes", ["16x12x1x640x640x64:f16:bias", "1x8x4x4096x4096x128:bf16:causal"]
+)
+def test_braids_assemble_without_spills(sizes, side, target, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools/bench")
+    text = importlib.import_module("problems").parse(f"{sizes}:{side}").text()
+    ptxas = dict(zip(["BMM_PTXAS"], map(str, _assemblers.find()), strict=False))
+    flags = [f"--target={target}", "--emit=artifact", "-o", tmp_path / "out"]
+    environment = {**os.environ, "BMM_LOG": "1", "BMM_CACHE_DIR": str(tmp_path), **ptxas}
+    done = run_tool("bmm-run", "-", *flags, input=text, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert "_braid" in done.stderr
+    assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}, done.stderr
+    assert "Potential Performance Loss" not in done.stderr

@@ -188,7 +188,6 @@ def pinned(q):
 @pytest.mark.parametrize(
     ("reason", "change", "options"),
     [
-        ("it needs gradients", torch.Tensor.requires_grad_, {}),
         ("factors of more than 16 bits", torch.Tensor.float, {}),
         ('matmul is "cublas"', torch.clone, {"matmul": "cublas"}),
         ("a GPU before sm_80", torch.clone, {"target": "sm_75"}),
@@ -201,6 +200,11 @@ def test_pytorch_keeps_what_it_does_better(chaining, reason, change, options):
     q = change(heads(chaining, 2, 2, 20, 32))
     (given,) = list_reasons(function, q, options=options)
     assert reason in given
+
+
+def test_pytorch_keeps_gradients_on_a_cpu():
+    q = heads("cpu", 2, 2, 20, 32).requires_grad_()
+    assert list_reasons(lambda q: sdpa(q, q, q), q) == ["it needs gradients, on a CPU"]
 
 
 def push_forward(q):

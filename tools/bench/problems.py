@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 
-from bmm_jit import _indexing, _ir, _scalars
+from bmm_jit import _indexing, _ir, _scalars, _softmax
 from bmm_jit.torch._pointwise import find_formula
 from bmm_jit.torch._values import ELEMENTS
 
@@ -154,9 +154,7 @@ class Chain:
             for shape, order in zip(self.shapes(), orders, strict=False)
         ]
 
-    def text(self) -> str:
-        f = _ir.Function()
-        q, k, v, *bias = (f.argument(shape, self.element) for shape in self.shapes())
+    def score(self, f: _ir.Function, q: _ir.Tensor, k: _ir.Tensor, *bias: _ir.Tensor) -> _ir.Tensor:
         scores = f.matmul(q, f.transpose(k, [0, 1, 2, 4, 3]), "f32")
         scores = f.map(lambda x, *b: sum((y.to("f32") for y in b), x / 8), scores, *bias)
         if self.kind == "capped":
@@ -166,12 +164,62 @@ class Chain:
             scores = f.map(
                 lambda x, i, j: i.compare("oge", j).select(x, -math.inf), scores, *places
             )
+        return scores
+
+    def text(self) -> str:
+        f = _ir.Function()
+        q, k, v, *bias = (f.argument(shape, self.element) for shape in self.shapes())
+        scores = self.score(f, q, k, *bias)
         if self.kind == "relu":
             weights = f.map(lambda x: x.maximum(0), scores)
         else:
             (weights,) = f.composite("softmax", [scores], [4], [(scores.shape, "f32")])
         result = f.matmul(f.convert(weights, self.element), v, self.element)
         return f.finish([f.transpose(result, [0, 3, 1, 2, 4])])
+
+
+@dataclass(frozen=True)
+class Braid(Chain):
+    """Half of attention's backward pass."""
+
+    # "queries" for their gradient, or "keys" for theirs and the values'.
+    side: str
+
+    @staticmethod
+    def draw(source: random.Random) -> "Braid":
+        while (chain := Chain.draw(source)).m < 32 or chain.size > 128 or chain.kind == "relu":
+            pass
+        return Braid(**vars(chain), side=source.choice(["queries", "keys"]))
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}:{self.side}"
+
+    def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
+        """First the result's gradient, and three statistics of each row."""
+        q, *rest = super().inputs(device)
+        rows = [torch.rand(*q.shape[:-1], 1, device=device) for _ in range(3)]
+        return [torch.randn_like(q), *rows, q, *rest]
+
+    def text(self) -> str:
+        f, shapes = _ir.Function(), self.shapes()
+        grad = f.argument(shapes[0], self.element)
+        base, shift, mean = (f.argument([*shapes[0][:-1], 1], "f32") for _ in range(3))
+        q, k, v, *bias = (f.argument(shape, self.element) for shape in shapes)
+        weights = _softmax.restore(f, self.score(f, q, k, *bias), base, shift)
+        pull = f.matmul(grad, f.transpose(v, [0, 1, 2, 4, 3]), "f32")
+        slopes = f.map(lambda x, y, by: x * (y - by), weights, pull, mean)
+
+        def multiply(lhs: _ir.Tensor, rhs: _ir.Tensor) -> _ir.Tensor:
+            lhs = f.convert(lhs, self.element)
+            if self.side == "queries":
+                return f.transpose(f.matmul(lhs, rhs, self.element), [0, 3, 1, 2, 4])
+            sums = f.matmul(f.transpose(lhs, [0, 1, 2, 4, 3]), rhs, "f32")
+            if self.group > 1:
+                sums = f.reshape(f.reduce("sum", sums, [2], "f32"), k.shape)
+            return f.transpose(f.convert(sums, self.element), [0, 3, 1, 2, 4])
+
+        pairs = [(slopes, k)] if self.side == "queries" else [(slopes, q), (weights, grad)]
+        return f.finish([multiply(*pair) for pair in pairs])
 
 
 @dataclass(frozen=True)
@@ -320,5 +368,6 @@ def parse(text: str) -> AnyProblem:
     sizes, element, kind, *epilogue = text.split(":")
     numbers = list(map(int, sizes.split("x")))
     make: Any = Chain if len(numbers) > 4 else Problem if len(kind) == 2 else Quantized
+    make = Braid if make is Chain and epilogue else make
     make = Experts if kind in ("up", "down", "gradient") else make
     return cast("AnyProblem", make(*numbers, element, kind, *epilogue))

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import timing
 import torch
-from problems import AnyProblem, Chain, Experts, Problem, Quantized, parse
+from problems import AnyProblem, Braid, Chain, Experts, Problem, Quantized, parse
 from tqdm import tqdm
 
 import bmm_jit
@@ -60,6 +60,10 @@ def describe_gpu() -> str:
     )
 
 
+def join(results: Any) -> torch.Tensor:
+    return (results if torch.is_tensor(results) else torch.stack(results)).float()
+
+
 class Race:
     """Compiles a problem's candidates in the background, and then times them."""
 
@@ -86,9 +90,9 @@ class Race:
 
     def run(self) -> dict[str, Any]:
         pairs, sets = list(zip(self.candidates, self.programs, strict=True)), self.sets
-        expected, best = pairs[0][1](*sets[0]).float(), math.inf
+        expected, best = join(pairs[0][1](*sets[0])), math.inf
         for candidate, program in pairs:
-            if not (program(*sets[0]) - expected).norm() <= 1e-2 * expected.norm():
+            if not (join(program(*sets[0])) - expected).norm() <= 1e-2 * expected.norm():
                 raise RuntimeError(f"{self.problem}: {candidate['schedule']} gives another result")
             candidate["us"] = self.time(program, candidate["estimate_us"], best)
             best = min(best, candidate["us"])
@@ -144,11 +148,12 @@ def main() -> None:
         "problems",
         nargs="*",
         type=parse,
-        help="BxMxNxK:f16:nt[:EPILOGUE], or a chain as BxHxGxMxKxD:f16:KIND",
+        help="BxMxNxK:f16:nt[:EPILOGUE], or a chain as BxHxGxMxKxD:f16:KIND[:SIDE]",
     )
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
     parser.add_argument("--layers", type=int, default=0, help="mid-sized fused layers to add")
     parser.add_argument("--chains", type=int, default=0, help="attention problems to add")
+    parser.add_argument("--braids", type=int, default=0, help="problems of its gradients to add")
     parser.add_argument("--experts", type=int, default=0, help="grouped products to add")
     parser.add_argument("--quantized", type=int, default=0, help="quantized layers to add")
     parser.add_argument("--seed", type=int, default=0)
@@ -161,6 +166,7 @@ def main() -> None:
     problems = args.problems or [Problem.draw(source) for _ in range(args.random)]
     problems += [Problem.draw_layer(source) for _ in range(args.layers)]
     problems += [Chain.draw(source) for _ in range(args.chains)]
+    problems += [Braid.draw(source) for _ in range(args.braids)]
     problems += [Experts.draw(source) for _ in range(args.experts)]
     problems += [Quantized.draw(source) for _ in range(args.quantized)]
     problems = list(filter(is_one_op, problems))

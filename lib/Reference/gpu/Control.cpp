@@ -58,7 +58,7 @@ bool Warp::step(Operation *op) {
             SettleOp, FetchOp, DeliverOp, SplatOp, IotaOp, MapOp, MaskOp,
             ReduceOp, ExtremeOp, SliceOp, JoinOp, DotOp, DotRowsOp, BeginOp,
             DotAsyncOp, WaitOp>(attempt)
-      .Case<PinOp, ReceiveOp>([&](auto) {
+      .Case<PinOp, ReceiveOp, TransposedOp>([&](auto) {
         return assign(op->getResults(), op->getOperands()), true;
       })
       .Case<LoaderOp, PrefetchOp, TmaPrefetchOp>([](auto) { return true; })

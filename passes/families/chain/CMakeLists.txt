@@ -1,4 +1,4 @@
 add_bmm_pass_library(BMMChainFamily
-  SOURCES ChainFamily.cpp Job.cpp Layout.cpp MmaFamily.cpp MmaKernel.cpp Scalars.cpp Stream.cpp
-    WgmmaFamily.cpp WgmmaKernel.cpp
+  SOURCES ChainFamily.cpp Crew.cpp Job.cpp Layout.cpp MmaFamily.cpp MmaKernel.cpp Scalars.cpp
+    Stream.cpp WgmmaFamily.cpp WgmmaKernel.cpp
   LINKS BMMTiledFamily)

@@ -3,16 +3,28 @@
 #include "passes/families/chain/ChainFamily.h"
 
 #include "passes/families/tiled/TileKernel.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
 #include "passes/families/chain/Weights.inc"
 
-Objection ChainFamily::checkSchedule(const KernelTraits &traits,
-                                     const Schedule &schedule,
-                                     const Target &) const {
+ChainWaves::ChainWaves(const Workload &work, const MNK &tile, int64_t jobs,
+                       int64_t slots)
+    : steps(double(ceilDiv(work.k, tile.k))), longest(steps),
+      waves(double(ceilDiv(jobs, slots))) {
+  // A window that slants is taken to be causal, and such jobs to even out.
+  if (!work.chain->slants || work.m <= tile.m)
+    return;
+  steps = std::min(
+      steps, (double(work.k) - double(std::min(work.m, work.k) - tile.m) / 2) /
+                     double(tile.k) +
+                 (tile.m % tile.k ? 0.5 : 0));
+  waves = double(jobs) / double(slots) + kUnevenCost;
+}
+
+Objection bmm::checkChainTile(const KernelTraits &traits,
+                              const Schedule &schedule) {
   const MNK &tile = schedule.tile, &workers = schedule.workers;
   if (schedule.swap || schedule.cluster.volume() * workers.n * workers.k != 1 ||
       schedule.stages < 2)
@@ -24,13 +36,39 @@ Objection ChainFamily::checkSchedule(const KernelTraits &traits,
            "else in 32s";
   if (!llvm::isUInt<30>(traits.largestSize))
     return "a chain needs sizes below 2^30";
-  if (Objection objection = checkShape(schedule))
-    return objection;
-  if (ChainLayout layout(traits, schedule); layout.needed > layout.registers)
-    return llvm::formatv("a thread would need {0} registers, but has {1}",
-                         layout.needed, layout.registers)
+  return std::nullopt;
+}
+
+Objection bmm::checkWarpgroups(const Schedule &schedule) {
+  int64_t groups = schedule.workers.m;
+  if (groups > 3 || schedule.tile.m != 64 * groups ||
+      (schedule.pingpong && groups == 1))
+    return (stringifyFamily(schedule.family) +
+            " has up to 3 workers of 64 rows, and several in pingpong")
         .str();
   return std::nullopt;
+}
+
+Objection bmm::checkWarps(const Schedule &schedule) {
+  int64_t warps = schedule.workers.m, rows = schedule.tile.m;
+  if (!llvm::isPowerOf2_64(warps * schedule.tile.k) || warps > 8 ||
+      (rows != 16 * warps && rows != 32 * warps) || schedule.pingpong)
+    return (stringifyFamily(schedule.family) +
+            " has 1, 2, 4 or 8 workers of 16 or 32 rows, a power of two of "
+            "keys, and no pingpong")
+        .str();
+  return std::nullopt;
+}
+
+Objection ChainFamily::checkSchedule(const KernelTraits &traits,
+                                     const Schedule &schedule,
+                                     const Target &) const {
+  if (Objection objection = checkChainTile(traits, schedule))
+    return objection;
+  if (Objection objection = checkShape(schedule))
+    return objection;
+  ChainLayout layout(traits, schedule);
+  return layout.registers.check(layout.needed);
 }
 
 double ChainFamily::countInstructions(const Workload &work,
@@ -53,24 +91,14 @@ double ChainFamily::estimate(const Workload &work, const Schedule &schedule,
           blocks = std::min(
               {ceilDiv(jobs, target.cores), layout.resident,
                std::max<int64_t>(target.sharedBytes / layout.sharedBytes, 1)});
-  auto steps = double(ceilDiv(work.k, tile.k)), longest = steps;
-  auto waves = double(ceilDiv(jobs, target.cores * blocks));
-  // A window that slants is taken to be causal, and such jobs to even out.
-  bool slants = work.chain->slants && work.m > tile.m;
-  if (slants) {
-    steps = std::min(steps, (double(work.k) -
-                             double(std::min(work.m, work.k) - tile.m) / 2) /
-                                    double(tile.k) +
-                                (tile.m % tile.k ? 0.5 : 0));
-    waves = double(jobs) / double(target.cores * blocks) + kUnevenCost;
-  }
+  ChainWaves waves(work, tile, jobs, target.cores * blocks);
   auto [step, job] = getCosts(work, schedule, layout, blocks, target);
   for (const ChainLayout::Tile &tail : layout.tails)
     job += step * double(tail.height * tail.width) /
            double(tile.k * (layout.keys.height + layout.values.width));
   if (work.partial)
     job += kPartClocks * double(blocks * std::min(work.m, tile.m) * tile.n);
-  double clocks = std::max(waves * (steps * step + job), longest * step + job);
+  double clocks = waves.getClocks(step, job);
 
   double stage = double(layout.keys.getBytes() + layout.values.getBytes());
   for (const ChainLayout::Tile &bias : layout.biases)
@@ -79,7 +107,7 @@ double ChainFamily::estimate(const Workload &work, const Schedule &schedule,
       overlap(getDramTime(target, work.inputBytes +
                                       (work.partial ? 0 : work.outputBytes)) *
                   getSlowdown(target, double(jobs)),
-              double(jobs) * steps * stage /
+              double(jobs) * waves.steps * stage /
                   (kL2BytesPerClock *
                    double(std::min(jobs, target.cores) * target.mhz)));
   // Blocks that leave room let the next kernel start early. And the last step

@@ -9,9 +9,35 @@
 namespace mlir::bmm {
 
 class TileKernel;
+class Val;
+struct Coord;
+
+/// Has all warps start to fill `to` from `at` on, with keys up to `end`. What
+/// lies past the end of the loop that its product sums is zero, or is a key
+/// that is read anyway.
+void fill(TileKernel &kernel, const ChainLayout::Tile &tile, Val to,
+          const Coord &at, Val end);
 
 void emitWgmmaChain(TileKernel &kernel, const ChainLayout &layout);
 void emitMmaChain(TileKernel &kernel, const ChainLayout &layout);
+
+/// The rules of all kernels that stream keys, of those by wgmma, and of those
+/// by mma.sync.
+Objection checkChainTile(const KernelTraits &traits, const Schedule &schedule);
+Objection checkWarpgroups(const Schedule &schedule);
+Objection checkWarps(const Schedule &schedule);
+
+/// The steps of a job, in the mean and at most, and the waves in which so many
+/// `jobs` pass through so many `slots`.
+struct ChainWaves {
+  ChainWaves(const Workload &, const MNK &tile, int64_t jobs, int64_t slots);
+
+  double getClocks(double step, double job) const {
+    return std::max(waves * (steps * step + job), longest * step + job);
+  }
+
+  double steps, longest, waves;
+};
 
 /// A tile's M is its rows, its N all columns of the result, and its K the keys
 /// of one step.

@@ -2,11 +2,29 @@
 
 #include "passes/families/chain/Job.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
-ChainJob ChainJob::plan(TileKernel &kernel, const ChainLayout &layout,
-                        const Chain &chain, Coord origin) {
+WarpTile bmm::getWarpTile(TileKernel &kernel, bool hopper,
+                          const ChunkLayout &chunks) {
+  Type f32 = kernel.e.getF32Type();
+  int64_t workers = kernel.schedule.workers.m,
+          rows = kernel.schedule.tile.m / workers;
+  return {kernel,
+          tile::FragmentType::get(
+              {rows, kernel.schedule.tile.n, f32},
+              {hopper ? tile::Spread::Wgmma : tile::Spread::Mma}),
+          tile::FragmentType::get({ChunkLayout::kRows, chunks.columns, f32},
+                                  {tile::Spread::Mma}),
+          workers == 1 ? kernel.e.i32(0)
+                       : kernel.warp / (hopper ? 4 : 1) * rows,
+          kernel.e.i32(0)};
+}
+
+ChainJob ChainJob::plan(TileKernel &kernel, const Chain &chain, Coord origin,
+                        bool endsFlush) {
   Emitter &e = kernel.e;
   Type i32 = e.getI32Type();
   const MNK &size = kernel.schedule.tile;
@@ -42,7 +60,7 @@ ChainJob ChainJob::plan(TileKernel &kernel, const ChainLayout &layout,
   Val flush = end - ceilDiv(end - start, size.k) * size.k;
   start = start / size.k * size.k;
   // The general score loads whole vectors of keys.
-  if (layout.endsFlush)
+  if (endsFlush)
     start = select(job.solid, flush, start);
   job.steps = ceilDiv(end - start, size.k);
   if (kernel.op.getPartial()) {
@@ -58,6 +76,43 @@ ChainJob ChainJob::plan(TileKernel &kernel, const ChainLayout &layout,
       select(sees, start, ceilDiv(keys, size.k) * size.k)
           .to(kernel.op.getIndexType());
   return job;
+}
+
+Vals ChainJob::hide(TileKernel &kernel, const Chain &chain, Vals scores,
+                    Val key, ArrayRef<Val> bounds, bool endsFlush) const {
+  Emitter &e = kernel.e;
+  Type i32 = e.getI32Type();
+  tile::FragmentType type = tile::getFragmentType(scores[0]).with(i32);
+  Val last = key + type.getColumns(), keys = kernel.size(Axis::K).to(i32);
+  double hidden = chain.peak ? -INFINITY : 0;
+  if (!chain.window) {
+    e.when(last > keys, Carried(scores), [&] {
+      for (Val &each : scores)
+        each = e.emit<tile::MaskOp>(
+            each, keys - key, 1, e.constant(e.getF32FloatAttr(float(hidden))));
+    });
+    return scores;
+  }
+  // Counted from the tile's start, and without the bits that the lane gives,
+  // the columns are constants, which take no registers.
+  constexpr int kLaneBits = 6;
+  auto cut = [&](Val bound, bool keepsBefore) {
+    Val columns =
+            e.emit<tile::IotaOp>(type.with(1, type.getColumns()), e.i32(0), 1),
+        start = e.emit<tile::SplatOp>(type.with(type.getRows(), 1), key);
+    for (Val &each : scores)
+      each = mapElements(
+          kernel, {each, columns, bound, start}, [&](ArrayRef<Val> x) {
+            Val before = (x[1] & ~kLaneBits) < x[2] - x[3] - (x[1] & kLaneBits),
+                none = x[0].like(hidden);
+            return Vals{keepsBefore ? select(before, x[0], none)
+                                    : select(before, none, x[0])};
+          })[0];
+  };
+  if (endsFlush || !matchPattern(WindowOp(chain.window).getFirst(), m_Zero()))
+    e.when(key < commonFirst, Carried(scores), [&] { cut(bounds[0], false); });
+  e.when(last > commonEnd, Carried(scores), [&] { cut(bounds[1], true); });
+  return scores;
 }
 
 Vals ChainJob::pack() const {
@@ -87,10 +142,13 @@ ChainJob ChainJob::unpack(TileKernel &kernel, const Chain &chain,
   return job;
 }
 
-ChainOrder::ChainOrder(TileKernel &kernel, const ChainLayout &layout)
-    : kernel(kernel), layout(layout),
+ChainOrder::ChainOrder(TileKernel &kernel, int64_t keyBytes, int64_t resident)
+    : kernel(kernel), keyBytes(keyBytes), resident(resident),
+      group(kernel.traits.chain->braid && kernel.traits.chain->braid->grouped
+                ? kernel.sizes[kernel.traits.batchRank - 1]
+                : kernel.index(1)),
       tiles(ceilDiv(kernel.size(Axis::M), kernel.schedule.tile.m)),
-      batches(kernel.countBatches()) {}
+      batches(kernel.countBatches() / group) {}
 
 Val ChainOrder::getPlace(Val turn) const {
   Val own = kernel.cluster, blocks = kernel.clusters;
@@ -109,11 +167,11 @@ Coord ChainOrder::locate(Val turn) const {
   if (kernel.traits.chain->slants) {
     // A section has two waves, or as much as takes half of L2.
     const Target &target = kernel.target;
-    int64_t keyBytes = 2 * (layout.keys.height + layout.values.width);
-    Val section = combine(
-        Combiner::Max,
-        ceilDiv(kernel.index(2 * target.cores * layout.resident), tiles),
-        kernel.index(target.l2Bytes / 2 / keyBytes) / kernel.size(Axis::K));
+    Val section =
+        combine(Combiner::Max,
+                ceilDiv(kernel.index(2 * target.cores * resident), tiles),
+                kernel.index(target.l2Bytes / 2 / keyBytes) /
+                    kernel.size(Axis::K) / group);
     section = min(section, batches);
     // Counted from the end, where the shortest jobs are.
     place = tiles * batches - 1 - place;
@@ -122,7 +180,9 @@ Coord ChainOrder::locate(Val turn) const {
     place = place - first * tiles;
     batch = first + place % width;
     tile = place / width;
-    tile = select(equal(number & 1, 0), tile, tiles - 1 - tile);
+    tile = select(equal(number & 1, int(kernel.traits.chain->narrows)), tile,
+                  tiles - 1 - tile);
   }
-  return kernel.locate(batch, tile * kernel.schedule.tile.m, kernel.index(0));
+  return kernel.locate(batch * group, tile * kernel.schedule.tile.m,
+                       kernel.index(0));
 }

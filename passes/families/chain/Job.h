@@ -5,14 +5,26 @@
 
 #include "passes/families/chain/Layout.h"
 #include "passes/families/chain/Scalars.h"
+#include "passes/families/tiled/WarpTile.h"
 
 namespace mlir::bmm {
+
+/// The sums of a warp or, on `hopper`, of its warpgroup.
+WarpTile getWarpTile(TileKernel &kernel, bool hopper,
+                     const ChunkLayout &chunks);
 
 /// One tile of rows, and at least one tile of keys.
 struct ChainJob {
   /// For a whole warp: finds the keys that some row from `origin` on can see.
-  static ChainJob plan(TileKernel &kernel, const ChainLayout &layout,
-                       const Chain &chain, Coord origin);
+  /// See ChainLayout::endsFlush.
+  static ChainJob plan(TileKernel &kernel, const Chain &chain, Coord origin,
+                       bool endsFlush = false);
+
+  /// `scores` of the keys from `key` on, with the weight 0 for those that their
+  /// rows do not see. If the chain has a window, `bounds` has each row's first
+  /// key and end.
+  Vals hide(TileKernel &kernel, const Chain &chain, Vals scores, Val key,
+            ArrayRef<Val> bounds, bool endsFlush = false) const;
 
   /// A job as `i32`s, and the reverse.
   Vals pack() const;
@@ -36,18 +48,20 @@ struct ChainJob {
 /// and down, and every other wave goes through the blocks backwards.
 class ChainOrder {
 public:
-  ChainOrder(TileKernel &kernel, const ChainLayout &layout);
+  /// A key and its values have `keyBytes`. A braid's job has all of a group.
+  ChainOrder(TileKernel &kernel, int64_t keyBytes, int64_t resident);
 
   /// The block's jobs.
   Val count() const;
   Coord locate(Val turn) const;
+  Val getGroup() const { return group; }
 
 private:
   Val getPlace(Val turn) const;
 
   TileKernel &kernel;
-  const ChainLayout &layout;
-  Val tiles, batches;
+  int64_t keyBytes, resident;
+  Val group, tiles, batches;
 };
 
 } // namespace mlir::bmm

@@ -2,13 +2,20 @@
 
 #include "passes/families/chain/Layout.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 #include <numeric>
 
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Swizzles repeat after so many bytes, and each block costs as many more.
-constexpr int64_t kPage = 1024;
+Objection RoleRegisters::check(int64_t needed) const {
+  if (needed <= consumer)
+    return std::nullopt;
+  return llvm::formatv("a thread would need {0} registers, but has {1}", needed,
+                       consumer)
+      .str();
+}
 
 Box ChainLayout::Tile::getBox() const {
   return {transposed ? rows : columns, transposed ? columns : rows,
@@ -68,10 +75,11 @@ ChainLayout::ChainLayout(const KernelTraits &traits, const Schedule &schedule)
 
   bool movesRegisters = hopper && warps > 4;
   threads = (warps + (movesRegisters ? 4 : hopper)) * kWarpSize;
-  registers = countRegisters(threads);
+  auto &[own, kept] = registers;
+  own = countRegisters(threads);
   if (movesRegisters) {
-    producerRegisters = warps == 8 ? 40 : 32;
-    registers += (registers - producerRegisters) * 4 / warps / 8 * 8;
+    kept = warps == 8 ? 40 : 32;
+    own += (own - kept) * 4 / warps / 8 * 8;
   }
 
   // As much as fits: the next job's queries, and wide chunks.
@@ -94,7 +102,7 @@ ChainLayout::ChainLayout(const KernelTraits &traits, const Schedule &schedule)
   while (!movesRegisters && resident < kMaxResident &&
          countRegisters(threads * (resident + 1)) >= needed &&
          (resident + 1) * (sharedBytes + kPage) <= room + kPage)
-    registers = countRegisters(threads * ++resident);
+    own = countRegisters(threads * ++resident);
 }
 
 void ChainLayout::place(int64_t stages) {

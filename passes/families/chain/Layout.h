@@ -7,6 +7,17 @@
 
 namespace mlir::bmm {
 
+/// Swizzles repeat after so many bytes, and each block costs as many more.
+constexpr int64_t kPage = 1024;
+
+/// Those of a thread that multiplies, and those that a producer keeps if it
+/// hands any over.
+struct RoleRegisters {
+  int64_t consumer, producer = 0;
+
+  Objection check(int64_t needed) const;
+};
+
 /// Shared memory: | queries | keys and biases | values | tails | staging |
 /// barriers |
 struct ChainLayout : Footprint {
@@ -24,6 +35,9 @@ struct ChainLayout : Footprint {
     /// Without a swizzle, 16 more bytes spread a column over the banks.
     int64_t getPitch() const { return getLength() + (swizzled ? 0 : 8); }
     int64_t getBytes() const { return 2 * countLines() * getPitch(); }
+    Tile transpose() const {
+      return {input, columns, rows, width, height, !transposed, swizzled};
+    }
     Box getBox() const;
     tile::SharedType getType(Type element) const;
   };
@@ -32,6 +46,8 @@ struct ChainLayout : Footprint {
   static int64_t pad(int64_t width) {
     return width <= 16 ? 16 : int64_t(llvm::alignTo(width, 32));
   }
+
+  int64_t getKeyBytes() const { return 2 * (keys.height + values.width); }
 
   /// Whether warpgroups multiply what a producer has loaded by TMA.
   bool hopper;
@@ -46,9 +62,9 @@ struct ChainLayout : Footprint {
   bool endsFlush;
   /// The warps that multiply, and the rows of each, or of each warpgroup.
   int64_t warps, rows;
-  /// The registers that such a thread needs and has, and those that a producer
-  /// keeps if it hands any over.
-  int64_t needed, registers, producerRegisters = 0;
+  /// The registers that such a thread needs.
+  int64_t needed;
+  RoleRegisters registers;
   /// The blocks that share a multiprocessor.
   int64_t resident = 1;
   ChunkLayout chunks;

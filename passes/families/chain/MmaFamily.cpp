@@ -18,12 +18,7 @@ class MmaChainFamily : public ChainFamily {
   }
 
   Objection checkShape(const Schedule &schedule) const override {
-    int64_t warps = schedule.workers.m, rows = schedule.tile.m;
-    if (!llvm::isPowerOf2_64(warps * schedule.tile.k) || warps > 8 ||
-        (rows != 16 * warps && rows != 32 * warps) || schedule.pingpong)
-      return "mma_chain has 1, 2, 4 or 8 workers of 16 or 32 rows, a power of "
-             "two of keys, and no pingpong";
-    return std::nullopt;
+    return checkWarps(schedule);
   }
 
   void enumerate(const Workload &work, const Target &,

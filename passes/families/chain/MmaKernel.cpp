@@ -11,17 +11,14 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Starts to fill `to` from `at` on, with keys up to `end`. What lies past the
-/// end of the loop that its product sums is zero, or is a key that is read
-/// anyway.
-static void fill(TileKernel &kernel, const ChainLayout::Tile &tile, Val to,
-                 const Coord &at, Val end) {
+void bmm::fill(TileKernel &kernel, const ChainLayout::Tile &tile, Val to,
+               const Coord &at, Val end) {
   Emitter &e = kernel.e;
   const ChainTraits &chain = *kernel.traits.chain;
   Operand input = kernel.inputs[tile.input];
   Coord ends = kernel.sizes;
   along(ends, Axis::K) = end.to(kernel.op.getIndexType());
-  bool down = tile.input != chain.factors[0];
+  bool down = tile.rows != Axis::M;
   Value indices;
   for (auto [row, factor] :
        llvm::zip(chain.rows, llvm::drop_begin(chain.factors)))
@@ -74,9 +71,10 @@ void bmm::emitMmaChain(TileKernel &kernel, const ChainLayout &layout) {
     return kernel.create<tile::StageOp>(ring, at)[0];
   };
 
-  Coord origin = ChainOrder(kernel, layout).locate(kernel.index(0));
+  Coord origin = ChainOrder(kernel, layout.getKeyBytes(), layout.resident)
+                     .locate(kernel.index(0));
   kernel.create<tile::AwaitPredecessorOp>();
-  ChainJob job = ChainJob::plan(kernel, layout, chain, origin);
+  ChainJob job = ChainJob::plan(kernel, chain, origin);
   // Vectors along the keys are copied whole.
   auto getEnd = [&](const ChainLayout::Tile &tile) {
     return kernel.inputs[tile.input].isUnit(Axis::K) ? kernel.size(Axis::K)
@@ -103,7 +101,7 @@ void bmm::emitMmaChain(TileKernel &kernel, const ChainLayout &layout) {
   e.loop(0, e.i32(stages - 1), 1,
          [&](Val step) { fetch(step, e.emit<tile::AdvanceOp>(slot, step)); });
 
-  WarpTile tile = Stream::getWarpTile(kernel, layout);
+  WarpTile tile = getWarpTile(kernel, /*hopper=*/false, layout.chunks);
   Stream stream(tile, layout, chain, job);
   Val vacated = e.emit<tile::AdvanceOp>(slot, e.i32(stages - 1));
   e.loop(0, job.steps, 1, Carried(stream.state, vacated, slot), [&](Val step) {

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/IRMapping.h"
 
+#include <numbers>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -25,6 +27,40 @@ void bmm::requestInputs(TileKernel &kernel, const Chain &chain,
   }
 }
 
+/// The `x` and the number of `value`, if that is `x` times a number.
+static std::pair<Value, double> splitFactor(Value value) {
+  if (Operation *op = value.getDefiningOp();
+      isa_and_nonnull<arith::MulFOp, arith::DivFOp>(op))
+    if (std::optional<double> number = getFloatConstant(op->getOperand(1)))
+      return {op->getOperand(0),
+              isa<arith::MulFOp>(op) ? *number : 1 / *number};
+  return {value, 1};
+}
+
+/// A power of e becomes one of 2, which flushes subnormals and takes over a
+/// constant factor. And a power of 2 scales exactly, so an fma may do that.
+static Value shorten(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto number = [&](double x) {
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(float(x)));
+  };
+  if (!isa<math::ExpOp, arith::SubFOp>(op) ||
+      !op->getResult(0).getType().isF32())
+    return {};
+  auto [x, factor] = splitFactor(op->getOperand(0));
+  if (isa<math::ExpOp>(op)) {
+    factor *= std::numbers::log2e;
+    if (!std::isnormal(float(factor)))
+      return {};
+    return math::Exp2Op::create(
+        b, b.createOrFold<arith::MulFOp>(x, number(factor)));
+  }
+  if (int exponent = 0; factor >= 1 || std::frexp(factor, &exponent) != 0.5)
+    return {};
+  return math::FmaOp::create(b, x, number(factor),
+                             arith::NegFOp::create(b, op->getOperand(1)));
+}
+
 Vals bmm::evaluate(TileKernel &kernel, ValueRange wanted, const Bindings &known,
                    bool rough) {
   Vals inputs;
@@ -36,8 +72,16 @@ Vals bmm::evaluate(TileKernel &kernel, ValueRange wanted, const Bindings &known,
         IRMapping mapping;
         mapping.map(llvm::make_first_range(known), elements);
         SmallVector<Value> values = cloneScalars(b, wanted, mapping);
+        if (!rough)
+          return values;
         for (Value &value : values)
-          value = rough ? widen(b, value) : value;
+          value = widen(b, value);
+        for (Operation &op : llvm::make_early_inc_range(*b.getInsertionBlock()))
+          if (Value shorter = shorten(&op)) {
+            llvm::replace(values, Value(op.getResult(0)), shorter);
+            op.replaceAllUsesWith(ValueRange(shorter));
+            op.erase();
+          }
         return values;
       },
       rough);

@@ -2,8 +2,6 @@
 
 #include "passes/families/chain/Stream.h"
 
-#include "mlir/IR/Matchers.h"
-
 #include <numbers>
 
 using namespace mlir;
@@ -13,21 +11,6 @@ using namespace mlir::bmm;
 constexpr int64_t kTotalColumns = 8;
 
 static Val exp2(Val x) { return x.emitter().emit<math::Exp2Op>(x); }
-
-WarpTile Stream::getWarpTile(TileKernel &kernel, const ChainLayout &layout) {
-  Type f32 = kernel.e.getF32Type();
-  return {
-      kernel,
-      tile::FragmentType::get(
-          {layout.rows, kernel.schedule.tile.n, f32},
-          {layout.hopper ? tile::Spread::Wgmma : tile::Spread::Mma}),
-      tile::FragmentType::get({ChunkLayout::kRows, layout.chunks.columns, f32},
-                              {tile::Spread::Mma}),
-      kernel.schedule.workers.m == 1
-          ? kernel.e.i32(0)
-          : kernel.warp / (layout.hopper ? 4 : 1) * layout.rows,
-      kernel.e.i32(0)};
-}
 
 Stream::Stream(const WarpTile &tile, const ChainLayout &layout,
                const Chain &given, const ChainJob &job)
@@ -78,36 +61,6 @@ Val Stream::score(Val step, Val products, const Bindings &inputs) {
       [&] { return compute(chain.window.getGeneral()); })[0];
 }
 
-Val Stream::hide(Val step, Val unmasked) {
-  Type i32 = e.getI32Type();
-  Val key = along(locate(step), Axis::K).to(i32),
-      end = key + scores.getColumns(), keys = kernel.size(Axis::K).to(i32),
-      masked = unmasked;
-  double hidden = chain.peak ? -INFINITY : 0;
-  if (!chain.window) {
-    e.when(end > keys, Carried(masked), [&] {
-      masked = e.emit<tile::MaskOp>(unmasked, keys - key, 1, number(hidden));
-    });
-    return masked;
-  }
-  // Counted from the tile's start, the columns are the same in each step.
-  auto cut = [&](Val bound, bool keepsBefore) {
-    Val columns = e.emit<tile::IotaOp>(
-        scores.with(1, scores.getColumns()).with(i32), e.i32(0), 1);
-    masked = mapElements(
-        kernel, {masked, columns, bound, spread(key)}, [&](ArrayRef<Val> x) {
-          Val before = x[1] < x[2] - x[3], none = x[0].like(hidden);
-          return Vals{keepsBefore ? select(before, x[0], none)
-                                  : select(before, none, x[0])};
-        })[0];
-  };
-  if (layout.endsFlush || !matchPattern(chain.window.getFirst(), m_Zero()))
-    e.when(key < job.commonFirst, Carried(masked),
-           [&] { cut(window[0], false); });
-  e.when(end > job.commonEnd, Carried(masked), [&] { cut(window[1], true); });
-  return masked;
-}
-
 Val Stream::exponentiate(Val masked) {
   // Past this, rounding the scaled peak would cost bits that a weight has.
   constexpr double kLarge = 0x1p12;
@@ -138,7 +91,9 @@ Val Stream::exponentiate(Val masked) {
 }
 
 Val Stream::weigh(Val step, Val products, const Bindings &inputs) {
-  Val weights = hide(step, score(step, products, inputs));
+  Val weights = job.hide(kernel, chain, {score(step, products, inputs)},
+                         along(locate(step), Axis::K).to(e.getI32Type()),
+                         window, layout.endsFlush)[0];
   if (chain.peak)
     weights = exponentiate(weights);
   if (!chain.total)
@@ -202,6 +157,17 @@ void Stream::finish(const Outlet &outlet, Multiply multiply) {
   Bindings done;
   for (auto [reduction, value] : llvm::zip(chain.getReductions(), state))
     done[reduction] = value;
+  ValueRange outputs = kernel.op.getBody()->getTerminator()->getOperands();
+  for (size_t count = chain.countStatistics();
+       count && !kernel.outputs[outputs.size() - 1].follows(Axis::N); --count) {
+    Bindings known;
+    for (auto reduction : llvm::drop_begin(done))
+      known.insert(reduction);
+    requestInputs(kernel, chain, outputs.back(), row, at, Axis::N, known);
+    storeOutput(kernel, outputs.size() - 1,
+                evaluate(kernel, outputs.back(), known)[0], at);
+    outputs = outputs.drop_back();
+  }
   for (auto [number, tail, rhs] : llvm::enumerate(chain.tails, layout.tails)) {
     tile::FragmentType type = tile::getFragmentType(done.front().second);
     requestInputs(kernel, chain, tail.getLhs(), type, at, Axis::N, done);
@@ -214,7 +180,6 @@ void Stream::finish(const Outlet &outlet, Multiply multiply) {
     done[tail] = multiply(number, lhs, type.with(layout.rows, rhs.width));
   }
 
-  ValueRange outputs = kernel.op.getBody()->getTerminator()->getOperands();
   int64_t across = tile.whole.getColumns() / tile.chunk.getColumns();
   for (int64_t chunk = 0; chunk < tile.chunks; ++chunk) {
     Bindings known;

@@ -15,8 +15,6 @@ public:
   Stream(const WarpTile &tile, const ChainLayout &layout, const Chain &chain,
          const ChainJob &job);
 
-  static WarpTile getWarpTile(TileKernel &kernel, const ChainLayout &layout);
-
   /// The type of the first product.
   tile::FragmentType scores;
   /// The second product, and then the peak and the total that the chain has.
@@ -43,7 +41,6 @@ public:
 
 private:
   Val score(Val step, Val products, const Bindings &inputs);
-  Val hide(Val step, Val unmasked);
   Val exponentiate(Val masked);
   void finishReductions();
   Val spread(Val scalar) {

@@ -22,12 +22,7 @@ class WgmmaChainFamily : public ChainFamily {
   }
 
   Objection checkShape(const Schedule &schedule) const override {
-    int64_t groups = schedule.workers.m;
-    if (groups > 3 || schedule.tile.m != 64 * groups ||
-        (schedule.pingpong && groups == 1))
-      return "wgmma_chain has up to 3 workers of 64 rows, and several in "
-             "pingpong";
-    return std::nullopt;
+    return checkWarpgroups(schedule);
   }
 
   void enumerate(const Workload &work, const Target &target,

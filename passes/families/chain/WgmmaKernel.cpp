@@ -10,104 +10,34 @@
 //===----------------------------------------------------------------------===//
 
 #include "passes/families/chain/ChainFamily.h"
+#include "passes/families/chain/Crew.h"
 #include "passes/families/chain/Stream.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
 
 namespace {
-class WgmmaChain {
+class WgmmaChain : Crew {
 public:
   WgmmaChain(TileKernel &kernel, const ChainLayout &layout)
-      : kernel(kernel), e(kernel.e), layout(layout),
-        chain(*Chain::match(*kernel.op.getBody())), order(kernel, layout),
+      : Crew(kernel, layout.warps, layout.barrierOffset), layout(layout),
+        order(kernel, layout.getKeyBytes(), layout.resident),
         stages(kernel.schedule.stages) {}
 
   void emit() {
-    declareRings();
-    kernel.role("consumer", layout.warps,
-                layout.producerRegisters ? layout.registers : 0,
-                [&] { consume(); });
-    kernel.role(
-        "producer", kernel.warps - layout.warps, layout.producerRegisters,
-        [&] { e.when(equal(kernel.warp, layout.warps), [&] { produce(); }); });
+    queries = declare(layout.queries, layout.queryStages, 0, getJobType());
+    keys = declare(getKeyTiles(), stages, layout.keyOffset);
+    values = declare(layout.values, stages, layout.valueOffset);
+    if (!layout.tails.empty())
+      tails = declare(layout.tails, layout.queryStages, layout.tailOffset);
+    start(layout.registers, [&] { consume(); }, [&] { produce(); });
   }
 
 private:
-  using Tile = ChainLayout::Tile;
-
   SmallVector<Tile> getKeyTiles() const {
     SmallVector<Tile> tiles = {layout.keys};
     tiles.append(layout.biases);
     return tiles;
-  }
-
-  void declareRings() {
-    int64_t barriers = layout.barrierOffset;
-    auto declare = [&](ArrayRef<Tile> tiles, int64_t count, int64_t offset,
-                       ArrayRef<Type> more = {}) {
-      auto types = llvm::map_to_vector(tiles, [&](const Tile &tile) -> Type {
-        return tile.getType(kernel.inputs[tile.input].access.getElement());
-      });
-      llvm::append_range(types, more);
-      return e.emit<tile::RingOp>(
-          e.getType<tile::RingType>(count, types), offset,
-          e.getI64IntegerAttr(
-              std::exchange(barriers, barriers + 2 * count * kBarrierBytes)),
-          /*writers=*/1, /*readers=*/layout.warps);
-    };
-    int64_t numbers = ChainJob::countNumbers(kernel.traits);
-    Type job = tile::SharedType::get(
-        e.getContext(), {1, numbers, e.getI32Type()}, false, numbers, 0);
-    queries = declare(layout.queries, layout.queryStages, 0, job);
-    keys = declare(getKeyTiles(), stages, layout.keyOffset);
-    values = declare(layout.values, stages, layout.valueOffset);
-    Vals rings = {queries, keys, values};
-    if (!layout.tails.empty())
-      rings.push_back(
-          tails = declare(layout.tails, layout.queryStages, layout.tailOffset));
-    kernel.elect(layout.warps, [&] {
-      for (Operand &operand :
-           llvm::concat<Operand>(kernel.inputs, kernel.outputs))
-        for (Val map : operand.tensorMaps)
-          kernel.create<tile::TmaPrefetchOp>(map, ValueRange());
-      for (Val ring : rings)
-        kernel.create<tile::InitOp>(ring);
-    });
-    kernel.sync(tile::Scope::Block);
-  }
-
-  Val getFirst(int64_t count) {
-    return e.emit<tile::SlotOp>(e.getType<tile::SlotType>(count));
-  }
-  Val advance(Val slot, Value steps = {}) {
-    return e.emit<tile::AdvanceOp>(slot, steps);
-  }
-
-  //===--------------------------------------------------------------------===//
-  // The producer
-  //===--------------------------------------------------------------------===//
-
-  /// Fills a slot with the `tiles` that start `at`, and with a `job` after
-  /// them.
-  void load(Val ring, Val slot, ArrayRef<Tile> tiles, const Coord &at,
-            const ChainJob *job = nullptr) {
-    Val full = e.emit<tile::AcquireOp>(ring, slot), zero = e.i32(0);
-    Vals stage = kernel.create<tile::StageOp>(ring, slot);
-    if (job)
-      kernel.create<tile::PutOp>(unwrap(job->pack()), stage.back());
-    kernel.create<tile::ArriveOp>(
-        full,
-        llvm::sum_of(llvm::map_range(tiles, std::mem_fn(&Tile::getBytes))));
-    for (auto [tile, to] : llvm::zip(tiles, stage)) {
-      const Operand &input = kernel.inputs[tile.input];
-      Box box = tile.getBox();
-      kernel.create<tile::TmaLoadOp>(
-          input.tensorMaps[0],
-          unwrap(kernel.getCoordinates(input, at, box.inner, box.outer)), to,
-          zero, zero, full, Value(), tile.getLength() / box.length,
-          /*once=*/kernel.op.getPartial() && !job);
-    }
   }
 
   void produce() {
@@ -115,7 +45,7 @@ private:
     e.loop(0, order.count(), 1, Carried(querySlot, slot), [&](Val turn) {
       Coord origin = order.locate(turn);
       kernel.create<tile::AwaitPredecessorOp>();
-      ChainJob job = ChainJob::plan(kernel, layout, chain, origin);
+      ChainJob job = ChainJob::plan(kernel, chain, origin, layout.endsFlush);
       kernel.elect(layout.warps, [&] {
         load(queries, querySlot, layout.queries, job.origin, &job);
         Val own = slot;
@@ -134,28 +64,10 @@ private:
     });
   }
 
-  //===--------------------------------------------------------------------===//
-  // The consumers
-  //===--------------------------------------------------------------------===//
-
-  /// Each warpgroup has a numbered barrier, at which the one before hands over.
-  void takeTurn() {
-    if (kernel.schedule.pingpong)
-      kernel.create<tile::MeetOp>(kernel.warp / 4 + 1, 8);
-  }
-  void passTurn() {
-    if (kernel.schedule.pingpong)
-      kernel.create<tile::MeetOp>((kernel.warp / 4 + 1) % (layout.warps / 4) +
-                                      1,
-                                  8, /*in_passing=*/true);
-  }
-
   void consume() {
-    WarpTile tile = Stream::getWarpTile(kernel, layout);
+    WarpTile tile = getWarpTile(kernel, /*hopper=*/true, layout.chunks);
     Val querySlot = getFirst(layout.queryStages), slot = getFirst(stages),
         count = order.count();
-    if (kernel.schedule.pingpong)
-      e.when(kernel.warp > layout.warps - 5, [&] { passTurn(); });
     kernel.create<tile::AwaitPredecessorOp>();
     e.loop(0, count, 1, Carried(querySlot, slot), [&](Val turn) {
       runJob(
@@ -163,8 +75,6 @@ private:
           {tile, layout.chunks, layout.stagingOffset, turn.to(e.getI32Type())});
       querySlot = advance(querySlot);
     });
-    if (kernel.schedule.pingpong)
-      e.when(kernel.warp < 4, [&] { takeTurn(); });
     Outlet{tile, layout.chunks}.drain();
   }
 
@@ -173,12 +83,7 @@ private:
               const Outlet &outlet) {
     kernel.create<tile::AwaitOp>(queries, querySlot);
     Vals own = kernel.create<tile::StageOp>(queries, querySlot);
-    ChainJob job = ChainJob::unpack(
-        kernel, chain,
-        kernel.create<tile::GetOp>(
-            SmallVector<Type>(ChainJob::countNumbers(kernel.traits),
-                              e.getI32Type()),
-            own[1]));
+    ChainJob job = readJob(own[1]);
     Stream stream(tile, layout, chain, job);
     Val zero = e.i32(0);
 
@@ -251,10 +156,7 @@ private:
     });
   }
 
-  TileKernel &kernel;
-  Emitter &e;
   const ChainLayout &layout;
-  Chain chain;
   ChainOrder order;
   int64_t stages;
   /// The rings.

@@ -51,6 +51,7 @@ void Translator::lowerAny(Operation *op) {
             SplatOp, IotaOp, MapOp, MaskOp, ReduceOp, ExtremeOp, PinOp, SliceOp,
             JoinOp, DotOp, DotRowsOp, BeginOp, DotAsyncOp, WaitOp>(
           [&](auto known) { lower(known); })
+      .Case([&](TransposedOp view) { set(view, get(view.getTile())); })
       .Case([&](arith::ConstantOp constant) {
         set(constant, e.constant(constant.getValue()));
       })

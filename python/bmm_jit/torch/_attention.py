@@ -6,7 +6,6 @@ an op of our own in its place, which has the layout that eager's result has.
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,38 +15,13 @@ from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.fx import traceback
 from torch.fx.experimental.symbolic_shapes import guard_int, guard_or_false, statically_known_true
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
-from torch.utils._sympy.functions import FloorDiv
 
-from bmm_jit._indexing import along, count
-from bmm_jit._ir import Tensor
-from bmm_jit._partition import Kind
-from bmm_jit._scalars import Scalar, compute_type
 from bmm_jit.torch import _chains
-from bmm_jit.torch._products import MATMUL_PRECISION
-from bmm_jit.torch._rule import Call, Rule, Rules
+from bmm_jit.torch._attention_ops import ATTENTION, COMPOSITE, FORWARD, SDPA
 from bmm_jit.torch._values import REFUSAL, get_shape, guess, is_empty
 
-SDPA = torch.ops.aten.scaled_dot_product_attention.default
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _KERNELS = ("cudnn", "flash", "math", "mem_efficient")
 _AMX_ROWS = 64
-
-
-def _run_in_torch(*arguments: Any) -> Any:
-    *given, causal, scale, grouped = arguments
-    return SDPA._op_dk(_COMPOSITE, *given, 0.0, causal, scale=scale, enable_gqa=grouped)
-
-
-_library = torch.library.Library("bmm_jit", "FRAGMENT")
-_library.define(
-    "attention(Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale,"
-    " bool grouped) -> Tensor"
-)
-_library.impl("attention", _run_in_torch, "CompositeExplicitAutograd")
-torch.library.register_fake(
-    "bmm_jit::attention", lambda *given: torch.empty_like(_run_in_torch(*given)), lib=_library
-)
-_ATTENTION = torch.ops.bmm_jit.attention.default
 
 
 def _fits(sizes: Any, whole: Any) -> bool:
@@ -58,7 +32,7 @@ def _fits(sizes: Any, whole: Any) -> bool:
 
 
 def _refuse_meaning(q: Any, k: Any, v: Any, mask: Any, dropout: float, grouped: bool) -> str | None:
-    """Why `_build` cannot say what the call means. PyTorch raises the error if it means nothing."""
+    """Why our ops cannot say what the call means. PyTorch raises the error if it means nothing."""
     tensors = [x for x in (q, k, v, mask) if x is not None]
     if dropout:
         return "dropout"
@@ -88,6 +62,10 @@ def _refuse_meaning(q: Any, k: Any, v: Any, mask: Any, dropout: float, grouped: 
     return "sizes that do not broadcast to the query's"
 
 
+def _needs_gradients(*tensors: Any) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+
+
 def _has_amx(options: Mapping[str, str]) -> bool:
     return "target" not in options and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
@@ -96,8 +74,8 @@ def _refuse_kernel(q: Any, k: Any, v: Any, mask: Any, options: Mapping[str, str]
     """Why PyTorch's kernel is the better one."""
     if reason := _chains.refuse_kernels(q, options):
         return reason
-    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in (q, k, v, mask)):
-        return "it needs gradients"
+    if _needs_gradients(q, k, v, mask) and not _chains.is_for_gpu(q, options):
+        return "it needs gradients, on a CPU"
     if sum(getattr(torch.backends.cuda, f"{name}_sdp_enabled")() for name in _KERNELS) < 2:
         return "sdpa_kernel names the kernel"
     if (
@@ -135,11 +113,14 @@ def decompose(
             guard_int(key.shape[-3])
     if not reason and not isinstance(get_shape(query)[-1], int):
         reason = "a dynamic head size"
+    if not reason and options is not None and _needs_gradients(*tensors):
+        scale = query.shape[-1] ** -0.5 if scale is None else scale
+        return FORWARD(*tensors, is_causal, scale, enable_gqa)[0]
     if not reason:
-        return _ATTENTION(*tensors, is_causal, scale, enable_gqa)
+        return ATTENTION(*tensors, is_causal, scale, enable_gqa)
     with traceback.annotate({REFUSAL: reason}):
         return SDPA._op_dk(
-            _COMPOSITE, *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+            COMPOSITE, *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
 
 
@@ -149,52 +130,10 @@ def intercept(module: fx.GraphModule, options: Mapping[str, str]) -> Iterator[No
     kernels = SDPA.py_kernels
     # Our op has no tangent, and nothing shows whether a tensor has one.
     if not module.graph.find_nodes(op="call_function", target=torch._C._enter_dual_level):
-        SDPA.py_kernels = kernels | {_COMPOSITE: functools.partial(decompose, options)}
+        SDPA.py_kernels = kernels | {COMPOSITE: functools.partial(decompose, options)}
     SDPA._dispatch_cache.clear()
     try:
         yield
     finally:
         SDPA.py_kernels = kernels
         SDPA._dispatch_cache.clear()
-
-
-def _build(
-    call: Call,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None,
-    causal: bool,
-    scale: float | None,
-    grouped: bool,
-) -> Tensor:
-    f, wide = call.f, compute_type(q.element)
-    factor = q.shape[-1] ** -0.5 if scale is None else scale
-    heads, shared = (q.shape[-3], k.shape[-3]) if grouped else (1, 1)
-
-    def line_up(x: Tensor) -> Tensor:
-        """The heads that share their keys get a dimension, along which the keys broadcast."""
-        x = along(f, x, q.rank - x.rank, q.rank)
-        if shared in (1, heads):
-            return x
-        split = (shared, FloorDiv(heads, shared)) if x.shape[-3] == heads else (x.shape[-3], 1)
-        return f.reshape(x, [*x.shape[:-3], *split, *x.shape[-2:]])
-
-    def hide(score: Scalar, by: Scalar) -> Scalar:
-        return by.select(score, -math.inf) if by.element == "i1" else score + by.to(wide)
-
-    queries, keys = line_up(q), line_up(k)
-    last = queries.rank - 1
-    keys = f.transpose(keys, [*range(last - 1), last, last - 1])
-    scores = f.map(lambda x: x * factor, f.matmul(queries, keys, wide, MATMUL_PRECISION))
-    if mask:
-        scores = f.map(hide, scores, line_up(mask))
-    if causal:
-        places = (count(f, scores.shape[-2:], dim) for dim in (0, 1))
-        scores = f.map(lambda x, i, j: hide(x, i.compare("oge", j)), scores, *places)
-    (weights,) = f.composite("safe_softmax", [scores], [last], [(scores.shape, wide)])
-    result = f.matmul(f.convert(weights, v.element), line_up(v), call.element, MATMUL_PRECISION)
-    return f.reshape(result, call.shape)
-
-
-RULES: Rules = {_ATTENTION: Rule(Kind.PRODUCT, _build)}

@@ -73,7 +73,7 @@ class Backend:
             inference_compiler=functools.partial(compile_phase, "inference"),
             fw_compiler=functools.partial(compile_phase, "forward"),
             bw_compiler=functools.partial(compile_phase, "backward"),
-            partition_fn=_saving.partition,
+            partition_fn=functools.partial(_saving.partition, settings.compiler),
             decompositions=_saving.DECOMPOSITIONS,
             keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
         )

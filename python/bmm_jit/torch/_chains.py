@@ -9,6 +9,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import guard_int
 
 from bmm_jit._partition import WIDEST_HEAD, Kind
+from bmm_jit.torch import _attention_ops
 from bmm_jit.torch._values import (
     get_arguments,
     get_results,
@@ -21,6 +22,9 @@ from bmm_jit.torch._values import (
 
 aten = torch.ops.aten
 
+# The key in `meta` that numbers the chain which a node is part of, or whose gradients it is.
+WEB = "bmm_web"
+
 _OLDEST_GPU, _ALIGNMENT = 80, 8
 
 
@@ -28,6 +32,10 @@ def _name_target(x: torch.Tensor, options: Mapping[str, str]) -> str:
     return options.get("target") or (
         "sm_{}{}".format(*torch.cuda.get_device_capability(x.device)) if x.is_cuda else "cpu"
     )
+
+
+def is_for_gpu(x: torch.Tensor, options: Mapping[str, str]) -> bool:
+    return _name_target(x, options).startswith("sm_")
 
 
 def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
@@ -62,10 +70,8 @@ def _get_factors(product: fx.Node) -> list[fx.Node]:
     """None of an op that is more than one product of matrices."""
     first = 1 if product.target in (aten.addmm.default, aten.baddbmm.default) else 0
     tensors = [x for x in product.args[first:] if isinstance(x, fx.Node)]
-    plain = (
-        product.target not in (aten.convolution.default, aten._grouped_mm.default)
-        and len(tensors) == 2
-    )
+    others = aten.convolution.default, aten._grouped_mm.default, *_attention_ops.RULES
+    plain = product.target not in others and len(tensors) == 2
     return tensors if plain and all(value_of(x).dim() > 1 for x in tensors) else []
 
 
@@ -108,7 +114,7 @@ def _reduces(nodes: list[fx.Node], verdicts: Mapping[fx.Node, Kind | str]) -> bo
     return any(verdicts[x] in (Kind.REDUCTION, Kind.COMPOSITE) for x in nodes)
 
 
-def _fix_heads(sizes: list[Any]) -> None:
+def fix_heads(sizes: list[Any]) -> None:
     """A kernel serves one head size, so Dynamo is to guard those for which there is one."""
     if all(isinstance(x, int) or x.node.hint for x in sizes) and not any(
         refuse_head(guess(x)) for x in sizes
@@ -125,6 +131,18 @@ def _list_copies(product: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> It
             node = node.all_input_nodes[0]
 
 
+def _find_webs(verdicts: Mapping[fx.Node, Kind | str]) -> dict[fx.Node, fx.Node]:
+    lasts = {
+        x.meta[WEB]: x for x, kind in verdicts.items() if WEB in x.meta and kind == Kind.PRODUCT
+    }
+    chains: dict[fx.Node, fx.Node] = {}
+    for node in verdicts:
+        if (last := lasts.get(node.meta.get(WEB))) and node.op == "call_function" and node <= last:
+            copies = _list_copies(node, verdicts) if verdicts[node] == Kind.PRODUCT else ()
+            chains |= dict.fromkeys([*copies, node], last)
+    return chains
+
+
 def find_chains(
     verdicts: Mapping[fx.Node, Kind | str], options: Mapping[str, str], *, may_guard: bool
 ) -> dict[fx.Node, fx.Node]:
@@ -134,7 +152,7 @@ def find_chains(
         for x, kind in verdicts.items()
         if kind == Kind.PRODUCT and not refuse_kernels(value_of(x.all_input_nodes[0]), options)
     ]
-    chains: dict[fx.Node, fx.Node] = {}
+    chains = _find_webs(verdicts)
     found = [nodes for x in products if _get_factors(x) and (nodes := _follow(x, verdicts))]
     # A product could end one chain or begin another. The compiler chooses in this order too.
     found.sort(
@@ -143,16 +161,16 @@ def find_chains(
     for nodes in found:
         first, second = (x for x in nodes if verdicts[x] == Kind.PRODUCT)
         reduces = _reduces(nodes, verdicts)
-        gains = reduces or _name_target(value_of(first), options).startswith("sm_")
+        gains = reduces or is_for_gpu(value_of(first), options)
         if not gains or second not in products or not chains.keys().isdisjoint(nodes):
             continue
         heads = [value_of(x).shape[-1] for x in (_get_factors(first)[0], second)]
         if may_guard and reduces:
-            _fix_heads(heads)
+            fix_heads(heads)
         if not any(refuse_head(get_size(x)) for x in heads):
             copies = [x for end in (first, second) for x in _list_copies(end, verdicts)]
             chains |= dict.fromkeys([*copies, *nodes], nodes[-1])
     for node in products:
-        if node.target == torch.ops.bmm_jit.attention.default:
+        if node.target in _attention_ops.RULES:
             chains |= dict.fromkeys([*_list_copies(node, verdicts), node], node)
     return chains

@@ -14,7 +14,7 @@ from bmm_jit._export import UNBOUNDED, Translation
 from bmm_jit._ir import Tensor
 from bmm_jit._partition import Kind
 from bmm_jit.errors import CompileError
-from bmm_jit.torch import _attention, _flex
+from bmm_jit.torch import _attention, _attention_ops, _flex
 from bmm_jit.torch._ops import examine, find_rule
 from bmm_jit.torch._products import CONV_PRECISION, MATMUL_PRECISION
 from bmm_jit.torch._translation import build
@@ -28,7 +28,7 @@ def _decompose(program: ExportedProgram) -> ExportedProgram:
     table = torch.export.default_decompositions().materialize()
     for op in [x for x in table if find_rule(x) and x != aten.reshape.default]:
         del table[op]
-    table[_attention.SDPA] = functools.partial(_attention.decompose, None)
+    table[_attention_ops.SDPA] = functools.partial(_attention.decompose, None)
     # A cache may be both an unused buffer and a constant, and PyTorch refuses a write to aliases.
     names = program.graph_signature.inputs_to_buffers
     unused = {names.get(x.name) for x in program.graph.find_nodes(op="placeholder") if not x.users}

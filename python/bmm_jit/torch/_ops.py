@@ -6,7 +6,15 @@ import torch
 from torch import fx
 
 from bmm_jit._partition import Kind
-from bmm_jit.torch import _attention, _elementwise, _gathers, _layouts, _products, _reductions
+from bmm_jit.torch import (
+    _attention_ops,
+    _elementwise,
+    _gathers,
+    _layouts,
+    _products,
+    _reductions,
+    _softmax_ops,
+)
 from bmm_jit.torch._pointwise import find_formula
 from bmm_jit.torch._rule import Rule
 from bmm_jit.torch._values import (
@@ -32,8 +40,9 @@ def _refuse_write(node: fx.Node, *_: Any) -> str | None:
 
 _RULES = {
     **_products.RULES,
-    **_attention.RULES,
+    **_attention_ops.RULES,
     **_reductions.RULES,
+    **_softmax_ops.RULES,
     **_layouts.RULES,
     **_gathers.RULES,
     aten.copy_.default: Rule(Kind.WRITE, lambda call, _, x, *__: call.fill(x), _refuse_write),

@@ -79,7 +79,9 @@ def _close_up(chains: dict[fx.Node, fx.Node]) -> None:
     """Delays each node until it is read, so that no op of PyTorch's ends a region in a chain."""
     for node in sorted(chains, reverse=True):
         after = node.next
-        while node is not chains[node] and after not in node.users and not has_effects(after):
+        while (
+            chains[node] not in (node, after) and after not in node.users and not has_effects(after)
+        ):
             after = after.next
         if after is not node.next:
             after.prepend(node)

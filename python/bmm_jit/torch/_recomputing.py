@@ -91,7 +91,7 @@ def _keeps_bits(node: fx.Node) -> bool:
     )
 
 
-def _reach(start: Iterable[fx.Node], step: Callable[[fx.Node], Iterable[fx.Node]]) -> set[fx.Node]:
+def reach(start: Iterable[fx.Node], step: Callable[[fx.Node], Iterable[fx.Node]]) -> set[fx.Node]:
     reached = set(pending := list(start))
     for node in pending:
         found = set(step(node)) - reached
@@ -100,16 +100,20 @@ def _reach(start: Iterable[fx.Node], step: Callable[[fx.Node], Iterable[fx.Node]
     return reached
 
 
+def find_forward(joint: fx.Graph, forward_outputs: int) -> set[fx.Node]:
+    outputs: Any = joint.output_node().args[0]
+    results = (x for x in outputs[:forward_outputs] if isinstance(x, fx.Node))
+    return reach(results, lambda node: node.all_input_nodes)
+
+
 class _Plan:
     """Which nodes of the forward pass the backward one computes again."""
 
     def __init__(self, graph: fx.Graph, repeated: set[int], forward_outputs: int) -> None:
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
-        outputs: Any = graph.output_node().args[0]
-        results = (x for x in outputs[:forward_outputs] if isinstance(x, fx.Node))
-        self._forward = _reach(results, lambda node: node.all_input_nodes)
+        self._forward = find_forward(graph, forward_outputs)
         tangents = (x for x in graph.find_nodes(op="placeholder") if "tangents" in x.name)
-        self._gradients = _reach(tangents, lambda node: node.users)
+        self._gradients = reach(tangents, lambda node: node.users)
         self._again = {
             x for x in graph.nodes if x.meta.get(_NUMBER) in repeated or must_recompute(x)
         }
@@ -180,13 +184,13 @@ class _Plan:
                 x for x in node.all_input_nodes if torch.is_tensor(value_of(x)) or is_part(node)
             ]
 
-        origins = filter(is_origin, _reach([reader], step) - {reader})
+        origins = filter(is_origin, reach([reader], step) - {reader})
         return sorted(origins, key=self._positions.__getitem__)
 
     def _find_path(self, source: fx.Node, derived: fx.Node) -> set[fx.Node]:
         """The nodes by which `derived` follows from the elements of `source`, if any."""
         first = self._positions[source]
-        above = _reach(
+        above = reach(
             [derived],
             lambda node: (
                 x
@@ -195,4 +199,4 @@ class _Plan:
                 and not isinstance(value_of(x), torch.types.py_sym_types)
             ),
         )
-        return _reach([source], lambda node: above.intersection(node.users))
+        return reach([source], lambda node: above.intersection(node.users))

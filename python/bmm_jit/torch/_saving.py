@@ -1,5 +1,6 @@
 """What a forward pass saves for the backward one, and what that computes again."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch._decomp import get_decompositions
 from torch._functorch import partitioners
 from torch.utils.checkpoint import CheckpointPolicy
 
-from bmm_jit.torch import _recomputing
+from bmm_jit.torch import _chain_gradients, _recomputing
 from bmm_jit.torch._ops import examine
 from bmm_jit.torch._values import value_of
 
@@ -20,8 +21,11 @@ DECOMPOSITIONS = get_decompositions(
 )
 
 
-def partition(joint: fx.GraphModule, inputs: Any, **keywords: Any) -> Any:
+def partition(
+    options: Mapping[str, str], joint: fx.GraphModule, inputs: Any, **keywords: Any
+) -> Any:
     """Saves as few bytes as it can, if what is computed again fuses into our kernels."""
+    _chain_gradients.rewrite(joint, keywords["num_fwd_outputs"], options)
     for node in joint.graph.nodes:
         if torch.is_tensor(value_of(node)) and isinstance(examine(node), str):
             node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
