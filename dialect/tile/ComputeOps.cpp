@@ -152,9 +152,15 @@ LogicalResult JoinOp::verify() {
 
 /// What both kinds of product need. `depth` is the K of one instruction.
 template <typename Op>
-static LogicalResult verifyProduct(Op op, FragmentType sums, int64_t depth) {
+static LogicalResult verifyProduct(Op op, FragmentType sums, int64_t depth,
+                                   std::optional<int64_t> from = {}) {
   Shape lhs = getShape(op.getLhs()), rhs = getShape(op.getRhs());
-  if (lhs.columns != rhs.rows || lhs.columns % depth)
+  if (from && (isa<SharedType>(op.getLhs().getType()) || *from % depth ||
+               *from + lhs.columns > rhs.rows))
+    return op.emitOpError() << "needs a fragment that lies within the rhs's K, "
+                               "from a multiple of "
+                            << depth;
+  if ((!from && lhs.columns != rhs.rows) || lhs.columns % depth)
     return op.emitOpError()
            << "needs factors of one K, which is a multiple of " << depth;
   if (lhs.rows < sums.getRows() || rhs.columns < sums.getColumns())
@@ -228,7 +234,7 @@ LogicalResult DotAsyncOp::verify() {
   if (!isHalf(element) &&
       (!rhs.getTransposed() || (lhs && lhs.getTransposed())))
     return emitOpError("needs lines along K, but for factors of 16 bits");
-  return verifyProduct(*this, sums, 32 / rhs.getElementBytes());
+  return verifyProduct(*this, sums, 32 / rhs.getElementBytes(), getFrom());
 }
 
 LogicalResult WaitOp::inferReturnTypes(MLIRContext *, std::optional<Location>,

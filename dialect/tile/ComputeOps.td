@@ -207,7 +207,8 @@ def Tile_DotAsyncOp : Tile_Op<"dot_async", [
   let description = [{
     As `tile.dot`, by wgmma, from swizzled tiles. The lhs may be a `wgmma` fragment of
     16 bits, such as an earlier product's rounded result. Factors of 8 bits, and `f32`
-    ones, which count as TF32, have their lines along K.
+    ones, which count as TF32, have their lines along K. A fragment may cover just a
+    part of the rhs's K, `from` some row on.
 
     ```mlir
     %sums = tile.dot_async %p[%c0], %v[%c0] plus %earlier
@@ -216,10 +217,15 @@ def Tile_DotAsyncOp : Tile_Op<"dot_async", [
     ```
   }];
   let arguments = (ins Tile_Lhs:$lhs, I32:$row, Tile_SharedType:$rhs, I32:$column,
-                       Optional<Tile_PendingType>:$sums);
+                       Optional<Tile_PendingType>:$sums,
+                       OptionalAttr<Tile_Number<256>>:$from);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs, "::mlir::Value":$row, "::mlir::Value":$rhs,
+                   "::mlir::Value":$column, "::mlir::Value":$sums),
+      [{ build($_builder, $_state, type, lhs, row, rhs, column, sums, IntegerAttr()); }]>];
   let results = (outs Tile_PendingType:$result);
   let assemblyFormat = [{
-    $lhs `[` $row `]` `,` $rhs `[` $column `]` (`plus` $sums^)? attr-dict
+    $lhs `[` $row `]` `,` $rhs `[` $column `]` (`from` $from^)? (`plus` $sums^)? attr-dict
     `:` type($lhs) `,` qualified(type($rhs)) `->` qualified(type($result))
   }];
 }

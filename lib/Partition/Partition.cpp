@@ -3,6 +3,7 @@
 #include "lib/Partition/Partition.h"
 
 #include "lib/Partition/Footprint.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <set>
@@ -24,6 +25,7 @@ public:
       for (std::set<Id> *ids : {&members, &waiting})
         std::erase_if(*ids, [&](Id id) { return getOp(id) >= start; });
       trim();
+      deferGathers(start);
       if (pays()) {
         settle();
         regions.push_back(close(start));
@@ -106,6 +108,22 @@ private:
     }
   }
 
+  /// Leaves a gather to the later region of the product that alone reads it,
+  /// which may do it as it loads.
+  void deferGathers(Id end) {
+    for (Id id : std::set(members)) {
+      ArrayRef<Id> users = graph[id].users;
+      if (graph[id].kind == Kind::Indexing && users.size() == 1 &&
+          users[0] >= end && graph[users[0]].kind == Kind::Product &&
+          none_of(seq(id, users[0]), [&](Id between) {
+            return graph[between].effects || graph[between].kind == Kind::Write;
+          })) {
+        waiting.insert(members.extract(id));
+        deferred.insert(id);
+      }
+    }
+  }
+
   /// The host's kernel for a lone pointwise op or sum is as good as ours, and a
   /// compiler's for several pointwise ops too.
   bool pays() const {
@@ -144,9 +162,10 @@ private:
     SetVector<Id> nodes(from_range, members), inputs;
     for (size_t next = 0; next < nodes.size(); ++next)
       for (Id operand : graph[nodes[next]].operands) {
-        bool isFree = !taken[operand] &&
-                      is_contained({Kind::View, Kind::Fill, Kind::Copy},
-                                   graph[operand].kind);
+        bool isFree = deferred.contains(operand) ||
+                      (!taken[operand] &&
+                       is_contained({Kind::View, Kind::Fill, Kind::Copy},
+                                    graph[operand].kind));
         (isFree || members.contains(operand) ? nodes : inputs).insert(operand);
       }
 
@@ -179,6 +198,7 @@ private:
   std::vector<bool> taken;
   /// The open region's own nodes, and the host's that must wait for it.
   std::set<Id> members, waiting;
+  std::set<Id> deferred;
 };
 } // namespace
 

@@ -337,6 +337,11 @@ private:
   StringRef join(Group &group, PointwiseOp op) {
     if (suitsRowOp(group, op))
       return "the row op that follows takes it, and so less is written";
+    if (isa<arith::ExtFOp>(op.getBody()->front()) &&
+        op.getBody()->getOperations().size() == 2 && op->hasOneUse() &&
+        isa<ScatterOp>(*op->user_begin()) &&
+        op->use_begin()->getOperandNumber() == 0)
+      return "the scatter that follows widens it, and so less is written";
     if (hasTables(op) && !group.products.empty())
       return "it looks up a table";
     if (rows.awaitsSlices(op))

@@ -318,3 +318,17 @@ def test_an_exported_program_runs_in_another_process(tmp_path):
         print(least, bmm_jit.stats()["generated_calls"])"""
     where = {"cwd": tmp_path, "env": {**os.environ, "JAX_PLATFORMS": "cpu"}}
     assert subprocess.check_output([sys.executable, "-c", job], **where) == b"41.0 1\n"
+
+
+@pytest.mark.parametrize("sizes", [[10, 0, 25, 5], [0, 40, 0, 0], [3, 4, 0, 9]])
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_ragged_dot_and_its_gradients(sizes, dtype):
+    def function(x, w, sizes):
+        return jax.nn.relu(lax.ragged_dot(x, w, sizes))
+
+    def differentiate(f):
+        return lambda x, w, sizes: jax.vjp(lambda *xs: f(*xs, sizes), x, w)[1](x[:, :16])
+
+    arguments = *integers((40, 24), (4, 24, 16), dtype=dtype), jnp.array(sizes, jnp.int32)
+    assert "ragged" not in check(function, *arguments)
+    assert "ragged" not in check(function, *arguments, transform=differentiate)

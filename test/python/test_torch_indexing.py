@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -276,3 +277,22 @@ def test_nearby_classes_are_compiled_with_the_first(counted):
         x, before = integers((length, 24), "cuda"), counted()
         torch.testing.assert_close(compiled(x, w), function(x, w))
         assert length in (70, 90) or counted()["compiles"] == before["compiles"]
+
+
+@pytest.mark.parametrize("width", [(), (1,), (3,), (8,), (40,)])
+@pytest.mark.parametrize(("rows", "updates"), [(1300, 20011), (5000, 4999), (40, 300)])
+def test_many_updates_keep_their_order(device, rows, updates, width, counted):
+    """A third of them go to one row."""
+    places = torch.randint(rows, (updates,)).masked_fill(torch.rand(updates) < 0.3, 7)
+    table, values = torch.randn(rows, *width), torch.randn(updates, *width)
+    added, replaced = table.numpy().copy(), table.numpy().copy()
+    np.add.at(added, places.numpy(), values.numpy())
+    replaced[places.numpy()] = values.numpy()
+
+    def update(table, places, values):
+        return table.index_add(0, places, values), table.index_put([places], values)
+
+    results = torch.compile(update, backend="bmm")(*(x.to(device) for x in (table, places, values)))
+    assert np.array_equal(results[0].cpu(), added)
+    assert np.array_equal(results[1].cpu(), replaced)
+    assert counted()["fallback_ops"] == 0

@@ -137,7 +137,9 @@ Tensor Warp::multiply(Operation *op, FragmentType type, Value sums,
   Value lhs = op->getOperand(0);
   auto rhs = cast<TypedValue<SharedType>>(op->getOperand(2));
   const Places &own = getPlaces(type);
-  int64_t depth = rhs.getType().getShape().rows;
+  int64_t depth = getShape(lhs).columns;
+  auto async = dyn_cast<DotAsyncOp>(op);
+  auto from = int64_t(async ? async.getFrom().value_or(0) : 0);
   Places rows(own.rows, depth), columns(depth, own.columns);
   for (Place &place : rows.all)
     place.row = own.all[place.row * own.columns].row;
@@ -153,7 +155,8 @@ Tensor Warp::multiply(Operation *op, FragmentType type, Value sums,
       left.data[index / depth * depth + place.column] =
           getElements(lhs).data[index];
   return multiplyAdd(
-      left, read(op, {rhs, {0, get(op->getOperand(3))}, columns, rank, stamp}),
+      left,
+      read(op, {rhs, {from, get(op->getOperand(3))}, columns, rank, stamp}),
       sums ? getElements(sums)
            : Tensor(type.getElement(), {own.rows, own.columns}));
 }

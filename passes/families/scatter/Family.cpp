@@ -32,11 +32,12 @@ private:
                 workers.n * schedule.block.m * schedule.block.k !=
             1)
       return "scatter has only a tile's N and K, workers' K and a block's N";
-    if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16 || tile.k > 8 ||
-        (tile.k > 1 && (workers.k > 1 || !target.isGpu())))
-      return "a scatter tile's N is a power of two up to 16; its K is up to 8 "
-             "on "
-             "a GPU with one owner, and else 1";
+    if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16)
+      return "a scatter tile's N is a power of two up to 16";
+    if (tile.k > 1 &&
+        (!target.isGpu() || (workers.k > 1 ? tile.k != kWarpSize : tile.k > 8)))
+      return "a scatter tile's K is 1 or, on a GPU, up to 8 with one owner "
+             "and 32 with several";
     if (!llvm::isPowerOf2_64(workers.k) || workers.k > 1024 ||
         (workers.k > 1 && !traits.updatesRows))
       return "scatter's owners are a power of two up to 1024, and 1 if the "
@@ -61,11 +62,14 @@ private:
     if (target.isGpu()) {
       run = rows && contiguous ? table.vector : 1;
       // An owner should have a few updates, and the GPU room for all owners.
-      int64_t warps = work.countTiles(1, kWarpSize * run);
-      while (rows && work.n >= 4 * run && 16 * owners <= work.k &&
-             owners < 512 && 8 * owners * warps <= 64 * target.cores)
+      bool isShort = work.n < 4 * run;
+      int64_t warps = work.countTiles(1, isShort ? run : kWarpSize * run);
+      while (rows && 16 * owners <= work.k && owners < 512 &&
+             8 * owners * warps <= 64 * target.cores)
         owners *= 8;
-      schedule.tile.k = owners == 1 && work.k > 1 ? 4 : 1;
+      schedule.tile.k = owners > 1   ? (isShort ? kWarpSize : 1)
+                        : work.k > 1 ? 4
+                                     : 1;
       return yield(schedule);
     }
     run = rows && contiguous && work.n > 2 ? target.isa->vectorBytes / 4 : 1;
@@ -85,7 +89,9 @@ private:
                              const Target &target) const override {
     int64_t owners = schedule.workers.k, lanes = owners > 1 ? kWarpSize : 1;
     if (target.isGpu())
-      return {(countTiles(problem, 1, lanes * schedule.tile.n) * owners)
+      return {(countTiles(problem, 1,
+                          countRunsOfOwner(schedule) * schedule.tile.n) *
+               owners)
                   .ceilDiv(kScatterThreads / lanes),
               {kScatterThreads}};
     return {countTiles(problem, 1, schedule.block.n) * owners,

@@ -21,10 +21,13 @@ public:
         run(evaluator.locate(op, kernel.outputs[0])),
         inside(along(at, Axis::K) < kernel.size(Axis::K)) {}
 
+  /// The same for updates of one row, and seldom for others.
+  Val getRow() const { return run.offsets[0].to(kernel.e.getI32Type()); }
+
   Val belongsTo(Val owner) const {
     constexpr auto kGolden = int32_t(0x9e3779b1);
     int64_t owners = kernel.schedule.workers.k;
-    Val hash = run.offsets[0].to(kernel.e.getI32Type()) * kGolden;
+    Val hash = getRow() * kGolden;
     return inside &
            equal((hash >> (32 - llvm::Log2_64(owners))) & (owners - 1), owner);
   }
@@ -87,33 +90,118 @@ static void walkColumn(Kernel &kernel, Val thread) {
   });
 }
 
-/// A warp is an owner. Its lanes look at an index each, and then make the
-/// updates that are theirs together.
-static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
-  Emitter &e = kernel.e;
-  int64_t owners = kernel.schedule.workers.k, run = kernel.schedule.tile.n;
-  Val stretch = warp / owners, owner = (warp % owners).to(e.getI32Type());
-  e.when(stretch < countStretches(kernel, kWarpSize * run), [&] {
-    Coord origin = locateStretch(kernel, stretch, kWarpSize * run);
-    e.loop(0, kernel.size(Axis::K), 2 * kWarpSize, [&](Val k) {
-      auto vote = [&](int64_t first) {
-        Val own = Update(kernel, origin.moved(Axis::K, k + first + gpu.lane), 1)
-                      .belongsTo(owner);
-        return e.emit<NVVM::VoteSyncOp>(e.getI32Type(), e.i32(-1), own,
-                                        NVVM::VoteSyncKind::ballot);
-      };
-      Val due = e.emit<LLVM::BitcastOp>(e.getI64Type(),
-                                        concat({vote(0), vote(kWarpSize)}));
-      e.loop(
-          0, e.emit<math::CtPopOp>(due).to(e.getI32Type()), 1, Carried(due),
-          [&](Val) {
-            Val next = e.emit<math::CountTrailingZerosOp>(due).to(k.getType());
-            update(
-                kernel,
-                origin.moved(Axis::N, gpu.lane * run).moved(Axis::K, k + next));
-            due = due & (due - 1);
-          });
+/// The `value` of `lane`, in all lanes.
+static Val fromLane(Val value, Val lane) {
+  Emitter &e = value.emitter();
+  if (value.getType().isInteger(32))
+    return e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), value, lane,
+                                e.i32(31), NVVM::ShflKind::idx, UnitAttr());
+  return e.emit<LLVM::BitcastOp>(
+      value.getType(),
+      concat({fromLane(value.to(e.getI32Type()), lane),
+              fromLane((value >> 32).to(e.getI32Type()), lane)}));
+}
+
+static Val vote(Val condition) {
+  Emitter &e = condition.emitter();
+  return e.emit<NVVM::VoteSyncOp>(e.getI32Type(), e.i32(-1), condition,
+                                  NVVM::VoteSyncKind::ballot);
+}
+
+/// Calls `visit` with the place of each bit of `mask`, from the lowest on.
+static void forEachBit(Val mask, Val &first, Val &second,
+                       function_ref<void(Val)> visit) {
+  Emitter &e = mask.emitter();
+  e.loop(0, e.emit<math::CtPopOp>(mask), 1, Carried(mask, first, second),
+         [&](Val) {
+           visit(e.emit<math::CountTrailingZerosOp>(mask));
+           mask = mask & (mask - 1);
+         });
+}
+
+namespace {
+/// A warp that owns some rows of a stretch. Its lanes look at an index each,
+/// and queue the updates that are the warp's, one in each lane.
+class Owner {
+public:
+  Owner(Kernel &kernel, Gpu &gpu, const Coord &origin, Val number)
+      : kernel(kernel), e(kernel.e), gpu(gpu), origin(origin), number(number),
+        count(e.i32(0)), queued(kernel.index(0)) {}
+
+  void run() {
+    constexpr int64_t kLooks = 8;
+    e.loop(0, kernel.size(Axis::K), kLooks * kWarpSize, Carried(count, queued),
+           [&](Val k) {
+             Vals own;
+             for (int64_t i = 0; i < kLooks; ++i)
+               own.push_back(
+                   at(k + i * kWarpSize + gpu.lane, 1).belongsTo(number));
+             Val found = e.i32(0);
+             for (auto [i, each] : llvm::enumerate(own))
+               found = select(equal(gpu.lane, e.i32(i)), vote(each), found);
+             forEachBit(vote(equal(found, e.i32(0)) ^ 1), count, queued,
+                        [&](Val look) {
+                          enqueue(fromLane(found, look), k + look * kWarpSize);
+                        });
+           });
+    flush();
+  }
+
+private:
+  Update at(Val k, int64_t width) const {
+    return {kernel, origin.moved(Axis::K, k), width};
+  }
+
+  void enqueue(Val lanes, Val k) {
+    Val isFull = count + e.emit<math::CtPopOp>(lanes) > kWarpSize;
+    e.when(isFull, [&] { flush(); });
+    count = select(isFull, e.i32(0), count);
+    forEachBit(lanes, count, queued, [&](Val lane) {
+      queued = select(equal(gpu.lane, count), k + lane, queued);
+      count = count + 1;
     });
+  }
+
+  void flush() {
+    const MNK &tile = kernel.schedule.tile;
+    if (countRunsOfOwner(kernel.schedule) > 1)
+      return e.loop(0, count, 1, [&](Val place) {
+        update(kernel, origin.moved(Axis::N, gpu.lane * tile.n)
+                           .moved(Axis::K, fromLane(queued, place)));
+      });
+
+    // Each lane makes an update, after the lanes before it that have its row.
+    Update own = at(queued, tile.n);
+    Val value = own.compute(), row = own.getRow(), turn = e.i32(0);
+    e.loop(0, count, 1, Carried(turn), [&](Val place) {
+      turn = select((place < gpu.lane) & equal(fromLane(row, place), row),
+                    turn + 1, turn);
+    });
+    turn = select(gpu.lane < count, turn, -1);
+    // No more turns are needed than one, and one for each lane that waits.
+    e.loop(0, e.emit<math::CtPopOp>(vote(turn > 0)) + 1, 1, [&](Val now) {
+      e.when(equal(turn, now), [&] { own.commit(value); });
+      gpu.syncWarp();
+    });
+  }
+
+  Kernel &kernel;
+  Emitter &e;
+  Gpu &gpu;
+  Coord origin;
+  /// Lanes below `count` have `queued` an update.
+  Val number, count, queued;
+};
+} // namespace
+
+static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
+  int64_t owners = kernel.schedule.workers.k,
+          length = countRunsOfOwner(kernel.schedule) * kernel.schedule.tile.n;
+  Val stretch = warp / owners;
+  kernel.e.when(stretch < countStretches(kernel, length), [&] {
+    Owner(kernel, gpu, locateStretch(kernel, stretch, length),
+          (warp % owners).to(kernel.e.getI32Type()))
+        .run();
   });
 }
 

@@ -17,6 +17,12 @@ namespace mlir::bmm {
 
 constexpr int64_t kScatterThreads = 128;
 
+/// On a GPU an owner is a warp. Its lanes share a long row or, if the tile's K
+/// is 32, each make an update of their own.
+inline int64_t countRunsOfOwner(const Schedule &schedule) {
+  return schedule.workers.k > 1 && schedule.tile.k == 1 ? 32 : 1;
+}
+
 void emitGpuScatter(Kernel &kernel);
 void emitHostScatter(Kernel &kernel, const HostCall &call);
 

@@ -69,22 +69,24 @@ void Conversion::begin(Val step) {
   llvm::copy(request(k + depth), ahead.begin());
 }
 
-Val Conversion::convert(Val from, Val row) {
-  tile::FragmentType whole = tile.whole.with(tile.whole.getRows(), depth)
-                                 .with(tile::getShape(from).element);
+Val Conversion::read(Val from, Val row) {
   RemapAttr remap = kernel.getRemap(kernel.factors[0], Axis::M, Axis::K);
   if (layout.remapsLhs && !remap)
     remap = e.getAttr<RemapAttr>(
         AffineMapAttr::get(e.getMultiDimIdentityMap(2)), 1);
-  Val words = e.emit<tile::ReadOp>(whole, from, row, e.i32(0), Value(), remap);
+  return e.emit<tile::ReadOp>(tile.whole.with(tile.whole.getRows(), depth)
+                                  .with(tile::getShape(from).element),
+                              from, row, e.i32(0), Value(), remap);
+}
 
+Val Conversion::convert(Val words, int64_t first, bool masks) {
+  auto whole = cast<tile::FragmentType>(words.getType());
   SmallVector<Value> chunks;
-  for (int64_t offset = 0; offset < depth; offset += layout.chunkDepth) {
-    Vals inputs = {words};
-    if (layout.chunkDepth < depth)
-      inputs = kernel.create<tile::SliceOp>(
-          whole.with(whole.getRows(), layout.chunkDepth), words,
-          e.i32(std::ssize(chunks)));
+  for (int64_t offset = first; offset < first + layout.portionDepth;
+       offset += layout.chunkDepth) {
+    Vals inputs = kernel.create<tile::SliceOp>(
+        whole.with(whole.getRows(), layout.chunkDepth), words,
+        e.i32(offset / layout.chunkDepth));
     for (const Modifier &modifier : modifiers)
       inputs.push_back(
           modifier.values[modifier.lifetime ? offset / modifier.lifetime : 0]);
@@ -93,20 +95,12 @@ Val Conversion::convert(Val from, Val row) {
           return SmallVector<Value>{kernel.convertFactor(0, b, elements)};
         })[0]);
   }
-  Val lhs =
-      chunks.size() == 1
-          ? Val(e, chunks[0])
-          : e.emit<tile::JoinOp>(whole.with(kernel.getFactorType()), chunks);
-  if (!kernel.traits.hasPrologue)
-    return lhs;
-  // TMA fills what lies past K's end with zeros, but a prologue may change
-  // them.
-  lhs = e.emit<tile::PinOp>(lhs);
-  // It is a loop, since ptxas would turn a branch into selects in every step.
-  e.loop(kernel.size(Axis::K) - k, kernel.index(depth), depth, Carried(lhs),
-         [&](Val) {
-           lhs = e.emit<tile::PinOp>(
-               kernel.maskTail(lhs, 1, Axis::K, k, Combiner::Add));
-         });
-  return lhs;
+  Val lhs = chunks.size() == 1
+                ? Val(e, chunks[0])
+                : e.emit<tile::JoinOp>(
+                      whole.with(whole.getRows(), layout.portionDepth)
+                          .with(kernel.getFactorType()),
+                      chunks);
+  return masks ? kernel.maskTail(lhs, 1, Axis::K, k + first, Combiner::Add)
+               : lhs;
 }

@@ -25,8 +25,11 @@ public:
 
   /// Takes what was requested for `step`, and requests that of the next.
   void begin(Val step);
-  /// The step's lhs, from `row` of the tile `from` on.
-  Val convert(Val from, Val row);
+  /// The step's words, from `row` of the tile `from` on.
+  Val read(Val from, Val row);
+  /// The portion of the lhs that starts `first` along K in `words`. If it
+  /// `masks`, what lies past K's end is zero.
+  Val convert(Val words, int64_t first, bool masks);
 
   /// The loop over steps carries these.
   Vals ahead;

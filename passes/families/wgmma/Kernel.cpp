@@ -84,7 +84,27 @@ private:
             columns == Axis::K ? depth : schedule.tile.n,
             4 * schedule.workers.volume());
     }
+    if (kernel.traits.hasPrologue)
+      for (unsigned factor : {0, 1})
+        for (const Operand *scale : kernel.getModifiers(factor))
+          if (scale->base && scale->follows(Axis::K) &&
+              !scale->access.getIndexed())
+            prefetchScale(job, *scale, getFreeAxis(factor));
     return job;
+  }
+
+  /// A scale is loaded only a step ahead, which is too late for DRAM.
+  void prefetchScale(const Job &job, const Operand &scale, Axis free) {
+    constexpr int64_t kLength = 4096;
+    Val first = along(job.origin, Axis::K),
+        view = kernel.view(scale, job.origin, free, Axis::K);
+    e.loop(first, first + job.steps.to(first.getType()) * schedule.tile.k,
+           kLength, [&](Val k) {
+             kernel.create<tile::PrefetchOp>(
+                 view, along(job.origin, free), k,
+                 free == Axis::M ? schedule.tile.m : schedule.tile.n, kLength,
+                 4 * schedule.workers.volume());
+           });
   }
 
   void workInCluster() {

@@ -23,6 +23,7 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
   // apart.
   if (traits.narrow == KernelTraits::Narrow::Float)
     held += accumulators / (rowBlocks * traits.factors[0].copies);
+  chunkDepth = portionDepth = std::min<int64_t>(64, schedule.tile.k / 2);
   if (convertsLhs)
     held += (schedule.tile.k / 4 + 4) * rowBlocks * traits.factors[0].copies;
   // What changes along K is loaded a step ahead.

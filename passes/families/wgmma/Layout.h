@@ -31,9 +31,10 @@ struct WgmmaLayout : Footprint {
   int64_t rowBlocks, columns;
   /// Whether the lhs passes through registers, to be converted.
   bool convertsLhs;
-  /// Whether it is then read by a remap, and how much of K at a time.
+  /// Whether it is then read by a remap.
   bool remapsLhs;
-  int64_t chunkDepth = 64;
+  /// How much of K is converted with the same scales, and for one product.
+  int64_t chunkDepth, portionDepth;
   /// The factor whose rows the producer's threads gather.
   std::optional<unsigned> gathered;
   /// The registers of a thread's sums and of what is added to them.

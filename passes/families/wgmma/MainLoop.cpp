@@ -29,7 +29,8 @@ struct MainLoop {
   Vals run() {
     Vals sums = kernel.traits.narrow == KernelTraits::Narrow::Float
                     ? multiplyStepwise()
-                    : multiplyInPlace();
+                : layout.convertsLhs ? multiplyConverted()
+                                     : multiplyInPlace();
     if (layout.slabs[1].copies == 1)
       return sums;
     return llvm::map_to_vector(llvm::seq(layout.slabs[1].copies),
@@ -55,46 +56,78 @@ struct MainLoop {
       meanwhile.allIssued();
   }
 
-  /// A step stays in flight while the next one is awaited. But the registers of
-  /// a converted lhs are in use until its step is done, so there the other
-  /// warpgroup fills the gap.
-  Vals multiplyInPlace() {
-    std::optional<Conversion> conversion;
-    if (layout.convertsLhs)
-      conversion.emplace(tile, layout, job);
-    Vals none, &ahead = conversion ? conversion->ahead : none, sums;
+  Vals beginSums() {
+    Vals sums;
     for (int64_t product = 0; product < products; ++product)
       sums.push_back(
           e.emit<tile::BeginOp>(e.getType<tile::PendingType>(type.getShape()),
                                 resumeSums(kernel, job, type)));
-    Val previous = slot;
-    e.loop(0, job.steps, 1, Carried(sums, previous, slot, ahead),
-           [&](Val step) {
-             if (conversion)
-               conversion->begin(step);
-             Vals tiles = ring.await(slot), lhs(products, tiles[0]), rows;
-             for (auto [product, own] : llvm::enumerate(lhs)) {
-               rows.push_back(tile.row + product * size.m);
-               if (conversion)
-                 own = conversion->convert(
-                     own, std::exchange(rows.back(), e.i32(0)));
-             }
-             for (auto [own, row, sum] : llvm::zip(lhs, rows, sums))
-               sum = multiply(type, own, row, tiles[1], sum);
-             wait(layout.convertsLhs ? 0 : products);
-             if (layout.convertsLhs)
-               ring.release(slot);
-             else
-               e.when(step > 0, [&] { ring.release(previous); });
-             if (meanwhile.stepIssued)
-               meanwhile.stepIssued(step);
-             previous = std::exchange(slot, ring.advance(slot));
-           });
-    noteAllIssued();
-    sums = wait(0, sums);
-    if (!layout.convertsLhs)
-      ring.release(previous);
     return sums;
+  }
+
+  Vals finishSums(ArrayRef<Val> pending, Val lastSlot) {
+    noteAllIssued();
+    Vals sums = wait(0, pending);
+    ring.release(lastSlot);
+    return sums;
+  }
+
+  /// A step stays in flight while the next one is awaited.
+  Vals multiplyInPlace() {
+    Vals sums = beginSums();
+    Val previous = slot;
+    e.loop(0, job.steps, 1, Carried(sums, previous, slot), [&](Val step) {
+      Vals tiles = ring.await(slot);
+      for (auto [product, sum] : llvm::enumerate(sums))
+        sum = multiply(type, tiles[0], tile.row + product * size.m, tiles[1],
+                       sum);
+      wait(products);
+      e.when(step > 0, [&] { ring.release(previous); });
+      if (meanwhile.stepIssued)
+        meanwhile.stepIssued(step);
+      previous = std::exchange(slot, ring.advance(slot));
+    });
+    return finishSums(sums, previous);
+  }
+
+  /// A portion of a step stays in flight while the next one is converted.
+  Vals multiplyConverted() {
+    Conversion conversion(tile, layout, job);
+    Vals sums = beginSums();
+    Val previous = slot;
+    auto takeSteps = [&](Val from, Val to, bool masks) {
+      e.loop(from, to, 1, Carried(sums, previous, slot, conversion.ahead),
+             [&](Val step) {
+               conversion.begin(step);
+               Vals tiles = ring.await(slot), words;
+               for (int64_t product = 0; product < products; ++product)
+                 words.push_back(
+                     conversion.read(tiles[0], tile.row + product * size.m));
+               for (int64_t k = 0; k < size.k; k += layout.portionDepth) {
+                 for (auto [own, sum] : llvm::zip(words, sums))
+                   sum = e.emit<tile::DotAsyncOp>(
+                       sum.getType(), conversion.convert(own, k, masks),
+                       e.i32(0), tiles[1], tile.column, sum,
+                       e.getI64IntegerAttr(k));
+                 wait(products);
+                 if (k == 0)
+                   e.when(step > 0, [&] { ring.release(previous); });
+               }
+               previous = std::exchange(slot, ring.advance(slot));
+             });
+    };
+    // TMA fills what lies past K's end with zeros, but a prologue may change
+    // them.
+    Val whole = job.steps;
+    if (kernel.traits.hasPrologue) {
+      Val left = kernel.size(Axis::K) - along(job.origin, Axis::K);
+      whole =
+          min(whole, (select(left > 0, left, 0) / size.k).to(whole.getType()));
+    }
+    takeSteps(whole.like(0), whole, /*masks=*/false);
+    if (kernel.traits.hasPrologue)
+      takeSteps(whole, job.steps, /*masks=*/true);
+    return finishSums(sums, previous);
   }
 
   /// fp8 instructions keep too few bits of a long sum, so each step starts from

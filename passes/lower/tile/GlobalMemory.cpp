@@ -101,19 +101,23 @@ void Translator::lower(StoreOp op) {
 
 void Translator::lower(PrefetchOp op) {
   const auto &[loops, operand] = getView(op.getView());
-  bool alongN = operand.isUnit(Axis::N);
+  bool alongN = along(operand.access.getStrides(), Axis::N) == 1;
   Axis unit = alongN ? Axis::N : Axis::M, across = alongN ? Axis::M : Axis::N;
-  auto length = int64_t(alongN ? op.getColumns() : op.getRows()),
-       rows = int64_t(alongN ? op.getRows() : op.getColumns()),
-       threads = int64_t(op.getWarps()) * kWarpSize;
-  int64_t line = 128 / getByteWidth(operand.access.getElement()),
-          lines = llvm::divideCeilSigned(length, line);
+  // These count iterations, of which several may have one element.
+  int64_t line = 128 / getByteWidth(operand.access.getElement()) *
+                 operand.getDigits(unit).getStep(),
+          pitch = operand.getDigits(across).getStep();
+  int64_t lines = llvm::divideCeilSigned(
+              int64_t(alongN ? op.getColumns() : op.getRows()), line),
+          rows = llvm::divideCeilSigned(
+              int64_t(alongN ? op.getRows() : op.getColumns()), pitch),
+          threads = int64_t(op.getWarps()) * kWarpSize;
   Coord origin =
       getView(op.getView()).at(get(op.getRow()), get(op.getColumn()));
   e.loop(gpu.thread % threads,
          e.i32((operand.follows(across) ? rows : 1) * lines), threads,
          [&](Val index) {
-           Coord at = origin.moved(across, index / lines)
+           Coord at = origin.moved(across, index / lines * pitch)
                           .moved(unit, index % lines * line);
            for (Axis axis : {Axis::M, Axis::N})
              along(at, axis) = min(along(at, axis), loops.size(axis) - 1);

@@ -157,7 +157,8 @@ void Translator::lower(DotAsyncOp op) {
       bool adds = op.getSums() || k;
       sums = lhs ? multiplyTiles(*lhs, rhs, block * kRows, k, sums, adds)
                  : multiplyRegisters(getLhsPairs(pairs, lhsShape, block, k),
-                                     rhs, k, sums, adds);
+                                     rhs, int64_t(op.getFrom().value_or(0)) + k,
+                                     sums, adds);
     }
   NVVM::WgmmaGroupSyncAlignedOp::create(e);
   set(op, blocks);

@@ -16,9 +16,10 @@ from bmm_jit.torch._values import guess, is_empty, value_of
 
 aten = torch.ops.aten
 
-# A GPU thread makes its updates one after the other. Whole rows are dealt out to many, but
-# one token may have most of an embedding's.
-_MAX_UPDATES, _MAX_ROWS, _MAX_TOKENS, _NARROWEST_ROW = 256, 16384, 1024, 32
+# A GPU makes the updates of an element one after the other. Rows are dealt out to many threads,
+# which pays if each row has few updates, but one token may have most of an embedding's.
+_MAX_UPDATES, _MAX_TOKENS, _NARROWEST_ROW = 256, 1024, 32
+_MAX_ROWS, _MAX_SPREAD_ROWS, _MAX_DEPTH = 16384, 1 << 17, 16
 
 
 def _replace(rank: int, dim: int, index: Tensor) -> Places:
@@ -133,14 +134,18 @@ def _refuse_gather(node: fx.Node, x: torch.Tensor, dim: int, index: torch.Tensor
     return _refuse_take(node, x, index) if index.dim() == x.dim() else "it indexes by a scalar"
 
 
-def _refuse_put(
-    node: fx.Node, x: torch.Tensor, updates: int, row: int, most: int = _MAX_ROWS
-) -> str | None:
+def _count_quick(x: torch.Tensor, row: int) -> int:
+    """The most updates of whole rows of `x`, of so many elements."""
+    spread = min(_MAX_DEPTH * guess(x.numel()) // row, _MAX_SPREAD_ROWS)
+    return max(_MAX_ROWS if row >= _NARROWEST_ROW else _MAX_UPDATES, spread)
+
+
+def _refuse_put(node: fx.Node, x: torch.Tensor, updates: int, most: int) -> str | None:
     if node.kwargs.get("alpha", 1) != 1:
         return "it scales its updates"
     if x.dtype == torch.bool and ("add" in str(node.target) or node.args[-1] is True):
         return "it adds booleans"
-    if x.is_cuda and updates > (most if row >= _NARROWEST_ROW else _MAX_UPDATES):
+    if x.is_cuda and updates > most:
         return "too many updates to make in order on a GPU"
     return None
 
@@ -154,7 +159,8 @@ def _refuse_index_put(
     row = math.prod(guess(size) for dim, size in enumerate(x.shape) if dim not in given)
     if values.dtype != x.dtype:
         return "it converts its input"
-    return _refuse_put(node, x, torch.broadcast_shapes(*given.values()).numel(), row)
+    updates = torch.broadcast_shapes(*given.values()).numel()
+    return _refuse_put(node, x, updates, _count_quick(x, row))
 
 
 def _refuse_rows(
@@ -162,13 +168,17 @@ def _refuse_rows(
 ) -> str | None:
     if reason := _refuse_take(node, x, index):
         return reason
-    return _refuse_put(node, x, guess(index.numel()), guess(x.numel()) // guess(x.shape[dim]))
+    row = guess(x.numel()) // guess(x.shape[dim])
+    return _refuse_put(node, x, guess(index.numel()), _count_quick(x, row))
 
 
 def _refuse_scatter(
     node: fx.Node, x: torch.Tensor, dim: int, index: torch.Tensor, source: Any
 ) -> str | None:
-    return _refuse_gather(node, x, dim, index) or _refuse_put(node, x, guess(index.shape[dim]), 1)
+    if reason := _refuse_gather(node, x, dim, index):
+        return reason
+    most = _count_quick(x, 1) if x.dim() == 1 else _MAX_UPDATES
+    return _refuse_put(node, x, guess(index.shape[dim]), most)
 
 
 def _refuse_embed_backward(
@@ -176,7 +186,8 @@ def _refuse_embed_backward(
 ) -> str | None:
     if rest[2] or not isinstance(rest[1], int):
         return "it scales by frequency, or has a symbolic padding index"
-    return _refuse_put(node, value_of(node), guess(ids.numel()), guess(grad.shape[-1]), _MAX_TOKENS)
+    most = _MAX_TOKENS if guess(grad.shape[-1]) >= _NARROWEST_ROW else _MAX_UPDATES
+    return _refuse_put(node, value_of(node), guess(ids.numel()), most)
 
 
 def _rows(flag: str) -> Rule:
