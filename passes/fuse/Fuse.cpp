@@ -20,6 +20,7 @@
 #include "passes/fuse/Gathers.h"
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
+#include "passes/fuse/Inserts.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/Norms.h"
 #include "passes/fuse/Reductions.h"
@@ -627,6 +628,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     bool hasTensorCores = !target || Target::get(target).hasMma(),
          onCpu = target && !Target::get(target).isGpu();
     for (Block *block : blocks) {
+      concatenateInserts(*block, shapes);
       hoistSlices(*block, shapes);
       // A chain rounds in other places.
       if ((hasTensorCores || onCpu) &&

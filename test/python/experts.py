@@ -5,7 +5,7 @@ import random
 
 import torch
 import torch.nn.functional as F
-from torch._subclasses import FakeTensor
+from torch._subclasses.fake_tensor import is_fake
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 FP8 = torch.float8_e4m3fn, torch.float8_e5m2
@@ -13,7 +13,7 @@ FP8 = torch.float8_e4m3fn, torch.float8_e5m2
 
 def grouped(a, b, ends):
     """`torch._grouped_mm` where it is traced, and else what it means, in any type."""
-    if isinstance(a, FakeTensor):
+    if is_fake(a):
         return torch._grouped_mm(a, b, ends)
     if a.dim() == 3:
         return grouped(b.T, a.mT, ends).T
@@ -72,7 +72,7 @@ PACKINGS = {
     "high first": (torch.uint8, 4, lambda p, dim: stack([p >> 4, p & 15], dim)),
     "low first": (torch.uint8, 4, lambda p, dim: stack([p & 15, p >> 4], dim)),
     "signed": (torch.int8, 4, lambda p, dim: stack([(p << 4) >> 4, p >> 4], dim) + 8),
-    "interleaved": (torch.uint8, 4, interleave),
+    "interleaved": (torch.uint8, 4, torch.func.functionalize(interleave)),
     "halves": (torch.uint8, 4, lambda p, dim: torch.cat([p & 15, p >> 4], dim)),
     "halves of blocks": (torch.uint8, 4, halve_blocks),
     "two bits": (torch.uint8, 2, lambda p, dim: shift_all(p, dim, 2)),

@@ -41,6 +41,13 @@ def attend(q, k):
     return q @ k.repeat_interleave(3, 1).mT
 
 
+def assign(x, *parts):
+    y = x.new_zeros(x.shape)
+    for number, columns in enumerate(parts):
+        y[:, columns] = x[:, columns] * (number + 2)
+    return y
+
+
 # x is 24x32, w 32x32, and i has 10 indices below 24. Each has the number of its kernels.
 FORMS = {
     "slices of factors": (1, lambda x, w, i: x[1:, ::2] @ w[16:, 3:]),
@@ -295,4 +302,25 @@ def test_many_updates_keep_their_order(device, rows, updates, width, counted):
     results = torch.compile(update, backend="bmm")(*(x.to(device) for x in (table, places, values)))
     assert np.array_equal(results[0].cpu(), added)
     assert np.array_equal(results[1].cpu(), replaced)
+    assert counted()["fallback_ops"] == 0
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        np.s_[1::2, ::2],
+        np.s_[:5, 20:, 5:20],
+        np.s_[::4, 1::4, 3::4],
+        np.s_[::2, ::2],
+        np.s_[:20, 12:],
+        np.s_[::2, 1:16:2],
+        np.s_[:16, 16::2, 17::2],
+    ],
+    ids=str,
+)
+def test_slices_that_are_assigned(device, parts, dynamic, counted):
+    """They may cover all, leave some, or overlap."""
+    with torch._dynamo.config.patch(specialize_int=True):
+        check(lambda x: assign(x, *parts) + 1, integers((24, 32), device), dynamic=dynamic)
     assert counted()["fallback_ops"] == 0

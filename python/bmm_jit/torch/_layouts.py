@@ -46,7 +46,9 @@ PERMUTES: dict[Any, Callable[..., list[int]]] = {
 # The argument, or else the number, that fills the result.
 _FILLS: dict[Any, int | str] = {
     **dict.fromkeys([aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default], "0"),
-    **dict.fromkeys([aten.empty_like.default, aten.new_empty.default], "0"),
+    **dict.fromkeys(
+        [aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default], "0"
+    ),
     **dict.fromkeys([aten.ones.default, aten.ones_like.default, aten.new_ones.default], "1"),
     **dict.fromkeys([aten.full.default, aten.full_like.default, aten.fill.Scalar], 1),
     aten.zero.default: "0",

@@ -149,7 +149,10 @@ def replace_regions(
             replaced |= zip(cut.outputs, _replace(graph, cut, emit), strict=True)
 
     for node in reversed(graph.nodes):
-        if verdicts.get(node) in (Kind.VIEW, Kind.FILL, Kind.COPY) and not node.users:
+        if (
+            verdicts.get(node) in (Kind.VIEW, Kind.FILL, Kind.COPY, Kind.INDEXING)
+            and not node.users
+        ):
             graph.erase_node(node)
     left = {x: verdicts.get(x) for x in graph.nodes if _does_work(x)}
     return {x: y if isinstance(y, str) else "nothing to fuse it with" for x, y in left.items()}

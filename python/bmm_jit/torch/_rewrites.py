@@ -10,7 +10,7 @@ from torch import fx
 from bmm_jit._partition import Kind
 from bmm_jit.torch import _flex
 from bmm_jit.torch._ops import examine, get_base, has_effects
-from bmm_jit.torch._values import get_arguments, get_shape, get_size, is_part, value_of
+from bmm_jit.torch._values import get_arguments, get_shape, get_size, is_dense, is_part, value_of
 
 aten = torch.ops.aten
 
@@ -26,11 +26,23 @@ IN_PLACE = {
 def apply(graph: fx.Graph) -> None:
     _flex.write_out(graph)
     _take_splits_apart(graph)
+    _close_gaps(graph)
     writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
     if not any(has_effects(x) for x in graph.nodes if x not in writes):
         _share_masks(graph)
         for write in writes:
             _hoist(write)
+
+
+def _close_gaps(graph: fx.Graph) -> None:
+    """What is assigned to a slice has that slice's strides, which nobody ever sees."""
+    inserts = aten.slice_scatter.default, aten.select_scatter.default
+    for node in graph.nodes:
+        if node.target in (aten.copy.default, aten.fill.Scalar, aten.fill.Tensor, *inserts) and all(
+            user.target in inserts and user.args[0] is not node for user in node.users
+        ):
+            value = value_of(node)
+            node.meta["val"] = value if is_dense(value) else value.new_empty(value.shape)
 
 
 def _take_splits_apart(graph: fx.Graph) -> None:
