@@ -3,6 +3,7 @@
 #include "passes/fuse/Indexing.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/fuse/Elements.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -289,7 +290,7 @@ void bmm::chooseAmongParts(Block &block, ShapeAnalysis &shapes) {
     Value chosen =
         alike ? selectPart(b, shapes, op) : lookUpPart(b, shapes, op);
     op.replaceAllUsesWith(shapes.reshapeLike(b, chosen, op));
-    op.erase();
+    eraseIfUnused(op);
   }
 }
 
@@ -316,6 +317,23 @@ static bool onlyWidens(PointwiseOp op) {
   return op->getNumOperands() == 1 && cast && isa<BlockArgument>(cast.getIn());
 }
 
+/// Whether `op` widens and scales arguments, which take less memory than it.
+static bool scalesNarrowArguments(PointwiseOp op, ShapeAnalysis &shapes) {
+  auto countBytes = [&](Value tensor) {
+    return getNominal(shapes.getVolume(tensor)) *
+           getByteWidth(getElementTypeOrSelf(tensor));
+  };
+  int64_t bytes = 0;
+  for (Value input : op.getInputs()) {
+    if (!isa<BlockArgument>(skipViews(input)))
+      return false;
+    bytes += countBytes(input);
+  }
+  return bytes < countBytes(op) &&
+         llvm::all_of(op.getBody()->without_terminator(),
+                      llvm::IsaPred<arith::ExtFOp, arith::MulFOp>);
+}
+
 void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
   constexpr size_t kMaxOps = 4, kMaxUses = 8;
   auto isGiven = [&](Value input) {
@@ -338,7 +356,8 @@ void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
     bool isIndex = op.getType().getElementType().isInteger() &&
                    op.getBody()->getOperations().size() <= kMaxOps + 1 &&
                    llvm::all_of(op.getInputs(), isGiven);
-    if (uses > 1 && uses <= kMaxUses && (isIndex || onlyWidens(op)))
+    if (uses > 1 && uses <= kMaxUses &&
+        (isIndex || onlyWidens(op) || scalesNarrowArguments(op, shapes)))
       unshare(op, shapes);
   }
 }

@@ -18,7 +18,8 @@ void chooseAmongParts(Block &block, ShapeAnalysis &shapes);
 
 /// Gives each reader its own copy of a short formula of iotas and single
 /// elements, which would otherwise be a kernel.
-/// The same goes for a widened float, so that the narrow one is what is stored.
+/// The same goes for a float that is widened, or scaled too, so that only the
+/// narrow one is in memory.
 void recomputeCheapValues(Block &block, ShapeAnalysis &shapes);
 
 } // namespace mlir::bmm

@@ -110,7 +110,23 @@ def test_the_experts_of_transformers(name, device):
     left = {op.split(".")[1] for step in graph.steps if step.reason for op in step.ops}
     assert left <= {"topk", "sort", "histc", "cumsum", "sum", "div"}
     first = next(step for step in graph.steps if "_grouped_mm" in step.ops)
-    assert {"index", "silu"} <= set(first.ops)
+    assert "silu" in first.ops
+
+
+def test_a_gather_waits_for_the_routing(device):
+    """PyTorch counts the tokens after they are gathered."""
+
+    def function(x, w, chosen):
+        chosen, order = chosen.sort()
+        rows = x[order // TOP]
+        ends = chosen.float().histc(4, 0, 3).cumsum(0, dtype=torch.int32)
+        return torch._grouped_mm(rows, w, ends)
+
+    floats = (torch.randn(shape).to(device, bf16) for shape in [(50, 64), (4, 64, 32)])
+    inputs = *floats, torch.randint(4, (50 * TOP,), device=device)
+    assert_near([torch.compile(function, backend="bmm")(*inputs)], [function(*inputs).double()])
+    (graph,) = bmm_jit.torch.explain(function, *inputs).graphs
+    assert set(graph.steps[-1].ops) == {"index", "_grouped_mm"}
 
 
 def quantize(x):

@@ -287,7 +287,7 @@ def test_nearby_classes_are_compiled_with_the_first(counted):
 
 
 @pytest.mark.parametrize("width", [(), (1,), (3,), (8,), (40,)])
-@pytest.mark.parametrize(("rows", "updates"), [(1300, 20011), (5000, 4999), (40, 300)])
+@pytest.mark.parametrize(("rows", "updates"), [(1300, 16011), (5000, 4999), (40, 300)])
 def test_many_updates_keep_their_order(device, rows, updates, width, counted):
     """A third of them go to one row."""
     places = torch.randint(rows, (updates,)).masked_fill(torch.rand(updates) < 0.3, 7)

@@ -77,7 +77,8 @@ class Model:
         return self.times - best[self.owners]
 
     def fit(self, only: str = "") -> Array:
-        free = np.array([only in file for file in self.files])
+        labels = map(":".join, zip(self.files, self.names, strict=True))
+        free = np.array([bool(re.search(only, label)) for label in labels])
         shares = np.exp(-2 * self.get_losses()) + 0.05
         shares /= np.bincount(self.owners, shares)[self.owners]
 
@@ -120,7 +121,7 @@ def main() -> None:
         "files", nargs="*", type=Path, default=kept, help="sweep.py's --out, packed by xz"
     )
     parser.add_argument("--report", action="store_true", help="only rate the present weights")
-    parser.add_argument("--only", default="", help="a part of the path of the files to rewrite")
+    parser.add_argument("--only", default="", help="a regex for the weights to fit, as FILE:NAME")
     args = parser.parse_args()
     lines = b"".join(lzma.decompress(file.read_bytes()) for file in args.files).splitlines()
     parts: tuple[list[dict[str, Any]], ...] = ([], [])

@@ -8,7 +8,7 @@ using namespace mlir::bmm;
 
 #include "passes/families/wgmma/Weights.inc"
 
-/// A warpgroup converts its rows of a step, and then waits for their product.
+/// A warpgroup converts its rows of a step, partly while their product runs.
 static double getConvertClocks(const Workload &work, const Schedule &schedule,
                                double multiply) {
   auto ops = double(work.prologueOps - 2);
@@ -16,7 +16,8 @@ static double getConvertClocks(const Workload &work, const Schedule &schedule,
       double(schedule.tile.m * work.factors[0].copies * schedule.tile.k) / 64 *
       (work.factors[0].remap ? kPackedRowOps + kPackedOpCost * ops
                              : kRowOps + kOpCost * ops);
-  return overlap(convert, kWaitClocks + (convert + multiply) /
+  return overlap(convert, kWaitClocks + (convert * kConvertAloneCost +
+                                         multiply * kConvertWaitShare) /
                                             double(schedule.workers.volume()));
 }
 
@@ -41,7 +42,8 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
     // TMA is slower on a row that lies across lines, or is cut short.
     int64_t pitch = work.getRowPitch(index);
     bool kMajor = work.isKMajor(index);
-    double row = pitch % 32               ? kSplitRowClocks
+    double row = layout.gathered == index ? kGatheredRowClocks
+                 : pitch % 32             ? kSplitRowClocks
                  : pitch % slabs.rowBytes ? kStraddlingRowClocks
                                           : kRowClocks;
     if (kMajor && work.k % tile.k)

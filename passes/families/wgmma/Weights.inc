@@ -1,10 +1,12 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kRowOps, 4.18)
-BMM_WEIGHT(kOpCost, 0.389)
-BMM_WEIGHT(kPackedRowOps, 1.2)
-BMM_WEIGHT(kPackedOpCost, 0.1)
-BMM_WEIGHT(kWaitClocks, 144)
+BMM_WEIGHT(kRowOps, 5.33)
+BMM_WEIGHT(kOpCost, 0.395)
+BMM_WEIGHT(kPackedRowOps, 1.46)
+BMM_WEIGHT(kPackedOpCost, 0.706)
+BMM_WEIGHT(kConvertAloneCost, 0.644)
+BMM_WEIGHT(kConvertWaitShare, 0.668)
+BMM_WEIGHT(kWaitClocks, 209)
 
 // The clock falls as the tensor cores, shared memory and L2 draw power.
 BMM_WEIGHT(kMultiplyCost, 0.53)
@@ -16,6 +18,7 @@ BMM_WEIGHT(kBytesPerClock, 502)
 BMM_WEIGHT(kRowClocks, 0.583)
 BMM_WEIGHT(kSplitRowClocks, 3.13)
 BMM_WEIGHT(kStraddlingRowClocks, 2.64)
+BMM_WEIGHT(kGatheredRowClocks, 5.28)
 BMM_WEIGHT(kShortRowClocks, 3.18)
 BMM_WEIGHT(kEmptyRowClocks, 1.99)
 BMM_WEIGHT(kMulticastCost, 7.24)

@@ -17,9 +17,9 @@ from bmm_jit.torch._values import guess, is_empty, value_of
 aten = torch.ops.aten
 
 # A GPU makes the updates of an element one after the other. Rows are dealt out to many threads,
-# which pays if each row has few updates, but one token may have most of an embedding's.
-_MAX_UPDATES, _MAX_TOKENS, _NARROWEST_ROW = 256, 1024, 32
-_MAX_ROWS, _MAX_SPREAD_ROWS, _MAX_DEPTH = 16384, 1 << 17, 16
+# but one token may have most of an embedding's. Narrow rows pay if each has few updates.
+_MAX_UPDATES, _MAX_ROWS, _MAX_TOKENS, _NARROWEST_ROW = 256, 16384, 1024, 32
+_MAX_NARROW_ROWS, _MAX_DEPTH = 1 << 17, 16
 
 
 def _replace(rank: int, dim: int, index: Tensor) -> Places:
@@ -136,8 +136,9 @@ def _refuse_gather(node: fx.Node, x: torch.Tensor, dim: int, index: torch.Tensor
 
 def _count_quick(x: torch.Tensor, row: int) -> int:
     """The most updates of whole rows of `x`, of so many elements."""
-    spread = min(_MAX_DEPTH * guess(x.numel()) // row, _MAX_SPREAD_ROWS)
-    return max(_MAX_ROWS if row >= _NARROWEST_ROW else _MAX_UPDATES, spread)
+    if row >= _NARROWEST_ROW:
+        return _MAX_ROWS
+    return max(min(_MAX_DEPTH * guess(x.numel()) // row, _MAX_NARROW_ROWS), _MAX_UPDATES)
 
 
 def _refuse_put(node: fx.Node, x: torch.Tensor, updates: int, most: int) -> str | None:

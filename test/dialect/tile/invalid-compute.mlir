@@ -209,3 +209,14 @@ func.func @unequal_rows(%a: !short, %b: !long) {
   %c = tile.dot_rows %a, %b : !short, !long -> !tile.fragment<16x16xf32, mma>
   return
 }
+
+// -----
+
+!lhs = !tile.fragment<64x32xf16, wgmma>
+!rhs = !tile.shared<64x64xf16, swizzle = 128>
+func.func @part_past_the_rhs(%lhs: !lhs, %rhs: !rhs) {
+  %c0 = arith.constant 0 : i32
+  // expected-error @+1 {{needs a fragment that lies within the rhs's K, from a multiple of 16}}
+  %sums = tile.dot_async %lhs[%c0], %rhs[%c0] from 48 : !lhs, !rhs -> !tile.pending<64x64xf32>
+  return
+}

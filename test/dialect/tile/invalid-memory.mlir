@@ -261,3 +261,13 @@ func.func @scalars_of_a_matrix(%t: !plain) {
   %x:2 = tile.get %t : !plain -> i32, i32
   return
 }
+
+// -----
+
+!ends = !tile.view<i32, [1, 0]>
+!table = !tile.shared<8x4xi32, pitch = 4>
+func.func @groups_in_wide_rows(%size: i32, %ends: !ends, %table: !table) {
+  // expected-error @+1 {{needs ends of i32, and a table of pairs of those}}
+  tile.cut %size by %ends every 128 into %table : !ends -> !table
+  return
+}

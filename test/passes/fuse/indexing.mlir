@@ -95,3 +95,29 @@ func.func @side_work_waits(%x: !m, %w: !m, %half: tensor<4x8xf32>) -> !m {
   %y = bmm.matmul %p, %v : !m, !m -> !m
   return %y : !m
 }
+
+// CHECK-LABEL: @a_scaled_argument_is_not_stored
+// CHECK: bmm.fused product(%arg2, %arg3) ins(%arg0, %arg1)
+// CHECK: bmm.fused product({{.*}}) ins(%arg0, %arg1)
+func.func @a_scaled_argument_is_not_stored(%x: tensor<64x64xbf16>, %scale: tensor<64x1xf32>,
+    %a: tensor<64x64xf32>, %b: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %scaled = bmm.pointwise(%x, %scale) : (tensor<64x64xbf16>, tensor<64x1xf32>) -> tensor<64x64xf32> {
+  ^bb0(%narrow: bf16, %s: f32):
+    %wide = arith.extf %narrow : bf16 to f32
+    %r = arith.mulf %wide, %s : f32
+    bmm.yield %r : f32
+  }
+  %p = bmm.matmul %a, %b : tensor<64x64xf32>, tensor<64x64xf32> -> tensor<64x64xf32>
+  %y = bmm.pointwise(%p, %scaled) : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32> {
+  ^bb0(%u: f32, %v: f32):
+    %r = arith.addf %u, %v : f32
+    bmm.yield %r : f32
+  }
+  %q = bmm.matmul %y, %b : tensor<64x64xf32>, tensor<64x64xf32> -> tensor<64x64xf32>
+  %z = bmm.pointwise(%q, %scaled) : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32> {
+  ^bb0(%u: f32, %v: f32):
+    %r = arith.addf %u, %v : f32
+    bmm.yield %r : f32
+  }
+  return %z : tensor<64x64xf32>
+}
