@@ -55,6 +55,7 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     | --- | --- |
     | a product that only serves, after pointwise ops and reductions of its rows, as a factor of another | a chain of `bmm.dot`, with a `bmm.window` for its masks |
     | products that only serve, after pointwise ops, as factors of several others, or two that serve one | a braid for each of the later ones, or each pair with the same rows |
+    | a pointwise op and the next one that reads its results, or several of one element | one op with the results of all |
     | a short product that joins the epilogue of a long one | a `bmm.dot` in that epilogue |
     | products of one lhs, of equal static sizes | one op, of up to 4 products |
     | pointwise ops that only serve as a factor | its prologue |

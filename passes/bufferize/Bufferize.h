@@ -11,6 +11,10 @@ namespace mlir::bmm {
 /// reshape or insert moves data, and results are buffers of their own.
 LogicalResult bufferize(func::FuncOp function);
 
+/// Has each row op write a large result over a temporary that it alone reads.
+/// It comes last, once no op will be taken apart.
+LogicalResult overwriteInputs(func::FuncOp function);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_BUFFERIZE_BUFFERIZE_H

@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMBufferize
-  SOURCES Bufferize.cpp Memory.cpp
+  SOURCES Bufferize.cpp Memory.cpp Overwrite.cpp
   LINKS BMMAnalysis MLIRPass)

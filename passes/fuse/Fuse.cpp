@@ -21,6 +21,7 @@
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/Inserts.h"
+#include "passes/fuse/Maps.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/Norms.h"
 #include "passes/fuse/Reductions.h"
@@ -649,7 +650,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     if (!onCpu)
       for (Block *block : blocks)
         foldNormsIntoFactors(*block);
-    return success();
+    return mergeMaps(function);
   }
 
   void runOnOperation() override {

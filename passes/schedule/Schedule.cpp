@@ -49,7 +49,7 @@ public:
         if (options.remarks)
           emitRemark(loc) << remark;
     }
-    return success();
+    return overwriteInputs(function);
   }
 
 private:

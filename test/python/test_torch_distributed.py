@@ -10,8 +10,10 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed import _functional_collectives as collectives
 
 import bmm_jit
+from bmm_jit.torch._backend import Backend
 
 
 class Block(nn.Module):
@@ -52,9 +54,47 @@ def check_tensor_parallel(_rank):
     torch.testing.assert_close(gradients, [p.grad for p in twin.parameters()])
 
 
+def check_fully_sharded(rank):
+    from torch.distributed.fsdp import fully_shard
+
+    model, x = nn.Sequential(Block(64), Block(64)), torch.randn(2, 6, 64)
+    twin, mesh = copy.deepcopy(model), dist.init_device_mesh("cpu", (2,))
+    for block in model:
+        block.compile(backend="bmm")
+        fully_shard(block, mesh=mesh)
+    fully_shard(model, mesh=mesh)
+    for net, given in (model, x[rank]), (twin, x):
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.5)
+        for _ in range(2):
+            optimizer.zero_grad()
+            net(given).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close([p.full_tensor() for p in model.parameters()], [*twin.parameters()])
+
+
+def check_overlap(rank):
+    def function(x, w):
+        early = (x @ w).relu()
+        later = (x @ w.T).tanh() @ w
+        total = collectives.all_reduce(early.flatten(), "sum", dist.group.WORLD)
+        return (later @ w).sigmoid(), total * 2 + 1
+
+    graphs, x, w = [], torch.randn(8, 16) + rank, torch.randn(16, 16)
+    compiled = torch.compile(function, backend=Backend(lambda _, graph: graphs.append(graph)))
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x, w), function(x, w))
+    (graph,) = graphs
+    steps = [
+        graph.regions[node].ops.count("mm") if node in graph.regions else node.name
+        for node in graph.module.graph.nodes
+        if node in graph.regions or node in graph.left
+    ]
+    assert steps == [1, "all_reduce", 3, "wait_tensor", 0], steps
+
+
 def run_rank(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
-    for check in (check_data_parallel, check_tensor_parallel):
+    for check in (check_data_parallel, check_tensor_parallel, check_fully_sharded, check_overlap):
         before = bmm_jit.stats()["generated_calls"]
         check(rank)
         assert bmm_jit.stats()["generated_calls"] >= before + 5, check

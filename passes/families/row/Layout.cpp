@@ -30,7 +30,9 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
   bool clamped = !skewed && 2 * wholeRuns < elements / run;
   int64_t bytes = 0, widest = 4;
   for (const OperandTraits &input : traits.inputs) {
-    widest = std::max(widest, input.bytes);
+    if (input.iota)
+      continue;
+    widest = std::max(widest, input.followsN ? input.bytes : 0);
     if (input.followsN)
       bytes += std::max<int64_t>(input.bytes, input.followsM ? 4 : 2) +
                (input.vector == 1 && clamped ? 4 : 0);
@@ -53,6 +55,8 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
 RowOperands::RowOperands(const KernelTraits &traits) {
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs)) {
+    if (operand.iota)
+      continue;
     count += operand.followsN;
     if (operand.followsN)
       bytes = std::max(bytes, operand.bytes);

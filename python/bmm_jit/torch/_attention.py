@@ -4,13 +4,10 @@ PyTorch picks one of its kernels for that op while a graph is traced. Where ours
 an op of our own in its place, which has the layout that eager's result has.
 """
 
-import contextlib
-import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import fx
 from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.fx import traceback
 from torch.fx.experimental.symbolic_shapes import guard_int, guard_or_false, statically_known_true
@@ -122,18 +119,3 @@ def decompose(
         return SDPA._op_dk(
             COMPOSITE, *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
-
-
-@contextlib.contextmanager
-def intercept(module: fx.GraphModule, options: Mapping[str, str]) -> Iterator[None]:
-    """For AOTAutograd's trace. That sees the calls inside PyTorch's own layers, after autocast."""
-    kernels = SDPA.py_kernels
-    # Our op has no tangent, and nothing shows whether a tensor has one.
-    if not module.graph.find_nodes(op="call_function", target=torch._C._enter_dual_level):
-        SDPA.py_kernels = kernels | {COMPOSITE: functools.partial(decompose, options)}
-    SDPA._dispatch_cache.clear()
-    try:
-        yield
-    finally:
-        SDPA.py_kernels = kernels
-        SDPA._dispatch_cache.clear()

@@ -1,21 +1,46 @@
 """The "bmm" backend of `torch.compile`."""
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
+import torch
 from torch import fx
 from torch._dynamo import symbolic_convert
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.autograd import forward_ad
 
-from bmm_jit.torch import _attention, _direct, _guards, _masks, _saving
+from bmm_jit.torch import _attention, _direct, _guards, _loss, _masks, _saving
+from bmm_jit.torch._attention_ops import COMPOSITE, SDPA
 from bmm_jit.torch._graph import CompiledGraph, Tap
 from bmm_jit.torch._precompiled import Precompiled
 from bmm_jit.torch._replay import Phase, Recorder
 from bmm_jit.torch._settings import Settings
+
+
+@contextlib.contextmanager
+def _intercept(module: fx.GraphModule, options: Mapping[str, str]) -> Iterator[None]:
+    """For AOTAutograd's trace. That sees the calls inside PyTorch's own layers, after autocast."""
+    ours: dict[Any, Any] = {
+        SDPA: functools.partial(_attention.decompose, options),
+        _loss.CROSS_ENTROPY: _loss.decompose,
+    }
+    # Our ops have no tangents, and nothing shows whether a tensor has one.
+    if module.graph.find_nodes(op="call_function", target=torch._C._enter_dual_level):
+        ours = {}
+    before = {op: op.py_kernels for op in ours}
+    for op, kernel in ours.items():
+        op.py_kernels = before[op] | {COMPOSITE: kernel}
+        op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        for op, kernels in before.items():
+            op.py_kernels = kernels
+            op._dispatch_cache.clear()
 
 
 class Backend:
@@ -77,7 +102,7 @@ class Backend:
             decompositions=_saving.DECOMPOSITIONS,
             keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
         )
-        with _attention.intercept(graph, settings.compiler):
+        with _intercept(graph, settings.compiler):
             function: Callable[..., Any] = compiler(graph, inputs)
 
         meta = getattr(TracingContext.try_get(), "fw_metadata", None)

@@ -151,10 +151,7 @@ class _Rewriter:
         nodes[0].target, nodes[0].args = PRODUCT, (*nodes[0].args, torch.float32)
         for node in nodes:
             before: torch.dtype = value_of(node).dtype
-            given: Any = fx.node.map_arg((node.args, node.kwargs), value_of)
-            with self._like.fake_mode:
-                node.meta["val"] = node.target(*given[0], **given[1])  # type: ignore[operator]
-            node.meta.pop("tensor_meta", None)
+            Builder.refresh(node, self._like)
             for user in self._list_later_users(node) * (value_of(node).dtype != before):
                 if user in nodes or user.target == _SOFTMAX_BACKWARD:
                     continue

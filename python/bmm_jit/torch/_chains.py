@@ -133,7 +133,7 @@ def _list_copies(product: fx.Node, verdicts: Mapping[fx.Node, Kind | str]) -> It
 
 def _find_webs(verdicts: Mapping[fx.Node, Kind | str]) -> dict[fx.Node, fx.Node]:
     lasts = {
-        x.meta[WEB]: x for x, kind in verdicts.items() if WEB in x.meta and kind == Kind.PRODUCT
+        x.meta[WEB]: x for x, kind in verdicts.items() if WEB in x.meta and isinstance(kind, Kind)
     }
     chains: dict[fx.Node, fx.Node] = {}
     for node in verdicts:

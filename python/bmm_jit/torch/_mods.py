@@ -39,8 +39,18 @@ class Builder:
             return get_size(value)
         with self._before.graph.inserting_before(self._before):
             self.nodes.append(self._before.graph.call_function(op, args, kwargs))
-        self.nodes[-1].meta = self._before.meta | {"val": value}
+        self.nodes[-1].meta = {
+            name: x for name, x in self._before.meta.items() if name != "recompute"
+        } | {"val": value}
         return self.nodes[-1]
+
+    @staticmethod
+    def refresh(node: fx.Node, like: torch.Tensor) -> None:
+        """Gives a node whose inputs have changed its new fake value."""
+        given: Any = fx.node.map_arg((node.args, node.kwargs), value_of)
+        with like.fake_mode:  # type: ignore[attr-defined]
+            node.meta["val"] = node.target(*given[0], **given[1])  # type: ignore[operator]
+        node.meta.pop("tensor_meta", None)
 
     def measure(self, x: fx.Node, dim: int) -> Any:
         """A size is not read off `x` if it need not be, since that would end its region."""

@@ -11,6 +11,7 @@ from torch import fx
 from bmm_jit._partition import Cut, Host, Kind, partition
 from bmm_jit.torch import _recipe
 from bmm_jit.torch._chains import find_chains
+from bmm_jit.torch._collectives import is_wait
 from bmm_jit.torch._ops import examine, get_base, has_effects, is_rearrangement
 from bmm_jit.torch._translation import find_symbols, list_symbols
 from bmm_jit.torch._values import get_results, get_size, guess, is_part, value_of
@@ -56,7 +57,7 @@ def _outline(
             "kind": kind if isinstance(kind, Kind) else other or ("foreign", "part")[is_part(node)],
             "operands": [ids[x] for x in node.all_input_nodes],
             "device": str(get_results(node)[0].device) if isinstance(kind, Kind) else "",
-            "effects": has_effects(node),
+            "effects": has_effects(node) or is_wait(node),
             "rearranges": is_rearrangement(node),
             "pays": node.target in _UNORDERED,
             "base": base and ids[base],

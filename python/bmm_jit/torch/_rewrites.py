@@ -8,7 +8,7 @@ import torch
 from torch import fx
 
 from bmm_jit._partition import Kind
-from bmm_jit.torch import _flex
+from bmm_jit.torch import _collectives, _flex, _foreach
 from bmm_jit.torch._ops import examine, get_base, has_effects
 from bmm_jit.torch._values import get_arguments, get_shape, get_size, is_dense, is_part, value_of
 
@@ -29,9 +29,12 @@ def apply(graph: fx.Graph) -> None:
     _close_gaps(graph)
     writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
     if not any(has_effects(x) for x in graph.nodes if x not in writes):
+        if writes:
+            _foreach.unroll(graph, min(writes))
         _share_masks(graph)
         for write in writes:
             _hoist(write)
+    _collectives.overlap(graph)
 
 
 def _close_gaps(graph: fx.Graph) -> None:

@@ -6,7 +6,9 @@ from typing import Any, cast
 
 import torch
 from torch import fx
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from bmm_jit._ir import Size
 
@@ -82,6 +84,15 @@ def guess(size: int | torch.SymInt, *, large: bool = False) -> int:
     if large or hint is None:
         return int(expr.xreplace(dict.fromkeys(expr.free_symbols, LARGE_SIZE)))
     return int(hint)
+
+
+def is_ordinary(x: torch.Tensor) -> bool:
+    """Whether an op of ours can take it while a graph is traced."""
+    return (
+        x.layout == torch.strided
+        and not (x.is_nested or x.is_neg())
+        and not (is_traceable_wrapper_subclass(x) or is_functorch_wrapped_tensor(x))
+    )
 
 
 def is_empty(value: torch.Tensor) -> bool:
