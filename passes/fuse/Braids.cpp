@@ -175,9 +175,15 @@ static StringRef buildAll(const Web &web, ShapeAnalysis &shapes,
 }
 
 void bmm::formBraids(Block &block, ShapeAnalysis &shapes, bool remarks) {
+  // A product can be in only one web. Those that spare the most memory come
+  // first.
+  auto seeds = llvm::to_vector(block.getOps<MatmulOpInterface>());
+  llvm::stable_sort(seeds, [&](Operation *a, Operation *b) {
+    return getNominal(shapes.getVolume(a->getResult(0))) >
+           getNominal(shapes.getVolume(b->getResult(0)));
+  });
   DenseSet<Operation *> done;
-  for (MatmulOpInterface seed :
-       llvm::to_vector(block.getOps<MatmulOpInterface>())) {
+  for (MatmulOpInterface seed : seeds) {
     if (done.contains(seed) || !isNarrow(shapes.getLoopSizes(seed).back()))
       continue;
     Web web(seed, shapes);

@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from chains import Chain
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from trainer import Trainer, differentiate
 
 SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:16").split(":")))
@@ -174,6 +175,17 @@ def test_a_row_that_a_finite_mask_hides_weighs_all_keys(any_gpu):
     any_gpu.check()
 
 
+def test_the_gradients_of_a_packed_projection_are_not_padded_and_added(gpu):
+    def attend(packed):
+        parts = packed.permute(2, 0, 3, 1, 4)
+        return sdpa(parts[0], parts[1], parts[2])
+
+    gpu.load(attend, [torch.randn(2, 70, 3, 2, 32).to(bf16)])
+    assert_braided(gpu, gpu.check())
+    (region,) = gpu.graphs["backward"].regions.values()
+    assert region.ops == ["attention_backward", "stack"]
+
+
 def test_a_gradient_of_stride_0(gpu):
     gpu.load(lambda *xs: sdpa(*xs).sum((1, 3)), [heads(2, 2, 70, 32) for _ in "qkv"])
     gpu.check()
@@ -196,3 +208,43 @@ def test_repeats_give_the_same_bits(function, monkeypatch):
     first, _ = trainer.run()
     for _ in range(100):
         assert all(map(torch.equal, first, differentiate(trainer.compiled, trainer.inputs)))
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("shared", [4, 2])
+@pytest.mark.parametrize("kind", ["plain", "capped", "blocks", "bias", "learned"])
+def test_flex_attention(gpu, monkeypatch, kind, shared):
+    monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
+    length, mask = 200, None
+    places = torch.arange(length, device=gpu.device)
+
+    def shows(_b, _h, i, j):
+        return (i >= j) & (i - j < 70)
+
+    def change(x, _b, h, i, j, bias):
+        if kind == "capped":
+            return torch.where(shows(0, 0, i, j), torch.tanh(x / 3) * 3, -torch.inf)
+        return x + bias[h, j] if kind in ("bias", "learned") else x
+
+    if kind == "blocks":
+        mask = create_block_mask(shows, None, None, length, length, gpu.device)
+
+    def flex(q, k, v, bias):
+        return flex_attention(q, k, v, lambda *xs: change(*xs, bias), mask, enable_gqa=shared < 4)
+
+    def by_hand(q, k, v, bias):
+        k, v = (x.repeat_interleave(4 // shared, 1) for x in (k, v))
+        scores = change(q @ k.mT / 4, 0, places[:4, None, None], places[:, None], places, bias)
+        return (
+            scores.where(shows(0, 0, places[:, None], places), -torch.inf) if mask else scores
+        ).softmax(-1) @ v
+
+    inputs = [
+        *(heads(2, count, length, 16) for count in (4, shared, shared)),
+        torch.randn(4, length).to(bf16),
+    ]
+    gpu.load(flex, inputs, fixed=[3] * (kind != "learned"), reference=by_hand)
+    ops = gpu.check()
+    if kind != "learned":  # PyTorch keeps the gradient of a tensor that is captured.
+        assert_braided(gpu, ops)
+        assert gpu.saved_bytes < 6 * inputs[0].nbytes

@@ -63,39 +63,54 @@ def _apply_blocks(add: Builder, grid: Grid, block_mask: Any, visible: fx.Node) -
     return add(aten.ge.Scalar, add(aten.add.Tensor, grid.align(votes, range(4)), visible), 2)
 
 
-def _write_out(add: Builder, node: fx.Node) -> Any:
-    given: Any = node.args
-    q, k, v, score_mod, block_mask, scale, _, score_tensors, mask_tensors = given
-    score_mod, mask_mod = (
-        node.graph.owning_module.get_submodule(x.target) for x in (score_mod, block_mask[-1])
-    )
-    dtype, heads, shared = value_of(q).dtype, *(guard_int(value_of(x).shape[1]) for x in (q, k))
-    if any(value_of(x).dtype != dtype or is_empty(value_of(x)) for x in (q, k, v)):
-        raise UnsupportedError("an empty input, or two dtypes")
-    sizes = [add.measure(q, 0), heads, add.measure(q, 2), add.measure(k, 2)]
-    grid, wide = Grid(add, sizes, heads // shared), torch.promote_types(dtype, torch.float32)
-
-    visible = grid.run(mask_mod, [], mask_tensors)
-    if value_of(visible).dtype != torch.bool:
-        raise UnsupportedError("a mask_mod that is not boolean")
-    visible = _apply_blocks(add, grid, block_mask, visible)
-    keys, values = (add(aten.unsqueeze.default, x, 2) for x in (k, v))
-    scores = add(PRODUCT, grid.align(q, range(4)), add(aten.transpose.int, keys, 3, 4), wide)
-    scores = grid.run(score_mod, [add(aten.mul.Tensor, scores, scale)], score_tensors)
-    scores = add(aten._to_copy.default, scores, dtype=wide)
-    hidden = add(aten.scalar_tensor.default, -math.inf, dtype=wide, device=add.device)
-    scores = add(aten.where.self, visible, scores, hidden)
-    scores = add(aten.expand.default, scores, [sizes[0], shared, heads // shared, *sizes[2:]])
-    weights = add(aten._to_copy.default, add(aten._safe_softmax.default, scores, -1), dtype=dtype)
-    result = add(aten.view.default, add(PRODUCT, weights, values, dtype), [*sizes[:3], -1])
-
-    order = get_order(value_of(node)[0])
-    result = add(aten.permute.default, result, order)
-    result = add(aten.clone.default, result, memory_format=torch.contiguous_format)
-    return add(aten.permute.default, result, [order.index(dim) for dim in range(4)])
+def lay_out(add: Builder, x: fx.Node, like: torch.Tensor) -> Any:
+    order = get_order(like)
+    x = add(aten.permute.default, x, order)
+    x = add(aten.clone.default, x, memory_format=torch.contiguous_format)
+    return add(aten.permute.default, x, [order.index(dim) for dim in range(4)])
 
 
-def _erase(nodes: list[fx.Node]) -> None:
+class Flex:
+    """The ops of a call up to its `scores`. All tensors have the dimensions of a `Grid`."""
+
+    def __init__(self, add: Builder, node: fx.Node) -> None:
+        given: Any = node.args
+        q, k, v, score_mod, block_mask, scale, _, score_tensors, mask_tensors = given
+        score_mod, mask_mod = (
+            node.graph.owning_module.get_submodule(x.target) for x in (score_mod, block_mask[-1])
+        )
+        dtype, heads, shared = value_of(q).dtype, *(guard_int(value_of(x).shape[1]) for x in (q, k))
+        if any(value_of(x).dtype != dtype or is_empty(value_of(x)) for x in (q, k, v)):
+            raise UnsupportedError("an empty input, or two dtypes")
+        sizes = [add.measure(q, 0), heads, add.measure(q, 2), add.measure(k, 2)]
+        grid, wide = Grid(add, sizes, heads // shared), torch.promote_types(dtype, torch.float32)
+        self._add, self._like, self.grid = add, value_of(node)[0], grid
+
+        visible = grid.run(mask_mod, [], mask_tensors)
+        if value_of(visible).dtype != torch.bool:
+            raise UnsupportedError("a mask_mod that is not boolean")
+        self.visible = _apply_blocks(add, grid, block_mask, visible)
+        self.keys, self.values = (add(aten.unsqueeze.default, x, 2) for x in (k, v))
+        self.queries = grid.align(q, range(4))
+        products = add(PRODUCT, self.queries, add(aten.transpose.int, self.keys, 3, 4), wide)
+        self.scaled = add(aten.mul.Tensor, products, scale)
+        scores = add(
+            aten._to_copy.default, grid.run(score_mod, [self.scaled], score_tensors), dtype=wide
+        )
+        hidden = add(aten.scalar_tensor.default, -math.inf, dtype=wide, device=add.device)
+        scores = add(aten.where.self, self.visible, scores, hidden)
+        self.scores = add(
+            aten.expand.default, scores, [sizes[0], shared, heads // shared, *sizes[2:]]
+        )
+
+    def weigh(self, weights: fx.Node) -> Any:
+        """The call's result."""
+        add, dtype = self._add, self._like.dtype
+        result = add(PRODUCT, add(aten._to_copy.default, weights, dtype=dtype), self.values, dtype)
+        return lay_out(add, add(aten.view.default, result, [*self.grid.sizes[:3], -1]), self._like)
+
+
+def erase_unused(nodes: list[fx.Node]) -> None:
     """Those that are not used, and what only they used."""
     idle = operator.getitem, aten._assert_tensor_metadata.default
     while nodes:
@@ -116,7 +131,8 @@ def write_out(graph: fx.Graph) -> None:
         try:
             if any(part.args[1] != 0 and part.users for part in node.users):
                 raise UnsupportedError("it needs gradients, or returns statistics of its rows")
-            result = _write_out(add, node)
+            flex = Flex(add, node)
+            result = flex.weigh(add(aten._safe_softmax.default, flex.scores, -1))
         except UnsupportedError as reason:
             node.meta["custom"] = node.meta.get("custom", {}) | {REFUSAL: str(reason)}
         else:
@@ -125,4 +141,4 @@ def write_out(graph: fx.Graph) -> None:
                 graph.erase_node(part)
             add.nodes += node.all_input_nodes
             graph.erase_node(node)
-        _erase(add.nodes)
+        erase_unused(add.nodes)

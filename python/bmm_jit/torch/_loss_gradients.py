@@ -128,19 +128,18 @@ class _Logits:
 
     def straighten(self) -> None:
         """Has the loss take the product's rows as they are, and moves what is known of them."""
-        (losses,) = set(self._loss.users) - {self._unit} or [None]
-        readers = list(losses.users) if losses else []
+        readers = [(x, user) for x in self._loss.users if x is not self._unit for user in x.users]
         add, moves = Builder(self._loss, self._like), [x for x in self._path if x.target in _MOVES]
-        rows = _Rows(moves, add, add.measure(self._path[0].args[-2], 0))
-        self._loss.update_arg(1, add(aten.squeeze.dim, rows.spread(add, self._loss.args[1]), 1))
-        self._scaled.update_arg(
-            1, rows.spread(Builder(self._scaled, self._like), self._scaled.args[1])
-        )
+        lhs: Any = self._path[0].args[-2]
+        rows = _Rows(moves, add, add.measure(lhs, 0))
+        labels, scales = (x.all_input_nodes[1] for x in (self._loss, self._scaled))
+        self._loss.update_arg(1, add(aten.squeeze.dim, rows.spread(add, labels), 1))
+        self._scaled.update_arg(1, rows.spread(Builder(self._scaled, self._like), scales))
         for node in self.nodes:
             if node.target in _MOVES:
                 node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}
         self._refresh()
-        for reader in readers:
+        for losses, reader in readers:
             add = Builder(reader, self._like)
             reader.replace_input_with(losses, add(aten.squeeze.dim, rows.pick(add, losses), 1))
 

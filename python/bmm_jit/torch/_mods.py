@@ -80,13 +80,13 @@ class Grid:
 
     def __init__(self, add: Builder, sizes: Sequence[Any], group: int) -> None:
         """`sizes` are those of the batch, the heads, the queries and the keys."""
-        self._add, self.sizes, self._group = add, sizes, group
+        self.add, self.sizes, self._group = add, sizes, group
         self.positions = [self.align(add.count(x), [axis]) for axis, x in enumerate(sizes)]
         self._varying = set(self.positions)
 
     def align(self, x: fx.Node, axes: Sequence[int]) -> Any:
         """Each dimension of `x` follows one of the positions, or has one element."""
-        add = self._add
+        add = self.add
         x = add(aten.permute.default, x, sorted(range(len(axes)), key=axes.__getitem__))
         for axis in sorted({0, 1, 2, 3} - set(axes)):
             x = add(aten.unsqueeze.default, x, axis)
@@ -101,13 +101,13 @@ class Grid:
             raise UnsupportedError("a function of the scores takes a row of a tensor")
         if x in self._varying or not isinstance(x, fx.Node) or not torch.is_tensor(value_of(x)):
             return x
-        if value_of(x).device != self._add.device:
-            x = self._add(aten._to_copy.default, x, device=self._add.device)
-        return self._add(aten.view.default, x, [1] * 5)
+        if value_of(x).device != self.add.device:
+            x = self.add(aten._to_copy.default, x, device=self.add.device)
+        return self.add(aten.view.default, x, [1] * 5)
 
     def _read(self, table: fx.Node, indices: Sequence[Any]) -> Any:
         """A kernel can follow views where a lookup that depends on both positions is stored."""
-        add, view = self._add, table
+        add, view = self.add, table
         axes = [self.positions.index(x) for x in indices if x in self.positions]
         for dim, index in reversed(list(enumerate(indices))):
             size = value_of(table).shape[dim]
@@ -148,7 +148,7 @@ class Grid:
         if not any(isinstance(x, _Lookup) or x in self._varying for x in operands):
             if torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()):
                 raise UnsupportedError("a function of the scores draws random numbers")
-            return self._add(op, *args, **kwargs)
+            return self.add(op, *args, **kwargs)
 
         rule = find_rule(op)
         kind = rule and rule.kind
@@ -159,9 +159,9 @@ class Grid:
         args, kwargs = given
         if kind == Kind.FILL:  # It takes only the type of its operand.
             dtype = value_of(args[0]).dtype
-            like = self._add(aten.zeros.default, [], dtype=dtype, device=self._add.device)
-            return self._add(op, like, *args[1:], **kwargs)
-        self._varying.add(result := self._add(op, *args, **kwargs))
+            like = self.add(aten.zeros.default, [], dtype=dtype, device=self.add.device)
+            return self.add(op, like, *args[1:], **kwargs)
+        self._varying.add(result := self.add(op, *args, **kwargs))
         return result
 
     def _take_constant(self, constant: Any) -> Any:
@@ -169,13 +169,16 @@ class Grid:
             raise UnsupportedError("a function of the scores makes a tensor, or calls a graph")
         with _disable_current_modes():
             number = constant.item()
-        options = {"dtype": constant.dtype, "device": self._add.device}
-        return self._add(aten.scalar_tensor.default, number, **options)
+        options = {"dtype": constant.dtype, "device": self.add.device}
+        return self.add(aten.scalar_tensor.default, number, **options)
 
     def run(self, function: fx.GraphModule, scores: Sequence[fx.Node], captured: Any) -> Any:
-        """`function` takes the `scores`, if there are any, the positions, and what it captured."""
+        """`function` takes the first of `scores`, the positions, the rest, and what it captured."""
         self._varying.update(scores)
-        arguments, values = iter([*scores, *self.positions, *captured]), dict[fx.Node, Any]()
+        arguments, values = (
+            iter([*scores[:1], *self.positions, *scores[1:], *captured]),
+            dict[fx.Node, Any](),
+        )
         for node in function.graph.nodes:
             if node.op == "placeholder":
                 values[node] = next(arguments)

@@ -27,6 +27,7 @@ def apply(graph: fx.Graph) -> None:
     _flex.write_out(graph)
     _take_splits_apart(graph)
     _close_gaps(graph)
+    _stack_gradients(graph)
     writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
     if not any(has_effects(x) for x in graph.nodes if x not in writes):
         if writes:
@@ -74,6 +75,38 @@ def _take_splits_apart(graph: fx.Graph) -> None:
                     (source, dim, ends[number], ends[number + 1]),
                 )
         graph.erase_node(node)
+
+
+def _list_addends(node: fx.Node) -> Iterator[fx.Node]:
+    """Those that only this sum reads are followed."""
+    for x in node.all_input_nodes:
+        inner = x.target == aten.add.Tensor and len(x.all_input_nodes) == 2 and not x.kwargs
+        yield from _list_addends(x) if inner and len(x.users) == 1 else [x]
+
+
+def _stack_gradients(graph: fx.Graph) -> None:
+    """Autograd pads the gradient of each of `x[0]`, `x[1]` and so on with zeros, and adds those."""
+    for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
+        if node.kwargs or all(
+            x.target != aten.select_backward.default for x in node.all_input_nodes
+        ):
+            continue
+        parts: list[Any] = list(_list_addends(node))
+        whole = get_shape(value_of(node))
+        if any(x.target != aten.select_backward.default or len(x.users) > 1 for x in parts):
+            continue
+        parts.sort(key=lambda x: x.args[3] if isinstance(x.args[3], int) else -1)
+        dim = parts[0].args[2]
+        if (
+            len(parts) == whole[dim] > 1
+            and all(x.args[2:] == (dim, number) for number, x in enumerate(parts))
+            and all(_lie_alike(value_of(x), value_of(node)) for x in parts)
+        ):
+            unused = node.all_input_nodes
+            node.target, node.args = aten.stack.default, ([x.args[0] for x in parts], dim)
+            for each in unused:
+                unused += each.all_input_nodes * (each.target == aten.add.Tensor)
+                graph.erase_node(each)
 
 
 def _list_aliases(node: fx.Node) -> Iterator[fx.Node]:

@@ -9,7 +9,7 @@ from torch._decomp import get_decompositions
 from torch._functorch import partitioners
 from torch.utils.checkpoint import CheckpointPolicy
 
-from bmm_jit.torch import _chain_gradients, _loss_gradients, _recomputing
+from bmm_jit.torch import _chain_gradients, _flex_gradients, _loss_gradients, _recomputing
 from bmm_jit.torch._ops import examine
 from bmm_jit.torch._values import value_of
 
@@ -26,6 +26,7 @@ def partition(
 ) -> Any:
     """Saves as few bytes as it can, if what is computed again fuses into our kernels."""
     _chain_gradients.rewrite(joint, keywords["num_fwd_outputs"], options)
+    _flex_gradients.rewrite(joint, options)
     _loss_gradients.rewrite(joint, options)
     for node in joint.graph.nodes:
         if torch.is_tensor(value_of(node)) and isinstance(examine(node), str):
