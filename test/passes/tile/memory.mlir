@@ -48,6 +48,18 @@ tile.kernel @relay for "sm_80" warps 1 (%p: !tile.ptr<f32>, %flags: !tile.ptr<i3
   tile.hand_on %f, %p[%i] flag %flags[%i] : !pair, !tile.ptr<f32>, !tile.ptr<i32>, i32
 }
 
+// Neighbours in a row of the view are in two lines, so each takes a load of its own.
+// CHECK-LABEL: llvm.func @read_of_a_transposed_tile
+// CHECK-COUNT-4: llvm.load {{.*}} : !llvm.ptr<3> -> vector<1xf32>
+// CHECK-COUNT-2: llvm.store {{.*}} vector<2xf32>
+tile.kernel @read_of_a_transposed_tile for "sm_80" warps 1 (%p: !tile.ptr<f32>, %i: i32) {
+  %v = tile.view %p[%i] %i x %i : !floats
+  %t = tile.shared at %i : !tile.shared<8x16xf32, pitch = 20>
+  %u = tile.transposed %t : !tile.shared<8x16xf32, pitch = 20>
+  %f = tile.read %u[%i, %i] : !tile.shared<16x8xf32, transposed = true, pitch = 20> -> !pair
+  tile.store %f, %v[%i, %i] : !pair -> !floats
+}
+
 // CHECK-LABEL: llvm.func @read_of_a_peer
 // CHECK: mapa
 // CHECK: llvm.load {{.*}} vector<4xf32>
