@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import cases
+import expert_cases
 import fusion_cases
 import layers
 import timing
@@ -29,6 +30,7 @@ SUITES = {
     "batch1": cases.BATCH_1,
     "held-out": cases.HELD_OUT,
     "layers": layers.GPU,
+    "experts": expert_cases.CASES,
 }
 CPU_SUITES = SUITES | {"layers": layers.CPU}
 
@@ -52,8 +54,7 @@ def measure(case: cases.Case, contenders: list[str], device: str, options: Row) 
         "flops": case.flops,
         "bytes": sum(x.nbytes for x in sets[0]) + exact.numel() * case.dtype.itemsize,
     }
-    libraries = case.libraries if isinstance(case, layers.Attention) else {}
-    functions = {name: prepare(*sets[0]) for name, prepare in libraries.items()}
+    functions = {name: prepare(*sets[0]) for name, prepare in case.libraries.items()}
     functions |= {name: build(name, case.function, options) for name in contenders}
     timers = {}
     for name, function in functions.items():
@@ -64,12 +65,13 @@ def measure(case: cases.Case, contenders: list[str], device: str, options: Row) 
         if name == "bmm":
             counts = ("generated_calls", "cublas_calls", "fallback_ops")
             row[name] |= {count: bmm_jit.stats()[count] - before[count] for count in counts}
-        calls = timing.count_calls(timing.wall_us(function, sets, 5), sets, budget_us=4000)
+        call_us = timing.wall_us(function, sets, max(5, len(sets)))
+        calls = timing.count_calls(call_us, sets, budget_us=4000)
         timers[name] = timing.make_timer(function, sets, calls)
     rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
     for name in functions:
         row[name]["us"] = statistics.median(times[name] for times in rounds)
-    row["libraries"] = list(libraries)
+    row["libraries"] = list(case.libraries)
     row["speed_up"] = min(row[name]["us"] for name in functions if name != "bmm") / row["bmm"]["us"]
     return row
 

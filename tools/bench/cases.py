@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 
 import torch
@@ -11,18 +11,21 @@ import torch.nn.functional as F
 
 f32, f16, bf16 = torch.float32, torch.float16, torch.bfloat16
 Shape = tuple[int, ...]
+Function = Callable[..., torch.Tensor]
 
 
 @dataclass(frozen=True)
 class Case:
     name: str  # group/label
-    function: Callable[..., torch.Tensor]
+    function: Function
     shapes: tuple[Shape, ...]
     dtype: torch.dtype
     flops: int
     depth: int  # The second operand is scaled by depth**-0.5, so that results stay near 1.
     narrow: tuple[torch.dtype, ...] = ()  # The types of the first operands, where they differ.
-    formula: Callable[..., torch.Tensor] | None = None  # For f64, if `function` does not take it.
+    formula: Function | None = None  # For f64, if `function` does not take it.
+    # Each takes one set of inputs for what it prepares, untimed, and gives what is timed.
+    libraries: dict[str, Callable[..., Function]] = field(default_factory=dict)
 
     def draw(self, device: str) -> list[torch.Tensor]:
         tensors = [torch.randn(shape, device=device) for shape in self.shapes]

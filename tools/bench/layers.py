@@ -5,17 +5,16 @@ Sizes are batch x heads:heads of the keys x queries x keys x size of a head.
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from cases import Case, bf16, f16, f32
+from cases import Case, Function, bf16, f16, f32
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-Function = Callable[..., Tensor]
 # Batch, heads, heads of the keys, queries, keys, and the size of a head.
 Sizes = tuple[int, int, int, int, int, int]
 
@@ -24,8 +23,6 @@ Sizes = tuple[int, int, int, int, int, int]
 class Attention(Case):
     # From a device to the inputs that follow the queries, keys and values.
     draw_more: Callable[[str], list[Tensor]] = lambda _: []
-    # Each takes one set of inputs for what it prepares, untimed, and gives what is timed.
-    libraries: dict[str, Callable[..., Function]] = field(default_factory=dict)
 
     def draw(self, device: str) -> list[Tensor]:
         """The heads lie side by side, as a projection leaves them."""

@@ -48,6 +48,14 @@ class Problem:
         return Problem(1, m, n, k, "bf16", source.choice(["nn", "nt", "nt"]), epilogue)
 
     @staticmethod
+    def draw_step(source: random.Random) -> "Problem":
+        """A decoder's layer: a few rows, which stream a large weight."""
+        m = draw_size(source, 1, 64, [1, 8])
+        n, k = (draw_size(source, 1024, 16384, [64, 256, 1024]) for _ in range(2))
+        epilogue = source.choice(["", "", "add", "swiglu"])
+        return Problem(1, m, n, k, "bf16", source.choice(["nn", "nt", "nt", "nt"]), epilogue)
+
+    @staticmethod
     def draw(source: random.Random) -> "Problem":
         """Sizes are mostly multiples of 64 or 8, as in real models."""
 

@@ -152,6 +152,7 @@ def main() -> None:
     )
     parser.add_argument("--random", type=int, default=60, help="problems to draw, if none is named")
     parser.add_argument("--layers", type=int, default=0, help="mid-sized fused layers to add")
+    parser.add_argument("--steps", type=int, default=0, help="layers of a few rows to add")
     parser.add_argument("--chains", type=int, default=0, help="attention problems to add")
     parser.add_argument("--braids", type=int, default=0, help="problems of its gradients to add")
     parser.add_argument("--experts", type=int, default=0, help="grouped products to add")
@@ -169,6 +170,7 @@ def main() -> None:
     problems += [Braid.draw(source) for _ in range(args.braids)]
     problems += [Experts.draw(source) for _ in range(args.experts)]
     problems += [Quantized.draw(source) for _ in range(args.quantized)]
+    problems += [Problem.draw_step(source) for _ in range(args.steps)]
     problems = list(filter(is_one_op, problems))
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []

@@ -54,9 +54,8 @@ def measure(case: Case, contenders: list[str]) -> dict[str, float]:
     sets = timing.draw_sets(
         lambda: [x.requires_grad_(x.is_floating_point()) for x in case.draw("cuda")]
     )
-    libraries = case.libraries if isinstance(case, layers.Attention) else {}
     functions = {
-        name: prepare(*sets[0]) for name, prepare in libraries.items() if name in contenders
+        name: prepare(*sets[0]) for name, prepare in case.libraries.items() if name in contenders
     }
     options = {"matmul": "generated"}
     for name in {"eager", "inductor", "bmm"} & {*contenders}:
