@@ -1,6 +1,6 @@
 //===- Dialect.cpp - Registration and dialect attributes ------------------===//
 
-#include "dialect/Ops.h"
+#include "dialect/Convoy.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
@@ -38,7 +38,8 @@ LogicalResult BMMDialect::verifyOperationAttribute(Operation *op,
   bool wellTyped =
       (attr.getName() == kTarget && isa<TargetAttr>(attr.getValue())) ||
       (attr.getName() == kExactRounding && isa<UnitAttr>(attr.getValue()));
-  if (wellTyped && isa<ModuleOp>(op))
+  if ((wellTyped && isa<ModuleOp>(op)) ||
+      (attr.getName() == kConvoy && isa<KernelOp>(op)))
     return success();
   return op->emitError() << "unexpected attribute " << attr.getName()
                          << "; a module may have " << kTarget

@@ -212,7 +212,7 @@ def BMM_FusedOp : BMM_Op<"fused", [
   let useCustomPropertiesEncoding = 1;
   let assemblyFormat = [{
     (`product` `(` $factors^ `)`)? (`each` $each^)? (`by` $combiner^)?
-    (`with` `(` $modifiers^ `)`)? (`groups` `(` $ends^ `)` `of` $cut)?
+    (`with` `(` $modifiers^ `)`)? (`groups` `(` $ends^ `)` `of` `` $cut)?
     (`ins` `(` $inputs^ `)`)? (`parts` $parts^)?
     (`precision` `` $precision^)? (`schedule` qualified($schedule)^)?
     `maps` $maps attr-dict

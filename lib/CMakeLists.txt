@@ -25,8 +25,8 @@ add_bmm_library(BMMPipeline
 
 add_bmm_library(BMMCompiler
   SOURCES Compiler/Assembler.cpp Compiler/Autotune.cpp Compiler/Codegen.cpp
-    Compiler/Compilation.cpp Compiler/Constants.cpp Compiler/Export.cpp Compiler/HostImage.cpp
-    Compiler/Interpret.cpp
+    Compiler/Compilation.cpp Compiler/Constants.cpp Compiler/Convoys.cpp Compiler/Export.cpp
+    Compiler/HostImage.cpp Compiler/Interpret.cpp
     Compiler/Jit.cpp Compiler/Limits.cpp Compiler/PlanBuilder.cpp Compiler/Signs.cpp
     Compiler/SizeClass.cpp Compiler/SourceText.cpp Compiler/Specialize.cpp Compiler/Testbed.cpp Compiler/Unit.cpp
   DEPENDS BMMTileIncGen BMMPassesIncGen

@@ -2,7 +2,10 @@
 
 #include "lib/Compiler/PlanBuilder.h"
 
+#include "dialect/Convoy.h"
+#include "lib/Compiler/Convoys.h"
 #include "lib/Compiler/Signs.h"
+#include "passes/families/Families.h"
 #include "passes/outline/Outline.h"
 
 using namespace bmmjit;
@@ -111,20 +114,54 @@ void PlanBuilder::addBuffer(Value tensor) {
             getByteWidth(getTensorType(tensor).getElementType())));
 }
 
-int64_t PlanBuilder::addKernel(Operation *kernel) {
-  auto [known, isNew] = kernels.try_emplace(kernel, draft.sources.size());
-  if (!isNew)
-    return known->second;
+static KernelSource getSource(Operation *kernel, StringRef target,
+                              bool inConvoy) {
   // The suffix that tells two kernels of a module apart is no part of either.
   OwningOpRef<Operation *> copy = kernel->clone();
-  if (auto generated = dyn_cast<KernelOp>(*copy))
-    generated.setSymName(getKernelName(generated));
-  KernelSource &source = draft.sources.emplace_back();
+  if (auto generated = dyn_cast<KernelOp>(*copy)) {
+    generated.setSymName(getKernelName(generated) +
+                         (inConvoy ? "_convoy" : ""));
+    generated->removeAttr(kConvoy);
+    if (inConvoy)
+      generated->setAttr(kConvoy, UnitAttr::get(kernel->getContext()));
+  }
+  KernelSource source;
   source.name = SymbolTable::getSymbolName(*copy).str();
-  source.target = draft.plan.target;
+  source.target = target;
   llvm::raw_string_ostream stream(source.text);
   copy.get()->print(stream, OpPrintingFlags().assumeVerified());
-  return known->second;
+  return source;
+}
+
+static int64_t getConvoyRoom(Operation *callee) {
+  static_assert(ConvoyTable::kWords == kConvoyWords);
+  auto kernel = dyn_cast<KernelOp>(callee);
+  return kernel && kernel.getFactors().empty() &&
+                 getFamily(kernel.getSchedule().getFamily()).abilities.convoys
+             ? ConvoyTable(Signature(kernel)).rows
+             : 0;
+}
+
+void PlanBuilder::addKernels(func::FuncOp function) {
+  auto ops = llvm::to_vector(callees.keys());
+  // Buffers do not tell what depends on what, if they may share memory.
+  if (llvm::none_of(llvm::seq(function.getNumArguments()), [&](unsigned index) {
+        return function.getArgAttr(index, BMMDialect::kOverlaps);
+      }))
+    formConvoys(draft.plan, llvm::map_to_vector(ops, getConvoyRoom));
+  DenseMap<std::pair<int64_t, int>, int64_t> numbers;
+  int64_t left = 0;
+  for (LaunchSpec &launch : draft.plan.launches) {
+    left = std::max(left - 1, launch.convoy);
+    if (launch.cublas)
+      continue;
+    auto [known, isNew] =
+        numbers.try_emplace({launch.kernel, left > 0}, draft.sources.size());
+    if (isNew)
+      draft.sources.push_back(
+          getSource(ops[launch.kernel], draft.plan.target, left > 0));
+    launch.kernel = known->second;
+  }
 }
 
 CublasSpec PlanBuilder::getCublasSpec(LaunchOp op, KernelOp kernel) {
@@ -157,12 +194,15 @@ LogicalResult PlanBuilder::addLaunch(LaunchOp op, SymbolTable &symbols) {
                           << draft.plan.target;
   auto kernel = dyn_cast<KernelOp>(*callee);
   bool library = kernel && kernel.getSchedule().getValue().callsLibrary();
-  LaunchSpec launch{.kernel = library ? -1 : addKernel(callee),
-                    .blocks = apply(op.getBlocks())[0],
-                    .threads = int64_t(op.getThreads()),
-                    .sharedBytes = int64_t(op.getSharedBytes()),
-                    .scalars = apply(op.getScalars()),
-                    .operands = op.getBuffers().size()};
+  LaunchSpec launch{
+      .kernel = library
+                    ? -1
+                    : callees.try_emplace(callee, callees.size()).first->second,
+      .blocks = apply(op.getBlocks())[0],
+      .threads = int64_t(op.getThreads()),
+      .sharedBytes = int64_t(op.getSharedBytes()),
+      .scalars = apply(op.getScalars()),
+      .operands = op.getBuffers().size()};
   for (auto map : op.getTensorMaps().getAsRange<TensorMapAttr>())
     launch.tensorMaps.push_back(
         {op.findPointer(map),
@@ -224,5 +264,6 @@ LogicalResult PlanBuilder::addBody(func::FuncOp function) {
         {{getDataType(getTensorType(result).getElementType()),
           add(shapes->getSizes(result))},
          buffers.lookup(shapes->getLayout(result).buffer)});
+  addKernels(function);
   return success();
 }

@@ -6,6 +6,7 @@
 #include "lib/Compiler/Codegen.h"
 #include "lib/Compiler/Constants.h"
 #include "passes/analysis/Shapes.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace bmmjit {
 
@@ -36,7 +37,8 @@ private:
   Expr add(mlir::AffineExpr extent);
   std::vector<Expr> add(llvm::ArrayRef<mlir::AffineExpr> extents);
   void addBuffer(mlir::Value tensor);
-  int64_t addKernel(mlir::Operation *kernel);
+  /// Gives the launches, which count `callees`, their kernels' sources.
+  void addKernels(mlir::func::FuncOp function);
   CublasSpec getCublasSpec(mlir::bmm::LaunchOp op, mlir::bmm::KernelOp kernel);
   mlir::LogicalResult addLaunch(mlir::bmm::LaunchOp op,
                                 mlir::SymbolTable &symbols);
@@ -47,7 +49,7 @@ private:
   std::optional<mlir::bmm::ShapeAnalysis> shapes;
   llvm::DenseMap<mlir::AffineExpr, Expr> nodes;
   llvm::DenseMap<mlir::Value, int64_t> buffers;
-  llvm::DenseMap<mlir::Operation *, int64_t> kernels;
+  llvm::MapVector<mlir::Operation *, int64_t> callees;
 };
 
 } // namespace bmmjit

@@ -20,9 +20,9 @@ struct Newer {
 };
 } // namespace
 
-template <typename Tuple, typename T>
-static auto withNewer(Tuple older, T &field) {
-  return std::tuple_cat(older, std::tuple(Newer<T>{field}));
+template <typename Tuple, typename... Ts>
+static auto withNewer(Tuple older, Ts &...newer) {
+  return std::tuple_cat(older, std::tuple(Newer<Ts>{newer}...));
 }
 
 /// The fields of each record, in the order of the file.
@@ -45,7 +45,7 @@ static auto fields(TensorMapSpec &r) {
 static auto fields(LaunchSpec &r) {
   return withNewer(std::tie(r.kernel, r.blocks, r.threads, r.sharedBytes,
                             r.tensorMaps, r.buffers, r.scalars),
-                   r.offsets);
+                   r.offsets, r.convoy);
 }
 static auto fields(Binary &r) {
   return std::tie(r.name, r.key, r.code, r.entry, r.ptx, r.features);
@@ -180,8 +180,18 @@ static bool isWellFormed(const Plan &plan, uint64_t version) {
   auto isResult = [&](const ResultSpec &spec) {
     return areExprs(spec.sizes) && areBelow(spec.buffer, buffers);
   };
+  auto hasConvoy = [&](const LaunchSpec &first) {
+    auto rest =
+        ArrayRef(plan.launches).drop_front(&first - plan.launches.data());
+    if (!areBelow(first.convoy, rest.size() + 1))
+      return false;
+    int64_t words = 0;
+    for (const LaunchSpec &launch : rest.take_front(first.convoy))
+      words += 1 + std::ssize(launch.buffers) + std::ssize(launch.scalars);
+    return words <= (isCpuTarget(plan.target) ? 0 : kConvoyWords);
+  };
   auto isLaunch = [&](const LaunchSpec &launch) {
-    return areBelow(launch.kernel, plan.kernels.size()) &&
+    return areBelow(launch.kernel, plan.kernels.size()) && hasConvoy(launch) &&
            areExprs(launch.blocks) && areExprs(launch.scalars) &&
            areBelow(launch.buffers, buffers) && areExprs(launch.offsets) &&
            launch.offsets.size() == (version > 1 ? launch.buffers.size() : 0) &&

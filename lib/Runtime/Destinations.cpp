@@ -54,14 +54,20 @@ static std::pair<uint64_t, uint64_t> getSpan(const DLTensor &tensor) {
 bool bmmjit::overlaps(Arguments arguments, ArrayRef<int64_t> ties) {
   if (all_of(ties, [](int64_t tie) { return tie < 0; }))
     return false;
-  SmallVector<std::pair<uint64_t, uint64_t>, 16> spans(
-      map_range(arguments, getSpan));
+  SmallVector<std::pair<std::pair<uint64_t, uint64_t>, bool>, 16> spans;
+  for (const DLTensor &tensor : arguments)
+    spans.emplace_back(getSpan(tensor), false);
   for (int64_t tie : ties)
     if (tie >= 0)
-      for (const auto &other : spans)
-        if (other.first < spans[tie].second &&
-            spans[tie].first < other.second && &other != &spans[tie])
-          return true;
+      spans[tie].second = true;
+  sort(spans);
+  uint64_t endOfAny = 0, endOfWritten = 0;
+  for (auto [span, isWritten] : spans) {
+    if (span.first < (isWritten ? endOfAny : endOfWritten))
+      return true;
+    endOfAny = std::max(endOfAny, span.second);
+    endOfWritten = std::max(endOfWritten, isWritten ? span.second : 0);
+  }
   return false;
 }
 

@@ -20,6 +20,10 @@ char ClusterTooLarge::ID;
 Expected<std::unique_ptr<Executable>>
 Executable::bind(Plan plan, Arguments arguments, const cuda::Device *gpu) {
   std::unique_ptr<Executable> bound(new Executable(std::move(plan), gpu));
+  for (ArrayRef<LaunchSpec> rest = bound->plan.launches; !rest.empty();
+       rest = rest.drop_front(bound->grids.back().size()))
+    bound->grids.push_back(
+        rest.take_front(std::max<int64_t>(rest.front().convoy, 1)));
   if (Error error = bound->evaluate(arguments))
     return error;
   if (Error error = bound->checkArguments(arguments))
@@ -122,6 +126,13 @@ int64_t bmmjit::getSharedBytes(const Plan &plan) {
   return most;
 }
 
+uint64_t Executable::countBlocks(Grid grid) const {
+  uint64_t blocks = 0;
+  for (const LaunchSpec &launch : grid)
+    blocks = SaturatingAdd<uint64_t>(blocks, values[launch.blocks]);
+  return blocks;
+}
+
 Error Executable::checkLaunches() const {
   if (!gpu)
     return Error::success();
@@ -130,12 +141,12 @@ Error Executable::checkLaunches() const {
         BMM_INVALID_ARGUMENT,
         "the code for {0} needs {1} bytes of shared memory, but {2} has {3}",
         plan.target, getSharedBytes(plan), gpu->name, gpu->sharedBytes);
-  for (const LaunchSpec &launch : plan.launches) {
-    if (!isUInt<31>(values[launch.blocks]))
+  for (Grid grid : grids) {
+    if (!isUInt<31>(countBlocks(grid)))
       return fail(BMM_INVALID_ARGUMENT, "a kernel would need {0} blocks",
-                  values[launch.blocks]);
+                  countBlocks(grid));
     // A tensor map's coordinates are signed 32-bit numbers.
-    for (const TensorMapSpec &map : launch.tensorMaps)
+    for (const TensorMapSpec &map : grid.front().tensorMaps)
       for (int64_t size : getValues(map.sizes))
         if (!isUInt<31>(size))
           return fail(BMM_INVALID_ARGUMENT,
@@ -206,11 +217,12 @@ void Executable::layOutWorkspace() {
 
   offsets.assign(lastUse.size(), kUnplaced);
   std::map<int64_t, int64_t> taken;
-  for (const LaunchSpec &launch : plan.launches) {
+  for (Grid grid : grids) {
     SmallVector<int64_t> temporaries;
-    for (int64_t buffer : launch.buffers)
-      if (buffer >= first && lastUse[buffer - first])
-        temporaries.push_back(buffer - first);
+    for (const LaunchSpec &launch : grid)
+      for (int64_t buffer : launch.buffers)
+        if (buffer >= first && lastUse[buffer - first])
+          temporaries.push_back(buffer - first);
     for (int64_t index : temporaries) {
       if (offsets[index] != kUnplaced)
         continue;
@@ -225,7 +237,7 @@ void Executable::layOutWorkspace() {
       workspaceBytes = std::max(workspaceBytes, offset + bytes);
     }
     for (int64_t index : temporaries)
-      if (lastUse[index] == &launch)
+      if (lastUse[index] < grid.end())
         taken.erase(offsets[index]);
   }
 }
@@ -291,12 +303,19 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
   if (gpu)
     scope.emplace(*gpu);
   Observer observer = caller.counted ? getObserver() : Observer();
-  for (const LaunchSpec &spec : plan.launches) {
-    if (observer.notify)
-      observer.notify(observer.context, spec.op);
-    if (Error error = plan.interpret ? interpret(spec, buffers, arguments)
-                                     : launch(spec, buffers, caller.stream))
-      return error;
+  for (Grid grid : grids) {
+    // The launches of a convoy have no order, so the interpreter turns it
+    // round.
+    for (const LaunchSpec &spec : reverse(grid)) {
+      if (observer.notify)
+        observer.notify(observer.context, spec.op);
+      if (plan.interpret)
+        if (Error error = interpret(spec, buffers, arguments))
+          return error;
+    }
+    if (!plan.interpret)
+      if (Error error = launch(grid, buffers, caller.stream))
+        return error;
   }
   if (caller.counted) {
     count(BMM_GENERATED_CALLS, plan.fusedOps - libraryCalls.size());
@@ -333,30 +352,35 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
       "encoding a tensor map");
 }
 
-Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
+Error Executable::launch(Grid grid, ArrayRef<char *> buffers,
                          void *stream) const {
+  const LaunchSpec &spec = grid.front();
   SmallVector<char *, 16> pointers;
-  for (auto [buffer, offset] : zip(spec.buffers, spec.offsets))
-    pointers.push_back(buffers[buffer] + values[offset]);
+  SmallVector<int64_t, 32> slots;
+  int64_t blocks = 0;
+  for (const LaunchSpec &each : grid) {
+    if (spec.convoy)
+      slots.push_back(blocks);
+    blocks += values[each.blocks];
+    for (auto [buffer, offset] : zip(each.buffers, each.offsets))
+      slots.push_back(reinterpret_cast<intptr_t>(
+          pointers.emplace_back(buffers[buffer] + values[offset])));
+    for (Expr scalar : each.scalars)
+      slots.push_back(values[scalar]);
+  }
   if (spec.cublas)
     return libraryCalls.at(&spec)->run(pointers, stream);
-
-  SmallVector<int64_t, 32> slots;
-  for (char *pointer : pointers)
-    slots.push_back(reinterpret_cast<intptr_t>(pointer));
-  for (Expr scalar : spec.scalars)
-    slots.push_back(values[scalar]);
   if (!gpu) {
     const int64_t &fault = slots.emplace_back(0);
     if (Error error = launchOnHost(
             reinterpret_cast<Kernel::HostFunction>(functions[spec.kernel]),
-            spec, slots.data(), values[spec.blocks]))
+            spec, slots.data(), blocks))
       return error;
     return fault ? fail(BMM_INDEX_OUT_OF_RANGE, "an index is out of range")
                  : Error::success();
   }
 
-  if (values[spec.blocks] == 0)
+  if (blocks == 0)
     return Error::success();
 
   std::vector<cuda::TensorMap> maps(spec.tensorMaps.size());
@@ -366,13 +390,17 @@ Error Executable::launch(const LaunchSpec &spec, ArrayRef<char *> buffers,
       return error;
     parameters.push_back(&map);
   }
-  for (int64_t &slot : slots)
-    parameters.push_back(&slot);
+  if (spec.convoy) {
+    slots.resize(kConvoyWords, blocks);
+    parameters.push_back(slots.data());
+  } else {
+    append_range(parameters, make_pointer_range(slots));
+  }
 
   // Kernels for sm_90 wait for their predecessors themselves.
   constexpr int kProgrammaticStreamSerialization = 6;
   cuda::LaunchAttribute early{kProgrammaticStreamSerialization, {1}};
-  cuda::LaunchConfig config{{unsigned(values[spec.blocks]), 1, 1},
+  cuda::LaunchConfig config{{unsigned(blocks), 1, 1},
                             {unsigned(spec.threads), 1, 1},
                             unsigned(spec.sharedBytes),
                             stream,

@@ -45,12 +45,16 @@ public:
   int64_t getWorkspaceBytes() const { return workspaceBytes; }
 
 private:
+  /// One launch, or those of a convoy.
+  using Grid = llvm::ArrayRef<LaunchSpec>;
+
   Executable(Plan plan, const cuda::Device *gpu)
       : plan(std::move(plan)), gpu(gpu) {}
 
   llvm::Error evaluate(Arguments arguments);
   llvm::Error checkArguments(Arguments arguments) const;
   llvm::Error checkBuffers() const;
+  uint64_t countBlocks(Grid grid) const;
   llvm::Error checkLaunches() const;
   void layOutWorkspace();
   llvm::Error loadKernels();
@@ -62,12 +66,13 @@ private:
                                   llvm::ArrayRef<int64_t> shape) const;
   llvm::Error encode(const TensorMapSpec &spec, void *address,
                      cuda::TensorMap &map) const;
-  llvm::Error launch(const LaunchSpec &spec, llvm::ArrayRef<char *> buffers,
+  llvm::Error launch(Grid grid, llvm::ArrayRef<char *> buffers,
                      void *stream) const;
   llvm::Error interpret(const LaunchSpec &spec, llvm::ArrayRef<char *> buffers,
                         Arguments arguments) const;
 
   Plan plan;
+  std::vector<Grid> grids;
   /// Null on the CPU.
   const cuda::Device *gpu;
   /// The value of each of the plan's nodes.

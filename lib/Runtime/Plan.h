@@ -85,6 +85,9 @@ struct CublasSpec {
   int64_t workspaceBytes;
 };
 
+/// The size of the table that is a convoy's one parameter.
+constexpr int64_t kConvoyWords = 512;
+
 struct LaunchSpec {
   int64_t kernel;
   Expr blocks;
@@ -94,6 +97,9 @@ struct LaunchSpec {
   std::vector<Expr> scalars;
   /// For each of `buffers`, the bytes that the kernel's pointer skips.
   std::vector<Expr> offsets;
+  /// In the first launch of a convoy, how many it has, and else 0. They have
+  /// one kernel, none touches what another writes, and they share a grid.
+  int64_t convoy = 0;
   /// If it is set, there is no kernel.
   std::optional<CublasSpec> cublas;
   /// How many of `buffers` are only read. Only the interpreter is told.

@@ -64,6 +64,8 @@ public:
     bool braids = false;
     /// Whether it takes groups, and a factor whose rows are gathered.
     bool groups = false, gathers = false;
+    /// Whether launches of a kernel with no factors can form a convoy.
+    bool convoys = false;
   };
 
   explicit KernelFamily(Abilities abilities) : abilities(abilities) {}

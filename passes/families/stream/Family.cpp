@@ -45,7 +45,9 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
 namespace {
 class StreamFamily : public KernelFamily {
 public:
-  StreamFamily() : KernelFamily({.sumsTerms = true, .reducesFactors = true}) {}
+  StreamFamily()
+      : KernelFamily(
+            {.sumsTerms = true, .reducesFactors = true, .convoys = true}) {}
 
 private:
   Objection checkProblem(const KernelTraits &traits,
@@ -205,9 +207,7 @@ private:
             layout};
   }
 
-  void emit(KernelOp kernel) const override {
-    emitGpuFunction(kernel, emitStreamKernel);
-  }
+  void emit(KernelOp kernel) const override { emitStreamKernel(kernel); }
 };
 } // namespace
 

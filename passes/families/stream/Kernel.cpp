@@ -11,11 +11,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialect/Convoy.h"
 #include "passes/families/stream/Stream.h"
 #include "passes/lower/Epilogue.h"
 #include "passes/lower/Factors.h"
 #include "passes/lower/Memory.h"
 #include "passes/lower/Summation.h"
+#include "passes/lower/gpu/Convoy.h"
 #include "passes/lower/gpu/Gpu.h"
 
 #include <numeric>
@@ -27,12 +29,13 @@ namespace {
 
 class StreamKernel {
 public:
-  explicit StreamKernel(Kernel &kernel)
+  StreamKernel(Kernel &kernel, Val firstBlock)
       : kernel(kernel), e(kernel.e), tile(kernel.schedule.tile),
         workers(kernel.schedule.workers),
         layout(kernel.traits, kernel.schedule),
         gpu(kernel, {layout.threads, 1, 1, layout.sharedBytes > 0},
             kernel.op.getIndexType()),
+        block(gpu.cluster - firstBlock),
         lane(gpu.thread / workers.n % workers.k), depth(tile.k / workers.k) {
     for (const Operand &factor : kernel.factors)
       runK = std::max(runK, getPieceWidth(kernel, factor, Axis::K, depth));
@@ -79,9 +82,9 @@ private:
     Val rows = ceilDiv(kernel.size(Axis::M), tile.m);
     Val columns = ceilDiv(kernel.size(Axis::N), tile.n);
     Val count = kernel.countBatches() * rows * columns;
-    Val wanted = (gpu.cluster * kernel.schedule.stages + stage) *
-                     (workers.m * workers.n) +
-                 own;
+    Val wanted =
+        (block * kernel.schedule.stages + stage) * (workers.m * workers.n) +
+        own;
     // A thread past the end repeats the last cell.
     Val number = min(wanted, count - 1), row = number / columns;
     cells.push_back(kernel.locate(
@@ -94,10 +97,9 @@ private:
     int64_t width = workers.n * kernel.schedule.stages;
     Val rows = ceilDiv(kernel.size(Axis::M), tile.m * workers.m);
     Val columns = ceilDiv(kernel.size(Axis::N), tile.n * width);
-    Val row = gpu.cluster / columns;
-    Val n =
-        (gpu.cluster % columns * width + stage * workers.n + own % workers.n) *
-        tile.n;
+    Val row = block / columns;
+    Val n = (block % columns * width + stage * workers.n + own % workers.n) *
+            tile.n;
     cells.push_back(kernel.locate(
         row / rows, (row % rows * workers.m + own / workers.n) * tile.m, n));
     return n < kernel.size(Axis::N);
@@ -183,19 +185,19 @@ private:
   Block loadBlock(unsigned index, size_t cell, const Coord &origin,
                   bool whole) {
     const Operand &factor = kernel.factors[index];
-    Block block{factor.follows(Axis::M) ? tile.m : 1,
-                factor.follows(Axis::N) ? tile.n : 1,
-                depth,
-                {}};
-    block.elements.resize(block.rows * block.columns * depth);
+    Block loaded{factor.follows(Axis::M) ? tile.m : 1,
+                 factor.follows(Axis::N) ? tile.n : 1,
+                 depth,
+                 {}};
+    loaded.elements.resize(loaded.rows * loaded.columns * depth);
     Axis axis = factor.isUnit(Axis::N)   ? Axis::N
                 : factor.isUnit(Axis::M) ? Axis::M
                                          : Axis::K;
-    MNK run{axis == Axis::M ? block.rows : 1,
-            axis == Axis::N ? block.columns : 1, axis == Axis::K ? runK : 1};
+    MNK run{axis == Axis::M ? loaded.rows : 1,
+            axis == Axis::N ? loaded.columns : 1, axis == Axis::K ? runK : 1};
     for (int64_t k = 0; k < depth; k += run.k)
-      for (int64_t m = 0; m < block.rows; m += run.m)
-        for (int64_t n = 0; n < block.columns; n += run.n) {
+      for (int64_t m = 0; m < loaded.rows; m += run.m)
+        for (int64_t n = 0; n < loaded.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
           Val values = FactorReader(kernel, index, axis, run.volume())
                            .given(totals[cell * tile.m + m])
@@ -206,9 +208,9 @@ private:
             values = select(along(at, Axis::K) < kernel.size(Axis::K), values,
                             splat(kernel.getIdentity(), run.volume()));
           for (int64_t i = 0; i < run.volume(); ++i)
-            block.at(m + i % run.m, n + i % run.n, k + i % run.k) = values[i];
+            loaded.at(m + i % run.m, n + i % run.n, k + i % run.k) = values[i];
         }
-    return block;
+    return loaded;
   }
 
   /// One step for each cell, `k` past the cell's start. If it is `whole`, it
@@ -313,7 +315,7 @@ private:
   const MNK &tile, &workers;
   StreamLayout layout;
   Gpu gpu;
-  Val lane;
+  Val block, lane;
   /// A lane's elements in each step, and how many of them are adjacent.
   int64_t depth, runK = 1;
   SmallVector<Coord, 1> cells;
@@ -323,4 +325,11 @@ private:
 
 } // namespace
 
-void bmm::emitStreamKernel(Kernel &kernel) { StreamKernel(kernel).emit(); }
+void bmm::emitStreamKernel(KernelOp op) {
+  auto emit = [](Kernel &kernel, Val firstBlock) {
+    StreamKernel(kernel, firstBlock).emit();
+  };
+  if (op->hasAttr(kConvoy))
+    return emitConvoyFunction(op, emit);
+  emitGpuFunction(op, [&](Kernel &kernel) { emit(kernel, kernel.index(0)); });
+}

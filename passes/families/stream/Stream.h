@@ -30,7 +30,7 @@ struct StreamLayout : Footprint {
 double estimateStream(const Workload &work, const Schedule &schedule,
                       int64_t blockCount, const Target &target);
 
-void emitStreamKernel(Kernel &kernel);
+void emitStreamKernel(KernelOp op);
 
 } // namespace mlir::bmm
 

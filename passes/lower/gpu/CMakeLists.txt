@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMLowerGpu
-  SOURCES Barrier.cpp Gpu.cpp
+  SOURCES Barrier.cpp Convoy.cpp Gpu.cpp
   LINKS BMMLower MLIRNVVMDialect)

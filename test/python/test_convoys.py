@@ -1,0 +1,79 @@
+"""Launches of one kernel share a grid only if their order does not matter.
+
+The interpreter runs those of a convoy from the last to the first.
+"""
+
+import os
+import random
+import re
+
+import pytest
+import torch
+from programs import run_tool
+
+import bmm_jit
+from bmm_jit import _ir
+
+SEEDS = range(*map(int, os.environ.get("BMM_SEEDS", "0:32").split(":")))
+
+
+@pytest.fixture(params=["sm_90a", pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu(request):
+    """A device, and the options for it."""
+    if request.param == "cuda":
+        return "cuda", {}
+    return "cpu", {"target": request.param, "interpret": True}
+
+
+def decay(sizes):
+    f = _ir.Function()
+    xs = [f.argument([size], "f32") for size in sizes]
+    return f.finish([f.map(lambda x: x * 0.5 + 1, x) for x in xs], xs)
+
+
+def list_kernels(text):
+    done = run_tool("bmm-run", "-", "--target=sm_90a", "--emit=ptx", input=text)
+    return re.findall(r"\.entry (\w+)", done.stdout)
+
+
+def test_three_launches_make_a_convoy():
+    for sizes, expected in [([4096, 8192], False), ([4096, 8192, 4100], True)]:
+        assert [name.endswith("_convoy") for name in list_kernels(decay(sizes))] == [expected]
+
+
+@pytest.mark.parametrize("count", [3, 128, 129, 300])
+def test_more_tensors_than_a_table_has_rows(gpu, count):
+    device, options = gpu
+    xs = [torch.randn(4 * random.Random(n).randint(20, 300), device=device) for n in range(count)]
+    expected = [x * 0.5 + 1 for x in xs]
+    bmm_jit.compile(decay(map(len, xs)), **options)(*xs)
+    torch.testing.assert_close(xs, expected)
+
+
+def test_arguments_that_overlap_are_read_before_they_are_written(gpu):
+    device, options = gpu
+    x, y, z = torch.randn(3, 64, device=device)
+    expected = [each * 0.5 + 1 for each in (x, y, z)]
+    bmm_jit.compile(decay([64] * 5), **options)(x, y, z, x, y)
+    torch.testing.assert_close([x, y, z], expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_steps_that_read_each_other(gpu, seed):
+    """A step reads its operands turned round, so that no two fuse."""
+    (device, options), draw, f = gpu, random.Random(seed), _ir.Function()
+    side = draw.choice([8, 24, 132])
+    given = [torch.randn(side, side, device=device) for _ in range(draw.randint(3, 8))]
+    homes = [f.argument(x.shape, "f32") for x in given]
+    values = list(zip(homes, given, strict=True))
+    for _ in range(draw.randint(8, 24)):
+        (a, x), (b, y) = draw.sample(values, 2)
+        if draw.random() < 0.1:
+            values.append((f.matmul(a, b, "f32"), x @ y))
+        else:
+            values.append((f.map(lambda p, q: p * 0.5 - q, a, f.transpose(b, [1, 0])), x / 2 - y.T))
+    results, expected = zip(*draw.sample(values[len(given) :], 8), strict=True)
+    homes = draw.sample(homes + [None] * 8, 8)
+    got = bmm_jit.compile(f.finish(results, homes), **options)(*given)
+    for ours, wanted in zip(got, expected, strict=True):
+        assert (ours - wanted).norm() <= 1e-5 * wanted.norm()
