@@ -152,17 +152,19 @@ def BMM_UpdateOp : BMM_Op<"update", [
     TypesMatchWith<"it takes an element", "table", "value", "getElementTypeOrSelf($_self)">]> {
   let summary = "One step of a `bmm.scatter`, in a scalar region";
   let description = [{
-    It is the only use of its table, and all that the region yields.
+    It is the only use of its table, and all that the region yields. With `afresh`, which
+    is for a GPU, the sums start from zero, and the table is only written. They are
+    taken in `f32` at least, and rounded once.
 
     ```mlir
     %new = bmm.update add %value into %column[%id] : tensor<?xf32>
     ```
   }];
   let arguments = (ins AnyType:$value, BMM_Tensor:$table, Variadic<I64>:$indices,
-                       UnitAttr:$add, UnitAttr:$wrap, UnitAttr:$skip);
+                       UnitAttr:$add, UnitAttr:$wrap, UnitAttr:$skip, UnitAttr:$afresh);
   let results = (outs BMM_Tensor:$result);
   let assemblyFormat = [{
-    (`add` $add^)? $value `into` $table `[` $indices `]` (`wrap` $wrap^)? (`skip` $skip^)?
+    (`add` $add^)? (`afresh` $afresh^)? $value `into` $table `[` $indices `]` (`wrap` $wrap^)? (`skip` $skip^)?
     attr-dict `:` type($table)
   }];
 }

@@ -56,8 +56,12 @@ static std::optional<Tensor> lookUp(LookupOp op, ArrayRef<Tensor> operands,
 /// Its first operands are the elements and the table.
 template <typename Op>
 static std::optional<Tensor> update(Op op, ArrayRef<Tensor> operands,
-                                    ArrayRef<int64_t> shape) {
+                                    ArrayRef<int64_t> shape, bool afresh) {
   Tensor table = operands[1];
+  Type sum = afresh && isHalf(table.element) ? Float32Type::get(op.getContext())
+                                             : table.element;
+  if (afresh)
+    table = Tensor(table.element, table.shape);
   for (auto [position, scalar] : llvm::enumerate(operands[0].data)) {
     std::optional<int64_t> offset =
         locate(op, table, operands, shape, position);
@@ -66,13 +70,14 @@ static std::optional<Tensor> update(Op op, ArrayRef<Tensor> operands,
     if (!offset)
       continue;
     Scalar &old = table.data[*offset];
-    old = fitTo(table.element,
-                !op.getAdd() ? scalar
-                : table.isFloat()
-                    ? Scalar{.real = old.real + scalar.real}
-                    : Scalar{.integer = int64_t(uint64_t(old.integer) +
-                                                scalar.integer)});
+    old = fitTo(sum, !op.getAdd() ? scalar
+                     : table.isFloat()
+                         ? Scalar{.real = old.real + scalar.real}
+                         : Scalar{.integer = int64_t(uint64_t(old.integer) +
+                                                     scalar.integer)});
   }
+  for (Scalar &scalar : table.data)
+    scalar = afresh ? fitTo(table.element, scalar) : scalar;
   return table;
 }
 
@@ -82,6 +87,7 @@ std::optional<Tensor> reference::interpretTableOp(Operation *op,
   if (auto lookup = dyn_cast<LookupOp>(op))
     return lookUp(lookup, operands, shape);
   if (auto scatter = dyn_cast<ScatterOp>(op))
-    return update(scatter, operands, shape);
-  return update(cast<UpdateOp>(op), operands, shape);
+    return update(scatter, operands, shape, /*afresh=*/false);
+  auto step = cast<UpdateOp>(op);
+  return update(step, operands, shape, step.getAfresh());
 }

@@ -127,10 +127,9 @@ public:
         along(order, Axis::M).strides[output] == 1 && !problem.outputs[0].fold)
       problem.transpose();
     for (UpdateOp update : op.getBody()->getOps<UpdateOp>())
-      problem.updatesRows =
-          areUniform(update.getIndices(), [&](unsigned input) {
-            return along(problem.inputs[input].strides, Axis::N) != 0;
-          });
+      problem.updates.emplace(update, [&](unsigned input) {
+        return problem.getAccess(problem.inputs[input]).getStrides();
+      });
     return problem;
   }
 

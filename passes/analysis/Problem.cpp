@@ -221,3 +221,16 @@ void Problem::transpose() {
   swapped ^= factors.size() == 2;
   std::reverse(factors.begin(), factors.end());
 }
+
+Updates::Updates(UpdateOp op,
+                 function_ref<ArrayRef<int64_t>(unsigned)> getStrides)
+    : afresh(op.getAfresh()) {
+  ofRows = areUniform(op.getIndices(), [&](unsigned input) {
+    return along(getStrides(input), Axis::N) != 0;
+  });
+  sumsRows = op.getAdd() && op.getIndices().size() == 1 &&
+             areUniform(op.getIndices(), [&](unsigned input) {
+               return llvm::any_of(getStrides(input).drop_back(),
+                                   [](int64_t stride) { return stride != 0; });
+             });
+}

@@ -31,6 +31,18 @@ inline std::pair<Axis, Axis> getChainAxes(ArrayRef<unsigned> factors,
                                                : std::pair(Axis::M, Axis::K);
 }
 
+/// What a `bmm.update` does to its table.
+struct Updates {
+  /// `getStrides` gives those of an input.
+  Updates(UpdateOp op, function_ref<ArrayRef<int64_t>(unsigned)> getStrides);
+
+  /// Whether the indices are the same all along N.
+  bool ofRows;
+  /// Whether it adds, at one index that follows nothing but K.
+  bool sumsRows;
+  bool afresh;
+};
+
 /// The role of each loop of a fused op. It restates the op over the loops
 /// (batch..., M, N, K), and changes nothing.
 struct Problem {
@@ -83,9 +95,8 @@ struct Problem {
   std::optional<Axis> cut;
   /// Whether the epilogue of a problem with no factors reduces along N.
   bool rowwise = false;
-  /// Of one whose output is a table, and whose K is then kept in order: whether
-  /// the indices are the same all along N.
-  bool updatesRows = false;
+  /// Of one whose output is a table. Its K is kept in order.
+  std::optional<Updates> updates;
   /// Of a chain, which streams K and has its factors among its inputs.
   std::optional<Chain> chain;
   /// If the first batch loop counts parts of K, their length.

@@ -81,7 +81,7 @@ KernelTraits::KernelTraits(const Problem &problem)
                                        problem.getContext()))),
       hasPrologue(problem.prologue), rowwise(problem.rowwise),
       factorReductions(countReductions(problem.prologue)),
-      updates(problem.outputs[0].isTable()), updatesRows(problem.updatesRows),
+      updates(problem.updates),
       shortestRow(getConstant(along(problem.sizes, Axis::N)).value_or(0)),
       longestRow(getBound(along(problem.sizes, Axis::N))),
       skew(problem.getSkew()) {
@@ -118,7 +118,6 @@ KernelTraits::KernelTraits(KernelOp kernel)
       rowwise(!kernel.getBody()->getOps<AcrossOp>().empty()),
       factorReductions(countReductions(
           hasPrologue ? &kernel.getPrologue().front() : nullptr)),
-      updates(!kernel.getBody()->getOps<UpdateOp>().empty()),
       shortestRow(int64_t(kernel.getAtLeast())), skew(kernel.getSkew()) {
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
     longestRow = schedule.tile.n * schedule.cluster.n - (skew - 1);
@@ -136,8 +135,8 @@ KernelTraits::KernelTraits(KernelOp kernel)
     rowwise = false;
   }
   for (UpdateOp update : kernel.getBody()->getOps<UpdateOp>())
-    updatesRows = areUniform(update.getIndices(), [&](unsigned input) {
-      return inputs[input].followsN;
+    updates.emplace(update, [&](unsigned input) {
+      return cast<AccessAttr>(kernel.getInputs()[input]).getStrides();
     });
   for (auto [index, factor] :
        llvm::enumerate(kernel.getFactors().getAsRange<AccessAttr>()))

@@ -85,8 +85,7 @@ struct KernelTraits {
   bool hasPrologue, rowwise;
   /// Those of the prologue, along K.
   int64_t factorReductions;
-  /// Whether the output is a table, and see Problem::updatesRows.
-  bool updates, updatesRows = false;
+  std::optional<Updates> updates;
   /// Bounds on N, as far as they are known.
   int64_t shortestRow;
   std::optional<int64_t> longestRow;

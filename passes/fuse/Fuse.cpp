@@ -26,6 +26,7 @@
 #include "passes/fuse/Norms.h"
 #include "passes/fuse/Reductions.h"
 #include "passes/fuse/RowAnalysis.h"
+#include "passes/fuse/ScatteredSums.h"
 #include "passes/fuse/SharedValues.h"
 #include "passes/fuse/SideProducts.h"
 #include "passes/fuse/Terms.h"
@@ -637,6 +638,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
         formChains(*block, shapes, onCpu, remarks);
       chooseAmongParts(*block, shapes);
       invertScatters(*block, shapes);
+      ScatteredSums sums(*block, shapes, target && !onCpu);
       recomputeCheapValues(*block, shapes);
       followMemory(*block, shapes);
       BlockFuser(*block, shapes,
@@ -644,6 +646,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
                                 : SideProducts(),
                  remarks)
           .run();
+      sums.finish();
       unpackInPrologues(*block, shapes);
       unrollGatheredSums(*block, shapes);
     }

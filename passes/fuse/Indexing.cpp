@@ -317,21 +317,34 @@ static bool onlyWidens(PointwiseOp op) {
   return op->getNumOperands() == 1 && cast && isa<BlockArgument>(cast.getIn());
 }
 
-/// Whether `op` widens and scales arguments, which take less memory than it.
-static bool scalesNarrowArguments(PointwiseOp op, ShapeAnalysis &shapes) {
-  auto countBytes = [&](Value tensor) {
-    return getNominal(shapes.getVolume(tensor)) *
-           getByteWidth(getElementTypeOrSelf(tensor));
-  };
+static int64_t countBytes(Value tensor, ShapeAnalysis &shapes) {
+  return getNominal(shapes.getVolume(tensor)) *
+         getByteWidth(getElementTypeOrSelf(tensor));
+}
+
+/// The bytes of the arguments that `op` only widens, shifts and scales, in up
+/// to two steps. A step before `op` is added to `steps`.
+static std::optional<int64_t>
+countScaledBytes(PointwiseOp op, ShapeAnalysis &shapes,
+                 SmallVectorImpl<Operation *> &steps) {
+  if (!llvm::all_of(op.getBody()->without_terminator(),
+                    llvm::IsaPred<arith::ExtFOp, arith::MulFOp, arith::SubFOp>))
+    return std::nullopt;
   int64_t bytes = 0;
   for (Value input : op.getInputs()) {
-    if (!isa<BlockArgument>(skipViews(input)))
-      return false;
-    bytes += countBytes(input);
+    auto source = input.getDefiningOp<PointwiseOp>();
+    std::optional<int64_t> own;
+    if (isa<BlockArgument>(skipViews(input))) {
+      own = countBytes(input, shapes);
+    } else if (source && source->hasOneUse() && steps.empty()) {
+      steps.push_back(source);
+      own = countScaledBytes(source, shapes, steps);
+    }
+    if (!own)
+      return std::nullopt;
+    bytes += *own;
   }
-  return bytes < countBytes(op) &&
-         llvm::all_of(op.getBody()->without_terminator(),
-                      llvm::IsaPred<arith::ExtFOp, arith::MulFOp>);
+  return bytes;
 }
 
 void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
@@ -356,8 +369,16 @@ void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
     bool isIndex = op.getType().getElementType().isInteger() &&
                    op.getBody()->getOperations().size() <= kMaxOps + 1 &&
                    llvm::all_of(op.getInputs(), isGiven);
-    if (uses > 1 && uses <= kMaxUses &&
-        (isIndex || onlyWidens(op) || scalesNarrowArguments(op, shapes)))
+    if (uses < 2 || uses > kMaxUses)
+      continue;
+    SmallVector<Operation *> steps;
+    if (isIndex || onlyWidens(op)) {
       unshare(op, shapes);
+    } else if (auto bytes = countScaledBytes(op, shapes, steps);
+               bytes && *bytes < countBytes(op, shapes) * 9 / 8) {
+      unshare(op, shapes);
+      for (Operation *step : steps)
+        unshare(step, shapes);
+    }
   }
 }

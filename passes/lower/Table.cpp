@@ -30,7 +30,8 @@ TableRun::TableRun(const Site &site, const Operand &table, ValueRange named,
       index = select(index < 0, index + end, index);
     valid =
         valid & e.emit<arith::CmpIOp>(arith::CmpIPredicate::ult, index, end);
-    offsets = offsets + index.to(stride.getType()) * splat(stride, lanes);
+    innermost = index.to(stride.getType());
+    offsets = offsets + innermost * splat(stride, lanes);
   }
   offsets = select(valid, offsets, 0);
 }

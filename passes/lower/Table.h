@@ -25,8 +25,8 @@ public:
 
   /// Whether each index is in range. If all name one row, it is one element.
   Val valid;
-  /// Likewise, where they point.
-  Val offsets;
+  /// Likewise, where they point, and the last of the indices after wrapping.
+  Val offsets, innermost;
 
   /// Fails the call if an index that lies within the loops is out of range.
   void check() const;

@@ -16,6 +16,10 @@ Kind = enum.Enum("Kind", "PRODUCT REDUCTION COMPOSITE POINTWISE INDEXING COPY VI
 
 # Two products are chained only if the first one's sum and the second one's rows are no longer.
 WIDEST_HEAD = 256
+# A job of a braid takes all its keys, and there are at most so many for each row of the batch.
+MOST_KEYS_PER_ROW = 16
+# The oldest GPU that runs chains.
+OLDEST_GPU = 80
 # The most groups that a product has.
 MOST_GROUPS = 2048
 

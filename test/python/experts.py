@@ -30,7 +30,7 @@ def draw_ends(draw, groups, size):
     """Some groups are empty, one may have all, and they may leave some or be out of order."""
     used = draw.choice([size, size, draw.randint(0, size)])
     cuts = [draw.randint(0, used) for _ in range(draw.choice([0, 2, groups, groups]))]
-    ends = sorted(draw.choices([*cuts, 0, used], k=groups - 1)) + [used]
+    ends = [*sorted(draw.choices([*cuts, 0, used], k=groups - 1)), used]
     if draw.random() < 0.15:
         ends[draw.randrange(groups)] = draw.choice([-5, size + 9, 2**31 - 1, 0])
     return torch.tensor(ends, dtype=torch.int32)

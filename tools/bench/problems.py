@@ -72,6 +72,17 @@ class Problem:
                 epilogue = source.choice(["", "", "gelu", "add"])
                 return Problem(batch, m, n, k, element, layout, epilogue)
 
+    @staticmethod
+    def draw_for_cpu(source: random.Random) -> "Problem":
+        """From some microseconds to some milliseconds."""
+        while True:
+            batch = source.choice([1, 1, draw_size(source, 2, 1024, [1])])
+            m, n, k = (draw_size(source, least, 4096, [64, 8, 8, 1]) for least in (1, 8, 8))
+            if batch * (m * k + k * n + m * n) < 1 << 23 and 1 << 20 < batch * m * n * k < 1 << 29:
+                element = source.choice(["f32", "f32", "f32", "bf16"])
+                layout = source.choice(["nn", "nt", "nt", "tn", "tt"])
+                return Problem(batch, m, n, k, element, layout, source.choice(["", "gelu", "add"]))
+
     def __str__(self) -> str:
         sizes = f"{self.batch}x{self.m}x{self.n}x{self.k}"
         return ":".join(filter(None, [sizes, self.element, self.layout, self.epilogue]))

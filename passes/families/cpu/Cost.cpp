@@ -7,8 +7,8 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// With a margin, since a chain that has no slack feels every stall.
-constexpr double kFmaLatency = 4.4, kPairLatency = 6;
+#include "passes/families/cpu/Weights.inc"
+
 constexpr int64_t kL1Bytes = 32 << 10;
 
 int64_t bmm::getTinyRows(const Workload &work) {
@@ -68,16 +68,15 @@ private:
 
   /// To finish one vector of sums.
   double getFinish(Axis axis, int64_t lanes) const {
-    double clocks = 1 + double(work.epilogueOps) / kFmas;
+    double clocks = kFinishClocks + kOpCost * double(work.epilogueOps) / kFmas;
     for (const OperandTraits &input : work.inputs)
       clocks += getMove(input, axis, lanes);
     for (const OperandTraits &output : work.outputs)
-      clocks += 2 * getMove(output, axis, lanes);
+      clocks += kStoreClocks * getMove(output, axis, lanes);
     return clocks;
   }
 
   double getMap() const {
-    constexpr double kRowClocks = 10;
     auto vectors = double(tile.n * tile.k) / double(layout.lanes);
     double run = 2 + (tile.k > 1 ? getFinish(Axis::N, 1)
                                  : vectors * getFinish(Axis::N, layout.lanes));
@@ -87,12 +86,11 @@ private:
                  std::max(vectors * move + 2, kFmaLatency) +
              kFmaLatency * llvm::Log2_64(tile.k);
     }
-    return count(work.m, panels) * kRowClocks +
+    return count(work.m, panels) * kMapRowClocks +
            count(work.m, ceilDiv(work.n, tile.n)) * run;
   }
 
   double getBatch() const {
-    constexpr double kGroupClocks = 8;
     int64_t m = getTinyRows(work), outputs = m * work.n;
     // A shuffle takes two vectors, and each further one needs another.
     double shuffles = 0;
@@ -121,7 +119,7 @@ private:
     auto getLoads = [&](unsigned factor, int64_t count) {
       bool widens = work.factors[factor].half && !layout.packs[factor] &&
                     layout.pair == 1;
-      return double(count) * unroll * (widens ? 3 : 1);
+      return double(count) * unroll * (widens ? kWidenLoads : 1);
     };
     double loads = getLoads(0, tile.m) + getLoads(1, vectors);
     auto vectorBytes = double(layout.lanes * getWordBytes());
@@ -137,27 +135,24 @@ private:
       fetch += (double(vectors) * vectorBytes + CpuLayout::kLineBytes) /
                kScatteredBytes;
     else if (columns * depth * getWordBytes() > kL1Bytes)
-      fetch += double(vectors) * unroll * vectorBytes / kL2Bytes;
+      fetch += double(vectors) * unroll * vectorBytes / kPanelBytes;
     if (isScattered(0))
-      fetch += 2 * CpuLayout::kLineBytes / kScatteredBytes;
+      fetch += 2 * CpuLayout::kLineBytes / kScatteredLhsBytes;
 
-    // Loads are never wholly hidden, and many rows run out of address
-    // registers.
-    constexpr double kExposed = 0.05, kSpillClocks = 0.2;
     double spills = tile.m > 6 && !work.tinyBatch ? kSpillClocks : 0;
-    return std::max({fmas / kFmas, loads / kLoads, fetch,
+    return std::max({kMultiplyCost * fmas / kFmas, loads / kLoads, fetch,
                      layout.pair == 2 ? kPairLatency : kFmaLatency,
-                     (fmas + loads + 2) / kInstructions}) +
-           kExposed * (loads + fetch) + spills;
+                     kIssueCost * (fmas + loads + 2) / kInstructions}) +
+           kExposedLoadCost * loads + kExposedFetchCost * fetch + spills;
   }
 
   double getTiles() const {
-    constexpr double kTileClocks = 12, kRowClocks = 8, kPrefetchClocks = 17;
     bool dot = layout.core == CpuCore::Dot;
     auto getTile = [&](int64_t vectors) {
       // Each pass stores its sums, after it has added up the lanes of a dot.
-      double ending = double(tile.m * vectors) * (dot ? 2 : 1) +
-                      (dot ? double(8 * tile.m) : 0);
+      double ending =
+          double(tile.m * vectors) * (dot ? kDotSumClocks : kSumClocks) +
+          (dot ? kDotRowClocks * double(tile.m) : 0);
       int64_t steps =
           dot ? work.k / tile.k + ceilDiv(work.k % tile.k, layout.lanes)
               : ceilDiv(work.k, tile.k);
@@ -178,7 +173,7 @@ private:
     int64_t lanes = target.isa->vectorBytes / getWordBytes();
     if (layout.outputAxis == Axis::M)
       return count(ceilDiv(work.m, lanes), work.n) *
-             (getFinish(Axis::M, lanes) + double(lanes));
+             (getFinish(Axis::M, lanes) + kTurnClocks * double(lanes));
     return count(work.m, ceilDiv(work.n, std::min(lanes, columns))) *
            getFinish(Axis::N, lanes);
   }
@@ -191,7 +186,6 @@ private:
   /// How much longer than in one piece it takes to read a factor from memory,
   /// if a block cuts its lines short.
   double getCutting(unsigned factor) const {
-    constexpr double kRestartBytes = 1024;
     const OperandTraits &source = work.factors[factor];
     auto [piece, line] = source.unit == Axis::K ? std::pair(depth, work.k)
                          : factor ? std::pair(columns, work.n)
@@ -212,17 +206,19 @@ private:
       if (!layout.packs[factor])
         once += work.factorBytes[factor] *
                 (layout.core == CpuCore::Outer ? getCutting(factor) : 1);
-    double clocks = getReading(once, getBytes());
+    double clocks = kReadCost * getReading(once, getBytes());
     if (layout.core == CpuCore::Map || layout.core == CpuCore::Batch)
       return clocks;
     if (!layout.packs[0])
-      clocks += getReading(count(work.m, panels - 1) *
-                               double(work.k * work.factors[0].bytes),
-                           lhs / double(work.batch));
+      clocks +=
+          kRereadCost * getReading(count(work.m, panels - 1) *
+                                       double(work.k * work.factors[0].bytes),
+                                   lhs / double(work.batch));
     auto partial = double(std::min(work.m, layout.block.m) * columns);
-    return clocks + getReading(count(work.m, work.n) * double(passes - 1) * 2 *
-                                   double(getWordBytes()),
-                               2 * partial * double(getWordBytes()));
+    return clocks + kPartialCost *
+                        getReading(count(work.m, work.n) * double(passes - 1) *
+                                       2 * double(getWordBytes()),
+                                   2 * partial * double(getWordBytes()));
   }
 
   /// The lhs is packed for each panel, and the rhs for each band.
@@ -236,17 +232,18 @@ private:
     double vectors =
         source.unit && source.unit != wanted
             ? count(ceilDiv(free, lanes) * lanes, ceilDiv(words, lanes)) *
-                  (1 + llvm::Log2_64(lanes) / kShuffles)
+                  (1 + kTransposeCost * llvm::Log2_64(lanes) / kShuffles)
         : wanted == Axis::K ? count(free, ceilDiv(words, lanes))
                             : count(ceilDiv(free, lanes), words);
-    double clocks = vectors * (source.unit ? 1.5 : double(lanes));
+    double clocks = vectors * (source.unit ? kPackClocks : double(lanes));
     double bytes = count(free, work.k) * double(source.bytes);
     int64_t times = !factor      ? panels
                     : passes > 1 ? ceilDiv(work.m, layout.block.m)
                                  : 1;
     return double(times) * clocks +
-           getReading(bytes * getCutting(factor), getBytes()) +
-           double(times - 1) * getReading(bytes, bytes / double(work.batch));
+           kPackReadCost * (getReading(bytes * getCutting(factor), getBytes()) +
+                            double(times - 1) *
+                                getReading(bytes, bytes / double(work.batch)));
   }
 
   const Workload &work;

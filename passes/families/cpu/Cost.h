@@ -9,7 +9,7 @@ namespace mlir::bmm {
 
 // What a core of the last few years does in a clock.
 constexpr double kFmas = 2, kLoads = 2, kShuffles = 1.5, kInstructions = 4.5;
-constexpr double kL2Bytes = 32, kMemoryBytes = 12, kScatteredBytes = 8;
+constexpr double kL2Bytes = 32, kMemoryBytes = 12;
 /// A thread is woken only for this many clocks of work.
 constexpr double kWakeClocks = 12000;
 

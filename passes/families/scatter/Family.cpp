@@ -28,18 +28,25 @@ private:
                           const Target &target) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     if (schedule.pingpong || schedule.swap || schedule.pack != Repack::None ||
-        schedule.stages * schedule.cluster.volume() * tile.m * workers.m *
-                workers.n * schedule.block.m * schedule.block.k !=
+        schedule.stages * schedule.cluster.volume() * tile.m * workers.n *
+                schedule.block.m * schedule.block.k !=
             1)
-      return "scatter has only a tile's N and K, workers' K and a block's N";
+      return "scatter has only a tile's N and K, workers' M and K, and a "
+             "block's N";
+    if (sumsRows(schedule) ? workers.m != RowSumLayout::kWarps ||
+                                 !traits.updates->sumsRows || !target.isGpu()
+                           : traits.updates->afresh)
+      return "scatter's workers' M is 1 or, if a GPU adds to whole rows, 8; "
+             "and 8 if it adds afresh";
     if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16)
       return "a scatter tile's N is a power of two up to 16";
-    if (tile.k > 1 &&
-        (!target.isGpu() || (workers.k > 1 ? tile.k != kWarpSize : tile.k > 8)))
-      return "a scatter tile's K is 1 or, on a GPU, up to 8 with one owner "
-             "and 32 with several";
+    if (tile.k > 1 && (!target.isGpu() || (workers.k > 1 && !sumsRows(schedule)
+                                               ? tile.k != kWarpSize
+                                               : tile.k > 8)))
+      return "a scatter tile's K is 1 or, on a GPU, 32 if warps are "
+             "owners and else up to 8";
     if (!llvm::isPowerOf2_64(workers.k) || workers.k > 1024 ||
-        (workers.k > 1 && !traits.updatesRows))
+        (workers.k > 1 && !traits.updates->ofRows))
       return "scatter's owners are a power of two up to 1024, and 1 if the "
              "indices change along N";
     if (!target.isGpu() && schedule.block.n % tile.n)
@@ -48,7 +55,9 @@ private:
   }
 
   Footprint getFootprint(const KernelTraits &,
-                         const Schedule &) const override {
+                         const Schedule &schedule) const override {
+    if (sumsRows(schedule))
+      return {RowSumLayout::kWarps * kWarpSize, RowSumLayout::kBytes};
     return {kScatterThreads};
   }
 
@@ -56,11 +65,21 @@ private:
   void enumerate(const Workload &work, const Target &target,
                  function_ref<void(Schedule)> yield) const override {
     const OperandTraits &table = work.outputs[0];
-    bool rows = work.updatesRows, contiguous = table.unit == Axis::N;
+    bool rows = work.updates->ofRows, contiguous = table.unit == Axis::N;
     Schedule schedule{Family::Scatter};
     int64_t &run = schedule.tile.n, &owners = schedule.workers.k;
     if (target.isGpu()) {
       run = rows && contiguous ? table.vector : 1;
+      if (work.updates->afresh ||
+          (work.updates->sumsRows && work.k > 1024 && work.n >= kWarpSize)) {
+        while (run > 1 && run * kWarpSize >= 2 * work.n)
+          run /= 2;
+        schedule.tile.k = 4;
+        schedule.workers.m = RowSumLayout::kWarps;
+        owners = int64_t(llvm::bit_floor(
+            uint64_t(std::min<int64_t>(4 * target.cores, 1024))));
+        return yield(schedule);
+      }
       // An owner should have a few updates, and the GPU room for all owners.
       bool isShort = work.n < 4 * run;
       int64_t warps = work.countTiles(1, isShort ? run : kWarpSize * run);
@@ -88,6 +107,9 @@ private:
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
                              const Target &target) const override {
     int64_t owners = schedule.workers.k, lanes = owners > 1 ? kWarpSize : 1;
+    if (sumsRows(schedule))
+      return {getAffineConstantExpr(owners, problem.getContext()),
+              getFootprint(KernelTraits(problem), schedule)};
     if (target.isGpu())
       return {(countTiles(problem, 1,
                           countRunsOfOwner(schedule) * schedule.tile.n) *

@@ -2,8 +2,7 @@
 
 #include "passes/families/scatter/Scatter.h"
 
-#include "passes/lower/Evaluator.h"
-#include "passes/lower/Memory.h"
+#include "passes/families/scatter/Update.h"
 #include "passes/lower/gpu/Gpu.h"
 
 #include <deque>
@@ -11,65 +10,9 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-namespace {
-/// The update of one run. Nothing is stored until it is committed.
-class Update {
-public:
-  Update(Kernel &kernel, const Coord &at, int64_t width)
-      : kernel(kernel), op(*kernel.op.getBody()->getOps<UpdateOp>().begin()),
-        evaluator({&kernel, at, Axis::N}, loadInputs(kernel, at, width), width),
-        run(evaluator.locate(op, kernel.outputs[0])),
-        inside(along(at, Axis::K) < kernel.size(Axis::K)) {}
-
-  /// The same for updates of one row, and seldom for others.
-  Val getRow() const { return run.offsets[0].to(kernel.e.getI32Type()); }
-
-  Val belongsTo(Val owner) const {
-    constexpr auto kGolden = int32_t(0x9e3779b1);
-    int64_t owners = kernel.schedule.workers.k;
-    Val hash = getRow() * kGolden;
-    return inside &
-           equal((hash >> (32 - llvm::Log2_64(owners))) & (owners - 1), owner);
-  }
-
-  Val compute() { return evaluator.getStored(op.getValue()); }
-
-  void commit(Val value) const {
-    if (!op.getSkip())
-      run.check();
-    kernel.e.when(inside, [&] { run.store(value, op.getAdd()); });
-  }
-
-private:
-  static Vals loadInputs(Kernel &kernel, const Coord &at, int64_t width) {
-    return llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
-      return loadRun(kernel, input, at, Axis::N, width, /*insideK=*/false);
-    });
-  }
-
-  Kernel &kernel;
-  mutable UpdateOp op;
-  Evaluator evaluator;
-  TableRun run;
-  Val inside;
-};
-} // namespace
-
 static void update(Kernel &kernel, const Coord &at) {
   Update step(kernel, at, kernel.schedule.tile.n);
   step.commit(step.compute());
-}
-
-/// Where stretch `number` starts, if rows are cut into stretches of `length`.
-static Coord locateStretch(Kernel &kernel, Val number, int64_t length) {
-  Val m = kernel.size(Axis::M), columns = ceilDiv(kernel.size(Axis::N), length),
-      row = number / columns;
-  return kernel.locate(row / m, row % m, number % columns * length);
-}
-
-static Val countStretches(Kernel &kernel, int64_t length) {
-  return kernel.countBatches() * kernel.size(Axis::M) *
-         ceilDiv(kernel.size(Axis::N), length);
 }
 
 /// A thread has one run. It loads tile.k updates before it makes any.
@@ -88,24 +31,6 @@ static void walkColumn(Kernel &kernel, Val thread) {
         step.commit(value);
     });
   });
-}
-
-/// The `value` of `lane`, in all lanes.
-static Val fromLane(Val value, Val lane) {
-  Emitter &e = value.emitter();
-  if (value.getType().isInteger(32))
-    return e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), value, lane,
-                                e.i32(31), NVVM::ShflKind::idx, UnitAttr());
-  return e.emit<LLVM::BitcastOp>(
-      value.getType(),
-      concat({fromLane(value.to(e.getI32Type()), lane),
-              fromLane((value >> 32).to(e.getI32Type()), lane)}));
-}
-
-static Val vote(Val condition) {
-  Emitter &e = condition.emitter();
-  return e.emit<NVVM::VoteSyncOp>(e.getI32Type(), e.i32(-1), condition,
-                                  NVVM::VoteSyncKind::ballot);
 }
 
 /// Calls `visit` with the place of each bit of `mask`, from the lowest on.
@@ -206,6 +131,8 @@ static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
 }
 
 void bmm::emitGpuScatter(Kernel &kernel) {
+  if (sumsRows(kernel.schedule))
+    return emitRowSums(kernel);
   Gpu gpu(kernel, {kScatterThreads, 1, 1, false}, kernel.e.getI64Type());
   gpu.awaitPredecessor();
   Type index = kernel.op.getIndexType();

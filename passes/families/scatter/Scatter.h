@@ -23,6 +23,22 @@ inline int64_t countRunsOfOwner(const Schedule &schedule) {
   return schedule.workers.k > 1 && schedule.tile.k == 1 ? 32 : 1;
 }
 
+/// Whether an owner is a block, whose warps add up its rows in registers.
+inline bool sumsRows(const Schedule &schedule) {
+  return schedule.workers.m > 1;
+}
+
+/// The shared memory of such a block.
+struct RowSumLayout {
+  static constexpr int64_t kWarps = 8, kListLength = 256, kMarks = 1024;
+  /// For each warp a count, and a list of pairs of words; then a byte for each
+  /// mark.
+  static constexpr int64_t kLists = 8 * kWarps,
+                           kMarksStart = kLists + 16 * kWarps * kListLength,
+                           kBytes = kMarksStart + kMarks;
+};
+
+void emitRowSums(Kernel &kernel);
 void emitGpuScatter(Kernel &kernel);
 void emitHostScatter(Kernel &kernel, const HostCall &call);
 

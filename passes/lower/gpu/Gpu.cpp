@@ -201,3 +201,20 @@ Val Gpu::inBlock(Val peer, Val local) {
   return e.emit<NVVM::MapaOp>(e.getType<LLVM::LLVMPointerType>(kClusterSpace),
                               local, peer);
 }
+
+Val bmm::fromLane(Val value, Val lane) {
+  Emitter &e = value.emitter();
+  if (value.getType().isInteger(32))
+    return e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), value, lane,
+                                e.i32(31), NVVM::ShflKind::idx, UnitAttr());
+  return e.emit<LLVM::BitcastOp>(
+      value.getType(),
+      concat({fromLane(value.to(e.getI32Type()), lane),
+              fromLane((value >> 32).to(e.getI32Type()), lane)}));
+}
+
+Val bmm::vote(Val condition) {
+  Emitter &e = condition.emitter();
+  return e.emit<NVVM::VoteSyncOp>(e.getI32Type(), e.i32(-1), condition,
+                                  NVVM::VoteSyncKind::ballot);
+}

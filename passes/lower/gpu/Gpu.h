@@ -18,6 +18,12 @@ Val disguise(Val value);
 /// The first lane's i32, which the assembler then knows to be that of all.
 Val fromFirstLane(Val value);
 
+/// The `value` of `lane`, an i32 or an i64, in all lanes.
+Val fromLane(Val value, Val lane);
+
+/// An i32 with the bits of the lanes in which `condition` holds.
+Val vote(Val condition);
+
 /// Combines a scalar over the lanes whose numbers differ only in the bits of
 /// `mask`. All of them get the same result.
 Val combineLanes(Combiner combiner, Val value, int64_t mask);

@@ -8,7 +8,7 @@ import jax
 
 import bmm_jit
 from bmm_jit._program import format_options
-from bmm_jit.jax import _lowering, _mark
+from bmm_jit.jax import _derivatives, _lowering
 
 __all__ = ["jit"]
 
@@ -36,6 +36,6 @@ def jit(
 
     @functools.wraps(fn)
     def marked(*args: Any, **kwargs: Any) -> Any:
-        return _mark.call(lambda: fn(*args, **kwargs), chosen)
+        return _derivatives.call(lambda: fn(*args, **kwargs), chosen)
 
     return jax.jit(marked, **jit_arguments)

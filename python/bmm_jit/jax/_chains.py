@@ -31,7 +31,7 @@ def _measure(product: JaxprEqn, side: int, dims: Sequence[int]) -> float:
     return math.prod(size if isinstance(size, int) else math.inf for size in sizes)
 
 
-def _look_behind(view: JaxprEqn, dim: int) -> int | None:
+def look_behind(view: JaxprEqn, dim: int) -> int | None:
     """The dimension of its operand that `dim` of its result is."""
     if view.primitive.name == "transpose":
         return int(view.params["permutation"][dim])
@@ -41,7 +41,7 @@ def _look_behind(view: JaxprEqn, dim: int) -> int | None:
 
 
 @dataclass(frozen=True)
-class _Origin:
+class Origin:
     """Where dimensions of a value lie in the result of a product, so many ops before it."""
 
     product: JaxprEqn
@@ -56,7 +56,7 @@ class _Origin:
         return None if dim is None else places.get(dim)
 
 
-def _find_origin(factor: Atom, dims: Sequence[int], sources: Sources) -> _Origin | None:
+def find_origin(factor: Atom, dims: Sequence[int], sources: Sources) -> Origin | None:
     """Follows the pointwise ops and views that keep all of the factor's elements."""
     pending, seen = [(factor, list[int | None](dims), 0)], set[Var]()
     for atom, places, distance in pending:
@@ -65,9 +65,9 @@ def _find_origin(factor: Atom, dims: Sequence[int], sources: Sources) -> _Origin
         seen.add(atom)
         eqn, kind = sources[atom]
         if eqn.primitive.name == "dot_general":
-            return _Origin(eqn, places, distance)
+            return Origin(eqn, places, distance)
         if kind == Kind.VIEW:
-            places = [None if dim is None else _look_behind(eqn, dim) for dim in places]
+            places = [None if dim is None else look_behind(eqn, dim) for dim in places]
         if kind in (Kind.VIEW, Kind.POINTWISE):
             whole = [x for x in eqn.invars if type_of(x).size == type_of(factor).size]
             pending += [(x, places, distance + 1) for x in whole]
@@ -82,7 +82,7 @@ def _link(last: JaxprEqn, side: int, sources: Sources) -> tuple[int, dict[Var, T
         return None
     # With no batch, all the rows have the same rhs, and so they stay together.
     rows = sorted(free, key=lambda dim: _measure(last, side, [dim]))[-1:] if batch else []
-    origin = _find_origin(factor, summed + rows, sources)
+    origin = find_origin(factor, summed + rows, sources)
     streamed = origin and origin.locate(0)
     if not origin or not streamed:
         return None

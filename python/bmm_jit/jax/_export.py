@@ -10,9 +10,9 @@ from jax.interpreters import partial_eval
 
 from bmm_jit._export import Translation
 from bmm_jit.errors import CompileError
+from bmm_jit.jax._inlining import inline
 from bmm_jit.jax._jaxpr import type_of
 from bmm_jit.jax._ops import build, classify
-from bmm_jit.jax._partition import inline
 from bmm_jit.jax._rule import ELEMENTS, element_of
 from bmm_jit.jax._sizes import SymbolicFunction, find_range
 

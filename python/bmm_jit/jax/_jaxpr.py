@@ -53,6 +53,11 @@ def variables(atoms: Iterable[Atom]) -> list[Var]:
     return [atom for atom in atoms if not isinstance(atom, Literal)]
 
 
+def substitute(operands: Sequence[Any], places: Sequence[int], others: Sequence[Any]) -> list[Any]:
+    given = dict(zip(places, others, strict=True))
+    return [given.get(*each) for each in enumerate(operands)]
+
+
 class Values(dict[Var, Any]):
     """The values of a jaxpr's variables, as far as it has been evaluated."""
 

@@ -17,12 +17,12 @@ from bmm_jit.jax._call import Options
 NAME = "bmm_jit"
 
 
-def call(function: Callable[[], Any], options: Options) -> Any:
+def wrap(function: Callable[[], Any], options: Options) -> Callable[[], Any]:
     def marked() -> Any:
         return function()
 
     marked.__name__ = NAME + json.dumps(options, sort_keys=True)
-    return jax.jit(marked)()
+    return jax.jit(marked)
 
 
 def read(name: str) -> Options | None:

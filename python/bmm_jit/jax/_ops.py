@@ -1,7 +1,7 @@
 """Which equations we take, and the IR for each."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import jax
 from jax.extend.core import JaxprEqn, Literal, Var
@@ -12,7 +12,7 @@ from bmm_jit._scalars import compute_type, is_float
 from bmm_jit.jax import _layouts, _pointwise, _products
 from bmm_jit.jax._call import PLATFORMS
 from bmm_jit.jax._chains import find_turns
-from bmm_jit.jax._jaxpr import Atom, instructs_xla, type_of
+from bmm_jit.jax._jaxpr import Atom, instructs_xla, type_of, variables
 from bmm_jit.jax._pointwise import Formula
 from bmm_jit.jax._rule import ELEMENTS, Call, Rule, element_of
 
@@ -48,7 +48,7 @@ def _find_formula(call: Call) -> Formula | None:
     if name == "integer_pow":
         formula = functools.partial(formula, y=call.params["y"])
     wide = compute_type(operands[0])
-    return lambda *xs: formula(*(x.to(wide) for x in xs)).to(result, optional=True)
+    return lambda *xs: formula(*(x.to(wide) for x in xs)).to(result, optional=not call.rounds)
 
 
 def _apply(call: Call, *inputs: Tensor) -> Tensor:
@@ -97,6 +97,10 @@ _RULES = {
 }
 
 
+def _get_rule(eqn: JaxprEqn) -> Rule:
+    return _RULES.get(eqn.primitive.name, _POINTWISE)
+
+
 def _takes_fp8(call: Call, rule: Rule) -> bool:
     """Those are only viewed, multiplied, and cast to and from other floats but f64."""
     casts = call.eqn.primitive.name == "convert_element_type" and is_float(call.element)
@@ -107,7 +111,7 @@ def _takes_fp8(call: Call, rule: Rule) -> bool:
 
 def classify(eqn: JaxprEqn, platform: str, *, dynamic: bool = False) -> Kind | None:
     """What `eqn` is to us; None if it stays with XLA."""
-    rule = _RULES.get(eqn.primitive.name, _POINTWISE)
+    rule = _get_rule(eqn)
     given = {param for param, value in eqn.params.items() if value is not None}
     if (
         platform not in PLATFORMS
@@ -138,7 +142,11 @@ _UPDATES = ("dynamic_update_slice", "scatter", "scatter-add")
 
 
 def build(
-    f: Function, eqns: Sequence[JaxprEqn], values: dict[Var, Tensor], platform: str
+    f: Function,
+    eqns: Sequence[JaxprEqn],
+    values: dict[Var, Tensor],
+    platform: str,
+    rounded: Collection[Var] = (),
 ) -> Callable[[Atom], Tensor]:
     """Adds classified equations to `f` and `values`. Returns what reads their results."""
 
@@ -148,10 +156,11 @@ def build(
         number = float(atom.val) if is_float(element_of(atom)) else int(atom.val)
         return f.fill((), lambda region: region.constant(number, element_of(atom)))
 
-    rules = [(eqn, _RULES.get(eqn.primitive.name, _POINTWISE)) for eqn in eqns]
+    rules = [(eqn, _get_rule(eqn)) for eqn in eqns]
     turns = find_turns([(eqn, rule.kind) for eqn, rule in rules], on_cpu=platform == "cpu")
     for eqn, rule in rules:
         call = Call(eqn, platform, f)
+        call.rounds = eqn.outvars[0] in rounded
         call.turn = turns.get(eqn.outvars[0], call.turn)
         results = rule.build(call, *map(read, eqn.invars))
         values.update(
@@ -161,13 +170,24 @@ def build(
     return read
 
 
+def _find_rounded(eqns: Sequence[JaxprEqn], outputs: Sequence[Var]) -> set[Var]:
+    """The factors of products that are stored too. Or a product could skip their last rounding."""
+    views = {x: eqn for eqn in eqns if _get_rule(eqn).kind == Kind.VIEW for x in eqn.outvars}
+
+    def find_base(x: Atom) -> Atom:
+        return find_base(views[x].invars[0]) if isinstance(x, Var) and x in views else x
+
+    factors = [x for eqn in eqns if _get_rule(eqn).kind == Kind.PRODUCT for x in eqn.invars]
+    return {*variables(map(find_base, factors))} & {*variables(map(find_base, outputs))}
+
+
 def translate(
     inputs: Sequence[Var], eqns: Sequence[JaxprEqn], outputs: Sequence[Var], platform: str
 ) -> tuple[str, dict[int, int]]:
     """The IR of classified equations, and the output that each updated input is written with."""
     f = Function()
     values = {var: f.argument(type_of(var).shape, element_of(var)) for var in inputs}
-    build(f, eqns, values, platform)
+    build(f, eqns, values, platform, _find_rounded(eqns, outputs))
     sources = {eqn.outvars[0]: eqn for eqn in eqns}
     homes = [_find_home(var, sources) for var in outputs]
     aliases = {number: homes.index(var) for number, var in enumerate(inputs) if var in homes}

@@ -1,76 +1,17 @@
 """Evaluates a jaxpr, with each of its regions as one custom call."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
+from jax.extend.core import Jaxpr
 from jax.interpreters import partial_eval
 
 from bmm_jit._partition import Cut, Kind, partition
-from bmm_jit.jax import _call, _mark
+from bmm_jit.jax import _call
 from bmm_jit.jax._call import Options
-from bmm_jit.jax._jaxpr import (
-    Values,
-    instructs_xla,
-    open_jaxpr,
-    scope_of,
-    trace,
-    type_of,
-    variables,
-)
+from bmm_jit.jax._inlining import inline, rewrite_bodies
+from bmm_jit.jax._jaxpr import Values, scope_of, trace, type_of, variables
 from bmm_jit.jax._ops import classify, translate
-
-# Calls that mean nothing once derivatives are taken.
-_CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit"}
-
-# Ops that stay, and the parameters that hold the bodies in which regions are sought.
-_BODIES = {
-    "cond": ("branches",),
-    "remat2": ("jaxpr",),
-    "scan": ("jaxpr",),
-    "while": ("cond_jaxpr", "body_jaxpr"),
-}
-
-
-def _is_plain_call(eqn: JaxprEqn, options: Options) -> bool:
-    """Whether it does no more than its callee's ops would do in its place."""
-    params = eqn.params
-    shardings = (*params.get("in_shardings", ()), *params.get("out_shardings", ()))
-    return (
-        eqn.primitive.name in _CALLS
-        and _mark.read(params.get("name") or "") in (None, options)
-        and not any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings)
-        and not any((*params.get("in_layouts", ()), *params.get("out_layouts", ())))
-        and not instructs_xla(eqn)
-    )
-
-
-def inline(jaxpr: Any, operands: Sequence[Any], options: Options) -> list[Any]:
-    values, jaxpr = Values.start(jaxpr, operands), open_jaxpr(jaxpr)
-    for eqn in jaxpr.eqns:
-        if not _is_plain_call(eqn, options):
-            values.evaluate(eqn)
-            continue
-        callee = eqn.params.get("call_jaxpr") or eqn.params["jaxpr"]
-        with scope_of(eqn):
-            values.write(eqn.outvars, inline(callee, values.read(eqn.invars), options))
-    return values.read(jaxpr.outvars)
-
-
-def _rewrite_bodies(eqn: JaxprEqn, platform: str, options: Options) -> JaxprEqn:
-    def rewrite(body: Any) -> Any:
-        function = functools.partial(evaluate, body, platform, options)
-        closed = jax.make_jaxpr(function)(*(var.aval for var in open_jaxpr(body).invars))
-        if closed.consts:  # These ops take their constants as operands.
-            return body
-        return closed if isinstance(body, ClosedJaxpr) else closed.jaxpr
-
-    names = _BODIES.get(eqn.primitive.name, ())
-    bodies = {name: jax.tree.map(rewrite, eqn.params[name]) for name in names}
-    rewritten: JaxprEqn = eqn.replace(params={**eqn.params, **bodies})
-    return rewritten
 
 
 def _find_regions(jaxpr: Jaxpr, platform: str) -> list[Cut[int]]:
@@ -117,7 +58,9 @@ def evaluate(jaxpr: Any, platform: str, options: Options, *arguments: Any) -> li
         for eqn in (flat.eqns[at] for at in sorted(positions)):
             # A view of a value that a region keeps to itself has no other reader.
             if all(var in values for var in variables(eqn.invars)):
-                values.evaluate(_rewrite_bodies(eqn, platform, options))
+                values.evaluate(
+                    rewrite_bodies(eqn, lambda body, *xs: evaluate(body, platform, options, *xs))
+                )
 
     start = 0
     for cut in _find_regions(flat, platform):

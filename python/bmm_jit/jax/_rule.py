@@ -45,6 +45,8 @@ class Call:
     def __init__(self, eqn: JaxprEqn, platform: str, function: Function | None = None) -> None:
         self.eqn, self.params, self.platform = eqn, eqn.params, platform
         self.f, self.turn = function or Function(), Turn()
+        self.rounds = False
+        """Whether a 16-bit result must be rounded for the ops that it is fused with, too."""
         self.shape: tuple[int, ...] = type_of(eqn.outvars[0]).shape
         self.element = element_of(eqn.outvars[0])
         self.operands = [element_of(x) for x in eqn.invars]

@@ -14,7 +14,7 @@ import torch
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
-from bmm_jit._partition import Kind
+from bmm_jit._partition import MOST_KEYS_PER_ROW, Kind
 from bmm_jit.torch import _chains, _softmax_ops
 from bmm_jit.torch._mods import Builder
 from bmm_jit.torch._ops import examine, get_base
@@ -30,8 +30,6 @@ _SOFTMAX_BACKWARD = aten._softmax_backward_data.default
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
 _COPIES = (aten.clone.default, aten._to_copy.default)
 _CHEAP = (Kind.POINTWISE, Kind.VIEW, Kind.COPY, Kind.FILL)
-# The compiler's limit for a braid.
-_MAX_KEYS_PER_ROW = 16
 
 
 def _count(node: fx.Node) -> Any:
@@ -116,7 +114,7 @@ def _suits_kernels(chain: _Chain, options: Mapping[str, str]) -> bool:
         or not all(
             1
             < guess(length, large=True) ** 2
-            <= _MAX_KEYS_PER_ROW * guess(scores.numel(), large=True)
+            <= MOST_KEYS_PER_ROW * guess(scores.numel(), large=True)
             for length in scores.shape[-2:]
         )
     ):

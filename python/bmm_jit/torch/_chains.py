@@ -8,7 +8,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import guard_int
 
-from bmm_jit._partition import WIDEST_HEAD, Kind
+from bmm_jit._partition import OLDEST_GPU, WIDEST_HEAD, Kind
 from bmm_jit.torch import _attention_ops
 from bmm_jit.torch._values import (
     get_arguments,
@@ -25,7 +25,7 @@ aten = torch.ops.aten
 # The key in `meta` that numbers the chain which a node is part of, or whose gradients it is.
 WEB = "bmm_web"
 
-_OLDEST_GPU, _ALIGNMENT = 80, 8
+_ALIGNMENT = 8
 
 
 def _name_target(x: torch.Tensor, options: Mapping[str, str]) -> str:
@@ -45,8 +45,8 @@ def refuse_kernels(x: torch.Tensor, options: Mapping[str, str]) -> str | None:
         return "factors of 64 bits" if x.dtype == torch.float64 else None
     if torch.version.hip:
         return "a GPU that is not NVIDIA's"
-    if int(target.removeprefix("sm_").rstrip("af")) < _OLDEST_GPU:
-        return f"a GPU before sm_{_OLDEST_GPU}"
+    if int(target.removeprefix("sm_").rstrip("af")) < OLDEST_GPU:
+        return f"a GPU before sm_{OLDEST_GPU}"
     if options.get("matmul", os.environ.get("BMM_MATMUL")) == "cublas":
         return 'matmul is "cublas"'
     return None if x.dtype in (torch.float16, torch.bfloat16) else "factors of more than 16 bits"

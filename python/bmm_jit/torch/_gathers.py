@@ -16,10 +16,10 @@ from bmm_jit.torch._values import guess, is_empty, value_of
 
 aten = torch.ops.aten
 
-# A GPU makes the updates of an element one after the other. Rows are dealt out to many threads,
-# but one token may have most of an embedding's. Narrow rows pay if each has few updates.
+# A GPU makes the updates of an element one after the other. Rows are dealt out to many threads, and
+# the most updates pay only if each row has few: fewer if it is narrow than if it is summed.
 _MAX_UPDATES, _MAX_ROWS, _MAX_TOKENS, _NARROWEST_ROW = 256, 16384, 1024, 32
-_MAX_NARROW_ROWS, _MAX_DEPTH = 1 << 17, 16
+_MAX_SPREAD, _MAX_DEPTH, _MAX_SUMMED_DEPTH = 1 << 17, 16, 64
 
 
 def _replace(rank: int, dim: int, index: Tensor) -> Places:
@@ -134,11 +134,12 @@ def _refuse_gather(node: fx.Node, x: torch.Tensor, dim: int, index: torch.Tensor
     return _refuse_take(node, x, index) if index.dim() == x.dim() else "it indexes by a scalar"
 
 
-def _count_quick(x: torch.Tensor, row: int) -> int:
-    """The most updates of whole rows of `x`, of so many elements."""
-    if row >= _NARROWEST_ROW:
-        return _MAX_ROWS
-    return max(min(_MAX_DEPTH * guess(x.numel()) // row, _MAX_NARROW_ROWS), _MAX_UPDATES)
+def _count_quick(x: torch.Tensor, row: int, *, sums: bool = False, least: int = _MAX_ROWS) -> int:
+    """The most updates of whole rows of `x`, of so many elements. `sums` have one index."""
+    depth = _MAX_SUMMED_DEPTH * sums
+    if row < _NARROWEST_ROW:
+        depth, least = _MAX_DEPTH, _MAX_UPDATES
+    return max(min(depth * guess(x.numel()) // max(row, 1), _MAX_SPREAD), least)
 
 
 def _refuse_put(node: fx.Node, x: torch.Tensor, updates: int, most: int) -> str | None:
@@ -152,7 +153,7 @@ def _refuse_put(node: fx.Node, x: torch.Tensor, updates: int, most: int) -> str 
 
 
 def _refuse_index_put(
-    node: fx.Node, x: torch.Tensor, indices: list[Any], values: torch.Tensor, _add: bool
+    node: fx.Node, x: torch.Tensor, indices: list[Any], values: torch.Tensor, add: bool
 ) -> str | None:
     if reason := _refuse_take(node, x, indices):
         return reason
@@ -161,7 +162,7 @@ def _refuse_index_put(
     if values.dtype != x.dtype:
         return "it converts its input"
     updates = torch.broadcast_shapes(*given.values()).numel()
-    return _refuse_put(node, x, updates, _count_quick(x, row))
+    return _refuse_put(node, x, updates, _count_quick(x, row, sums=add and len(given) == 1))
 
 
 def _refuse_rows(
@@ -170,7 +171,8 @@ def _refuse_rows(
     if reason := _refuse_take(node, x, index):
         return reason
     row = guess(x.numel()) // guess(x.shape[dim])
-    return _refuse_put(node, x, guess(index.numel()), _count_quick(x, row))
+    most = _count_quick(x, row, sums=node.target == aten.index_add.default)
+    return _refuse_put(node, x, guess(index.numel()), most)
 
 
 def _refuse_scatter(
@@ -187,8 +189,12 @@ def _refuse_embed_backward(
 ) -> str | None:
     if rest[2] or not isinstance(rest[1], int):
         return "it scales by frequency, or has a symbolic padding index"
-    most = _MAX_TOKENS if guess(grad.shape[-1]) >= _NARROWEST_ROW else _MAX_UPDATES
-    return _refuse_put(node, value_of(node), guess(ids.numel()), most)
+    table, row = value_of(node), guess(grad.shape[-1])
+    most = _count_quick(table, row, sums=True, least=_MAX_TOKENS)
+    # One token may have most of the updates, and only long rows are summed in registers.
+    return _refuse_put(
+        node, table, guess(ids.numel()), most if row >= _NARROWEST_ROW else _MAX_UPDATES
+    )
 
 
 def _rows(flag: str) -> Rule:

@@ -1,0 +1,176 @@
+//===- RowSums.cpp - Many updates that are added to rows ------------------===//
+//
+// A block owns every workers.k-th row of the table. First each of its warps
+// goes through an eighth of the indices, and lists the block's updates. Then
+// the warps take turns at the rows' stretches: they add up a stretch's updates
+// in their order, and write it once.
+//
+// A list that overflows is not used, and its eighth is read again. A row that
+// no update has marked needs neither.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/families/scatter/Scatter.h"
+#include "passes/families/scatter/Update.h"
+#include "passes/lower/Memory.h"
+#include "passes/lower/gpu/Gpu.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+namespace {
+class RowSums : RowSumLayout {
+public:
+  explicit RowSums(Kernel &kernel)
+      : kernel(kernel), e(kernel.e), index(kernel.op.getIndexType()),
+        gpu(kernel, {kWarps * kWarpSize, 1, 1, true}, index),
+        table(kernel.outputs[0]), tile(kernel.schedule.tile),
+        owners(kernel.schedule.workers.k), lane(gpu.lane.to(index)),
+        share(ceilDiv(kernel.size(Axis::K), kWarps * kSweep) * kSweep) {}
+
+  void emit() {
+    static_assert(kMarks == 4 * kWarps * kWarpSize);
+    store(advance(gpu.shared, gpu.thread * 4 + kMarksStart), e.i32(0));
+    gpu.syncBlock();
+    gpu.awaitPredecessor();
+    listUpdates();
+    gpu.syncBlock();
+
+    Val stretches = countStretches(kernel, kWarpSize * tile.n),
+        rows = (table.tableSizes[0] + (owners - 1) - gpu.cluster) / owners;
+    e.loop(gpu.warp.to(index), rows * stretches, kWarps, [&](Val item) {
+      write(item / stretches * owners + gpu.cluster,
+            locateStretch(kernel, item % stretches, kWarpSize * tile.n)
+                .moved(Axis::N, lane * tile.n));
+    });
+  }
+
+private:
+  /// The indices that a warp loads at once.
+  static constexpr int64_t kSweep = 4 * kWarpSize;
+
+  Val getCount(Val list) const { return advance(gpu.shared, list * 4); }
+  /// The update's place along K, and then its row.
+  Val getEntry(Val list, Val place, int64_t word) const {
+    return advance(advance(gpu.shared, kLists),
+                   (list * kListLength + place) * 2 + word, index);
+  }
+  Val getMark(Val row) const {
+    return advance(gpu.shared, row / owners % kMarks + kMarksStart);
+  }
+  Coord getStart(Val k) const {
+    return locateStretch(kernel, kernel.index(0), 1).moved(Axis::K, k);
+  }
+  Val countBits(Val mask) const { return e.emit<math::CtPopOp>(mask); }
+
+  void listUpdates() {
+    Val count = e.i32(0), first = gpu.warp.to(index) * share,
+        lowerLanes = (e.i32(1) << gpu.lane) - 1;
+    e.loop(first, min(first + share, kernel.size(Axis::K)), kSweep,
+           Carried(count), [&](Val sweep) {
+             std::deque<Update> updates;
+             for (int64_t k = 0; k < kSweep; k += kWarpSize)
+               updates.emplace_back(kernel, getStart(sweep + k + lane), 1);
+             for (auto [number, update] : llvm::enumerate(updates)) {
+               Val row = update.getIndex(),
+                   isOwn = (row > -1) & equal(row % owners, gpu.cluster),
+                   mask = vote(isOwn),
+                   place = count + countBits(mask & lowerLanes);
+               e.when(isOwn,
+                      [&] { store(getMark(row), e.i32(1).to(e.getI8Type())); });
+               e.when(isOwn & (place < kListLength), [&] {
+                 store(getEntry(gpu.warp, place, 0),
+                       sweep + number * kWarpSize + lane);
+                 store(getEntry(gpu.warp, place, 1), row);
+               });
+               count = min(count + countBits(mask), kListLength + 1);
+             }
+             e.when(equal(gpu.cluster, 0), [&] {
+               for (const Update &update : updates)
+                 update.check();
+             });
+           });
+    e.when(equal(gpu.lane, 0), [&] { store(getCount(gpu.warp), count); });
+  }
+
+  /// Adds the updates whose `k` the lanes in `mask` have, tile.k at a time.
+  void add(Val &sum, const Coord &at, Val k, Val mask) {
+    e.loop(0, countBits(mask), tile.k, Carried(sum, mask), [&](Val) {
+      Vals present, values;
+      Val source = e.i32(0);
+      for (int64_t i = 0; i < tile.k; ++i) {
+        present.push_back(unequal(mask, 0));
+        source = select(present.back(),
+                        e.emit<math::CountTrailingZerosOp>(mask), source);
+        mask = mask & (mask - 1);
+        values.push_back(
+            Update(kernel, at.moved(Axis::K, fromLane(k, source)), tile.n)
+                .compute());
+      }
+      for (auto [counts, value] : llvm::zip(present, values))
+        sum = select(counts, sum + value.to(sum.getElementType()), sum);
+    });
+  }
+
+  void addAll(Val &sum, Val row, const Coord &at) {
+    e.loop(0, e.i32(kWarps), 1, Carried(sum), [&](Val list) {
+      Val count = load(getCount(list), e.getI32Type()),
+          overflows = count > kListLength,
+          length = select(overflows, share, count.to(index));
+      e.loop(0, length, kWarpSize, Carried(sum), [&](Val first) {
+        Val place = min(first + lane, length - 1);
+        Vals entry = e.branch(
+            overflows,
+            [&] {
+              Val k = list.to(index) * share + place;
+              return Vals{k, Update(kernel, getStart(k), 1).getIndex()};
+            },
+            [&] {
+              return Vals{load(getEntry(list, place, 0), index),
+                          load(getEntry(list, place, 1), index)};
+            });
+        add(sum, at, entry[0],
+            vote(equal(entry[1], row) & (first + lane < length)));
+      });
+    });
+  }
+
+  void write(Val row, const Coord &at) {
+    Site site{&kernel, at, Axis::N};
+    TableRun run(site, table, {}, splat(row.to(e.getI64Type()), tile.n),
+                 /*wrap=*/false);
+    Type element = table.access.getElement(),
+         wide = isHalf(element) ? e.getF32Type() : element;
+    auto finish = [&](Val sum) {
+      run.store(isHalf(element) ? convertFloat(kernel.target, sum, element)
+                                : sum,
+                /*add=*/false);
+    };
+    Val isMarked = unequal(load(getMark(row), e.getI8Type()), 0);
+    if (kernel.traits.updates->afresh) {
+      Val sum = splat(e.zero(wide), tile.n);
+      e.when(isMarked, Carried(sum), [&] { addAll(sum, row, at); });
+      return finish(sum);
+    }
+    e.when(isMarked, [&] {
+      Val sum = run.load().to(wide);
+      addAll(sum, row, at);
+      finish(sum);
+    });
+  }
+
+  Kernel &kernel;
+  Emitter &e;
+  Type index;
+  Gpu gpu;
+  const Operand &table;
+  const MNK &tile;
+  int64_t owners;
+  /// A warp reads a `share` of the indices.
+  Val lane, share;
+};
+} // namespace
+
+void bmm::emitRowSums(Kernel &kernel) { RowSums(kernel).emit(); }

@@ -1,0 +1,53 @@
+//===- Update.cpp - What the scatter kernels share ------------------------===//
+
+#include "passes/families/scatter/Update.h"
+
+#include "passes/lower/Memory.h"
+
+using namespace mlir;
+using namespace mlir::bmm;
+
+static Vals loadInputs(Kernel &kernel, const Coord &at, int64_t width) {
+  return llvm::map_to_vector(kernel.inputs, [&](const Operand &input) {
+    return loadRun(kernel, input, at, Axis::N, width, /*insideK=*/false);
+  });
+}
+
+Update::Update(Kernel &kernel, const Coord &at, int64_t width)
+    : kernel(kernel), op(*kernel.op.getBody()->getOps<UpdateOp>().begin()),
+      evaluator({&kernel, at, Axis::N}, loadInputs(kernel, at, width), width),
+      run(evaluator.locate(op, kernel.outputs[0])),
+      inside(along(at, Axis::K) < kernel.size(Axis::K)) {}
+
+Val Update::belongsTo(Val owner) const {
+  constexpr auto kGolden = int32_t(0x9e3779b1);
+  int64_t owners = kernel.schedule.workers.k;
+  Val hash = getRow() * kGolden;
+  return inside &
+         equal((hash >> (32 - llvm::Log2_64(owners))) & (owners - 1), owner);
+}
+
+Val Update::getIndex() const {
+  return select(inside & run.valid[0], run.innermost[0], -1);
+}
+
+void Update::check() const {
+  if (!op.getSkip())
+    run.check();
+}
+
+void Update::commit(Val value) const {
+  check();
+  kernel.e.when(inside, [&] { run.store(value, op.getAdd()); });
+}
+
+Coord bmm::locateStretch(Kernel &kernel, Val number, int64_t length) {
+  Val m = kernel.size(Axis::M), columns = ceilDiv(kernel.size(Axis::N), length),
+      row = number / columns;
+  return kernel.locate(row / m, row % m, number % columns * length);
+}
+
+Val bmm::countStretches(Kernel &kernel, int64_t length) {
+  return kernel.countBatches() * kernel.size(Axis::M) *
+         ceilDiv(kernel.size(Axis::N), length);
+}
