@@ -236,3 +236,33 @@ void bmm::formChains(Block &block, ShapeAnalysis &shapes, bool onCpu,
     formBraids(block, shapes, remarks);
   Chainer(block, shapes, onCpu, remarks).run();
 }
+
+/// The nearest products from which `tensor` follows, element by element.
+static SmallVector<MatmulOpInterface> findProducts(Value tensor,
+                                                   ShapeAnalysis &shapes) {
+  constexpr size_t kMaxSteps = 64;
+  SmallVector<MatmulOpInterface> products;
+  llvm::SetVector<Value> reached;
+  reached.insert(tensor);
+  for (size_t next = 0; next < std::min(reached.size(), kMaxSteps); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (!op || !isa<TensorType>(reached[next].getType()) ||
+        shapes.getVolume(reached[next]) != shapes.getVolume(tensor))
+      continue;
+    if (auto product = dyn_cast<MatmulOpInterface>(op))
+      products.push_back(product);
+    else if (canJoinChain(op))
+      reached.insert_range(op->getOperands());
+  }
+  return products;
+}
+
+bool bmm::mayEndChain(Value tensor, ShapeAnalysis &shapes) {
+  for (MatmulOpInterface outer : findProducts(tensor, shapes))
+    for (auto [side, factor] : llvm::enumerate(outer->getOperands()))
+      for (MatmulOpInterface inner : findProducts(factor, shapes))
+        if (isNarrow(shapes.getLoopSizes(inner).back()) &&
+            isNarrow(shapes.getLoopSizes(outer).end()[side ? -3 : -2]))
+          return true;
+  return false;
+}

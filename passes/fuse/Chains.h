@@ -12,6 +12,9 @@ namespace mlir::bmm {
 /// A CPU also takes f32, and gains only where a reduction lies between.
 void formChains(Block &block, ShapeAnalysis &shapes, bool onCpu, bool remarks);
 
+/// Whether `tensor` may be the result of a chain, or follow from one pointwise.
+bool mayEndChain(Value tensor, ShapeAnalysis &shapes);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_FUSE_CHAINS_H

@@ -3,6 +3,7 @@
 #include "passes/fuse/Indexing.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/fuse/Chains.h"
 #include "passes/fuse/Elements.h"
 
 using namespace mlir;
@@ -109,6 +110,9 @@ private:
         llvm::any_of(views, [](Operation *view) {
           return !view->getOperand(0).hasOneUse();
         }))
+      return false;
+    // Two halves of a chain would each need its first product.
+    if (!op->hasOneUse() && mayEndChain(op->getResult(0), shapes))
       return false;
     AffineExpr taken = b.getAffineConstantExpr(0);
     for (Operation *user : op->getUsers()) {

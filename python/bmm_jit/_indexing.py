@@ -65,7 +65,8 @@ def put(f: Function, dest: Tensor, places: Places, updates: Tensor, *flags: str)
         return f.reshape(f.broadcast(x, [*lengths, *rest]), [math.prod(lengths), *rest])
 
     indices = [line_up(f.convert(x, "i64")) for x in indices]
-    result = f.scatter(line_up(updates), f.transpose(dest, order), indices, *flags)
+    lined = f.convert(line_up(updates), dest.element)
+    result = f.scatter(lined, f.transpose(dest, order), indices, *flags)
     return f.transpose(result, [order.index(dim) for dim in range(dest.rank)])
 
 

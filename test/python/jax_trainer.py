@@ -31,7 +31,7 @@ def pull(function, fixed=()):
 
 
 class Trainer:
-    """Without a GPU the interpreter runs the kernels. A transformation is `inside` our jit, or not."""
+    """With no GPU, kernels are interpreted. A transformation is `inside` our jit, or not."""
 
     def __init__(self, device, place, folder, monkeypatch):
         self.options = {"target": "sm_90a", "interpret": True} if device == "cpu" else {}

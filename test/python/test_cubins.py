@@ -141,14 +141,20 @@ def test_the_ptx_of_several_kernels_is_one_module(sizes, tmp_path):
     subprocess.run([ptxas, "-arch=sm_90a", "all.ptx"], cwd=tmp_path, check=True)
 
 
+def assemble(text, target, folder):
+    """What ptxas says of all its kernels."""
+    ptxas = dict(zip(["BMM_PTXAS"], map(str, _assemblers.find()), strict=False))
+    flags = [f"--target={target}", "--emit=artifact", "-o", folder / "out"]
+    environment = {**os.environ, "BMM_LOG": "1", "BMM_CACHE_DIR": str(folder), **ptxas}
+    done = run_tool("bmm-run", "-", *flags, input=text, env=environment)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_indexing_assembles_without_spills(seed, tmp_path):
-    ptxas = dict(zip(["BMM_PTXAS"], map(str, _assemblers.find()), strict=False))
-    flags = [f"--target={['sm_90a', 'sm_80'][seed % 2]}", "--emit=artifact", "-o", tmp_path / "out"]
-    environment = {**os.environ, "BMM_LOG": "1", "BMM_CACHE_DIR": str(tmp_path), **ptxas}
-    done = run_tool("bmm-run", "-", *flags, input=Indexing(seed).text, env=environment)
-    assert done.returncode == 0, done.stderr
-    assert set(re.findall(r"(\d+) bytes spill", done.stderr)) <= {"0"}, done.stderr
+    log = assemble(Indexing(seed).text, ["sm_90a", "sm_80"][seed % 2], tmp_path)
+    assert set(re.findall(r"(\d+) bytes spill", log)) <= {"0"}, log
 
 
 @pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
@@ -159,11 +165,27 @@ def test_indexing_assembles_without_spills(seed, tmp_path):
 def test_braids_assemble_without_spills(sizes, side, target, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools/bench")
     text = importlib.import_module("problems").parse(f"{sizes}:{side}").text()
-    ptxas = dict(zip(["BMM_PTXAS"], map(str, _assemblers.find()), strict=False))
-    flags = [f"--target={target}", "--emit=artifact", "-o", tmp_path / "out"]
-    environment = {**os.environ, "BMM_LOG": "1", "BMM_CACHE_DIR": str(tmp_path), **ptxas}
-    done = run_tool("bmm-run", "-", *flags, input=text, env=environment)
-    assert done.returncode == 0, done.stderr
-    assert "_braid" in done.stderr
-    assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}, done.stderr
-    assert "Potential Performance Loss" not in done.stderr
+    log = assemble(text, target, tmp_path)
+    assert "_braid" in log
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
+    assert "Potential Performance Loss" not in log
+
+
+def sum_rows():
+    f = _ir.Function()
+    rows, ids = f.argument((4096, 768), "f32"), f.argument((4096, 1), "i64")
+    return f.finish([f.scatter(rows, f.argument((50257, 768), "f32"), [ids], "add")])
+
+
+def update_many():
+    f = _ir.Function()
+    xs = [f.argument([4096 * n], "f32") for n in range(1, 9)]
+    return f.finish([f.map(lambda x: x * x + 1, x) for x in xs], xs)
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_75"])
+@pytest.mark.parametrize(("write", "name"), [(sum_rows, "_scatter"), (update_many, "_convoy")])
+def test_row_sums_and_convoys_need_no_local_memory(write, name, target, tmp_path):
+    log = assemble(write(), target, tmp_path)
+    assert name in log
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log

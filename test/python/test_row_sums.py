@@ -86,3 +86,11 @@ def test_the_gradient_of_indexing_is_one_kernel(gpu):
         [torch.randn(1600, 64).bfloat16(), torch.randperm(1600)],
     )
     assert len(gpu.check()) == 1
+
+
+def test_so_it_is_with_indices_of_two_dimensions(gpu):
+    gpu.load(
+        lambda grad, ids: grad.new_zeros(200, 64).index_put([ids], grad, accumulate=True),
+        [torch.randn(4, 400, 64).bfloat16(), torch.randint(200, (4, 400))],
+    )
+    assert len(gpu.check()) == 1

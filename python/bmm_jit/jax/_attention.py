@@ -15,7 +15,7 @@ from bmm_jit.jax._ops import classify
 from bmm_jit.jax._rule import element_of
 
 _CAST = "convert_element_type"
-_REARRANGEMENTS = ("broadcast_in_dim", "copy", "reshape", "squeeze", "transpose")
+_REARRANGEMENTS = ("broadcast_in_dim", "copy", "pvary", "reshape", "squeeze", "transpose")
 # A selection of this number, or a lower one, is taken for a mask.
 _HIGHEST_FILL = -9e3
 

@@ -181,6 +181,7 @@ _SCATTERS = (*_HINTS, "update_jaxpr", "update_consts")
 RULES = {
     "broadcast_in_dim": Rule(Kind.VIEW, _broadcast, ("broadcast_dimensions", "shape", "sharding")),
     "copy": Rule(Kind.VIEW, _reshape),
+    "pvary": Rule(Kind.VIEW, _reshape, ("axes",)),
     "name": Rule(Kind.VIEW, _reshape, ("name",)),
     "reshape": Rule(Kind.VIEW, _reshape, ("new_sizes", "sharding")),
     "squeeze": Rule(Kind.VIEW, _reshape, ("dimensions",)),

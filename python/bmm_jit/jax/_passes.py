@@ -177,7 +177,7 @@ class Passes:
         """The gradients of the inputs whose numbers are `wanted`, from what `run_forward` gave."""
         multiply = jax.custom_vjp(self._multiply_first)
         multiply.defvjp(lambda q, k: (self._multiply_first(q, k), (q, k)), self._pull_first)
-        # Beside the forward pass, the compiler would merge the two products of scores, and store it.
+        # Beside the forward pass, the compiler would compute the scores once, and store them.
         inputs, (y, base, shift) = lax.optimization_barrier((list(inputs), saved))
 
         def score(*moving: Any) -> Any:

@@ -76,7 +76,7 @@ def _put(call: Call, dest: Tensor, places: Places, updates: Tensor, *flags: str)
     f, in_place = call.f, any(x.target == aten.copy_.default for x in call.node.users)
     if "add" not in flags or dest.element not in HALF_TYPES or in_place:
         return put(f, dest, places, updates, *flags)
-    total = put(f, f.convert(dest, "f32"), places, f.convert(updates, "f32"), *flags)
+    total = put(f, f.convert(dest, "f32"), places, updates, *flags)
     return f.convert(total, dest.element)
 
 
@@ -115,10 +115,11 @@ def _scatter(
 def _embed_backward(
     call: Call, grad: Tensor, ids: Tensor, _count: Size, padding: int, _scale: bool
 ) -> Tensor:
-    ids = along(call.f, ids, 0, ids.rank + 1)
+    count = math.prod(ids.shape)
+    grad, ids = call.f.reshape(grad, [count, grad.shape[-1]]), call.f.reshape(ids, [count, 1])
     if padding >= 0:
         grad = call.f.map(lambda x, token: token.compare("une", padding).select(x, 0), grad, ids)
-    return _put(call, call.fill(0), [ids, ids.rank - 1], grad, "add")
+    return _put(call, call.fill(0), [ids, 1], grad, "add")
 
 
 def _refuse_take(_node: fx.Node, x: torch.Tensor, *rest: Any) -> str | None:

@@ -23,6 +23,8 @@ Emit = Callable[[str, list[fx.Node]], fx.Node]
 
 # PyTorch's GPU kernels for these add in any order, where ours do not.
 _UNORDERED = (aten.index_add.default, aten.scatter_add.default)
+# PyTorch runs this in many kernels, which sort its indices.
+_SORTED = aten.embedding_dense_backward.default
 
 # The fake storages of forward graphs' inputs. A backward graph gets views of some of them.
 _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
@@ -59,7 +61,7 @@ def _outline(
             "device": str(get_results(node)[0].device) if isinstance(kind, Kind) else "",
             "effects": has_effects(node) or is_wait(node),
             "rearranges": is_rearrangement(node),
-            "pays": node.target in _UNORDERED,
+            "pays": node.target in (*_UNORDERED, _SORTED),
             "base": base and ids[base],
             "chain": ids[chains[node]] if node in chains else None,
             # An op of no module may come from a rewrite of ours.

@@ -6,6 +6,7 @@
 !sum = tensor<6x512x64xf32>
 !each = tensor<6x4x512x64xf32>
 !s = tensor<6x4x512x512xbf16>
+!half = tensor<6x4x512x32xbf16>
 
 // The keys serve as values too, and products with the same rows share an op.
 // CHECK-LABEL: @each_side_computes_the_scores_again
@@ -171,4 +172,24 @@ func.func @a_chain_gives_the_statistics_of_its_rows(%q: !h, %k: !h, %v: !h) -> (
   }
   %y = bmm.batch_matmul %p, %v : !s, !h -> !h
   return %y, %peak : !h, !rows
+}
+
+// As in the gradient of a rotary embedding.
+// CHECK-LABEL: @halves_of_a_result_do_not_split_its_product
+// CHECK-NOT: bmm.fused product
+// CHECK-COUNT-4: bmm.dot
+// CHECK-NOT: bmm.fused product
+// CHECK: return
+func.func @halves_of_a_result_do_not_split_its_product(%q: !h, %k: !h) -> (!half, !h) {
+  %s = bmm.batch_matmul %q, transposed %k : !h, !h -> !s
+  %dq = bmm.batch_matmul %s, %k : !s, !h -> !h
+  %dk = bmm.batch_matmul transposed %s, %q : !s, !h -> !h
+  %low = bmm.slice %dq at [0, 0, 0, 0] by [1, 1, 1, 1] : !h -> !half
+  %high = bmm.slice %dq at [0, 0, 0, 32] by [1, 1, 1, 1] : !h -> !half
+  %y = bmm.pointwise(%low, %high) : (!half, !half) -> !half {
+  ^bb0(%a: bf16, %b: bf16):
+    %z = arith.subf %a, %b : bf16
+    bmm.yield %z : bf16
+  }
+  return %y, %dk : !half, !h
 }
