@@ -46,7 +46,7 @@ def mixture(tokens: int, top: int, experts: int, width: int, inner: int) -> Mixt
         shares, order, inverse, ends = routing
         gate, value = torch._grouped_mm(x[order // top], up.mT, ends).split(inner, 1)
         rows = shares[order, None] * torch._grouped_mm(F.silu(gate) * value, down.mT, ends)
-        return rows[inverse].unflatten(0, (tokens, top)).sum(1)
+        return torch.unflatten(rows[inverse], 0, (tokens, top)).sum(1)
 
     name, flops = f"moe/{tokens}x{top}of{experts}x{width}x{inner}", 6 * tokens * top * width * inner
     shapes = (tokens, width), (experts, 2 * inner, width), (experts, width, inner)

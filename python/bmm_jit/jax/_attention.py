@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
@@ -72,7 +72,7 @@ class Attention:
 
 
 def _name(eqn: JaxprEqn | None) -> str | None:
-    return eqn and eqn.primitive.name
+    return eqn.primitive.name if eqn else None
 
 
 def _rearranges(eqn: JaxprEqn) -> bool:
@@ -298,7 +298,8 @@ class _Finder:
         return Attention(
             [*copies.values(), *after],
             inputs,
-            *(Product(copies[id(x.eqn)], x.lhs, x.rows, x.columns) for x in (first, second)),
+            replace(first, eqn=copies[id(first.eqn)]),
+            replace(second, eqn=copies[id(second.eqn)]),
             copy(sources),
             copy(scoring),
             views[::-1],

@@ -27,7 +27,7 @@ def _has_braids(options: Options) -> bool:
     """A function is traced before its device is known. On another, it merely does more work."""
     target = options.get("target")
     if not target:
-        device = jax.config.jax_default_device
+        device = jax.config.values["jax_default_device"]
         device = device if isinstance(device, jax.Device) else jax.local_devices(backend=device)[0]
         target = "sm_" + str(getattr(device, "compute_capability", "")).replace(".", "")
     version = target.removeprefix("sm_").rstrip("af")

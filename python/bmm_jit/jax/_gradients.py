@@ -55,11 +55,12 @@ class Matcher:
         self._products = [eqn for eqn in jaxpr.eqns if eqn.primitive.name == "dot_general"]
 
     def _get_number(self, atom: Atom, numbers: dict[Var, int]) -> int:
-        key: Hashable = atom
         if isinstance(atom, Literal):
-            key = type_of(atom).dtype, np.asarray(atom.val, type_of(atom).dtype).tobytes()
-        elif atom in numbers:
-            return numbers[atom]
+            dtype = type_of(atom).dtype
+            return self._intern((dtype, np.asarray(atom.val, dtype).tobytes()))
+        return numbers[atom] if atom in numbers else self._intern(atom)
+
+    def _intern(self, key: Hashable) -> int:
         return self._known.setdefault(key, len(self._known))
 
     def _count(self, eqns: Iterable[JaxprEqn], numbers: dict[Var, int]) -> None:
@@ -67,7 +68,7 @@ class Matcher:
             if not eqn.primitive.multiple_results and not eqn.effects:
                 operands = tuple(self._get_number(x, numbers) for x in eqn.invars)
                 key = eqn.primitive, operands, frozenset(eqn.params.items())
-                numbers[eqn.outvars[0]] = self._known.setdefault(key, len(self._known))
+                numbers[eqn.outvars[0]] = self._intern(key)
 
     def _list_cotangents(self, attention: Attention) -> Iterator[Var]:
         """A view of the result's is multiplied by the weights, or by the values."""

@@ -41,7 +41,7 @@ def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], **params: An
     def function(*moving: Any) -> Any:
         return _evaluate(*substitute(primals, places, moving), **params)
 
-    return jax.jvp(function, *([each[at] for at in places] for each in (primals, tangents)))
+    return jax.jvp(function, [primals[at] for at in places], [tangents[at] for at in places])
 
 
 def _transpose(

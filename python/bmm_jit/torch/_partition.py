@@ -21,13 +21,15 @@ aten = torch.ops.aten
 # From a recipe and its inputs to a new node, which returns the list of its outputs.
 Emit = Callable[[str, list[fx.Node]], fx.Node]
 
-# PyTorch's GPU kernels for these add in any order, where ours do not.
-_UNORDERED = (aten.index_add.default, aten.scatter_add.default)
-# PyTorch runs this in many kernels, which sort its indices.
-_SORTED = aten.embedding_dense_backward.default
+_SUMS = (aten.index_add.default, aten.scatter_add.default, aten.embedding_dense_backward.default)
 
 # The fake storages of forward graphs' inputs. A backward graph gets views of some of them.
 _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+
+
+def _adds_at_indices(node: fx.Node) -> bool:
+    """On a GPU, PyTorch then adds in any order, or sorts the indices in many kernels."""
+    return node.target in _SUMS or (node.target == aten.index_put.default and any(node.args[3:]))
 
 
 def _get_tensor(node: fx.Node) -> torch.Tensor | None:
@@ -61,7 +63,7 @@ def _outline(
             "device": str(get_results(node)[0].device) if isinstance(kind, Kind) else "",
             "effects": has_effects(node) or is_wait(node),
             "rearranges": is_rearrangement(node),
-            "pays": node.target in (*_UNORDERED, _SORTED),
+            "pays": _adds_at_indices(node),
             "base": base and ids[base],
             "chain": ids[chains[node]] if node in chains else None,
             # An op of no module may come from a rewrite of ours.
