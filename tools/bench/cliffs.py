@@ -1,8 +1,10 @@
 """Times random programs beside eager and Inductor, and lists those that we run worst."""
 
 import argparse
+import multiprocessing
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import timing
@@ -16,25 +18,54 @@ FLOORS = {"eager": 0.9, "inductor": 0.95}
 # On the CPU, anything shorter is mostly the call.
 LEAST_US = 100
 
+Ways = dict[str, Callable[..., Any]]
+Times = dict[str, float]
 
-def measure(program: Program, peers: Sequence[str], device: str) -> dict[str, float] | None:
-    """The time of each peer, and ours as "bmm"."""
-    torch.compiler.reset()
-    function = program.build()
-    sets = timing.draw_sets(lambda: [x.draw(program.dtype, device) for x in program.inputs])
-    exact = function(*(x.double() for x in sets[0]))
-    allowed = 2 * (function(*sets[0]) - exact).norm() + 1e-5 * exact.norm()
-    eager_us = timing.wall_us(function, sets, 3)
-    if device == "cpu" and eager_us < LEAST_US:
+
+def draw(program: Program, device: str) -> timing.Inputs:
+    return [x.draw(program.dtype, device) for x in program.inputs]
+
+
+def build(program: Program, peers: Sequence[str], device: str) -> Ways | None:
+    """Compiles the program for each peer and as "bmm", and checks our result."""
+    function, inputs = program.build(), draw(program, device)
+    exact = function(*(x.double() for x in inputs))
+    allowed = 2 * (function(*inputs) - exact).norm() + 1e-5 * exact.norm()
+    if device == "cpu" and timing.wall_us(function, [inputs], 3) < LEAST_US:
         return None
-    timers = {}
-    for name in [*peers, "bmm"]:
-        way: Any = function if name == "eager" else torch.compile(function, backend=name)
-        if (way(*sets[0]) - exact).norm() > allowed and name == "bmm":
+    ways: Ways = {"eager": function}
+    for name in [*peers[1:], "bmm"]:
+        ways[name] = torch.compile(program.build(), backend=name, dynamic=False)
+        if (ways[name](*inputs) - exact).norm() > allowed and name == "bmm":
             raise RuntimeError(f"{program} gives another result")
-        timers[name] = timing.make_timer(way, sets, timing.count_calls(eager_us, sets, 10_000))
+    torch.cuda.empty_cache()
+    return ways
+
+
+def measure(program: Program, ways: Ways, device: str) -> Times:
+    sets = timing.draw_sets(lambda: draw(program, device))
+    budget_us = 10_000 if device == "cpu" else 500
+    calls = timing.count_calls(timing.wall_us(ways["eager"], sets, 3), sets, budget_us)
+    timers = {name: timing.make_timer(way, sets, calls) for name, way in ways.items()}
     rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(each[name] for each in rounds) for name in timers}
+
+
+@torch.no_grad()
+def work(
+    programs: dict[int, Program], peers: Sequence[str], device: str, built: Any, turn: Any
+) -> dict[int, Times]:
+    """The processes compile side by side, and then take turns to time."""
+    try:
+        ways = {
+            seed: build(each, peers, device) for seed, each in tqdm(programs.items(), disable=None)
+        }
+    finally:
+        built.wait()
+    with turn:
+        times = {seed: measure(programs[seed], x, device) for seed, x in ways.items() if x}
+        torch.cuda.empty_cache()
+    return times
 
 
 def main() -> None:
@@ -45,8 +76,8 @@ def main() -> None:
     parser.add_argument("--known", action="store_true", help="time the kinds that are listed")
     parser.add_argument("--inductor", action="store_true", help="time Inductor too")
     parser.add_argument("--worst", type=int, default=20, help="how many to list")
+    parser.add_argument("--jobs", type=int, default=1, help="processes that compile")
     args = parser.parse_args()
-    torch.set_grad_enabled(False)
     peers, seeds = (
         ["eager", *["inductor"] * args.inductor],
         range(args.first, args.first + args.count),
@@ -54,10 +85,16 @@ def main() -> None:
     programs = (
         dict(enumerate(KNOWN)) if args.known else {x: draw_program(x, args.device) for x in seeds}
     )
-    rows = {}
-    for seed, program in tqdm(programs.items(), disable=None):
-        if times := measure(program, peers, args.device):
-            rows[seed] = times["bmm"], [times[peer] / times["bmm"] for peer in peers]
+    shares = [dict(list(programs.items())[job :: args.jobs]) for job in range(args.jobs)]
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(args.jobs, context) as pool:
+        shared = manager.Barrier(args.jobs), manager.Lock()
+        jobs = [pool.submit(work, share, peers, args.device, *shared) for share in shares]
+        rows = {
+            seed: (times["bmm"], [times[peer] / times["bmm"] for peer in peers])
+            for job in jobs
+            for seed, times in job.result().items()
+        }
 
     print(f"{'seed':>6}{'our us':>9}{''.join(f'{peer:>9}' for peer in peers)}")
     for seed in sorted(rows, key=lambda seed: min(rows[seed][1]))[: args.worst]:
