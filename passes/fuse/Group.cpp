@@ -27,13 +27,17 @@ bool Group::hasRoom(Operation *op) const {
   };
   size_t writes = llvm::count_if(ops, escapes) + escapes(op);
 
+  return fits(scalars, reads, writes, space.getLoops().size(), products.size());
+}
+
+bool Group::fits(size_t scalars, size_t reads, size_t writes, size_t loops,
+                 size_t products) {
   // A tensor has an address, a stride for each loop, and maybe a tensor map.
   // Scheduling may add loops for M, N and the parts of K.
-  constexpr size_t kWord = 8, kTensorMap = 128, kSpare = 256;
-  size_t mapped = writes + (products.empty() ? 0 : products.size() + 1),
-         loops = space.getLoops().size() + 3;
-  size_t bytes = (reads + mapped + 1) * (loops + 1) * kWord + kSpare +
-                 (products.empty() ? 0 : mapped * kTensorMap);
+  constexpr size_t kWord = 8, kTensorMap = 128, kSpare = 256, kAddedLoops = 3;
+  size_t mapped = writes + (products ? products + 1 : 0);
+  size_t bytes = (reads + mapped + 1) * (loops + kAddedLoops + 1) * kWord +
+                 kSpare + (products ? mapped * kTensorMap : 0);
   return scalars <= kMaxScalarOps && reads <= kMaxInputs &&
          writes <= kMaxOutputs && bytes <= size_t(kMaxParameterBytes);
 }

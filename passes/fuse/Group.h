@@ -29,6 +29,9 @@ struct Group {
   /// writes. They bound a kernel's registers, and the time to compile it.
   static constexpr size_t kMaxScalarOps = 512, kMaxInputs = 16,
                           kMaxOutputs = 16;
+  /// Whether so much is within those, and within a kernel's parameters.
+  static bool fits(size_t scalars, size_t reads, size_t writes, size_t loops,
+                   size_t products = 0);
 
   IterationSpace space;
   /// Products of one lhs, or one reduction; none in a pointwise or row op.

@@ -9,11 +9,15 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+/// The most parts of a concat among which its readers choose.
+constexpr size_t kMaxParts = 4;
+
 /// Whether only pointwise ops read the elements of `tensor`.
 static bool feedsPointwise(Value tensor) {
   return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
-    if (isa<TransposeOp, ReshapeOp>(user))
+    if (isa<TransposeOp, ReshapeOp>(user) ||
+        (isa<ConcatOp>(user) && user->getNumOperands() <= kMaxParts))
       return feedsPointwise(user->getResult(0));
     return isa<tensor::DimOp>(user) ||
            (isa<PointwiseOp>(user) && !isTable(use));
@@ -102,6 +106,15 @@ private:
                         [](const Range &range) { return range.whole; });
   }
 
+  /// Whether `op` is a product, or the first op of its epilogue.
+  static bool followsProduct(Operation *op) {
+    return isProduct(op) || (isa<PointwiseOp>(op) &&
+                             llvm::any_of(op->getOperands(), [](Value x) {
+                               return isa_and_nonnull<MatmulOpInterface>(
+                                   skipViews(x).getDefiningOp());
+                             }));
+  }
+
   bool pays(Operation *op) {
     SmallVector<Operation *> views;
     if (op->use_empty() || op->getResult(0).hasNUsesOrMore(3) ||
@@ -112,7 +125,8 @@ private:
         }))
       return false;
     // Two halves of a chain would each need its first product.
-    if (!op->hasOneUse() && mayEndChain(op->getResult(0), shapes))
+    if (!op->hasOneUse() && followsProduct(op) &&
+        mayEndChain(op->getResult(0), shapes))
       return false;
     AffineExpr taken = b.getAffineConstantExpr(0);
     for (Operation *user : op->getUsers()) {
@@ -220,25 +234,34 @@ static Value selectPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
   size_t dim = op.getDimension(), count = op.getParts().size();
   Extents sizes = shapes.getSizes(op.getParts()[0]);
   sizes.insert(sizes.begin() + dim, b.getAffineConstantExpr(1));
-  SmallVector<Value> inputs =
-      llvm::map_to_vector(op.getParts(), [&](Value part) {
-        return shapes.reshape(b, part, sizes);
-      });
+  // A constant needs no input, as long as some part gives the sizes.
+  auto constants = llvm::map_to_vector(op.getParts(), getSplatValue);
+  if (!llvm::is_contained(constants, TypedAttr()))
+    constants[0] = {};
+  SmallVector<Value> inputs;
+  for (auto [part, constant] : llvm::zip(op.getParts(), constants))
+    if (!constant)
+      inputs.push_back(shapes.reshape(b, part, sizes));
   sizes[dim] = b.getAffineConstantExpr(int64_t(count));
   inputs.push_back(shapes.countAlong(b, b.getAffineConstantExpr(0), sizes[dim],
                                      dim, sizes.size()));
-  return know(shapes,
-              createPointwise(b, getShape(sizes), inputs, [&](ValueRange all) {
-                Value chosen = all[0];
-                for (size_t part = 1; part < count; ++part)
-                  chosen = arith::SelectOp::create(
-                      b,
-                      arith::CmpIOp::create(
-                          b, arith::CmpIPredicate::eq, all.back(),
-                          arith::ConstantIntOp::create(b, int64_t(part), 64)),
-                      all[part], chosen);
-                return chosen;
-              }));
+  auto compute = [&](ValueRange all) {
+    Value chosen;
+    auto given = all.begin();
+    for (auto [part, constant] : llvm::enumerate(constants)) {
+      Value own = constant ? arith::ConstantOp::create(b, constant) : *given++;
+      chosen =
+          !chosen ? own
+                  : arith::SelectOp::create(
+                        b,
+                        arith::CmpIOp::create(
+                            b, arith::CmpIPredicate::eq, all.back(),
+                            arith::ConstantIntOp::create(b, int64_t(part), 64)),
+                        own, chosen);
+    }
+    return chosen;
+  };
+  return know(shapes, createPointwise(b, getShape(sizes), inputs, compute));
 }
 
 /// Any other parts are tables, of which an index lies within just one.
@@ -273,7 +296,6 @@ static Value lookUpPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
 }
 
 void bmm::chooseAmongParts(Block &block, ShapeAnalysis &shapes) {
-  constexpr size_t kMaxParts = 4;
   for (ConcatOp op : llvm::make_early_inc_range(block.getOps<ConcatOp>())) {
     OperandRange parts = op.getParts();
     if (parts.size() > kMaxParts || isFp8(op.getType().getElementType()) ||

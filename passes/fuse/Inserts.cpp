@@ -1,8 +1,10 @@
-//===- Inserts.cpp - Inserts that leave nothing of their dest -------------===//
+//===- Inserts.cpp - Inserts into a constant, as concatenations -----------===//
 
 #include "passes/fuse/Inserts.h"
 
 #include "passes/fuse/Elements.h"
+
+#include <map>
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -20,6 +22,18 @@ static std::optional<size_t> findDimension(InsertOp op, ShapeAnalysis &shapes) {
   return cut[0];
 }
 
+static Value fillLike(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
+                      TypedAttr filling, Value model) {
+  RankedTensorType type = getTensorType(model);
+  Value element = createPointwise(b, {}, {}, [&](ValueRange) {
+    return arith::ConstantOp::create(b, filling);
+  });
+  (void)shapes.visit(element.getDefiningOp());
+  return shapes.create<BroadcastOp>(
+      b, type, element, ArrayRef<int64_t>(),
+      shapes.materialize(b, shapes.getSizes(model), type.getShape()));
+}
+
 static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
   SmallVector<InsertOp> chain = {last};
   while (auto earlier = chain.back().getDest().getDefiningOp<InsertOp>()) {
@@ -27,27 +41,38 @@ static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
       return;
     chain.push_back(earlier);
   }
-  if (!getSplatValue(chain.back().getDest()))
+  TypedAttr filling = getSplatValue(chain.back().getDest());
+  if (!filling)
     return;
-  std::ranges::sort(chain, {},
-                    [&](InsertOp op) { return op.getStaticOffsets()[dim]; });
 
-  int64_t size = last.getType().getDimSize(dim), step = last.getSteps()[dim],
-          next = 0;
-  for (InsertOp op : chain) {
-    int64_t length = op.getUpdate().getType().getDimSize(dim);
-    if (op.getStaticOffsets()[dim] != next || op.getSteps()[dim] != step ||
-        (step != 1 && length * step != size))
+  // A gap is filled if it is as long as the last update, or a few times that.
+  constexpr size_t kMaxGaps = 3;
+  int64_t size = last.getType().getDimSize(dim), step = last.getSteps()[dim];
+  std::map<int64_t, Value> placed;
+  for (InsertOp op : chain)
+    if (op.getSteps()[dim] != step ||
+        !placed.emplace(op.getStaticOffsets()[dim], op.getUpdate()).second)
+      return;
+  SmallVector<Value> parts;
+  Value model = last.getUpdate();
+  int64_t next = 0, end = step == 1 ? size : step;
+  while (next < end && parts.size() < chain.size() + kMaxGaps) {
+    auto found = placed.find(next);
+    parts.push_back(found == placed.end() ? Value() : found->second);
+    int64_t length =
+        getTensorType(parts.back() ? parts.back() : model).getDimSize(dim);
+    if (length == 0 || (step != 1 && length * step != size))
       return;
     next += step == 1 ? length : 1;
   }
-  if (next != (step == 1 ? size : step))
+  if (next != end || parts.size() != chain.size() + llvm::count(parts, Value()))
     return;
 
-  // Interleaved parts are joined along a new dimension.
   ImplicitLocOpBuilder b(last.getLoc(), last);
-  auto parts = llvm::map_to_vector(
-      chain, [](InsertOp op) -> Value { return op.getUpdate(); });
+  for (Value &part : parts)
+    if (!part)
+      part = fillLike(b, shapes, filling, model);
+  // Interleaved parts are joined along a new dimension.
   SmallVector<int64_t> shape(last.getType().getShape());
   if (step != 1) {
     Extents sizes = shapes.getSizes(parts[0]);

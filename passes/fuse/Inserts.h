@@ -1,4 +1,4 @@
-//===- Inserts.h - Inserts that leave nothing of their dest -----*- C++ -*-===//
+//===- Inserts.h - Inserts into a constant, as concatenations ---*- C++ -*-===//
 
 #ifndef BMM_PASSES_FUSE_INSERTS_H
 #define BMM_PASSES_FUSE_INSERTS_H
@@ -7,8 +7,8 @@
 
 namespace mlir::bmm {
 
-/// Where slices that lie side by side, or are interleaved, replace all of a
-/// constant, writes them as a concat, which its readers can take apart.
+/// Where slices of a constant are replaced, side by side or interleaved, writes
+/// them and what is left of it as a concat, which its readers can take apart.
 void concatenateInserts(Block &block, ShapeAnalysis &shapes);
 
 } // namespace mlir::bmm

@@ -13,9 +13,35 @@ using namespace mlir::bmm;
 static bool isMap(FusedOp op) {
   return op.getFactors().empty() &&
          llvm::none_of(*op.getBody(),
-                       llvm::IsaPred<AcrossOp, DotOp, LookupOp, UpdateOp>) &&
+                       llvm::IsaPred<AcrossOp, DotOp, UpdateOp>) &&
          llvm::all_of(llvm::drop_begin(op.getLoopMaps(), op.getNumOperands()),
                       [](AffineMap map) { return map.isIdentity(); });
+}
+
+/// Adds the views of `source` that stand before `op`, in their order. Fails if
+/// anything else there reads it, or `op` reads one of them.
+static LogicalResult collectViews(Operation *source, Operation *op,
+                                  SmallVectorImpl<Operation *> &views) {
+  for (Operation *user : source->getUsers()) {
+    if (user->getBlock() != op->getBlock() || (user == op && isView(source)))
+      return failure();
+    if (user->isBeforeInBlock(op) &&
+        (!isView(user) ||
+         failed(collectViews(views.emplace_back(user), op, views))))
+      return failure();
+  }
+  return success();
+}
+
+/// Moves the ops that only compute single elements for the caller, such as a
+/// counter, to the end. There they merge, and nothing reads the old values.
+static void sinkScalars(Block &block) {
+  Operation *end = block.getTerminator();
+  for (FusedOp op : llvm::to_vector(block.getOps<FusedOp>()))
+    if (isMap(op) && op.getNumLoops() == 0 &&
+        llvm::all_of(op->getUsers(),
+                     [&](Operation *user) { return user == end; }))
+      op->moveBefore(end);
 }
 
 namespace {
@@ -38,7 +64,7 @@ public:
       scalars = joins ? merge(scalars, op, scalars) : op;
       return;
     }
-    while (FusedOp source = findSource(op))
+    while (FusedOp source = takeSource(op))
       op = merge(source, op, op);
     open.insert(op);
   }
@@ -51,24 +77,25 @@ private:
       if (operand.getDefiningOp() == first && !map.isIdentity())
         return false;
     return shapes.getLoopSizes(first) == shapes.getLoopSizes(second) &&
-           first.getNumOperands() + second.getNumOperands() <=
-               Group::kMaxInputs &&
-           first.getNumResults() + second.getNumResults() <=
-               Group::kMaxOutputs &&
-           first.getBody()->getOperations().size() +
-                   second.getBody()->getOperations().size() <=
-               Group::kMaxScalarOps;
+           Group::fits(first.getBody()->getOperations().size() +
+                           second.getBody()->getOperations().size(),
+                       first.getNumOperands() + second.getNumOperands(),
+                       first.getNumResults() + second.getNumResults(),
+                       first.getNumLoops());
   }
 
-  FusedOp findSource(FusedOp op) const {
-    for (Value operand : op.getOperands())
-      if (auto source = operand.getDefiningOp<FusedOp>();
-          open.contains(source) && fit(source, op) &&
-          llvm::all_of(source->getUsers(), [&](Operation *user) {
-            return user->getBlock() == op->getBlock() &&
-                   !user->isBeforeInBlock(op);
-          }))
-        return source;
+  /// An open map that gives `op` an operand. Its views are moved behind `op`.
+  FusedOp takeSource(FusedOp op) const {
+    for (Value operand : op.getOperands()) {
+      auto source = operand.getDefiningOp<FusedOp>();
+      SmallVector<Operation *> views;
+      if (!open.contains(source) || !fit(source, op) ||
+          failed(collectViews(source, op, views)))
+        continue;
+      for (Operation *view : llvm::reverse(views))
+        view->moveAfter(op);
+      return source;
+    }
     return nullptr;
   }
 
@@ -140,6 +167,7 @@ LogicalResult bmm::mergeMaps(func::FuncOp function) {
   ShapeAnalysis shapes(function);
   if (failed(shapes.run()))
     return failure();
+  sinkScalars(function.front());
   MapMerger merger(shapes);
   for (FusedOp op : llvm::to_vector(function.front().getOps<FusedOp>()))
     merger.visit(op);

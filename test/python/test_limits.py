@@ -34,10 +34,10 @@ def test_a_long_epilogue_is_split(device):
     f, a = _ir.Function(), integers((40, 40), torch.float32, device)
     x = f.argument(a.shape, "f32")
     y = f.matmul(x, x, "f32")
-    for _ in range(600):
+    for _ in range(1100):
         y = add(f, y, x)
     result, ops = run(f, [y], a)
-    assert torch.equal(result, a @ a + 600 * a)
+    assert torch.equal(result, a @ a + 1100 * a)
     assert ops >= 3
 
 

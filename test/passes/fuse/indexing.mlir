@@ -4,6 +4,8 @@
 // DEFINE: %{check} = bmm-run %s --target=cpu --check --entry=%{entry}
 // REDEFINE: %{entry} = halves_of_a_product
 // RUN: %{check}
+// REDEFINE: %{entry} = inserts_into_zeros_store_no_zeros
+// RUN: %{check}
 // REDEFINE: %{entry} = last_row
 // RUN: %{check}
 // REDEFINE: %{entry} = joined_inputs
@@ -120,4 +122,24 @@ func.func @a_scaled_argument_is_not_stored(%x: tensor<64x64xbf16>, %scale: tenso
     bmm.yield %r : f32
   }
   return %z : tensor<64x64xf32>
+}
+
+// As in the gradient of two slices.
+// CHECK-LABEL: @inserts_into_zeros_store_no_zeros
+// CHECK: bmm.fused
+// CHECK-COUNT-2: arith.select
+// CHECK: arith.addf
+func.func @inserts_into_zeros_store_no_zeros(%a: tensor<8x4xf32>, %b: tensor<8x4xf32>) -> !m {
+  %zeros = bmm.pointwise() : () -> !m {
+    %zero = arith.constant 0.0 : f32
+    bmm.yield %zero : f32
+  }
+  %high = bmm.insert %a into %zeros at [0, 4] by [1, 1] : tensor<8x4xf32> into !m
+  %low = bmm.insert %b into %zeros at [0, 0] by [1, 1] : tensor<8x4xf32> into !m
+  %y = bmm.pointwise(%high, %low) : (!m, !m) -> !m {
+  ^bb0(%u: f32, %v: f32):
+    %r = arith.addf %u, %v : f32
+    bmm.yield %r : f32
+  }
+  return %y : !m
 }
