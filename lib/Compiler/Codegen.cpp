@@ -42,6 +42,9 @@ static void initializeTargets() {
     LLVMInitializeNVPTXAsmPrinter();
     // 32-bit pointers to shared memory. This copy of LLVM is ours alone.
     cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "", "true");
+    // A CPU reorders instructions itself. LLVM would move all of a step's loads
+    // to its start, and then spill the sums.
+    cl::getRegisteredOptions()["enable-misched"]->addOccurrence(0, "", "false");
   });
 }
 

@@ -22,7 +22,7 @@ class Indexing(Graph):
             shape.append(self.size(math.prod(shape) * 8))
         self.values = [self.state(shape) if draw.random() < 0.5 else self.argument(shape)]
         steps = [self.cut, self.insert, self.join, self.take, self.put, self.pad, self.mask]
-        steps += [self.gate, self.regroup, self.find, self.insert, self.put]
+        steps += [self.gate, self.regroup, self.find, self.insert, self.put, self.spread]
         steps += [self.product, self.pointwise, self.reduction, self.view] * 2
         for step in draw.choices(steps, k=draw.choice([1, 2, 3, 4, 6, 9])):
             x = self.values[-draw.choice([1, 1, 1, 2, 3]) :][0]
@@ -96,6 +96,20 @@ class Indexing(Graph):
             update = self.tensor(sizes)
         ir = self.f.insert(update.ir, x.ir, offsets, steps)
         return Value(ir, x.data.index_put(indices, update.data), max(x.bound, update.bound))
+
+    def spread(self, x):
+        """Puts `x` in a few parts of a constant, side by side or interleaved."""
+        dim, count = self.draw.randrange(len(x.shape)), self.draw.randint(2, 4)
+        length, filling = x.shape[dim], self.draw.choice([0, 0, 2])
+        shape = [size * (count if each == dim else 1) for each, size in enumerate(x.shape)]
+        ir = self.f.fill(shape, lambda region: region.constant(filling, self.element))
+        data, step = x.data.new_full(shape, filling), self.draw.choice([1, 1, count])
+        for part in self.draw.choices(range(count), k=self.draw.randint(1, count)):
+            offsets, steps = [0] * len(shape), [1] * len(shape)
+            offsets[dim], steps[dim] = part * (length if step == 1 else 1), step
+            ir = self.f.insert(x.ir, ir, offsets, steps)
+            data = data.index_copy(dim, offsets[dim] + step * torch.arange(length), x.data)
+        return self.pointwise(Value(ir, data, max(x.bound, filling)))
 
     def join(self, x):
         dim, parts = self.draw.randrange(len(x.shape)), [x]

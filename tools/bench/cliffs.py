@@ -26,7 +26,7 @@ def draw(program: Program, device: str) -> timing.Inputs:
     return [x.draw(program.dtype, device) for x in program.inputs]
 
 
-def build(program: Program, peers: Sequence[str], device: str) -> Ways | None:
+def build(program: Program, peers: Sequence[str], device: str, *, dynamic: bool) -> Ways | None:
     """Compiles the program for each peer and as "bmm", and checks our result."""
     function, inputs = program.build(), draw(program, device)
     exact = function(*(x.double() for x in inputs))
@@ -35,7 +35,7 @@ def build(program: Program, peers: Sequence[str], device: str) -> Ways | None:
         return None
     ways: Ways = {"eager": function}
     for name in [*peers[1:], "bmm"]:
-        ways[name] = torch.compile(program.build(), backend=name, dynamic=False)
+        ways[name] = torch.compile(program.build(), backend=name, fullgraph=True, dynamic=dynamic)
         if (ways[name](*inputs) - exact).norm() > allowed and name == "bmm":
             raise RuntimeError(f"{program} gives another result")
     torch.cuda.empty_cache()
@@ -53,17 +53,22 @@ def measure(program: Program, ways: Ways, device: str) -> Times:
 
 @torch.no_grad()
 def work(
-    programs: dict[int, Program], peers: Sequence[str], device: str, built: Any, turn: Any
+    programs: dict[int, Program],
+    peers: Sequence[str],
+    args: argparse.Namespace,
+    built: Any,
+    turn: Any,
 ) -> dict[int, Times]:
     """The processes compile side by side, and then take turns to time."""
     try:
         ways = {
-            seed: build(each, peers, device) for seed, each in tqdm(programs.items(), disable=None)
+            seed: build(each, peers, args.device, dynamic=args.dynamic)
+            for seed, each in tqdm(programs.items(), disable=None)
         }
     finally:
         built.wait()
     with turn:
-        times = {seed: measure(programs[seed], x, device) for seed, x in ways.items() if x}
+        times = {seed: measure(programs[seed], x, args.device) for seed, x in ways.items() if x}
         torch.cuda.empty_cache()
     return times
 
@@ -75,6 +80,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--known", action="store_true", help="time the kinds that are listed")
     parser.add_argument("--inductor", action="store_true", help="time Inductor too")
+    parser.add_argument("--dynamic", action="store_true", help="compile for any sizes")
     parser.add_argument("--worst", type=int, default=20, help="how many to list")
     parser.add_argument("--jobs", type=int, default=1, help="processes that compile")
     args = parser.parse_args()
@@ -89,7 +95,7 @@ def main() -> None:
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(args.jobs, context) as pool:
         shared = manager.Barrier(args.jobs), manager.Lock()
-        jobs = [pool.submit(work, share, peers, args.device, *shared) for share in shares]
+        jobs = [pool.submit(work, share, peers, args, *shared) for share in shares]
         rows = {
             seed: (times["bmm"], [times[peer] / times["bmm"] for peer in peers])
             for job in jobs

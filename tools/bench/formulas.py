@@ -47,7 +47,9 @@ class Program:
     def build(self) -> Callable[..., torch.Tensor]:
         names = ", ".join("abcdefgh"[: len(self.inputs)])
         scope: dict[str, Any] = {"torch": torch, "F": F}
-        function: Callable[..., torch.Tensor] = eval(f"lambda {names}: {self.formula}", scope)
+        # Dynamo calls all code that has no file through one frame, which it soon gives up.
+        code = compile(f"lambda {names}: {self.formula}", __file__, "eval")
+        function: Callable[..., torch.Tensor] = eval(code, scope)
         return function
 
     def __str__(self) -> str:
