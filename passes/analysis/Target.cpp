@@ -30,15 +30,15 @@ constexpr Target kArchitectures[] = {
 /// The host takes the last row whose features it has, or else the first.
 constexpr InstructionSet kInstructionSets[] = {
   {"cpu_avx2", "x86_64", "+avx2,+f16c,+fma",
-   32, 16, 512 * kKiB, false, ""},
+   32, 16, 512 * kKiB, ""},
   {"cpu_avx512", "x86_64", "+avx512bw,+avx512dq,+avx512f,+avx512vl",
-   64, 32, 1 * kMiB, true, ""},
+   64, 32, 1 * kMiB, ""},
   {"cpu_avx512_bf16", "x86_64", "+avx512bf16,+avx512bw,+avx512dq,+avx512f,+avx512vl",
-   64, 32, 1 * kMiB, true, "llvm.x86.avx512bf16.dpbf16ps.512"},
+   64, 32, 1 * kMiB, "llvm.x86.avx512bf16.dpbf16ps.512"},
   {"cpu_neon", "aarch64", "+neon",
-   16, 32, 1 * kMiB, false, ""},
+   16, 32, 1 * kMiB, ""},
   {"cpu_neon_bf16", "aarch64", "+bf16,+neon",
-   16, 32, 1 * kMiB, false, "llvm.aarch64.neon.bfdot"},
+   16, 32, 1 * kMiB, "llvm.aarch64.neon.bfdot"},
 };
 // clang-format on
 

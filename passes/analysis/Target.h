@@ -13,8 +13,6 @@ struct InstructionSet {
   /// LLVM's names for the architecture and for all that the code may use.
   StringRef architecture, features;
   int64_t vectorBytes, registers, l2Bytes;
-  /// Whether a load or store of any type costs no more under a mask.
-  bool hasMasks;
   /// The intrinsic that adds the products of pairs of bf16 to f32, if any.
   StringRef pairDot;
 

@@ -353,8 +353,11 @@ static int64_t countBytes(Value tensor, ShapeAnalysis &shapes) {
 static std::optional<int64_t>
 countScaledBytes(PointwiseOp op, ShapeAnalysis &shapes,
                  SmallVectorImpl<Operation *> &steps) {
-  if (!llvm::all_of(op.getBody()->without_terminator(),
-                    llvm::IsaPred<arith::ExtFOp, arith::MulFOp, arith::SubFOp>))
+  // The readers of a 16-bit value must agree on its rounding.
+  if (isHalf(op.getType().getElementType()) ||
+      !llvm::all_of(op.getBody()->without_terminator(),
+                    llvm::IsaPred<arith::ConstantOp, arith::ExtFOp,
+                                  arith::AddFOp, arith::MulFOp, arith::SubFOp>))
     return std::nullopt;
   int64_t bytes = 0;
   for (Value input : op.getInputs()) {
@@ -389,7 +392,8 @@ void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
         if (isa<TransposeOp, ReshapeOp>(use.getOwner()))
           pending.push_back(use.getOwner()->getResult(0));
         else
-          uses += isa<PointwiseOp, ScatterOp>(use.getOwner()) && !isTable(use)
+          uses += isa<PointwiseOp, ReduceOp, ScatterOp>(use.getOwner()) &&
+                          !isTable(use)
                       ? 1
                       : kMaxUses + 1;
     bool isIndex = op.getType().getElementType().isInteger() &&

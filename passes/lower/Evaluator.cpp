@@ -206,6 +206,17 @@ void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
     values[value] = result;
 }
 
+/// The op `f` in `1 + f(x)`, if that is all that `f(x)` is used for.
+static Operation *matchOnePlus(Operation *op) {
+  if (!isa<arith::AddFOp>(op))
+    return nullptr;
+  for (unsigned side : {0, 1})
+    if (matchPattern(op->getOperand(side), m_OneFloat()) &&
+        op->getOperand(1 - side).hasOneUse())
+      return op->getOperand(1 - side).getDefiningOp();
+  return nullptr;
+}
+
 Val Evaluator::evaluate(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return evaluateConstant(constant);
@@ -216,6 +227,10 @@ Val Evaluator::evaluate(Operation *op) {
   if (narrow.contains(op->getResult(0)))
     if (Val value = evaluateFast(op))
       return value;
+  if (auto erf = dyn_cast_or_null<math::ErfOp>(matchOnePlus(op));
+      erf && erf.getType().isF32() && !routine.target.isGpu() &&
+      !callsFunctions)
+    return precise::onePlusErf(operand(erf, 0));
   if (!callsFunctions ||
       !isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp, math::PowFOp,
            math::SinOp, math::CosOp, math::SqrtOp, math::RsqrtOp,
@@ -263,17 +278,6 @@ Val Evaluator::evaluateConversion(Operation *op) {
                  (source.getType().getIntOrFloatBitWidth() <= 8 && !isFp8(type))
              ? value
              : round(value, type);
-}
-
-/// The op `f` in `1 + f(x)`, if that is all that `f(x)` is used for.
-static Operation *matchOnePlus(Operation *op) {
-  if (!isa<arith::AddFOp>(op))
-    return nullptr;
-  for (unsigned side : {0, 1})
-    if (matchPattern(op->getOperand(side), m_OneFloat()) &&
-        op->getOperand(1 - side).hasOneUse())
-      return op->getOperand(1 - side).getDefiningOp();
-  return nullptr;
 }
 
 /// Whether the value is bf16, or is cast to it at once.

@@ -24,8 +24,8 @@ public:
 
   /// Emits `value` and all that it needs, unless that has been done.
   Val get(Value value);
-  /// Says what a `bmm.across` or a `bmm.dot` came to.
-  void set(Value reduction, Val run) { values[reduction] = run; }
+  /// Says what a value came to, as it must for a `bmm.across` or a `bmm.dot`.
+  void set(Value value, Val run) { values[value] = run; }
   /// What the region yields as number `index`, in that value's own type.
   Val getYielded(unsigned index) {
     return getStored(body.getTerminator()->getOperand(index));

@@ -59,8 +59,8 @@ Vals bmm::loadPieces(const Loops &loops, const Operand &operand,
     }
     Val address = operand.getAddress(from);
     if (masked)
-      pieces.push_back(loadFirst(loops.target, address, operand.getStoredType(),
-                                 piece, countLeft(loops, from, axis)));
+      pieces.push_back(loadFirst(address, operand.getStoredType(), piece,
+                                 countLeft(loops, from, axis)));
     else
       pieces.push_back(loops.target.isGpu() ? load(address, type)
                                             : loadScalar(address, type));
@@ -109,7 +109,7 @@ void bmm::storeRun(const Loops &loops, const Operand &operand, const Coord &at,
     e.when(loops.isInside(to), [&] {
       if (piece == 1 || loops.target.isGpu())
         return store(address, value);
-      storeFirst(loops.target, address, value, countLeft(loops, to, axis));
+      storeFirst(address, value, countLeft(loops, to, axis));
     });
   }
 }

@@ -145,6 +145,23 @@ Val precise::erf(Val x) {
   return select(size > 1, far, fma(x, polynomial(x * x, kNear), x));
 }
 
+Val precise::onePlusErf(Val x) {
+  // log2 erfc(x) / x on [0, 4], and 2^x on [-1/2, 1/2].
+  constexpr double kTail[] = {-1.62791,       -0.918391596,   -0.148621904,
+                              0.0286128017,   -0.00124546725, -0.00116357528,
+                              0.000332937896, -3.01543402e-05};
+  constexpr double kPower[] = {
+      1, 0.693146978, 0.240222421, 0.0555073371, 0.00967151259, 0.00132647382};
+  Format format(x);
+  Val size = atMost(magnitude(x), 4), slope = polynomial(size, kTail),
+      magic = x.like(0x1.8p23 + format.bias), shifted = fma(size, slope, magic),
+      power = (shifted.bitcast(format.bits) << format.fraction)
+                  .bitcast(format.real);
+  Val tail = polynomial(fma(size, slope, magic - shifted), kPower) *
+             select(equal(size, 4), x.like(0), power);
+  return select(x < 0, tail, x.like(2) - tail);
+}
+
 /// (n, r) with x = n pi/2 + r, modulo a whole turn, for any x. Each piece of
 /// 2/pi has 29 bits, so that its product with an f32 is exact in f64.
 static Vals reduceLargeAngle(Val x) {

@@ -13,6 +13,8 @@ Val decay(Val x);
 Val log(Val x);
 Val tanh(Val x);
 Val erf(Val x);
+/// An absolute error below 3e-7, as the sum itself would have.
+Val onePlusErf(Val x);
 Val sin(Val x);
 Val cos(Val x);
 Val pow(Val x, Val y);

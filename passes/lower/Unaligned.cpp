@@ -31,8 +31,7 @@ Val bmm::getMask(Val count, int64_t width) {
   return lanes < splat(min(count, width).to(e.getI32Type()), width);
 }
 
-Val bmm::loadFirst(const Target &target, Val address, Type element,
-                   int64_t width, Val count) {
+Val bmm::loadFirst(Val address, Type element, int64_t width, Val count) {
   Emitter &e = address.emitter();
   auto type = VectorType::get(width, getMovedType(element));
   auto masked = [&]() -> Vals {
@@ -42,13 +41,13 @@ Val bmm::loadFirst(const Target &target, Val address, Type element,
   auto whole = [&]() -> Vals {
     return {loadVector(address, type.getElementType(), width)};
   };
-  Vals loaded = !count                 ? whole()
-                : target.isa->hasMasks ? masked()
-                                       : e.branch(count < width, masked, whole);
-  return loaded[0].bitcast(element);
+  // Even a full mask is slow: on Zen, a stream of masked loads runs at a third
+  // of memory's speed.
+  return (count ? e.branch(count < width, masked, whole) : whole())[0].bitcast(
+      element);
 }
 
-void bmm::storeFirst(const Target &target, Val address, Val vector, Val count) {
+void bmm::storeFirst(Val address, Val vector, Val count) {
   Emitter &e = address.emitter();
   int64_t width = vector.getWidth();
   vector = vector.bitcast(getMovedType(vector.getElementType()));
@@ -58,12 +57,7 @@ void bmm::storeFirst(const Target &target, Val address, Val vector, Val count) {
     return Vals();
   };
   auto whole = [&] { return storeVector(address, vector), Vals(); };
-  if (!count)
-    whole();
-  else if (target.isa->hasMasks)
-    masked();
-  else
-    e.branch(count < width, masked, whole);
+  count ? e.branch(count < width, masked, whole) : whole();
 }
 
 /// x86 has a permutation that takes the table from one or two registers.

@@ -18,9 +18,8 @@ Val getMask(Val count, int64_t width);
 
 /// Both touch only the first `count` elements, of which there is at least one,
 /// or all if it is null. The other lanes are loaded as zero.
-Val loadFirst(const Target &target, Val address, Type element, int64_t width,
-              Val count);
-void storeFirst(const Target &target, Val address, Val vector, Val count);
+Val loadFirst(Val address, Type element, int64_t width, Val count);
+void storeFirst(Val address, Val vector, Val count);
 
 /// For each of `indices`, which are i32, that one of the `count` elements of
 /// `table`.

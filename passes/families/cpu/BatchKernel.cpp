@@ -41,9 +41,9 @@ public:
     kernel.e.when(count < group, [&] {
       Val length = (count - 1) * strides[0] + matrix;
       kernel.e.loop(0, length, lanes, [&](Val i) {
-        storeVector(advance(copy, i, element),
-                    loadFirst(kernel.target, advance(source, i, element),
-                              element, lanes, length - i));
+        storeVector(
+            advance(copy, i, element),
+            loadFirst(advance(source, i, element), element, lanes, length - i));
       });
     });
     base = select(count < group, copy, source);

@@ -82,6 +82,8 @@ private:
                                  : vectors * getFinish(Axis::N, layout.lanes));
     for (const OperandTraits &factor : work.factors) {
       double move = tile.k == 1 ? getMove(factor, Axis::N, layout.lanes) : 1;
+      if (factor.converted)
+        move += kOpCost * double(work.prologueOps) / kFmas;
       run += double(ceilDiv(work.k, tile.k)) *
                  std::max(vectors * move + 2, kFmaLatency) +
              kFmaLatency * llvm::Log2_64(tile.k);

@@ -227,11 +227,6 @@ private:
                   const Target &target) const override {
     // A prologue runs as its factor is packed: the lhs's, once for each panel.
     double packed = 0;
-    if (work.factors.size() == 1 && work.factors[0].converted)
-      packed = double(work.batch * work.m) * double(work.n) * double(work.k) *
-               std::max(double(target.isa->vectorBytes) / 4 /
-                            double(schedule.tile.volume()),
-                        1.0);
     for (auto [index, factor] : llvm::enumerate(work.factors)) {
       if (!factor.converted || work.factors.size() != 2)
         continue;

@@ -71,14 +71,18 @@ static Val reduceRow(const Share &share, const Coord &at) {
 void cpu::emitMapKernel(const Share &share) {
   Kernel &kernel = share.kernel;
   const MNK &tile = kernel.schedule.tile;
+  auto emitRun = [&](const Coord &at) {
+    Vals sums = kernel.forEachProduct([&](int64_t) -> Vals {
+      return {tile.k > 1 ? reduceRow(share, at) : reduceColumns(share, at)};
+    });
+    Epilogue(kernel, {Axis::N, tile.n}, at).run(sums);
+  };
   share.forEachPanel([&](const Panel &panel) {
-    kernel.e.loop(0, panel.rows, 1, [&](Val m) {
-      kernel.e.loop(0, panel.columns, tile.n, [&](Val n) {
-        Coord at = panel.origin.moved(m, n);
-        Vals sums = kernel.forEachProduct([&](int64_t) -> Vals {
-          return {tile.k > 1 ? reduceRow(share, at) : reduceColumns(share, at)};
-        });
-        Epilogue(kernel, {Axis::N, tile.n}, at).run(sums);
+    kernel.withinBounds(Axis::M, [&] {
+      kernel.e.loop(0, panel.rows, 1, [&](Val m) {
+        share.forEachRun(
+            Axis::N, panel.columns, {tile.n, tile.n > 1 ? tile.n : 0},
+            [&](Val n, int64_t) { emitRun(panel.origin.moved(m, n)); });
       });
     });
   });

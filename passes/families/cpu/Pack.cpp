@@ -71,9 +71,7 @@ void cpu::pack(const Share &share, unsigned factor, const Coord &origin,
   };
 
   Val words = ceilDiv(depth, pair);
-  // Where a mask would take a branch, whole vectors get a loop of their own.
-  RunWidths widths{lanes,
-                   share.kernel.target.isa->hasMasks || pair > 1 ? 0 : lanes};
+  RunWidths widths{lanes, pair > 1 ? 0 : lanes};
   e.loop(0, alongK ? extent : words, inner == axis ? 1 : lanes, [&](Val line) {
     share.forEachRun(
         inner, alongK ? words : extent, widths, [&](Val offset, int64_t) {

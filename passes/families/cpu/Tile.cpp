@@ -72,11 +72,11 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
         continue;
       }
       Val address = advance(rhs.base, k * rhs.kStride + n, rhs.element);
-      columns.push_back((extent && n + lanes == vectors * lanes
-                             ? loadFirst(kernel.target, address, rhs.element,
-                                         lanes, extent - n)
-                             : loadVector(address, rhs.element, lanes))
-                            .to(type));
+      columns.push_back(
+          (extent && n + lanes == vectors * lanes
+               ? loadFirst(address, rhs.element, lanes, extent - n)
+               : loadVector(address, rhs.element, lanes))
+              .to(type));
     }
     Val *sum = next.begin();
     for (Val row : rows) {
@@ -98,8 +98,9 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
 
   Val words = inPairs ? depth / 2 : ceilDiv(depth, share.layout.pair);
   Val unrolled = kernel.index(0);
-  // A tile that needs a mask, and the last steps of any, are not unrolled.
-  if (int64_t unroll = share.layout.unroll; unroll > 1 || rhs.origin) {
+  // A tile that needs a mask, and the last steps of any, have their own loop.
+  if (int64_t unroll = share.layout.unroll;
+      unroll > 1 || rhs.origin || rhs.extent) {
     unrolled = words / unroll * unroll;
     if (rhs.extent)
       unrolled = select(rhs.extent > vectors * lanes - 1, unrolled, 0);
@@ -148,8 +149,7 @@ Vals cpu::multiplyDot(const Share &share, const Slab &lhs, const Slab &rhs,
         }
         Val address = advance((factor ? rhsRows : lhsRows)[row],
                               k + vector * lanes, slab.element);
-        return (count ? loadFirst(kernel.target, address, slab.element, lanes,
-                                  count)
+        return (count ? loadFirst(address, slab.element, lanes, count)
                       : loadVector(address, slab.element, lanes))
             .to(type);
       };

@@ -3,23 +3,11 @@
 #include "passes/families/Families.h"
 #include "passes/families/row/Layout.h"
 #include "passes/families/row/Row.h"
-#include "passes/lower/cpu/HostFunction.h"
 #include "passes/lower/gpu/Gpu.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
-
-/// On the CPU a block is a row.
-static void emitHostRows(Kernel &kernel, const HostCall &call) {
-  Val m = kernel.size(Axis::M);
-  kernel.e.loop(call.begin, call.end, 1, [&](Val row) {
-    emitRow(kernel, {kernel.locate(row / m, row % m, kernel.index(0)), 1,
-                     kernel.schedule.tile.n,
-                     kernel.e.constant(kernel.e.getBoolAttr(true)),
-                     [](ArrayRef<Combiner>, Vals totals) { return totals; }});
-  });
-}
 
 namespace {
 class RowFamily : public KernelFamily {
@@ -114,9 +102,10 @@ private:
     return {rows.ceilDiv(schedule.tile.m) * schedule.cluster.n,
             target.isGpu()
                 ? getFootprint(KernelTraits(problem), schedule)
-                : Footprint{ceilDiv(
-                      getNominal(getVolume(sizes, problem.getContext())),
-                      kElementsPerHostThread)}};
+                : Footprint{ceilDiv(getNominal(
+                                        getVolume(sizes, problem.getContext())),
+                                    kElementsPerHostThread),
+                            kRowScratchBytes}};
   }
 
   void specialize(KernelOp kernel, const Problem &problem) const override {

@@ -1,15 +1,9 @@
 //===- Row.h - Reductions of a row, and the work around them ----*- C++ -*-===//
-//
-// A row is walked in passes, and once more to store. Each pass takes every
-// bmm.across that needs only the totals of earlier ones. The row's first step
-// stays in registers throughout, so a row that is no longer is read once.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef BMM_PASSES_FAMILIES_ROW_ROW_H
 #define BMM_PASSES_FAMILIES_ROW_ROW_H
 
-#include "passes/lower/Kernel.h"
+#include "passes/lower/cpu/HostFunction.h"
 
 namespace mlir::bmm {
 
@@ -24,9 +18,15 @@ struct RowShare {
   function_ref<Vals(ArrayRef<Combiner>, Vals)> combineThreads;
 };
 
+/// On a GPU. The row's first step stays in registers throughout, so a row that
+/// is no longer is read once.
 void emitRow(Kernel &kernel, const RowShare &share);
 
 void emitGpuRows(Kernel &kernel);
+
+/// The scratch memory of a CPU's thread.
+constexpr int64_t kRowScratchBytes = 256 << 10;
+void emitHostRows(Kernel &kernel, const HostCall &call);
 
 } // namespace mlir::bmm
 
