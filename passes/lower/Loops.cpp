@@ -61,8 +61,10 @@ Val bmm::combine(Combiner combiner, Val lhs, Val rhs) {
   if (lhs.getElementType().isInteger())
     return combiner == Combiner::Max ? e.emit<arith::MaxSIOp>(lhs, rhs)
                                      : min(lhs, rhs);
-  return combiner == Combiner::Max ? e.emit<arith::MaximumFOp>(lhs, rhs)
-                                   : e.emit<arith::MinimumFOp>(lhs, rhs);
+  // To tell the two zeros apart would take x86 twice as long.
+  auto flags = arith::FastMathFlags::nsz;
+  return combiner == Combiner::Max ? e.emit<arith::MaximumFOp>(lhs, rhs, flags)
+                                   : e.emit<arith::MinimumFOp>(lhs, rhs, flags);
 }
 
 Val bmm::combineElements(Combiner combiner, Val vector) {

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import mmap
+import importlib
 import os
 import platform
 import random
@@ -11,7 +12,7 @@ import subprocess
 
 import pytest
 import torch
-from programs import check_layer, check_product, integers, product, run_tool
+from programs import ROOT, check_layer, check_product, integers, product, run_tool
 from schedules import schedule
 
 import bmm_jit
@@ -205,23 +206,37 @@ def list_inner_loops(path):
             yield [text for at, text in code if first <= at <= last]
 
 
+def multiplies(instruction):
+    return "fm" in instruction or "dpbf16" in instruction
+
+
 @pytest.mark.parametrize(
-    "isa", ["cpu_avx2", "cpu_avx512"] if platform.machine() == "x86_64" else ["cpu_neon"]
+    "isa", ["cpu_avx2", "cpu_avx512_bf16"] if platform.machine() == "x86_64" else ["cpu_neon"]
 )
-def test_no_tile_that_may_be_chosen_spills_in_its_main_loop(isa, tmp_path):
-    text = product(f32).replace("?x?x?", "1x384x384")
-    rated = bmm_jit.compile(text, target=isa).describe(*operands((1, 384, 384, 384), f32))
-    tiles = {re.search(r"tile = \w+", x["schedule"]) for x in rated[0]["candidates"]} - {None}
-    for tile in sorted({found[0] for found in tiles}):
-        fields = f"#bmm.schedule<family = cpu, {tile}, block = 768x128x512, pack = rhs>"
-        folder = tmp_path / tile.split()[-1]
-        folder.mkdir()
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn"])
+@pytest.mark.parametrize("sizes", ["1x385x390x384:f32", "1x385x12x384:f32", "3x50x390x384:bf16"])
+def test_no_tile_that_may_be_chosen_spills_in_its_main_loop(
+    isa, sizes, layout, tmp_path, monkeypatch
+):
+    """Each tile that is rated near the best, with each choice of what is packed."""
+    monkeypatch.syspath_prepend(ROOT / "tools/bench")
+    problem = importlib.import_module("problems").parse(f"{sizes}:{layout}")
+    row = {"problem": str(problem), "target": f'#bmm.target<name = "{isa}">', "us": {}}
+    text = importlib.import_module("fit").describe(row)["text"]
+    (op,) = bmm_jit.compile(problem.text(), target=isa).describe(*problem.inputs("cpu"))
+    kinds = {
+        re.sub(r"(block|split) = \w+,? ?", "", x["schedule"]): x["schedule"]
+        for x in op["candidates"][::-1]
+        if x["estimate_us"] < 1.1 * op["candidates"][0]["estimate_us"]
+    }
+    for number, chosen in enumerate(kinds.values()):
+        (folder := tmp_path / str(number)).mkdir()
         settings = {"BMM_DUMP_DIR": str(folder), "BMM_CACHE_DIR": str(folder / "cache")}
-        flags = f"--target={isa}", f"--schedule={fields}", "--emit=artifact", "-o", folder / "out"
+        flags = f"--target={isa}", f"--schedule={chosen}", "--emit=artifact", "-o", folder / "out"
         assert not run_tool("bmm-run", "-", *flags, input=text, env=os.environ | settings).stderr
-        (kernel,) = folder.glob("*.o")
-        main = max(list_inner_loops(kernel), key=lambda loop: sum("fm" in x for x in loop))
-        assert any("fm" in x for x in main), tile
+        loops = [loop for kernel in folder.glob("*.o") for loop in list_inner_loops(kernel)]
+        main = max(loops, key=lambda loop: (sum(map(multiplies, loop)), -len(loop)))
+        assert any(map(multiplies, main)), chosen
         assert not [
             x for x in main if re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm|q\d.*\[sp", x)
-        ], tile
+        ], chosen

@@ -106,6 +106,7 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
       unrolled = select(rhs.extent > vectors * lanes - 1, unrolled, 0);
     sums = kernel.e.loop(0, unrolled, unroll, sums, [&](Val k, Vals next) {
       for (int64_t turn = 0; turn < unroll; ++turn) {
+        separateLoads(kernel.e);
         lookAhead(k + turn, turn);
         next = step(k + turn, next, /*extent=*/{}, /*odd=*/false);
       }
@@ -136,6 +137,7 @@ Vals cpu::multiplyDot(const Share &share, const Slab &lhs, const Slab &rhs,
   auto step = [&](Val k, int64_t vectors, Val count, Vals sums) {
     std::array<Vals, 2> converted = {Vals(tile.m), Vals(tile.n)};
     for (int64_t vector = 0; vector < vectors; ++vector) {
+      separateLoads(kernel.e);
       auto read = [&](unsigned factor, int64_t row) {
         const Slab &slab = factor ? rhs : lhs;
         if (Val &run = converted[factor][row]; slab.origin) {

@@ -12,6 +12,10 @@ void cpu::prefetch(Val address) {
   LLVM::Prefetch::create(address.emitter(), address, kRead, kIntoL2, kData);
 }
 
+void cpu::separateLoads(Emitter &e) {
+  LLVM::FenceOp::create(e, LLVM::AtomicOrdering::acq_rel, "singlethread");
+}
+
 Val cpu::permute(Val a, Val b, ArrayRef<int64_t> indices) {
   return a.emitter().emit<vector::ShuffleOp>(a, b, indices);
 }

@@ -10,6 +10,10 @@ namespace mlir::bmm::cpu {
 /// Asks for the cache line at `address`, which need not be valid.
 void prefetch(Val address);
 
+/// Emits no instruction. LLVM would join later loads to earlier ones from the
+/// same address, and so need more registers.
+void separateLoads(Emitter &e);
+
 /// The lanes that `indices` name, of `a` followed by `b`.
 Val permute(Val a, Val b, ArrayRef<int64_t> indices);
 

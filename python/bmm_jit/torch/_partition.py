@@ -27,8 +27,11 @@ _SUMS = (aten.index_add.default, aten.scatter_add.default, aten.embedding_dense_
 _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
-def _adds_at_indices(node: fx.Node) -> bool:
-    """On a GPU, PyTorch then adds in any order, or sorts the indices in many kernels."""
+def _pays_alone(node: fx.Node, kind: object) -> bool:
+    # On a CPU, PyTorch's reductions are up to ten times slower than ours for many layouts.
+    if kind == Kind.REDUCTION:
+        return bool(get_results(node)[0].is_cpu)
+    # On a GPU, it adds at indices in any order, or sorts them in many kernels.
     return node.target in _SUMS or (node.target == aten.index_put.default and any(node.args[3:]))
 
 
@@ -63,7 +66,7 @@ def _outline(
             "device": str(get_results(node)[0].device) if isinstance(kind, Kind) else "",
             "effects": has_effects(node) or is_wait(node),
             "rearranges": is_rearrangement(node),
-            "pays": _adds_at_indices(node),
+            "pays": _pays_alone(node, kind),
             "base": base and ids[base],
             "chain": ids[chains[node]] if node in chains else None,
             # An op of no module may come from a rewrite of ours.
