@@ -1,9 +1,9 @@
 """Every core of the cpu family computes exactly the integer product, on every target."""
 
 import ctypes
+import importlib
 import itertools
 import mmap
-import importlib
 import os
 import platform
 import random

@@ -77,7 +77,7 @@ class Problem:
         """From some microseconds to some milliseconds."""
         while True:
             batch = source.choice([1, 1, draw_size(source, 2, 1024, [1])])
-            m, n, k = (draw_size(source, least, 4096, [64, 8, 8, 1]) for least in (1, 8, 8))
+            m, n, k = (draw_size(source, least, 4096, [512, 64, 8, 8, 1]) for least in (1, 8, 8))
             if batch * (m * k + k * n + m * n) < 1 << 23 and 1 << 20 < batch * m * n * k < 1 << 29:
                 element = source.choice(["f32", "f32", "f32", "bf16"])
                 layout = source.choice(["nn", "nt", "nt", "tn", "tt"])

@@ -25,7 +25,7 @@ from tqdm import tqdm
 
 import bmm_jit
 
-FINALISTS = 5
+FINALISTS, CPU_ROUNDS = 5, 4
 
 
 def choose(candidates: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]:
@@ -110,8 +110,9 @@ class Race:
                 raise RuntimeError(f"{self.problem}: {candidate['schedule']} gives another result")
             candidate["us"] = self.time(program, candidate["estimate_us"], best)
             best = min(best, candidate["us"])
-        for candidate, program in pairs:
-            if candidate["us"] > 2 * candidate["estimate_us"]:  # It may have been stalled.
+        # A kernel that is far slower than its estimate may have been stalled, and on a CPU any may.
+        for candidate, program in pairs * (CPU_ROUNDS if self.device.target else 1):
+            if self.device.target or candidate["us"] > 2 * candidate["estimate_us"]:
                 again = self.time(program, candidate["estimate_us"], best)
                 candidate["us"] = min(candidate["us"], again)
         torch.cuda.empty_cache()

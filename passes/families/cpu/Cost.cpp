@@ -46,6 +46,9 @@ public:
     double repeats =
         std::max(double(threads) / double(work.batch * panels) - 1, 0.0);
     double share = double(ceilDiv(blocks, threads)) / double(blocks);
+    // A narrow last panel only makes its own thread finish early.
+    if (work.batch < threads && layout.core != CpuCore::Batch)
+      share *= double(panels * columns) / double(std::max<int64_t>(work.n, 1));
     return std::min(serial,
                     (serial + repeats * getPacking(1)) * share + kWakeClocks);
   }
@@ -113,6 +116,19 @@ private:
             runs * getFinish(Axis::N, width));
   }
 
+  /// The clocks for a byte of a factor that is read in place with long strides.
+  /// It defeats the caches, and most of all if its lines share a few sets.
+  double getScattering(unsigned factor) const {
+    constexpr double kPage = 4096, kSets = 1024;
+    double pitch = along(work.pitches[factor], Axis::K);
+    if (layout.packs[factor] || work.factors[factor].unit == Axis::K ||
+        depth <= CpuLayout::kShortPass || pitch * double(depth) <= kL1Bytes)
+      return 0;
+    return 1 / (std::fmod(pitch, kSets) == 0 ? kAliasedBytes
+                : pitch >= kPage             ? kPagedBytes
+                                             : kScatteredBytes);
+  }
+
   /// One turn of the innermost loop, with `vectors` vectors along N.
   double getStep(int64_t vectors) const {
     bool dot = layout.core == CpuCore::Dot;
@@ -126,20 +142,13 @@ private:
     double loads = getLoads(0, tile.m) + getLoads(1, vectors);
     auto vectorBytes = double(layout.lanes * getWordBytes());
 
-    // A factor that is read in place with long strides defeats the caches.
-    auto isScattered = [&](unsigned factor) {
-      return !layout.packs[factor] && work.factors[factor].unit != Axis::K &&
-             depth > CpuLayout::kShortPass &&
-             along(work.pitches[factor], Axis::K) * double(depth) > kL1Bytes;
-    };
-    double fetch = 0;
-    if (isScattered(1))
-      fetch += (double(vectors) * vectorBytes + CpuLayout::kLineBytes) /
-               kScatteredBytes;
+    double fetch =
+        getScattering(0) * 2 * CpuLayout::kLineBytes * kScatteredLhsCost;
+    if (double scattering = getScattering(1))
+      fetch +=
+          scattering * (double(vectors) * vectorBytes + CpuLayout::kLineBytes);
     else if (columns * depth * getWordBytes() > kL1Bytes)
       fetch += double(vectors) * unroll * vectorBytes / kPanelBytes;
-    if (isScattered(0))
-      fetch += 2 * CpuLayout::kLineBytes / kScatteredLhsBytes;
 
     double spills = tile.m > 6 && !work.tinyBatch ? kSpillClocks : 0;
     return std::max({kMultiplyCost * fmas / kFmas, loads / kLoads, fetch,
