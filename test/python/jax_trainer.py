@@ -48,7 +48,11 @@ class Trainer:
     def check(self, function, *inputs, transform=pull):
         wide = [x if x.dtype == bool else x.astype(jnp.float32) for x in inputs]
         self.compiled, self.inputs = self.build(function, transform), inputs
-        results = self.compiled(*inputs), transform(function)(*inputs), transform(function)(*wide)
+        results = [self.compiled(*inputs)]
+        # Op by op, XLA takes minutes to compile for a GPU.
+        with jax.default_device(jax.devices("cpu")[0]):
+            for given in inputs, wide:
+                results.append(transform(function)(*(jnp.asarray(np.asarray(x)) for x in given)))
         for number, arrays in enumerate(zip(*map(jax.tree.leaves, results), strict=True)):
             assert (arrays[0].dtype, arrays[0].shape) == (arrays[1].dtype, arrays[1].shape)
             ours, theirs, exact = (np.asarray(x, np.float64) for x in arrays)

@@ -87,14 +87,9 @@ def decompose(
         return CROSS_ENTROPY._op_dk(COMPOSITE, *given)
     classes, flat = logits.shape[1], labels.flatten()
     counts = flat != ignore_index
-    flat = flat.where(counts, 0)
-    # The lookup also fails for a label that is no class.
-    weights = (
-        torch.ones(classes, dtype=torch.float32, device=logits.device)
-        if weight is None
-        else weight.float()
-    )
-    weights = weights.index_select(0, flat).where(counts, 0)
+    # The lookup fails for a label that is no class.
+    flat = torch.arange(classes, device=logits.device).index_select(0, flat.where(counts, 0))
+    weights = counts.float() if weight is None else weight.float()[flat].where(counts, 0)
     losses, _ = TOKEN_LOSSES(logits.movedim(1, -1).flatten(0, -2), flat, label_smoothing, 0)
     losses = (losses * weights).where(counts, 0)
     if reduction == _NONE:
