@@ -240,3 +240,16 @@ def test_no_tile_that_may_be_chosen_spills_in_its_main_loop(
         assert not [
             x for x in main if re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm|q\d.*\[sp", x)
         ], chosen
+
+
+@pytest.mark.parametrize("depth", [689, 2000])
+def test_the_error_of_a_product_does_not_grow_with_its_pass(depth):
+    chosen = schedule("cpu", "tile = 4x16x1, block = 768x64x2048")
+    program = bmm_jit.compile(product(f32), schedule=chosen)
+
+    def measure(k):
+        a, b = torch.randn(1, 64, k), torch.randn(1, k, 64)
+        exact = a.double() @ b.double()
+        return (program(a, b) - exact).norm() / exact.norm()
+
+    assert measure(depth) < 1.2 * measure(256)

@@ -166,7 +166,6 @@ def test_scaled_mm(device, scales, counted):
 
 LEFT = {
     "fp8": lambda x: x.to(torch.float8_e5m2).view(torch.int8),
-    "indices": lambda x: x.max(1),
     "alone": lambda x: x.relu(),
     "empty": lambda x: x[:0].softmax(-1),
 }
@@ -176,6 +175,12 @@ LEFT = {
 def test_left_to_pytorch(name, counted):
     check(LEFT[name], torch.randn(4, 6))
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (0, 1)
+
+
+@pytest.mark.parametrize("function", [lambda x: x.max(1), lambda x: x.sum(0)])
+def test_a_lone_reduction_is_ours_only_on_a_cpu(device, function, counted):
+    check(function, eighths((4, 6), device))
+    assert counted()["fallback_ops"] == (device != "cpu")
 
 
 def test_reductions_of_nothing(device):

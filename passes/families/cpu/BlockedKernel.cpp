@@ -118,11 +118,21 @@ private:
     SmallVector<Lookahead, 2> streams = prefetcher.startRow(at);
     auto emitTile = [&](Val n, int64_t width) {
       Slab rhs = getRhs(pass, n, width);
-      Vals products =
-          dot ? multiplyDot(share, lhs, rhs, pass.depth)
-              : multiplyOuter(share, lhs, rhs, width / layout.lanes, pass.depth,
-                              prefetcher.startTile(at, n, width, streams));
-      accumulate(pass, products, advance(from, n, word), advance(to, n, word));
+      Val source = advance(from, n, word), target = advance(to, n, word);
+      if (dot)
+        return accumulate(pass.isFirst,
+                          multiplyDot(share, lhs, rhs, pass.depth), source,
+                          target);
+      auto ahead = prefetcher.startTile(at, n, width, streams);
+      forEachChain(pass, [&](Val k, Val depth) {
+        auto later = ahead;
+        for (Lookahead &stream : later)
+          stream.address = advance(stream.address, k * stream.rate);
+        accumulate(pass.isFirst & equal(k, 0),
+                   multiplyOuter(share, lhs.moved(k), rhs.moved(k),
+                                 width / layout.lanes, depth, later),
+                   select(equal(k, 0), source, target), target);
+      });
     };
     if (dot || tile.n == layout.lanes)
       return share.forEachPiece(Axis::N, panel.columns, tile.n,
@@ -134,7 +144,20 @@ private:
            [&](Val n) { emitTile(n, layout.lanes); });
   }
 
-  void accumulate(const Pass &pass, Vals products, Val from, Val to) {
+  /// The error of a running sum grows with its length. So where the factors are
+  /// as exact as it is, a pass is summed in short chains.
+  void forEachChain(const Pass &pass,
+                    function_ref<void(Val k, Val depth)> body) {
+    constexpr int64_t kLongestChain = 256;
+    if (layout.block.k <= kLongestChain || kernel.traits.cut ||
+        llvm::any_of(kernel.traits.factors, [](const OperandTraits &factor) {
+          return factor.half || factor.converted || factor.integer;
+        }))
+      return body(kernel.index(0), pass.depth);
+    share.forEachPiece(Axis::K, pass.depth, kLongestChain, body);
+  }
+
+  void accumulate(Val isFirst, Vals products, Val from, Val to) {
     int64_t width = products[0].getWidth();
     int64_t perRow = std::ssize(products) / tile.m;
     auto at = [&](Val base, int64_t i) {
@@ -142,7 +165,7 @@ private:
                      word);
     };
     Vals totals = e.branch(
-        pass.isFirst, [&] { return products; },
+        isFirst, [&] { return products; },
         [&] {
           Vals added;
           for (auto [i, product] : llvm::enumerate(products))

@@ -252,9 +252,9 @@ private:
                     : passes > 1 ? ceilDiv(work.m, layout.block.m)
                                  : 1;
     return double(times) * clocks +
-           kPackReadCost * (getReading(bytes * getCutting(factor), getBytes()) +
-                            double(times - 1) *
-                                getReading(bytes, bytes / double(work.batch)));
+           kReadCost * (getReading(bytes * getCutting(factor), getBytes()) +
+                        double(times - 1) *
+                            getReading(bytes, bytes / double(work.batch)));
   }
 
   const Workload &work;

@@ -17,6 +17,15 @@ struct Slab {
   Val extent;
   /// Where it starts in a factor that is converted as it is read.
   std::optional<Coord> origin;
+
+  /// What is left of it after `k` steps of an outer product.
+  Slab moved(Val k) const {
+    Slab rest = *this;
+    rest.base = advance(base, k * kStride, element);
+    if (origin)
+      rest.origin = origin->moved(Axis::K, k);
+    return rest;
+  }
 };
 
 /// For each of the tile's rows, `vectors` vectors of sums over `depth`.
