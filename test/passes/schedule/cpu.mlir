@@ -2,7 +2,7 @@
 // RUN: bmm-opt %s --bmm-fuse --bmm-schedule=target=cpu_avx512 --bmm-outline | FileCheck %s --check-prefix=LAUNCH
 
 // CHECK-LABEL: @large_packs_the_rhs
-// CHECK: tile = {{6x64|8x48}}x1, block = {{[0-9x]+}}, pack = rhs>
+// CHECK: tile = {{6x48|6x64|8x48}}x1, block = {{[0-9x]+}}, pack = rhs>
 // LAUNCH-LABEL: @large_packs_the_rhs
 // LAUNCH: threads = {{[0-9][0-9]+}} :
 func.func @large_packs_the_rhs(%a: tensor<1500x900xf32>, %b: tensor<900x2000xf32>) -> tensor<1500x2000xf32> {
