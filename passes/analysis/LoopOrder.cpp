@@ -178,6 +178,27 @@ private:
                : output;
   }
 
+  /// The largest input or output that follows `n`, but is contiguous along one
+  /// of `others`.
+  std::optional<unsigned> findAcross(const Loops &others, const Loop &n) {
+    std::optional<unsigned> found;
+    double most = 0;
+    for (unsigned index :
+         llvm::seq<unsigned>(output - op.getInputs().size(), maps.size())) {
+      double elements = 1;
+      bool contiguous = false;
+      for (const Loop &loop : others) {
+        elements *=
+            loop.strides[index] == 0 ? 1 : double(getNominal(loop.size));
+        contiguous |= loop.strides[index] == 1;
+      }
+      if (contiguous && n.strides[index] != 0 && n.strides[index] != 1 &&
+          elements > most)
+        std::tie(found, most) = std::pair(index, elements);
+    }
+    return found;
+  }
+
   void orderLoops() {
     auto reductions = op.getBody()->getOps<AcrossOp>();
     problem.rowwise = op.getFactors().empty() && !reductions.empty();
@@ -216,8 +237,15 @@ private:
     };
     Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize)
                                         : takeBest(batch, unit, byContiguity);
+    // A CPU transposes what is contiguous along M.
+    std::optional<unsigned> across =
+        product || !shapes.isForCpu() ? std::nullopt : findAcross(batch, n);
     Loop m = product ? takeBest(ms, unit, bySize)
-                     : takeBest(batch, unit, byContiguity);
+                     : takeBest(batch, unit, [&](const Loop &loop) {
+                         return across && loop.strides[*across] == 1
+                                    ? 1
+                                    : byContiguity(loop);
+                       });
     llvm::append_range(order, llvm::concat<Loop>(batch, ms, ns));
     llvm::stable_sort(order, [&](const Loop &a, const Loop &b) {
       return byContiguity(a) < byContiguity(b);

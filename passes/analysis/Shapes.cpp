@@ -3,6 +3,7 @@
 #include "passes/analysis/Shapes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/analysis/Target.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -501,4 +502,11 @@ Value ShapeAnalysis::countAlong(ImplicitLocOpBuilder &b, AffineExpr start,
   Extents sizes(rank, b.getAffineConstantExpr(1));
   sizes[dim] = size;
   return reshape(b, iota, sizes);
+}
+
+bool ShapeAnalysis::isForCpu() const {
+  Operation *module = function->getParentOp();
+  auto target =
+      module ? module->getAttrOfType<TargetAttr>(BMMDialect::kTarget) : nullptr;
+  return target && !Target::get(target).isGpu();
 }

@@ -84,6 +84,9 @@ public:
     return module && module->hasAttr(BMMDialect::kExactRounding);
   }
 
+  /// Whether the function's module has a target, and that is a CPU.
+  bool isForCpu() const;
+
   ArrayRef<Symbol> getSymbols() const { return symbols; }
   ArrayRef<Guard> getGuards() const { return guards; }
 

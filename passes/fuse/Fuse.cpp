@@ -24,6 +24,7 @@
 #include "passes/fuse/Maps.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/Norms.h"
+#include "passes/fuse/Recompute.h"
 #include "passes/fuse/Reductions.h"
 #include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/ScatteredSums.h"
@@ -628,7 +629,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     auto target =
         getOperation()->getAttrOfType<TargetAttr>(BMMDialect::kTarget);
     bool hasTensorCores = !target || Target::get(target).hasMma(),
-         onCpu = target && !Target::get(target).isGpu();
+         onCpu = shapes.isForCpu();
     for (Block *block : blocks) {
       concatenateInserts(*block, shapes);
       hoistSlices(*block, shapes);
@@ -640,6 +641,8 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       invertScatters(*block, shapes);
       ScatteredSums sums(*block, shapes, target && !onCpu);
       recomputeCheapValues(*block, shapes);
+      if (onCpu)
+        recomputeForEachPass(*block, shapes);
       followMemory(*block, shapes);
       BlockFuser(*block, shapes,
                  hasTensorCores ? SideProducts::arrange(*block, shapes)

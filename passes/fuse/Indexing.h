@@ -16,12 +16,6 @@ void hoistSlices(Block &block, ShapeAnalysis &shapes);
 /// parts, unless kernels can write all of those in place.
 void chooseAmongParts(Block &block, ShapeAnalysis &shapes);
 
-/// Gives each reader its own copy of a short formula of iotas and single
-/// elements, which would otherwise be a kernel.
-/// The same goes for a float that is widened, so that only the narrow one is in
-/// memory, and for an argument that is normalized with known statistics.
-void recomputeCheapValues(Block &block, ShapeAnalysis &shapes);
-
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_FUSE_INDEXING_H

@@ -59,6 +59,16 @@ public:
         root.tensor.getContext());
   }
 
+  /// Of `dim` in the largest tensor that is read, or 0.
+  int64_t getStride(int64_t dim) {
+    const Source &largest = *llvm::max_element(
+        all, [&](auto &a, auto &b) { return countRead(a) < countRead(b); });
+    return follows(largest, dim)
+               ? std::abs(getNominal(shapes.getLayout(largest.tensor)
+                                         .strides[largest.dims[dim]]))
+               : 0;
+  }
+
   /// The root, computed with one dimension for each of `groups`.
   Value regroup(ImplicitLocOpBuilder &b, ArrayRef<Dims> groups) {
     return regroup(b, groups, root);
@@ -68,6 +78,12 @@ private:
   bool follows(const Source &source, int64_t dim) {
     return source.dims[dim] >= 0 &&
            getTensorType(source.tensor).getDimSize(source.dims[dim]) != 1;
+  }
+
+  int64_t countRead(const Source &source) {
+    return expanded.contains(source.tensor.getDefiningOp())
+               ? 0
+               : getNominal(shapes.getVolume(source.tensor));
   }
 
   /// What `source` is computed from, if that is ours to change.
@@ -192,44 +208,47 @@ static void followMemory(ReduceOp op, ShapeAnalysis &shapes) {
       (runs.size() == 1 && producers.isEmpty() && shapes.isFree(reshape)))
     return;
 
-  // The runs stand where their dimensions did, the longest last. The dimensions
-  // of size 1 go with the first.
+  // The longest run is reduced first. The dimensions of size 1 go with the
+  // last.
   llvm::stable_sort(runs, [&](const Dims &a, const Dims &b) {
-    return getNominal(producers.getVolume(a)) <
+    return getNominal(producers.getVolume(a)) >
            getNominal(producers.getVolume(b));
   });
+  for (int64_t dim : merged)
+    if (producers.getVolume(dim) == 1)
+      runs.back().insert(runs.back().begin(), dim);
   SmallVector<Dims> groups;
   for (int64_t dim : llvm::seq(reshape.getInput().getType().getRank()))
     if (dim == merged[0])
       groups.append(runs);
     else if (!llvm::is_contained(merged, dim))
       groups.push_back({dim});
-  for (int64_t dim : merged)
-    if (producers.getVolume(dim) == 1)
-      groups[merged[0]].push_back(dim);
+  // What a step leaves for the next lies as its source does, so that their
+  // loops merge.
+  if (runs.size() > 1)
+    llvm::stable_sort(groups, [&](const Dims &a, const Dims &b) {
+      return producers.getStride(a.back()) > producers.getStride(b.back());
+    });
 
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Value value = producers.regroup(b, groups);
-  auto reduce = [&](size_t dim, Type element) {
+  Type element = op.getType().getElementType(),
+       wide =
+           runs.size() > 1 ? getSumType(getElementTypeOrSelf(value)) : element;
+  for (const Dims &run : runs) {
+    size_t dim = llvm::find(groups, run) - groups.begin();
+    groups.erase(groups.begin() + dim);
     Extents kept = shapes.getSizes(value);
     kept.erase(kept.begin() + dim);
-    value = shapes.create<ReduceOp>(
-        b, RankedTensorType::get(getShape(kept), element), op.getCombiner(),
-        value, dim);
-  };
-  if (runs.size() > 1) {
-    reduce(merged[0] + runs.size() - 1,
-           getSumType(getElementTypeOrSelf(value)));
-    Extents sizes = shapes.getSizes(reshape);
-    sizes[merged[0]] = producers.getVolume(
-        llvm::to_vector(llvm::make_filter_range(merged, [&](int64_t dim) {
-          return !llvm::is_contained(runs.back(), dim);
-        })));
-    value = shapes.reshape(b, value, sizes);
+    value =
+        shapes.create<ReduceOp>(b, RankedTensorType::get(getShape(kept), wide),
+                                op.getCombiner(), value, dim);
   }
-  Type element = op.getType().getElementType(),
-       wide = getElementTypeOrSelf(value);
-  reduce(merged[0], runs.size() > 1 ? wide : element);
+  Dims order = llvm::to_vector(llvm::seq(std::ssize(groups)));
+  llvm::sort(order,
+             [&](int64_t x, int64_t y) { return groups[x] < groups[y]; });
+  if (!isIdentityPermutation(order))
+    value = shapes.create<TransposeOp>(b, value, order);
   if (getElementTypeOrSelf(value) != element) {
     value = createPointwise(
         b, getTensorType(value).getShape(), value, [&](ValueRange total) {

@@ -17,24 +17,38 @@ static bool repeats(Operation *op, Value value) {
          countLong(op->getResult(0)) > countLong(value);
 }
 
-static bool isElementwise(Operation *op) {
+bool bmm::isElementwise(Operation *op) {
   return isa<PointwiseOp>(op) || (isView(op) && !isa<SliceOp>(op));
 }
 
-RowAnalysis::RowAnalysis(Block &block, ShapeAnalysis &shapes) {
+/// Whether a row op is faster than a kernel for each pass, which can split
+/// its sums and read many columns at once.
+static bool suitsRowOp(ArrayRef<AffineExpr> sizes, ArrayRef<AffineExpr> strides,
+                       size_t row, bool onCpu) {
+  constexpr int64_t kFewElements = 1 << 15, kLongRow = 1 << 18, kFewRows = 4,
+                    kManyRows = 256;
+  if (sizes[row] == 0 || sizes[row] == 1)
+    return false;
+  int64_t elements = getNominal(getVolume(sizes, sizes[row].getContext())),
+          length = std::max<int64_t>(getNominal(sizes[row]), 1),
+          rows = elements / length;
+  if (onCpu && (rows >= kManyRows || (rows <= kFewRows && length >= kLongRow)))
+    return rows >= kManyRows;
+  bool hasColumns = llvm::any_of(llvm::seq(sizes.size()), [&](size_t dim) {
+    return dim != row && strides[dim] == 1 && sizes[dim] != 1;
+  });
+  return strides[row] == 1 ||
+         (row + 1 == sizes.size() && (elements < kFewElements || !hasColumns));
+}
+
+RowAnalysis::RowAnalysis(Block &block, ShapeAnalysis &shapes) : shapes(shapes) {
   findRepeated(block);
-  findReductions(block, shapes);
+  findReductions(block);
   findFeeders(block);
   findAwaiting(block);
 }
 
-void RowAnalysis::findReductions(Block &block, ShapeAnalysis &shapes) {
-  constexpr int64_t kFewElements = 1 << 15;
-  // For what is computed element by element, the strides of what that reads.
-  DenseMap<Value, Extents> inherited;
-  auto getStrides = [&](Value tensor) {
-    return inherited.lookup_or(tensor, shapes.getLayout(tensor).strides);
-  };
+void RowAnalysis::findReductions(Block &block) {
   for (Operation &op : block) {
     if (auto transpose = dyn_cast<TransposeOp>(op)) {
       Extents strides = applyPermutation(getStrides(transpose.getInput()),
@@ -48,18 +62,11 @@ void RowAnalysis::findReductions(Block &block, ShapeAnalysis &shapes) {
             !llvm::is_contained(strides, 0))
           inherited.try_emplace(pointwise, strides);
     } else if (auto reduce = dyn_cast<ReduceOp>(op);
-               reduce && isRepeated(reduce)) {
-      Extents sizes = shapes.getSizes(reduce.getInput()),
-              strides = getStrides(reduce.getInput());
-      size_t row = reduce.getDimension();
-      bool hasColumns = llvm::any_of(llvm::seq(sizes.size()), [&](size_t dim) {
-        return dim != row && strides[dim] == 1 && sizes[dim] != 1;
-      });
-      bool few = getNominal(shapes.getVolume(reduce.getInput())) < kFewElements;
-      if (sizes[row] != 0 && sizes[row] != 1 &&
-          (strides[row] == 1 ||
-           (row + 1 == sizes.size() && (few || !hasColumns))))
-        reductions.insert(reduce);
+               reduce && isRepeated(reduce) &&
+               suitsRowOp(shapes.getSizes(reduce.getInput()),
+                          getStrides(reduce.getInput()), reduce.getDimension(),
+                          shapes.isForCpu())) {
+      reductions.insert(reduce);
     }
   }
 }

@@ -7,9 +7,12 @@
 
 namespace mlir::bmm {
 
+/// Whether `op` is pointwise, or a view of all of its input.
+bool isElementwise(Operation *op);
+
 /// Looks ahead for fusion, which walks forwards. A *row op* reduces each row,
-/// and uses the total all along that row. Rows are contiguous, unless they
-/// are few: a kernel that reduces many columns at once reads those faster.
+/// and uses the total all along that row. On a GPU, rows are contiguous unless
+/// they are few.
 class RowAnalysis {
 public:
   RowAnalysis(Block &block, ShapeAnalysis &shapes);
@@ -27,12 +30,19 @@ public:
   /// rotary embedding. That input is written in any case.
   bool awaitsSlices(Operation *op) const { return awaiting.contains(op); }
 
+  /// For what is computed element by element, the strides of what that reads.
+  Extents getStrides(Value tensor) const {
+    return inherited.lookup_or(tensor, shapes.getLayout(tensor).strides);
+  }
+
 private:
   void findAwaiting(Block &block);
   void findRepeated(Block &block);
-  void findReductions(Block &block, ShapeAnalysis &shapes);
+  void findReductions(Block &block);
   void findFeeders(Block &block);
 
+  ShapeAnalysis &shapes;
+  DenseMap<Value, Extents> inherited;
   DenseSet<Value> repeated;
   DenseSet<Operation *> reductions, feeders, awaiting;
 };

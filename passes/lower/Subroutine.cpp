@@ -8,24 +8,20 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// The function takes and returns scalars if `width` is 1. Its results are the
-/// members of a struct.
+using Body = function_ref<Vals(Emitter &e, Vals parameters)>;
+
+/// The function's results are the members of a struct.
 static LLVM::LLVMFuncOp define(const Routine &routine, StringRef name,
-                               TypeRange types, int64_t width,
-                               Elementwise compute) {
+                               TypeRange types, Body compute) {
   auto caller = cast<LLVM::LLVMFuncOp>(routine.function);
   Location loc = caller.getLoc();
   Region body;
   Block &entry = body.emplaceBlock();
   Emitter e(loc, &entry);
   Vals parameters;
-  for (Type type : types) {
-    Val parameter(e, entry.addArgument(type, loc));
-    parameters.push_back(width == 1 ? splat(parameter, 1) : parameter);
-  }
-  SmallVector<Value> results;
-  for (Val result : compute(e, parameters, width))
-    results.push_back(width == 1 ? result[0] : result);
+  for (Type type : types)
+    parameters.emplace_back(e, entry.addArgument(type, loc));
+  SmallVector<Value> results = unwrap(compute(e, parameters));
   Type type = LLVM::LLVMStructType::getLiteral(
       e.getContext(), llvm::to_vector(ValueRange(results).getTypes()));
   Value all = LLVM::PoisonOp::create(e, type);
@@ -43,23 +39,45 @@ static LLVM::LLVMFuncOp define(const Routine &routine, StringRef name,
   return function;
 }
 
-static Vals call(const Routine &routine, Emitter &e, StringRef purpose,
-                 ValueRange operands, int64_t width, Elementwise compute) {
+static Vals call(const Routine &routine, Emitter &e, const Twine &purpose,
+                 ValueRange operands, Body compute) {
   auto caller = cast<LLVM::LLVMFuncOp>(routine.function);
-  std::string name =
-      llvm::formatv("{0}_{1}_x{2}", caller.getSymName(), purpose, width);
-  if (!operands.empty())
-    name += llvm::formatv("{0}", getElementTypeOrSelf(operands[0]));
+  std::string name = (caller.getSymName() + "_" + purpose).str();
   auto function =
       caller->getParentOfType<ModuleOp>().lookupSymbol<LLVM::LLVMFuncOp>(name);
   if (!function)
-    function = define(routine, name, operands.getTypes(), width, compute);
+    function = define(routine, name, operands.getTypes(), compute);
   Value all = LLVM::CallOp::create(e, function, operands).getResult();
   Vals results;
   for (int64_t index : llvm::seq(
            std::ssize(cast<LLVM::LLVMStructType>(all.getType()).getBody())))
     results.push_back(e.emit<LLVM::ExtractValueOp>(all, index));
   return results;
+}
+
+/// The function takes and returns scalars if `width` is 1.
+static Vals call(const Routine &routine, Emitter &e, StringRef purpose,
+                 ValueRange operands, int64_t width, Elementwise compute) {
+  std::string name = llvm::formatv("{0}_x{1}", purpose, width);
+  if (!operands.empty())
+    name += llvm::formatv("{0}", getElementTypeOrSelf(operands[0]));
+  return call(routine, e, name, operands, [&](Emitter &inner, Vals runs) {
+    for (Val &run : runs)
+      run = width == 1 ? splat(run, 1) : run;
+    runs = compute(inner, runs, width);
+    for (Val &run : runs)
+      run = width == 1 ? run[0] : run;
+    return runs;
+  });
+}
+
+void bmm::callProcedure(const Routine &routine, const Twine &purpose,
+                        ArrayRef<Val> operands,
+                        function_ref<void(ArrayRef<Val>)> body) {
+  call(routine, routine.e, purpose, unwrap(operands),
+       [&](Emitter &, const Vals &parameters) {
+         return body(parameters), Vals();
+       });
 }
 
 Vals bmm::callSubroutine(const Routine &routine, Emitter &e, StringRef purpose,

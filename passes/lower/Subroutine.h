@@ -16,6 +16,12 @@ using Elementwise =
 Vals callSubroutine(const Routine &routine, Emitter &e, StringRef purpose,
                     ArrayRef<Val> operands, int64_t width, Elementwise compute);
 
+/// Calls the function that `body` fills from its parameters. All calls with one
+/// `purpose` share it.
+void callProcedure(const Routine &routine, const Twine &purpose,
+                   ArrayRef<Val> operands,
+                   function_ref<void(ArrayRef<Val>)> body);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_LOWER_SUBROUTINE_H

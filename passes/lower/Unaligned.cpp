@@ -31,16 +31,18 @@ Val bmm::getMask(Val count, int64_t width) {
   return lanes < splat(min(count, width).to(e.getI32Type()), width);
 }
 
+Val bmm::loadMasked(Val address, Type element, int64_t width, Val count) {
+  Emitter &e = address.emitter();
+  auto type = VectorType::get(width, element);
+  return e.emit<LLVM::MaskedLoadOp>(type, address, getMask(count, width),
+                                    e.zero(type), /*alignment=*/1u);
+}
+
 Val bmm::loadFirst(Val address, Type element, int64_t width, Val count) {
   Emitter &e = address.emitter();
-  auto type = VectorType::get(width, getMovedType(element));
-  auto masked = [&]() -> Vals {
-    return {e.emit<LLVM::MaskedLoadOp>(type, address, getMask(count, width),
-                                       e.zero(type), /*alignment=*/1u)};
-  };
-  auto whole = [&]() -> Vals {
-    return {loadVector(address, type.getElementType(), width)};
-  };
+  Type moved = getMovedType(element);
+  auto masked = [&] { return Vals{loadMasked(address, moved, width, count)}; };
+  auto whole = [&] { return Vals{loadVector(address, moved, width)}; };
   // Even a full mask is slow: on Zen, a stream of masked loads runs at a third
   // of memory's speed.
   return (count ? e.branch(count < width, masked, whole) : whole())[0].bitcast(

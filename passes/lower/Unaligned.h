@@ -20,6 +20,8 @@ Val getMask(Val count, int64_t width);
 /// or all if it is null. The other lanes are loaded as zero.
 Val loadFirst(Val address, Type element, int64_t width, Val count);
 void storeFirst(Val address, Val vector, Val count);
+/// Where a mask is likely to be needed.
+Val loadMasked(Val address, Type element, int64_t width, Val count);
 
 /// For each of `indices`, which are i32, that one of the `count` elements of
 /// `table`.

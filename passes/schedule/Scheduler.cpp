@@ -175,11 +175,11 @@ double Scheduler::estimateOthers(const Workload &work,
     // The more there are, the more of them leave L2 before they are read.
     double evicted =
         std::min(sums / (kWorkspaceRoom * double(target.l2Bytes)), 1.0);
-    time +=
-        kSumLaunch + kPartLatency * double(schedule.split) +
-        getDramTime(target, sums * (kWorkspaceCost + kEvictedCost * evicted) +
-                                (whole.chain ? 0 : whole.inputBytes) +
-                                whole.outputBytes);
+    time += kSumLaunch + kPartLatency * double(schedule.split) +
+            getDramTime(target,
+                        sums * (kWorkspaceCost + kEvictedCost * evicted) +
+                            (whole.factors.size() == 2 ? whole.inputBytes : 0) +
+                            whole.outputBytes);
   }
   for (const OperandTraits &output : work.outputs)
     if (output.fold)

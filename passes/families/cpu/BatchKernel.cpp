@@ -10,7 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "passes/families/cpu/Cpu.h"
-#include "passes/families/cpu/Vectors.h"
+#include "passes/lower/cpu/Vectors.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 #include <set>

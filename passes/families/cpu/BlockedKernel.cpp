@@ -16,7 +16,7 @@
 
 #include "passes/families/cpu/Pack.h"
 #include "passes/families/cpu/Tile.h"
-#include "passes/families/cpu/Vectors.h"
+#include "passes/lower/cpu/Vectors.h"
 
 #include <numeric>
 

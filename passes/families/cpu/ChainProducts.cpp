@@ -2,8 +2,8 @@
 
 #include "passes/families/cpu/Chain.h"
 #include "passes/families/cpu/Layout.h"
-#include "passes/families/cpu/Vectors.h"
 #include "passes/lower/Memory.h"
+#include "passes/lower/cpu/Vectors.h"
 
 using namespace mlir;
 using namespace mlir::bmm;

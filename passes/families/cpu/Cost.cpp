@@ -3,6 +3,7 @@
 #include "passes/families/cpu/Cost.h"
 
 #include "passes/families/cpu/Layout.h"
+#include "passes/lower/cpu/Turntable.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -79,16 +80,39 @@ private:
     return clocks;
   }
 
+  /// To move a map's run of `operand`. With `turns`, the kernel takes `steps`
+  /// along `axis` on a turntable.
+  double getRun(const OperandTraits &operand, bool turns, Axis axis,
+                int64_t steps) const {
+    auto vectors = double(tile.n * tile.k) / double(layout.lanes);
+    Axis lanes = tile.k > 1 ? Axis::K : Axis::N;
+    cpu::Walk walk{axis, lanes, tile.n};
+    if (turns && walk.turns(operand))
+      return vectors +
+             walk.estimateClocks(operand, steps, target.isa->vectorBytes) /
+                 double(steps);
+    return operand.follows(lanes) && operand.unit != lanes
+               ? kGatherClocks * double(tile.n * tile.k)
+               : vectors;
+  }
+
   double getMap() const {
     auto vectors = double(tile.n * tile.k) / double(layout.lanes);
-    double run = 2 + (tile.k > 1 ? getFinish(Axis::N, 1)
-                                 : vectors * getFinish(Axis::N, layout.lanes));
-    for (const OperandTraits &factor : work.factors) {
-      double move = tile.k == 1 ? getMove(factor, Axis::N, layout.lanes) : 1;
-      if (factor.converted)
-        move += kOpCost * double(work.prologueOps) / kFmas;
-      run += double(ceilDiv(work.k, tile.k)) *
-                 std::max(vectors * move + 2, kFmaLatency) +
+    double run =
+        kMapRunClocks +
+        (tile.k > 1 ? 1 : vectors) *
+            (kFinishClocks + kOpCost * double(work.epilogueOps) / kFmas);
+    for (const OperandTraits &operand :
+         llvm::concat<const OperandTraits>(work.inputs, work.outputs))
+      run += tile.k > 1 ? 1 : getRun(operand, tile.m > 1, Axis::M, work.m);
+    if (!work.factors.empty()) {
+      double step = 2;
+      for (const OperandTraits &operand :
+           llvm::concat<const OperandTraits>(work.factors, work.modifiers[0]))
+        step += getRun(operand, layout.packs[0], Axis::K, work.k);
+      if (work.factors[0].converted)
+        step += vectors * kOpCost * double(work.prologueOps) / kFmas;
+      run += double(ceilDiv(work.k, tile.k)) * std::max(step, kFmaLatency) +
              kFmaLatency * llvm::Log2_64(tile.k);
     }
     return count(work.m, panels) * kMapRowClocks +
@@ -212,9 +236,11 @@ private:
   /// The reads and writes that overlap with arithmetic.
   double getTraffic() const {
     double lhs = work.factorBytes[0];
-    double once = work.inputBytes + work.outputBytes;
+    // A line that is written is read first. A product hides that.
+    double once = work.inputBytes +
+                  work.outputBytes * (layout.core == CpuCore::Map ? 2 : 1);
     for (unsigned factor = 0; factor < work.factors.size(); ++factor)
-      if (!layout.packs[factor])
+      if (!layout.packs[factor] || layout.core == CpuCore::Map)
         once += work.factorBytes[factor] *
                 (layout.core == CpuCore::Outer ? getCutting(factor) : 1);
     double clocks = kReadCost * getReading(once, getBytes());
@@ -234,7 +260,7 @@ private:
 
   /// The lhs is packed for each panel, and the rhs for each band.
   double getPacking(unsigned factor) const {
-    if (!layout.packs[factor])
+    if (!layout.packs[factor] || layout.core == CpuCore::Map)
       return 0;
     const OperandTraits &source = work.factors[factor];
     Axis wanted = factor && layout.core == CpuCore::Outer ? Axis::N : Axis::K;

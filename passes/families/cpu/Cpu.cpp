@@ -2,8 +2,8 @@
 
 #include "passes/families/cpu/Cpu.h"
 
-#include "passes/families/cpu/Vectors.h"
 #include "passes/lower/Epilogue.h"
+#include "passes/lower/cpu/Vectors.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -19,9 +19,13 @@ int64_t Share::getBound(Axis axis) const {
 }
 
 void Share::forEachPanel(function_ref<void(const Panel &)> body) const {
-  int64_t height = kernel.schedule.tile.m, width = layout.block.n;
-  Val m = kernel.size(Axis::M), n = kernel.size(Axis::N);
+  int64_t height = kernel.schedule.tile.m, run = kernel.schedule.tile.n;
+  Val m = kernel.size(Axis::M), n = kernel.size(Axis::N),
+      width = kernel.index(layout.block.n);
   Val blocks = ceilDiv(m, height), panels = ceilDiv(n, width);
+  // A narrow last panel would leave its thread with little to do.
+  if (layout.core == CpuCore::Map)
+    width = ceilDiv(n, panels * run) * run;
   kernel.e.loop(begin / blocks, ceilDiv(end, blocks), 1, [&](Val panel) {
     Val top = kernel.index(0), bottom = m;
     if (getBound(Axis::M) > height) {

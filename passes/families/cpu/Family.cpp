@@ -56,12 +56,8 @@ private:
     if (!llvm::isPowerOf2_64(tile.k))
       return "a cpu tile's K is a power of two";
     CpuLayout layout(traits, schedule, target);
-    if (int64_t width = reducesRows(traits) ? std::max(tile.n, tile.k) : tile.n;
-        layout.core == CpuCore::Map &&
-        (tile.volume() * schedule.stages != width || width > 64 ||
-         !llvm::isPowerOf2_64(width) || schedule.pack != Repack::None))
-      return "with no product, a cpu tile is a power of two up to 64 along N, "
-             "or along a contiguous K, with no stages or packing";
+    if (layout.core == CpuCore::Map)
+      return checkMap(traits, schedule);
     if (layout.core == CpuCore::Batch &&
         (!traits.tinyBatch || schedule.stages > CpuLayout::kMaxLanes ||
          tile.volume() != 1 || schedule.split != 1 ||
@@ -72,11 +68,26 @@ private:
         (traits.countProducts() > 1 || traits.factors[0].converted ||
          traits.factors[1].converted))
       return "groups of tiny matrices have no siblings and no prologue";
-    if (layout.core == CpuCore::Map || layout.core == CpuCore::Batch)
+    if (layout.core == CpuCore::Batch)
       return std::nullopt;
     if (traits.partial && (traits.isRemapped(0) || traits.isRemapped(1)))
       return "on the cpu, a product that is read by digits is not split";
     return checkBlocked(traits, tile, layout, *target.isa);
+  }
+
+  static Objection checkMap(const KernelTraits &traits,
+                            const Schedule &schedule) {
+    const MNK &tile = schedule.tile;
+    int64_t width = reducesRows(traits) ? std::max(tile.n, tile.k) : tile.n;
+    if (tile.n * tile.k * schedule.stages != width || width > 64 ||
+        !llvm::isPowerOf2_64(width))
+      return "with no product, a cpu tile is a power of two up to 64 along N, "
+             "or along a contiguous K, with no stages";
+    if (schedule.pack != Repack::None &&
+        (schedule.pack != Repack::Lhs || !reducesRows(traits) || tile.k > 1))
+      return "with no product, only a factor that is contiguous along K is "
+             "packed, for lanes along N";
+    return std::nullopt;
   }
 
   static Objection checkBlocked(const KernelTraits &traits, const MNK &tile,
@@ -112,7 +123,7 @@ private:
 
   /// It vectorizes along N alone.
   bool weighsSwap(const Workload &work) const override {
-    return work.factors.size() == 2;
+    return work.factors.size() == 2 || work.m > 1;
   }
 
   void enumerate(const Workload &work, const Target &target,
@@ -170,21 +181,37 @@ private:
   static void enumerateMaps(const Workload &work, int64_t lanes,
                             const Target &target,
                             function_ref<void(Schedule)> yield) {
-    // Narrow panels keep the lines of a transposed operand in cache, and its
-    // elements are moved one by one, which is much code.
-    bool strided =
-        llvm::any_of(llvm::concat<const OperandTraits>(
-                         work.factors, work.inputs, work.outputs),
-                     [](const OperandTraits &operand) {
-                       return operand.followsN && operand.unit != Axis::N;
-                     });
+    auto others = llvm::concat<const OperandTraits>(work.inputs, work.outputs);
+    auto isStrided = [](const OperandTraits &operand) {
+      return operand.followsN && operand.unit != Axis::N;
+    };
+    auto isTransposed = [](const OperandTraits &operand) {
+      return operand.followsN && operand.unit == Axis::M;
+    };
     bool reduces = !work.factors.empty();
-    MNK block{1, strided || (reduces && work.k > 16) ? 64 : 4096, 1};
-    int64_t widest = strided ? lanes : (reduces ? 4 : 2) * lanes;
-    for (int64_t n : {int64_t(1), int64_t(4), lanes, widest})
-      yieldWithSplit(work,
-                     {.family = Family::Cpu, .tile = {1, n, 1}, .block = block},
-                     target, yield);
+    for (bool turns : {false, true})
+      for (bool packs : {false, true}) {
+        if ((turns && llvm::none_of(others, isTransposed)) ||
+            (packs && !reducesRows(work)))
+          continue;
+        // Narrow panels keep the lines of a strided operand in cache, and its
+        // elements are moved one by one, which is much code.
+        bool gathers =
+            (!packs && llvm::any_of(work.factors, isStrided)) ||
+            llvm::any_of(others, [&](const OperandTraits &operand) {
+              return isStrided(operand) && !(turns && isTransposed(operand));
+            });
+        bool narrow = gathers || turns || (reduces && work.k > 16);
+        int64_t widest = gathers ? 1 : reduces || turns ? 4 : 2;
+        for (int64_t n : {int64_t(1), int64_t(4), lanes, 2 * lanes, 4 * lanes})
+          if (n <= widest * lanes && (n >= lanes || !(turns || packs)))
+            yieldWithSplit(work,
+                           {.family = Family::Cpu,
+                            .tile = {turns ? CpuLayout::kMaxLanes : 1, n, 1},
+                            .block = {1, narrow ? 64 : 16384, 1},
+                            .pack = packs ? Repack::Lhs : Repack::None},
+                           target, yield);
+      }
     for (int64_t k : {lanes, 4 * lanes})
       if (reducesRows(work))
         yieldWithSplit(

@@ -2,6 +2,8 @@
 
 #include "passes/families/cpu/Layout.h"
 
+#include "passes/lower/cpu/Turntable.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -62,7 +64,10 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
     take(2 * group);
     lhsOffset = take(2 * group);
     partialOffset = sumsOffset = take(group);
-  } else if (core != CpuCore::Map) {
+  } else if (core == CpuCore::Map) {
+    take(tile.m > 1 ? cpu::Turntable::kBytes / bytes : 0);
+    lhsOffset = take(packs[0] ? cpu::Turntable::kBytes / bytes : 0);
+  } else {
     take(packs[1] ? roundUp(block.n, kMaxLanes) * packedPitch : 0);
     lhsOffset = take(packs[0] ? strip * packedPitch : 0);
     sumsOffset = take(strip * sumPitch);

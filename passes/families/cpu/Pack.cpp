@@ -2,8 +2,8 @@
 
 #include "passes/families/cpu/Pack.h"
 
-#include "passes/families/cpu/Vectors.h"
 #include "passes/lower/Factors.h"
+#include "passes/lower/cpu/Vectors.h"
 
 using namespace mlir;
 using namespace mlir::bmm;

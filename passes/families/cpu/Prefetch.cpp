@@ -2,7 +2,7 @@
 
 #include "passes/families/cpu/Prefetch.h"
 
-#include "passes/families/cpu/Vectors.h"
+#include "passes/lower/cpu/Vectors.h"
 
 using namespace mlir;
 using namespace mlir::bmm;

@@ -2,6 +2,8 @@
 
 #include "passes/families/Costs.h"
 #include "passes/families/row/Layout.h"
+#include "passes/lower/cpu/Turntable.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -38,12 +40,16 @@ struct WarpAccess {
 
 } // namespace
 
-/// A row has `later` steps after its first, and a core `perCore` blocks.
-static double estimateGpu(const Workload &work, const Schedule &schedule,
-                          const Target &target, const RowLayout &layout,
-                          double later, double perCore) {
+/// Over a row, with the one that stores.
+constexpr double kPasses = 3;
+
+double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
+                            int64_t blocks, const Target &target) {
+  RowLayout layout(work, schedule);
   // What does not fit in one step is read and computed again for each pass.
-  constexpr double kPasses = 3;
+  int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);
+  auto later = double(ceilDiv(span, schedule.tile.n * schedule.cluster.n) - 1),
+       perCore = double(ceilDiv(blocks, target.cores));
   RowOperands operands(work);
   WarpAccess access(work, schedule, layout, operands.bytes);
   bool clustered = schedule.cluster.n > 1;
@@ -83,17 +89,29 @@ static double estimateGpu(const Workload &work, const Schedule &schedule,
              overlap(overlap(busy, waiting) / mhz, getDramTime(target, bytes));
 }
 
-double bmm::estimateRows(const Workload &work, const Schedule &schedule,
-                         int64_t blocks, const Target &target) {
-  RowLayout layout(work, schedule);
-  int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);
-  auto later = double(ceilDiv(span, schedule.tile.n * schedule.cluster.n) - 1),
-       perCore = double(ceilDiv(blocks, target.cores));
-  if (target.isGpu())
-    return estimateGpu(work, schedule, target, layout, later, perCore);
-  constexpr double kCpuRowClocks = 60, kCpuStepClocks = 12;
+double bmm::estimateHostRows(const Workload &work, MNK tile,
+                             const Target &target) {
+  constexpr double kBlockClocks = 60, kStepClocks = 12, kGatherClocks = 1.5,
+                   kPieceClocks = 8;
+  int64_t width = tile.volume(), bytes = target.isa->vectorBytes;
+  Axis lanes = tile.m > 1 ? Axis::M : Axis::N;
+  cpu::Walk walk{Axis::N, lanes, width};
   double step =
-      kCpuStepClocks + double(4 * layout.elements * work.epilogueOps) /
-                           double(target.isa->vectorBytes);
-  return perCore * (kCpuRowClocks + (1 + later) * step) / double(target.mhz);
+             kStepClocks + double(4 * width * work.epilogueOps) / double(bytes),
+         block = kBlockClocks;
+  for (const auto &[operands, times] :
+       {std::pair(&work.inputs, kPasses), {&work.outputs, 1}})
+    for (const OperandTraits &operand : *operands) {
+      if (!operand.followsN || !operand.follows(lanes) || operand.iota)
+        continue;
+      if (lanes == Axis::M && walk.turns(operand))
+        block += (work.n > walk.getDepth() ? times : 1) *
+                 walk.estimateClocks(operand, work.n, bytes);
+      else if (operand.unit != lanes)
+        step += times * kGatherClocks * double(width);
+      else if (lanes == Axis::M && work.m > width)
+        step += times * kPieceClocks;
+    }
+  return double(ceilDiv(work.batch * ceilDiv(work.m, tile.m), target.cores)) *
+         (block + double(ceilDiv(work.n, tile.n)) * step) / double(target.mhz);
 }

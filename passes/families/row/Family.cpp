@@ -28,13 +28,16 @@ private:
               &cluster = schedule.cluster;
     if (schedule.pingpong || schedule.swap ||
         schedule.stages * cluster.m * cluster.k * tile.k * workers.k != 1 ||
-        tile.m != workers.m || tile.n % workers.n || tile.n > 64 * workers.n)
+        (target.isGpu() && tile.m != workers.m) || tile.n % workers.n ||
+        tile.n > 64 * workers.n)
       return "a row tile has one row for each of workers' M, and up to 64 "
              "elements for each of their N";
     if (!target.isGpu())
-      return workers.volume() == 1 && llvm::isPowerOf2_64(tile.n)
+      return workers.volume() == 1 && std::min(tile.m, tile.n) == 1 &&
+                     llvm::isPowerOf2_64(tile.volume()) && tile.m <= 64
                  ? Objection()
-                 : "on the cpu, a row tile is a power of two, with no workers";
+                 : "on the cpu, a row tile is a power of two up to 64 along M "
+                   "or N, with no workers";
     RowLayout layout(traits, schedule);
     if (cluster.n > 1 && layout.warpsPerRow == 1)
       return "a cluster shares a row only if each block has several warps on "
@@ -57,9 +60,12 @@ private:
   void enumerate(const Workload &work, const Target &target,
                  function_ref<void(Schedule)> yield) const override {
     if (!target.isGpu()) {
-      for (int64_t lanes = target.isa->vectorBytes / 4;
-           int64_t width : {lanes, 2 * lanes})
+      int64_t lanes = target.isa->vectorBytes / 4;
+      for (int64_t width : {lanes, 2 * lanes})
         yield({Family::Row, {1, width, 1}});
+      for (int64_t height : {lanes, 2 * lanes, 4 * lanes})
+        if (height < 2 * work.m)
+          yield({Family::Row, {height, 1, 1}});
       return;
     }
     int64_t vector = RowOperands(work).vector;
@@ -91,21 +97,25 @@ private:
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    return estimateRows(work, schedule, countBlocks(work, schedule), target);
+    return target.isGpu() ? estimateGpuRows(work, schedule,
+                                            countBlocks(work, schedule), target)
+                          : estimateHostRows(work, schedule.tile, target);
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
                              const Target &target) const override {
     constexpr int64_t kElementsPerHostThread = 1 << 15;
     ArrayRef<AffineExpr> sizes = problem.sizes;
-    AffineExpr rows = getVolume(sizes.drop_back(2), problem.getContext());
-    return {rows.ceilDiv(schedule.tile.m) * schedule.cluster.n,
-            target.isGpu()
-                ? getFootprint(KernelTraits(problem), schedule)
-                : Footprint{ceilDiv(getNominal(
-                                        getVolume(sizes, problem.getContext())),
-                                    kElementsPerHostThread),
-                            kRowScratchBytes}};
+    MLIRContext *context = problem.getContext();
+    if (target.isGpu())
+      return {getVolume(sizes.drop_back(2), context).ceilDiv(schedule.tile.m) *
+                  schedule.cluster.n,
+              getFootprint(KernelTraits(problem), schedule)};
+    return {
+        getVolume(sizes.drop_back(3), context) *
+            along(sizes, Axis::M).ceilDiv(schedule.tile.m),
+        {ceilDiv(getNominal(getVolume(sizes, context)), kElementsPerHostThread),
+         kRowScratchBytes}};
   }
 
   void specialize(KernelOp kernel, const Problem &problem) const override {

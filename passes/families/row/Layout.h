@@ -34,8 +34,9 @@ struct RowOperands {
   int64_t count = 0, bytes = 1, vector = 1;
 };
 
-double estimateRows(const Workload &work, const Schedule &schedule,
-                    int64_t blocks, const Target &target);
+double estimateGpuRows(const Workload &work, const Schedule &schedule,
+                       int64_t blocks, const Target &target);
+double estimateHostRows(const Workload &work, MNK tile, const Target &target);
 
 } // namespace mlir::bmm
 

@@ -4,6 +4,7 @@
 #define BMM_PASSES_FAMILIES_ROW_ROW_H
 
 #include "passes/lower/cpu/HostFunction.h"
+#include "passes/lower/cpu/Turntable.h"
 
 namespace mlir::bmm {
 
@@ -16,6 +17,8 @@ struct RowShare {
   Val stores;
   /// Gives all of the row's threads the totals of their scalars.
   function_ref<Vals(ArrayRef<Combiner>, Vals)> combineThreads;
+  /// With M, a run has one element of each of several rows.
+  Axis lanes = Axis::N;
 };
 
 /// On a GPU. The row's first step stays in registers throughout, so a row that
@@ -24,8 +27,9 @@ void emitRow(Kernel &kernel, const RowShare &share);
 
 void emitGpuRows(Kernel &kernel);
 
-/// The scratch memory of a CPU's thread.
-constexpr int64_t kRowScratchBytes = 256 << 10;
+/// The scratch memory in which a CPU's thread keeps values, and all of it.
+constexpr int64_t kKeptBytes = 1 << 20,
+                  kRowScratchBytes = kKeptBytes + cpu::Turntable::kBytes;
 void emitHostRows(Kernel &kernel, const HostCall &call);
 
 } // namespace mlir::bmm

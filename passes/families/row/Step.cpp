@@ -37,7 +37,8 @@ SmallVector<Combiner> row::getCombiners(const RowPass &pass) {
 
 Step::Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count,
            const Totals &totals, int64_t known)
-    : kernel(kernel), width(share.width), skewed(kernel.traits.skew > 1),
+    : kernel(kernel), lanes(share.lanes), width(share.width),
+      skewed(kernel.traits.skew > 1),
       wholeRuns(known / getPitch(kernel, share)) {
   for (int64_t run = 0; run < count; ++run)
     places.push_back(
@@ -47,14 +48,14 @@ Step::Step(Kernel &kernel, const RowShare &share, Val offset, int64_t count,
     for (auto [own, run] : llvm::zip(inputs, load(input)))
       own.push_back(run);
   for (auto [at, own] : llvm::zip(places, inputs))
-    evaluators.emplace_back(Site{&kernel, at, Axis::N}, own, share.width);
+    evaluators.emplace_back(Site{&kernel, at, lanes}, own, share.width);
   for (auto [op, total] : totals)
     set(op, total);
 }
 
 void Step::set(AcrossOp op, Val total) {
   for (Evaluator &evaluator : evaluators)
-    evaluator.set(op, splat(total, width));
+    evaluator.set(op, lanes == Axis::N ? splat(total, width) : total);
 }
 
 Val Step::reduce(AcrossOp op) {
@@ -63,7 +64,7 @@ Val Step::reduce(AcrossOp op) {
     Val run = evaluators[index].get(op.getValue());
     run = skewed
               ? splat(reduceSkewedRun(kernel, at, run, op.getCombiner()), 1)
-              : kernel.maskOutside(at, Axis::N, Axis::N, run, op.getCombiner());
+              : kernel.maskOutside(at, Axis::N, lanes, run, op.getCombiner());
     total = total ? combine(op.getCombiner(), total, run) : run;
   });
   return kernel.target.isGpu() ? combineElements(op.getCombiner(), total)
@@ -88,7 +89,7 @@ void Step::store() {
       if (output.follows(Axis::N) && skewed)
         storeSkewedRun(kernel, output, at, evaluator.getYielded(index));
       else if (output.follows(Axis::N))
-        storeRun(kernel, output, at, Axis::N, evaluator.getYielded(index));
+        storeRun(kernel, output, at, lanes, evaluator.getYielded(index));
   });
 }
 
@@ -96,9 +97,10 @@ void Step::storeTotals(Val wanted) {
   const Coord &at = places.front();
   for (auto [index, output] : llvm::enumerate(kernel.outputs))
     if (!output.follows(Axis::N)) {
-      Val value = slice(evaluators.front().getYielded(index), 0, 1);
+      Val value = slice(evaluators.front().getYielded(index), 0,
+                        lanes == Axis::N ? 1 : width);
       kernel.e.when(wanted,
-                    [&] { storeRun(kernel, output, at, Axis::N, value); });
+                    [&] { storeRun(kernel, output, at, lanes, value); });
     }
 }
 
@@ -116,7 +118,7 @@ Vals Step::load(const Operand &input) {
     return loadSkewedRuns(kernel, input, places);
   Vals runs;
   forEachRun([&](size_t, const Coord &at) {
-    runs.push_back(loadRun(kernel, input, at, Axis::N, width));
+    runs.push_back(loadRun(kernel, input, at, lanes, width));
   });
   return runs;
 }

@@ -51,6 +51,7 @@ private:
   Vals load(const Operand &input);
 
   Kernel &kernel;
+  Axis lanes;
   int64_t width;
   bool skewed;
   size_t wholeRuns;

@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMLowerCpu
-  SOURCES HostFunction.cpp
+  SOURCES HostFunction.cpp Sweep.cpp Turntable.cpp Vectors.cpp
   LINKS BMMLower)

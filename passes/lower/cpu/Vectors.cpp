@@ -1,6 +1,6 @@
 //===- Vectors.cpp - Moving and shuffling a CPU's vectors -----------------===//
 
-#include "passes/families/cpu/Vectors.h"
+#include "passes/lower/cpu/Vectors.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 

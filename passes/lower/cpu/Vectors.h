@@ -1,7 +1,7 @@
 //===- Vectors.h - Moving and shuffling a CPU's vectors ---------*- C++ -*-===//
 
-#ifndef BMM_PASSES_FAMILIES_CPU_VECTORS_H
-#define BMM_PASSES_FAMILIES_CPU_VECTORS_H
+#ifndef BMM_PASSES_LOWER_CPU_VECTORS_H
+#define BMM_PASSES_LOWER_CPU_VECTORS_H
 
 #include "passes/lower/Unaligned.h"
 
@@ -28,4 +28,4 @@ Val sumLanes(Vals vectors);
 
 } // namespace mlir::bmm::cpu
 
-#endif // BMM_PASSES_FAMILIES_CPU_VECTORS_H
+#endif // BMM_PASSES_LOWER_CPU_VECTORS_H
