@@ -1,9 +1,7 @@
 """Every core of the cpu family computes exactly the integer product, on every target."""
 
-import ctypes
 import importlib
 import itertools
-import mmap
 import os
 import platform
 import random
@@ -12,6 +10,7 @@ import subprocess
 
 import pytest
 import torch
+from hosts import beside_a_guard_page, runs_here
 from programs import ROOT, check_layer, check_product, integers, product, run_tool
 from schedules import schedule
 
@@ -19,14 +18,6 @@ import bmm_jit
 
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 ORDERS = list(itertools.product(["", "transposed"], repeat=2))
-
-
-def runs_here(target):
-    try:
-        bmm_jit.compile(product(f32), target=target).prepare(*[torch.ones(1, 1, 1)] * 2)
-    except bmm_jit.Error:
-        return False
-    return True
 
 
 @pytest.fixture(params=["cpu", "cpu_avx2", "cpu_avx512"])
@@ -109,16 +100,6 @@ def test_single_bf16_elements_need_no_library(target):
     check_layer(a, b, "transposed", target=target)
     a, b = operands((3, 17, 12, 40), bf16)
     check_layer(a, b[:, :, :1].expand_as(b), "strided", target=target)
-
-
-def beside_a_guard_page(values):
-    """A copy of `values` whose last byte is the last that may be read."""
-    size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = torch.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), dtype=torch.uint8)
-    guard = ctypes.c_void_p(memory.data_ptr() + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    inside = memory[size - values.nbytes : size].view(values.dtype)
-    return inside.as_strided(values.shape, values.stride()).copy_(values)
 
 
 @pytest.mark.parametrize("dtype", [f32, bf16], ids=str)

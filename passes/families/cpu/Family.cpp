@@ -208,7 +208,11 @@ private:
             yieldWithSplit(work,
                            {.family = Family::Cpu,
                             .tile = {turns ? CpuLayout::kMaxLanes : 1, n, 1},
-                            .block = {1, narrow ? 64 : 16384, 1},
+                            .block = {1,
+                                      narrow    ? 64
+                                      : reduces ? 1024
+                                                : 16384,
+                                      1},
                             .pack = packs ? Repack::Lhs : Repack::None},
                            target, yield);
       }
