@@ -30,7 +30,7 @@ BMM_WEIGHT(kTurnClocks, 0.439)
 
 BMM_WEIGHT(kMapRowClocks, 10)
 BMM_WEIGHT(kMapRunClocks, 4)
-BMM_WEIGHT(kGatherClocks, 1.5)
+BMM_WEIGHT(kGatherClocks, 1.2)
 BMM_WEIGHT(kGroupClocks, 8)
 
 BMM_WEIGHT(kPackClocks, 0.755)

@@ -91,14 +91,17 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
 
 double bmm::estimateHostRows(const Workload &work, MNK tile,
                              const Target &target) {
-  constexpr double kBlockClocks = 60, kStepClocks = 12, kGatherClocks = 1.5,
-                   kPieceClocks = 8;
+  constexpr double kOpClocks = 0.5, kStepClocks = 5, kTailClocks = 8,
+                   kGatherClocks = 1.5, kPieceClocks = 8, kMemoryBytes = 12;
   int64_t width = tile.volume(), bytes = target.isa->vectorBytes;
   Axis lanes = tile.m > 1 ? Axis::M : Axis::N;
   cpu::Walk walk{Axis::N, lanes, width};
-  double step =
-             kStepClocks + double(4 * width * work.epilogueOps) / double(bytes),
-         block = kBlockClocks;
+  auto ops = double(work.epilogueOps);
+  // Each pass waits for the totals of the last.
+  double block =
+             2 * std::max(ops - 4, 1.0) + (work.n % tile.n ? kTailClocks : 0),
+         step =
+             kStepClocks + kOpClocks * ops * double(4 * width) / double(bytes);
   for (const auto &[operands, times] :
        {std::pair(&work.inputs, kPasses), {&work.outputs, 1}})
     for (const OperandTraits &operand : *operands) {
@@ -112,6 +115,9 @@ double bmm::estimateHostRows(const Workload &work, MNK tile,
       else if (lanes == Axis::M && work.m > width)
         step += times * kPieceClocks;
     }
-  return double(ceilDiv(work.batch * ceilDiv(work.m, tile.m), target.cores)) *
-         (block + double(ceilDiv(work.n, tile.n)) * step) / double(target.mhz);
+  return (double(ceilDiv(work.batch * ceilDiv(work.m, tile.m), target.cores)) *
+              (block + double(ceilDiv(work.n, tile.n)) * step) +
+          (work.inputBytes + work.outputBytes) / kMemoryBytes /
+              double(target.cores)) /
+         double(target.mhz);
 }

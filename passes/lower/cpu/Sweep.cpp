@@ -14,9 +14,13 @@ Val Sweep::getLead(const Operand &operand, int64_t together) const {
   Val page = kernel.index(kPageBytes / getByteWidth(operand.getStoredType()));
   // LLVM takes a division out of a loop only if it cannot be one by 0.
   Val lines = page / (length | 1) + together, count = kernel.size(outer);
-  // After a few lines, the sweep goes on beside the first.
-  Val lead = select((count < lines * 2) & (length < kernel.size(inner)),
-                    (lines / (count | 1) + 1) * length,
+  // After a few lines, the sweep goes on beside the first, or in the next
+  // matrix.
+  ArrayRef<Val> batch = ArrayRef(operand.strides).drop_back(3);
+  Val next = batch.empty()
+                 ? length
+                 : select(length < kernel.size(inner), length, batch.back());
+  Val lead = select(count < lines * 2, (lines / (count | 1) + 1) * next,
                     lines * along(operand.strides, outer));
   return select(length < page, lead, page);
 }
@@ -34,6 +38,6 @@ void Sweep::prefetch(ArrayRef<Operand> operands, const Coord &at,
     Val first = advance(operand.getAddress(at), getLead(operand), type);
     for (int64_t byte = 0; byte < width * getByteWidth(type);
          byte += kLineBytes)
-      cpu::prefetch(advance(first, byte));
+      cpu::prefetch(advance(first, byte), Cache::L1);
   }
 }

@@ -23,13 +23,21 @@ bool Walk::turns(const OperandTraits &operand) const {
          operand.terms == 1;
 }
 
+/// The end of a line may take a part of a square, but no less than this.
+constexpr int64_t kNarrowest = 4;
+
 double Walk::estimateClocks(const OperandTraits &operand, int64_t steps,
                             int64_t vectorBytes) const {
-  constexpr double kCallClocks = 20, kLineClocks = 5;
-  int64_t side = getSide(operand.bytes, vectorBytes);
+  constexpr double kCallClocks = 20, kLineClocks = 2, kStepClocks = 4;
+  int64_t side = getSide(operand.bytes, vectorBytes), left = steps % side,
+          taken =
+              steps - left +
+              (left ? std::max<int64_t>(llvm::PowerOf2Ceil(left), kNarrowest)
+                    : 0);
   return kCallClocks * double(llvm::divideCeilSigned(steps, getDepth())) +
-         kLineClocks * double(llvm::alignTo(steps, side) *
-                              llvm::divideCeilSigned(width, side));
+         double(llvm::divideCeilSigned(width, side)) *
+             (kLineClocks * double(llvm::alignTo(steps, side)) +
+              kStepClocks * double(taken));
 }
 
 namespace {
@@ -39,15 +47,16 @@ struct Transposer {
   Val first, pitch, lead, lines, length, copy;
   int64_t copyPitch, side;
   Type element;
+  bool isOutput;
 
-  void run(bool isOutput) const {
+  void run() const {
     Emitter &e = first.emitter();
     e.loop(0, lines, side, [&](Val line) {
       e.loop(0, length, side, [&](Val offset) {
-        Square square{advance(first, line * pitch + offset, element),
-                      advance(copy, offset * copyPitch + line, element),
-                      lines - line, length - offset};
-        isOutput ? store(square) : load(square);
+        move({advance(first, line * pitch + offset, element),
+              advance(copy, offset * copyPitch + line, element), lines - line,
+              length - offset},
+             std::min(kNarrowest, side));
       });
     });
   }
@@ -59,37 +68,51 @@ private:
     Val height, width;
   };
 
-  void load(const Square &square) const {
+  /// With the fewest `columns` that hold it. A vector then has several lines.
+  void move(const Square &square, int64_t columns) const {
+    auto now = [&] {
+      return isOutput ? store(square, columns) : load(square, columns), Vals();
+    };
+    auto wider = [&] { return move(square, 2 * columns), Vals(); };
+    columns == side
+        ? now()
+        : first.emitter().branch(square.width > columns, wider, now);
+  }
+
+  void load(const Square &square, int64_t columns) const {
     auto read = [&](Val count) {
-      Vals runs;
-      for (Val address = square.own; std::ssize(runs) < side;) {
-        prefetch(advance(address, lead, element));
-        runs.push_back(count ? loadMasked(address, element, side, count)
-                             : loadVector(address, element, side));
+      SmallVector<Vals> runs(columns);
+      Val address = square.own;
+      for (int64_t i = 0; i < side; ++i) {
+        prefetch(advance(address, lead, element), Cache::L1);
+        runs[i % columns].push_back(
+            count ? loadMasked(address, element, columns, count)
+                  : loadVector(address, element, columns));
         address = advance(
-            address,
-            count ? select(square.height > std::ssize(runs), pitch, 0) : pitch,
+            address, count ? select(square.height > i + 1, pitch, 0) : pitch,
             element);
       }
-      return runs;
+      return llvm::map_to_vector(runs, concat);
     };
     Vals runs = transpose(first.emitter().branch(
-        min(square.height, square.width) < side,
+        (square.height < side) | (square.width < columns),
         [&] { return read(square.width); }, [&] { return read({}); }));
     for (auto [i, run] : llvm::enumerate(runs))
       storeVector(advance(square.copy, i * copyPitch, element), run);
   }
 
-  void store(const Square &square) const {
-    Vals runs = transpose(llvm::map_to_vector(llvm::seq(side), [&](int64_t i) {
-      return loadVector(advance(square.copy, i * copyPitch, element), element,
-                        side);
-    }));
-    for (auto [i, run] : llvm::enumerate(runs))
+  void store(const Square &square, int64_t columns) const {
+    Vals runs =
+        transpose(llvm::map_to_vector(llvm::seq(columns), [&](int64_t i) {
+          return loadVector(advance(square.copy, i * copyPitch, element),
+                            element, side);
+        }));
+    for (int64_t i = 0; i < side; ++i)
       first.emitter().when(square.height > i, [&] {
         Val address = advance(square.own, pitch * i, element);
-        prefetch(advance(address, lead, element));
-        storeFirst(address, run, square.width);
+        prefetch(advance(address, lead, element), Cache::L1);
+        storeFirst(address, slice(runs[i % columns], i - i % columns, columns),
+                   square.width);
       });
   }
 };
@@ -135,8 +158,9 @@ void Turntable::turn(const Slot &slot, Val first) {
                    walk.width,
                    std::min(getSide(bytes, kernel.target.isa->vectorBytes),
                             walk.width),
-                   kernel.e.getIntegerType(8 * bytes)}
-            .run(slot.isOutput);
+                   kernel.e.getIntegerType(8 * bytes),
+                   slot.isOutput}
+            .run();
       });
 }
 

@@ -7,9 +7,10 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-void cpu::prefetch(Val address) {
-  constexpr unsigned kRead = 0, kIntoL2 = 2, kData = 1;
-  LLVM::Prefetch::create(address.emitter(), address, kRead, kIntoL2, kData);
+void cpu::prefetch(Val address, Cache into) {
+  constexpr unsigned kRead = 0, kData = 1;
+  LLVM::Prefetch::create(address.emitter(), address, kRead, unsigned(into),
+                         kData);
 }
 
 void cpu::separateLoads(Emitter &e) {
