@@ -179,7 +179,7 @@ private:
   }
 
   /// The largest input or output that follows `n`, but is contiguous along one
-  /// of `others`.
+  /// of `others`. Of equal ones, it is the last.
   std::optional<unsigned> findAcross(const Loops &others, const Loop &n) {
     std::optional<unsigned> found;
     double most = 0;
@@ -193,7 +193,7 @@ private:
         contiguous |= loop.strides[index] == 1;
       }
       if (contiguous && n.strides[index] != 0 && n.strides[index] != 1 &&
-          elements > most)
+          elements >= most)
         std::tie(found, most) = std::pair(index, elements);
     }
     return found;

@@ -81,7 +81,7 @@ def list_schedules(monkeypatch, function, *inputs):
         (lambda x: (x * 2).softmax(0), (300, 1000), r"family = row, tile = \d\d+x1x1"),
         (lambda x: x.log_softmax(1), (5000, 10), r"family = row, tile = \d\d+x1x1"),
         (lambda x: x.softmax(1), (300, 1024), "family = row, tile = 1x"),
-        (lambda x: x.exp().sum(1), (5000, 7), "pack = lhs"),
+        (lambda x: x.exp().sum(1), (50000, 11), "pack = lhs"),
         (lambda x: (x + x.T).relu(), (500, 500), "tile = 16x"),
     ],
 )

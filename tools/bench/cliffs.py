@@ -70,7 +70,8 @@ def work(
     with turn:
         times = {seed: measure(programs[seed], x, args.device) for seed, x in ways.items() if x}
         torch.cuda.empty_cache()
-    return times
+    # Eager seemed slower while the others compiled.
+    return {seed: x for seed, x in times.items() if args.device != "cpu" or x["eager"] >= LEAST_US}
 
 
 def main() -> None:

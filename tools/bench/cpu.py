@@ -1,4 +1,4 @@
-"""Times the CPU back end beside OpenBLAS and the FMA peak, over threads, and in training."""
+"""Times the CPU back end beside OpenBLAS and the FMA peak, over threads, and on models."""
 
 import argparse
 import ctypes
@@ -11,10 +11,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+import transformers
+from lengths import ENCODER
 from torch import nn
 
 import bmm_jit
@@ -105,53 +107,61 @@ def scale_over_threads() -> None:
             print(f"{name:20}{count:7}{eager:10.0f}{ours:10.0f}{rate:9.0f}{serial / ours:10.2f}")
 
 
-class EncoderLayer(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+def compare(name: str, model: nn.Module, run: Callable[[Any], torch.Tensor]) -> None:
+    forwards = [model, torch.compile(model), torch.compile(model, backend="bmm")]
+    torch.testing.assert_close(run(forwards[2]), run(model), rtol=1e-3, atol=1e-5)
+    times = time_in_turns([partial(run, forward) for forward in forwards], 15)
+    eager, inductor, ours = (1e3 * statistics.median(seconds) for seconds in times)
+    print(f"{name:44}{eager:9.1f}{inductor:9.1f}{ours:9.1f}{min(eager, inductor) / ours:10.2f}")
+
+
+class Adapted(nn.Module):
+    """A frozen linear layer with LoRA."""
+
+    def __init__(self, base: nn.Linear, rank: int = 16) -> None:
         super().__init__()
-        self.heads = heads
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-        self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.base = base
+        self.down = nn.Linear(base.in_features, rank, bias=False)
+        self.up = nn.Linear(rank, base.out_features, bias=False)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        batch, length, width = x.shape
-        size = width // self.heads
-        parts = self.qkv(x).view(batch, length, 3, self.heads, size).permute(2, 0, 3, 1, 4)
-        q, k, v = parts.reshape(3, batch * self.heads, length, size)
-        mixed = torch.bmm((torch.bmm(q, k.mT) * size**-0.5).softmax(-1), v)
-        mixed = mixed.view(batch, self.heads, length, size).transpose(1, 2).reshape(x.shape)
-        x = self.first(x + self.out(mixed))
-        result: torch.Tensor = self.second(x + self.down(F.gelu(self.up(x))))
+        result: torch.Tensor = self.base(x) + 2 * self.up(self.down(x))
         return result
 
 
-def train() -> None:
-    model = nn.Sequential(*(EncoderLayer(256, 8) for _ in range(2)))
-    x, target = torch.randn(2, 32, 64, 256)
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+def make_adapted_decoder() -> nn.Module:
+    sizes = {"hidden_size": 512, "intermediate_size": 1408, "vocab_size": 8192}
+    heads = {"num_attention_heads": 8, "num_key_value_heads": 4}
+    config = transformers.AutoConfig.for_model("llama", num_hidden_layers=4, **sizes, **heads)
+    model: Any = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    for attention in (layer.self_attn for layer in model.model.layers):
+        attention.q_proj, attention.v_proj = Adapted(attention.q_proj), Adapted(attention.v_proj)
+    return cast(nn.Module, model)
 
-    def differentiate(forward: Callable[..., torch.Tensor]) -> torch.Tensor:
-        optimizer.zero_grad()
-        F.mse_loss(forward(x), target).backward()
-        return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
 
-    def step(forward: Callable[..., torch.Tensor]) -> None:
+def run_models() -> None:
+    print(f"{'f32, ms in the median of 15 rounds':44}    eager Inductor      bmm  speed-up")
+    encoder, tokens = transformers.AutoModel.from_pretrained(ENCODER), torch.randint(999, (5, 33))
+    mask = torch.arange(33) < torch.tensor([[33], [20], [9], [28], [33]])
+    with torch.no_grad():
+        compare("MiniLM, 5 x 33 tokens", encoder, lambda f: f(tokens, mask.long())[0])
+
+    decoder, text = make_adapted_decoder(), torch.randint(8192, (4, 128))
+    trained = [x for x in decoder.parameters() if x.requires_grad]
+    # It takes no step, so that all calls can be compared.
+    optimizer = torch.optim.AdamW(trained, lr=0)
+
+    def step(forward: Any) -> torch.Tensor:
         optimizer.zero_grad()
-        F.mse_loss(forward(x), target).backward()
+        forward(text, labels=text, use_cache=False).loss.backward()
         optimizer.step()
+        return torch.cat([x.grad.flatten() for x in trained if x.grad is not None])
 
-    forwards: list[Callable[..., torch.Tensor]] = [model, torch.compile(model, backend="bmm")]
-    torch.testing.assert_close(*map(differentiate, forwards), rtol=1e-3, atol=1e-6)
-    times = time_in_turns([partial(step, forward) for forward in forwards], 15)
-    eager, ours = (1e3 * statistics.median(seconds) for seconds in times)
-    print(
-        "a training step, 2 layers of width 256 and 8 heads, 32 x 64 tokens, median of 15 rounds: "
-        f"eager {eager:.1f} ms, bmm {ours:.1f} ms, {eager / ours:.2f}x"
-    )
+    compare("A LoRA step of a Llama, 4 x 128 tokens", decoder, step)
 
 
 def main() -> None:
-    parts = {"blas": compare_with_blas, "scaling": scale_over_threads, "training": train}
+    parts = {"blas": compare_with_blas, "scaling": scale_over_threads, "models": run_models}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     torch.manual_seed(0)
