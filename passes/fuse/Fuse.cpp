@@ -21,6 +21,7 @@
 #include "passes/fuse/Group.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/Inserts.h"
+#include "passes/fuse/Lookups.h"
 #include "passes/fuse/Maps.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/Norms.h"
@@ -34,6 +35,8 @@
 #include "passes/fuse/Unpacking.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
 
 #include <deque>
 
@@ -620,6 +623,13 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
     ShapeAnalysis shapes(function);
     if (failed(shapes.run()))
       return failure();
+    if (viewWholeLookups(function, shapes)) {
+      OpPassManager cleanup(func::FuncOp::getOperationName());
+      cleanup.addPass(createCanonicalizerPass());
+      shapes = ShapeAnalysis(function);
+      if (failed(runPipeline(cleanup, function)) || failed(shapes.run()))
+        return failure();
+    }
     llvm::SetVector<Block *> blocks;
     function.walk([&](Operation *op) {
       if (isProduct(op) || isa<ReduceOp, PointwiseOp, ScatterOp>(op))

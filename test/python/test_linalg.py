@@ -705,3 +705,61 @@ def test_attention_with_a_guard_for_hidden_rows_is_one_kernel():
     expected = powers @ v / powers.sum(1, keepdims=True).clip(1e-300)
     np.testing.assert_allclose(program(q, k, v, mask), expected, atol=1e-5)
     assert "chain" in program.describe(q, k, v, mask)[-1]["schedule"]
+
+
+def stretch(result, source, like):
+    """As torch-mlir broadcasts a tensor of rank 3 whose first two sizes might be 1."""
+    return f"""
+        {result} = linalg.map outs({like} : !r) (%unused: f32) {{
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %i = linalg.index 0 : index
+          %j = linalg.index 1 : index
+          %column = linalg.index 2 : index
+          %batch = tensor.dim {source}, %c0 : !r
+          %rows = tensor.dim {source}, %c1 : !r
+          %one_matrix = arith.cmpi eq, %batch, %c1 : index
+          %one_row = arith.cmpi eq, %rows, %c1 : index
+          %matrix = arith.select %one_matrix, %c0, %i : index
+          %row = arith.select %one_row, %c0, %j : index
+          %element = tensor.extract {source}[%matrix, %row, %column] : !r
+          linalg.yield %element : f32
+        }}"""
+
+
+@pytest.mark.parametrize("size_classes", [False, True])
+def test_a_broadcast_of_sizes_that_might_be_one(size_classes):
+    program = bmm_jit.compile(
+        f"""!r = tensor<?x?x?xf32>
+        func.func @main(%x: !r, %y: !r) -> !r {{ {stretch("%wide", "%x", "%y")}
+          %r = linalg.add ins(%wide, %y : !r, !r) outs(%y : !r) -> !r
+          return %r : !r
+        }}""",
+        size_classes=size_classes,
+    )
+    for shape in (3, 5, 7), (1, 5, 7), (3, 1, 7), (1, 1, 7), (4, 6, 7), (1, 9, 8):
+        x, y = draw(shape, (3, 5, 7))
+        np.testing.assert_array_equal(program(x, y), x[:3, :5, :7] + y)
+    with pytest.raises(IndexError):
+        program(*draw((2, 5, 7), (3, 5, 7)))
+
+
+@pytest.mark.parametrize("batch_of_keys", [1, 3])
+def test_attention_with_such_broadcasts_is_a_chain(batch_of_keys):
+    program = bmm_jit.compile(f"""!r = tensor<?x?x?xf32>
+        func.func @main(%q: !r, %k: !r, %v: !r, %mask: !r, %start: !r, %like_k: !r) -> !r {{
+          {stretch("%keys", "%k", "%like_k")}
+          %s = linalg.batch_matmul ins(%q, %keys : !r, !r) outs(%mask : !r) -> !r
+          %p = linalg.softmax dimension(2) ins(%s : !r) outs(%s : !r) -> !r
+          {stretch("%weights", "%p", "%mask")}
+          %y = linalg.batch_matmul ins(%weights, %v : !r, !r) outs(%start : !r) -> !r
+          return %y : !r
+        }}""")
+    inputs = q, k, v, mask, start, _ = draw(
+        (3, 40, 16), (batch_of_keys, 16, 90), (3, 90, 16), (3, 40, 90), (3, 40, 16), (3, 16, 90)
+    )
+    powers = np.exp(q.astype(np.float64) @ k + mask)
+    expected = start + powers @ v / powers.sum(2, keepdims=True)
+    np.testing.assert_allclose(program(*inputs), expected, atol=1e-5)
+    # The first kernel finds the keys that the mask leaves to each row.
+    assert ["chain" in op["schedule"] for op in program.describe(*inputs)] == [False, True]

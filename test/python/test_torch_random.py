@@ -52,6 +52,8 @@ COMMON = PRODUCTS + split("""
     x.index_put((places(y, x, 0),), z, accumulate=True)
     x.index_fill(d, places(y, x, d).flatten(), n)
     x.slice_scatter(y, d, 1); x.select_scatter(y, d, -1)
+    x.index_select(d, torch.arange(x.shape[d])); x[torch.arange(len(y))]
+    x[torch.arange(len(x)), torch.arange(x.shape[1])[:, None]]
 """)
 EXACT = COMMON + split("""
     x.abs(); x.relu(); x.maximum(y); x.clamp(-n, 2); x.clamp(max=y); x.floor(); x.unfold(d, 2, 1)
