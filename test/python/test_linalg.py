@@ -745,21 +745,24 @@ def test_a_broadcast_of_sizes_that_might_be_one(size_classes):
 
 
 @pytest.mark.parametrize("batch_of_keys", [1, 3])
-def test_attention_with_such_broadcasts_is_a_chain(batch_of_keys):
+def test_attention_with_such_broadcasts_is_one_kernel(batch_of_keys):
     program = bmm_jit.compile(f"""!r = tensor<?x?x?xf32>
-        func.func @main(%q: !r, %k: !r, %v: !r, %mask: !r, %start: !r, %like_k: !r) -> !r {{
+        func.func @main(%q: !r, %k: !r, %v: !r, %like_k: !r, %like_s: !r) -> !r {{
+          %zero = arith.constant 0.0 : f32
+          %no_scores = linalg.fill ins(%zero : f32) outs(%like_s : !r) -> !r
+          %no_values = linalg.fill ins(%zero : f32) outs(%q : !r) -> !r
           {stretch("%keys", "%k", "%like_k")}
-          %s = linalg.batch_matmul ins(%q, %keys : !r, !r) outs(%mask : !r) -> !r
+          %s = linalg.batch_matmul ins(%q, %keys : !r, !r) outs(%no_scores : !r) -> !r
           %p = linalg.softmax dimension(2) ins(%s : !r) outs(%s : !r) -> !r
-          {stretch("%weights", "%p", "%mask")}
-          %y = linalg.batch_matmul ins(%weights, %v : !r, !r) outs(%start : !r) -> !r
+          {stretch("%weights", "%p", "%like_s")}
+          %y = linalg.batch_matmul ins(%weights, %v : !r, !r) outs(%no_values : !r) -> !r
           return %y : !r
         }}""")
-    inputs = q, k, v, mask, start, _ = draw(
-        (3, 40, 16), (batch_of_keys, 16, 90), (3, 90, 16), (3, 40, 90), (3, 40, 16), (3, 16, 90)
+    inputs = q, k, v, *_ = draw(
+        (3, 500, 16), (batch_of_keys, 16, 900), (3, 900, 16), (3, 16, 900), (3, 500, 900)
     )
-    powers = np.exp(q.astype(np.float64) @ k + mask)
-    expected = start + powers @ v / powers.sum(2, keepdims=True)
+    powers = np.exp(q.astype(np.float64) @ k)
+    expected = powers @ v / powers.sum(2, keepdims=True)
     np.testing.assert_allclose(program(*inputs), expected, atol=1e-5)
-    # The first kernel finds the keys that the mask leaves to each row.
-    assert ["chain" in op["schedule"] for op in program.describe(*inputs)] == [False, True]
+    (kernel,) = program.describe(*inputs)
+    assert "chain" in kernel["schedule"]
