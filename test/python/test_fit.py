@@ -20,15 +20,16 @@ def fit(monkeypatch):
     return importlib.import_module("fit")
 
 
-def pretend_to_time(problem):
+def pretend_to_time(problem, target="sm_90a", slowdown=1):
     """A row of sweep.py whose times are the estimates."""
-    program = bmm_jit.compile(problem.text(), target="sm_90a", interpret=True)
+    program = bmm_jit.compile(problem.text(), target=target, interpret=target == "sm_90a")
     candidates = program.describe(*problem.inputs("cpu"))[0]["candidates"]
     sample = random.Random(0).sample(candidates, 30)
     return {
         "problem": str(problem),
-        "target": '#bmm.target<name = "sm_90a">',
-        "us": {each["schedule"]: each["estimate_us"] for each in sample},
+        "file": f"{slowdown}.jsonl.xz",
+        "target": f'#bmm.target<name = "{target}">',
+        "us": {each["schedule"]: slowdown * each["estimate_us"] for each in sample},
     }
 
 
@@ -42,6 +43,12 @@ def test_it_finds_the_weights_behind_the_times(fit):
         abs(model.estimate(x) - model.times).mean() for x in (model.weights, model.fit())
     )
     assert after < before / 2
+
+
+def test_the_clock_of_a_cpu_changes_no_weight(fit):
+    problem = fit.parse("1x300x200x500:f32:nn")
+    model = fit.Model([pretend_to_time(problem, "cpu", slowdown) for slowdown in (2, 5)])
+    np.testing.assert_allclose(model.fit("cpu/"), model.weights, rtol=0.01)
 
 
 def test_it_rewrites_each_weight_in_its_own_file(fit, monkeypatch, tmp_path):

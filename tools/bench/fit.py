@@ -57,6 +57,14 @@ class Model:
         self.count = len(self.times)
         self.legal = np.isfinite(self.ask(self.weights))
         self.times, self.owners = self.times[self.legal], self.owners[self.legal]
+        self.scale_cpus(np.array([row["file"] * ("cpu" in row["target"]) for row in rows]))
+
+    def scale_cpus(self, machines: npt.NDArray[np.str_]) -> None:
+        """A CPU's clock is nominal, so only the ratios among its times count."""
+        errors = self.estimate(self.weights) - self.times
+        for machine in filter(None, np.unique(machines)):
+            own = machines[self.owners] == machine
+            self.times[own] += np.median(errors[own])
 
     def send(self, line: str) -> None:
         self.requests.write(line.encode() + b"\n")
@@ -123,10 +131,10 @@ def main() -> None:
     parser.add_argument("--report", action="store_true", help="only rate the present weights")
     parser.add_argument("--only", default="", help="a regex for the weights to fit, as FILE:NAME")
     args = parser.parse_args()
-    lines = b"".join(lzma.decompress(file.read_bytes()) for file in args.files).splitlines()
     parts: tuple[list[dict[str, Any]], ...] = ([], [])
-    for row in map(json.loads, lines):
-        parts[zlib.crc32(row["problem"].encode()) % 4 == 0].append(row)
+    for file in args.files:
+        for row in map(json.loads, lzma.decompress(file.read_bytes()).splitlines()):
+            parts[zlib.crc32(row["problem"].encode()) % 4 == 0].append(row | {"file": str(file)})
     if not all(parts):
         parser.error("there are too few problems to hold some out")
     fitted, held_out = map(Model, parts)

@@ -153,6 +153,15 @@ private:
                                              : kScatteredBytes);
   }
 
+  /// The share of an outer product's vectors that lie in two lines.
+  double countStraddles() const {
+    auto bytes = double(layout.lanes * work.factors[1].bytes);
+    return layout.core == CpuCore::Outer && !layout.packs[1] &&
+                   std::fmod(along(work.pitches[1], Axis::K), bytes) != 0
+               ? bytes / CpuLayout::kLineBytes
+               : 0;
+  }
+
   /// One turn of the innermost loop, with `vectors` vectors along N.
   double getStep(int64_t vectors) const {
     bool dot = layout.core == CpuCore::Dot;
@@ -166,19 +175,21 @@ private:
     double loads = getLoads(0, tile.m) + getLoads(1, vectors);
     auto vectorBytes = double(layout.lanes * getWordBytes());
 
-    double fetch =
-        getScattering(0) * 2 * CpuLayout::kLineBytes * kScatteredLhsCost;
-    if (double scattering = getScattering(1))
-      fetch +=
-          scattering * (double(vectors) * vectorBytes + CpuLayout::kLineBytes);
-    else if (columns * depth * getWordBytes() > kL1Bytes)
+    double lhs = getScattering(0) * 2 * CpuLayout::kLineBytes,
+           rhs = getScattering(1) *
+                 (double(vectors) * vectorBytes + CpuLayout::kLineBytes),
+           fetch = kScatteredLhsCost * lhs + rhs;
+    if (rhs == 0 && columns * depth * getWordBytes() > kL1Bytes)
       fetch += double(vectors) * unroll * vectorBytes / kPanelBytes;
+    double stalls = kExposedLoadCost * loads + kExposedFetchCost * fetch +
+                    kExposedLhsCost * lhs + kExposedRhsCost * rhs +
+                    kStraddleClocks * double(vectors) * countStraddles();
 
     double spills = tile.m > 6 && !work.tinyBatch ? kSpillClocks : 0;
     return std::max({kMultiplyCost * fmas / kFmas, loads / kLoads, fetch,
                      layout.pair == 2 ? kPairLatency : kFmaLatency,
                      kIssueCost * (fmas + loads + 2) / kInstructions}) +
-           kExposedLoadCost * loads + kExposedFetchCost * fetch + spills;
+           stalls + spills;
   }
 
   double getTiles() const {
@@ -198,7 +209,11 @@ private:
     int64_t width = dot ? tile.n : tile.n / layout.lanes;
     int64_t vectors = ceilDiv(work.n, dot ? 1 : layout.lanes);
     int64_t whole = dot ? ceilDiv(vectors, width) : vectors / width;
+    bool masks = !dot && !layout.packs[1] && work.n % layout.lanes;
     return count(rows, whole) * getTile(width) +
+           count(rows, masks ? work.k : 0) * kMaskClocks +
+           // The first tile of a row waits for each line of a scattered lhs.
+           count(rows, panels * work.k) * getScattering(0) * kFirstTileBytes +
            count(rows, dot ? 0 : vectors % width) * getTile(1) +
            count(rows, panels * passes) *
                (kRowClocks + (work.tinyBatch ? 0 : kPrefetchClocks));
