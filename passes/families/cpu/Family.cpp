@@ -242,6 +242,9 @@ private:
           blocks.begin(),
           {kRows, tile.n,
            std::min<int64_t>(elements / llvm::PowerOf2Ceil(tile.n), 1 << 15)});
+    if (!dot && work.k <= CpuLayout::kDeepPass)
+      for (MNK &block : blocks)
+        block.k = CpuLayout::kDeepPass;
     // Few rows stream the rhs: some of its rows at a time, each far along.
     if (!dot && work.m <= 16 && work.n > 256)
       blocks.push_back({16, 1024 / tile.n * tile.n, 16});

@@ -36,6 +36,8 @@ struct CpuLayout : Footprint {
   static constexpr int64_t kMaxLanes = 16, kLineBytes = 64;
   /// A pass over no more of K is short: caches can follow each of its lines.
   static constexpr int64_t kShortPass = 32;
+  /// One over more than this is deep: a tile's part of the rhs outgrows L1.
+  static constexpr int64_t kDeepPass = 128;
 
   CpuCore core;
   int64_t lanes;

@@ -94,6 +94,14 @@ Vals cpu::multiplyOuter(const Share &share, const Slab &lhs, const Slab &rhs,
     for (auto [address, rate, period] : streams)
       if (turn % period == 0)
         prefetch(advance(address, k * rate));
+    // The hardware follows no rows that lie far apart, and is late with others.
+    constexpr int64_t kStepsAhead = 8;
+    if (share.layout.block.k <= CpuLayout::kDeepPass || rhs.origin)
+      return;
+    Val later = advance(rhs.base, (k + kStepsAhead) * rhs.kStride, rhs.element);
+    for (int64_t byte = 0; byte < vectors * lanes * getByteWidth(rhs.element);
+         byte += CpuLayout::kLineBytes)
+      prefetch(advance(later, byte), Cache::L1);
   };
 
   Val words = inPairs ? depth / 2 : ceilDiv(depth, share.layout.pair);
