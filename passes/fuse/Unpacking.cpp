@@ -14,8 +14,12 @@ static bool isCode(Type type) {
   return isFp8(type) || (type.isInteger() && !type.isInteger(1));
 }
 
-/// Whether `tensor` is only multiplied, after any views.
+/// Whether `tensor` is only multiplied, after any views. Each of its products
+/// asks, so those must be few.
 static bool isOnlyFactor(Value tensor) {
+  constexpr unsigned kMaxUses = 256;
+  if (tensor.hasNUsesOrMore(kMaxUses + 1))
+    return false;
   return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
     auto fused = dyn_cast<FusedOp>(user);

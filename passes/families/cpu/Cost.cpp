@@ -5,6 +5,8 @@
 #include "passes/families/cpu/Layout.h"
 #include "passes/lower/cpu/Turntable.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::bmm;
 
@@ -143,14 +145,17 @@ private:
   /// The clocks for a byte of a factor that is read in place with long strides.
   /// It defeats the caches, and most of all if its lines share a few sets.
   double getScattering(unsigned factor) const {
-    constexpr double kPage = 4096, kSets = 1024;
+    constexpr int64_t kPage = 4096, kSets = 1024;
     double pitch = along(work.pitches[factor], Axis::K);
     if (layout.packs[factor] || work.factors[factor].unit == Axis::K ||
         depth <= CpuLayout::kShortPass || pitch * double(depth) <= kL1Bytes)
       return 0;
-    return 1 / (std::fmod(pitch, kSets) == 0 ? kAliasedBytes
-                : pitch >= kPage             ? kPagedBytes
-                                             : kScatteredBytes);
+    // Lines that lie alike in their pages crowd into a part of L2.
+    int64_t period = std::gcd(int64_t(pitch), kPage);
+    return 1 / (factor && period * depth > target.l2Bytes ? kEvictedBytes
+                : period >= kSets                         ? kAliasedBytes
+                : pitch >= kPage                          ? kPagedBytes
+                                                          : kScatteredBytes);
   }
 
   /// The share of an outer product's vectors that lie in two lines.

@@ -63,8 +63,8 @@ private:
       int64_t lanes = target.isa->vectorBytes / 4;
       for (int64_t width : {lanes, 2 * lanes})
         yield({Family::Row, {1, width, 1}});
-      for (int64_t height : {lanes, 2 * lanes, 4 * lanes})
-        if (height < 2 * work.m)
+      for (int64_t height : {lanes / 2, lanes, 2 * lanes, 4 * lanes})
+        if (height < 2 * work.m && (height >= lanes || work.m <= height))
           yield({Family::Row, {height, 1, 1}});
       return;
     }
