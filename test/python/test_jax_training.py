@@ -91,6 +91,12 @@ def test_each_spelling_is_three_kernels_and_stores_no_scores(trainer, name):
     assert trainer.count_largest() < B * H * T * S / 2
 
 
+def test_a_softmax_with_a_derivative_of_its_own(trainer):
+    with jax.softmax_custom_jvp(True):
+        trainer.check(by_hand, *normal(*SHAPES))
+    assert trainer.list_families() == BRAIDED
+
+
 def test_only_the_inputs_the_result_and_two_numbers_of_each_row_are_saved(outside):
     function = bmm_jit.jax.jit(SPELLINGS["causal"], options=outside.options)
     inputs = normal(*SHAPES)
@@ -278,7 +284,8 @@ def test_weights_that_are_read_elsewhere_keep_it_too(trainer):
 )
 def test_targets_with_no_braids_keep_it_too(options):
     function = bmm_jit.jax.jit(dpa, options=options)
-    assert "custom_jvp_call" not in str(jax.make_jaxpr(function)(*normal(*SHAPES)))
+    with jax.softmax_custom_jvp(False):  # Any custom derivative is then ours.
+        assert "custom_jvp_call" not in str(jax.make_jaxpr(function)(*normal(*SHAPES)))
 
 
 @pytest.mark.parametrize("function", [dpa, lambda q, k, v: k * v])

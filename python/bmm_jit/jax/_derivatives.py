@@ -136,8 +136,10 @@ def call(function: Callable[[], Any], options: Options) -> Any:
     marked = _mark.wrap(function, options)
     if not _has_braids(options):
         return marked()
-    closed, shapes = jax.make_jaxpr(marked, return_shape=True)()
-    if not any(map(_may_attend, closed.eqns)):
-        return marked()
-    results = _mark.wrap(lambda: _evaluate(options, closed), options)()
+    # The softmax is then plain ops, and not a call with a derivative of its own.
+    with jax.softmax_custom_jvp(False):
+        closed, shapes = jax.make_jaxpr(marked, return_shape=True)()
+        if not any(map(_may_attend, closed.eqns)):
+            return marked()
+        results = _mark.wrap(lambda: _evaluate(options, closed), options)()
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
