@@ -80,6 +80,7 @@ OF_FLOATS: dict[str, Formula] = {
     "erfc": _erfc,
     "is_finite": lambda x: abs(x).compare("olt", float("inf")),
     "logistic": lambda x: 1 / (1 + (-x).apply("math.exp")),
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
     "pow": _op("math.powf"),
 }
 LACKS_F64 = {"cos", "erf", "erfc", "pow", "sin"}
