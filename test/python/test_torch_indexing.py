@@ -324,3 +324,21 @@ def test_slices_that_are_assigned(device, parts, dynamic, counted):
     with torch._dynamo.config.patch(specialize_int=True):
         check(lambda x: assign(x, *parts) + 1, integers((24, 32), device), dynamic=dynamic)
     assert counted()["fallback_ops"] == 0
+
+
+def test_no_size_is_read_off_a_stride(device, counted):
+    """Dynamo gives the first stride of `scale` the symbol of the size that equals it."""
+
+    def function(x, scale):
+        lower, square, gate = x.tril(), scale @ scale.mT, scale.sigmoid()
+        y = (scale / (lower * lower + 2)).unsqueeze(1)
+        return square, y, y.lerp(x, 0.25), gate.tanh()
+
+    x = torch.randn(4, 4, dtype=torch.float64, device=device).T.requires_grad_()
+    scale = x.new_ones(1).as_strided((1, 1, 1), (4, 2, 1)).requires_grad_()
+    ours, eager = (
+        torch.autograd.grad(sum(y.sin().sum() for y in f(x, scale)), (x, scale))
+        for f in (torch.compile(function, backend="bmm", dynamic=True), function)
+    )
+    torch.testing.assert_close(ours, eager)
+    assert counted()["fallback_ops"] == 0

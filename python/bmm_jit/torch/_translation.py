@@ -36,11 +36,13 @@ def list_symbols(node: fx.Node) -> set[sympy.Symbol]:
 
 
 def find_symbols(node: fx.Node) -> dict[sympy.Symbol, str]:
-    """The symbols that can be read off its value, each with the Python that follows its name."""
+    """The symbols that can be read off its value, each with the Python that follows its name.
+
+    No stride serves: a real one may differ from the traced one, above all where the size is 1.
+    """
     value = value_of(node)
     if isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested:
-        sizes: dict[str, Any] = {f".stride({dim})": x for dim, x in enumerate(value.stride())}
-        sizes |= {f".size({dim})": x for dim, x in enumerate(value.shape)}
+        sizes: dict[str, Any] = {f".size({dim})": x for dim, x in enumerate(value.shape)}
     else:
         sizes = {"": value}
     exprs = {code: x.node.expr for code, x in sizes.items() if isinstance(x, torch.SymInt)}
