@@ -11,6 +11,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <numeric>
+
 namespace nb = nanobind;
 using namespace nb::literals;
 using bmm::Program;
@@ -157,6 +159,11 @@ private:
 
 } // namespace
 
+static int64_t countElements(const auto &tensor) {
+  return std::reduce(tensor.shape, tensor.shape + tensor.ndim, int64_t(1),
+                     std::multiplies());
+}
+
 /// Takes results and workspace from the framework's own allocator. If there are
 /// `makers`, each returns the tensor whose memory takes one result. The last
 /// `outs` of `arguments` are written over by the results instead.
@@ -198,6 +205,8 @@ static nb::list run(const Program &program, const nb::tuple &arguments,
     else
       results[request.index] = tensor;
     DLTensor memory = inputs.view(tensor);
+    if (countElements(memory) < countElements(request))
+      throw nb::value_error("the tensor for a result is too small");
     return static_cast<char *>(memory.data) + memory.byte_offset;
   };
   {

@@ -6,7 +6,7 @@ import torch
 from programs import integers, product, run_tool
 
 import bmm_jit
-from bmm_jit import _ir
+from bmm_jit import _frameworks, _ir
 
 f32 = torch.float32
 PRODUCT = product(f32)
@@ -121,3 +121,14 @@ def test_an_artifact_takes_a_dense_out_that_lies_apart(device, tmp_path):
         with pytest.raises(bmm_jit.ArgumentError):
             program(a, a, out=bad)
     assert torch.equal(a, before)
+
+
+def test_a_front_end_that_allocates_too_little_is_refused():
+    program = bmm_jit.compile("""!m = tensor<4x4xf32>
+        func.func @main(%x: !m) -> !m {
+          %y = bmm.matmul %x, %x : !m, !m -> !m
+          return %y : !m
+        }""")
+    framework = _frameworks.get(_frameworks.Torch)
+    with pytest.raises(ValueError, match="too small"):
+        program._native.run((torch.ones(4, 4),), framework, (lambda: torch.empty(2, 2),))

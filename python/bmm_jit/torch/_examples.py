@@ -20,7 +20,7 @@ class Example:
 
     def __init__(self, x: torch.Tensor, measure: Callable[[Any], int]) -> None:
         shape, strides = tuple(map(measure, x.shape)), tuple(map(measure, x.stride()))
-        self.size, self.stride = shape.__getitem__, strides.__getitem__
+        self.size = shape.__getitem__
         number = 2 if x.dtype.is_floating_point else 0 if x.dtype.is_signed else 1
         code, offset = _DLPACK_CODES.get(x.dtype, number), measure(x.storage_offset())
         self.layout = shape, strides, code, x.itemsize * 8, offset * x.itemsize
