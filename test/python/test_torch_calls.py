@@ -111,6 +111,19 @@ def test_a_function_mode_acts_once(x, counted):
     assert counted()["generated_calls"] == 2
 
 
+@pytest.mark.parametrize(
+    "wrap", [compile_, bmm_jit.jit, functools.partial(torch.compile, backend="bmm_inductor")]
+)
+@pytest.mark.parametrize("write", [torch.Tensor.copy_, torch.Tensor.add_])
+def test_a_write_to_an_f64_scalar_is_kept(wrap, write):
+    def function(a, b):
+        write(b, a)
+        return b.floor() * 2
+
+    a, b = (torch.tensor(value, dtype=torch.float64) for value in (1.5, 0))
+    assert (wrap(function)(a, b), b) == (2, 1.5)
+
+
 def test_tangents_pass_through(x):
     function = compile_(lambda x: x @ x)
     function(x)

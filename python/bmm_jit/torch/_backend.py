@@ -71,7 +71,8 @@ class Backend:
             return Precompiled(compiler, graph, example_inputs)
         frame = translator.output
         _guards.install(frame)
-        if forward_ad._current_level >= 0:  # AOTAutograd would drop the tangents.
+        # AOTAutograd would drop the tangents.
+        if forward_ad._current_level >= 0 or _guards.would_lose_a_write(graph):
             return _guards.leave_to_pytorch(graph)
         function = self._compile(graph, example_inputs, settings)
         if frame.torch_function_mode_stack:

@@ -36,6 +36,22 @@ def install(frame: Any) -> None:
     )
 
 
+def would_lose_a_write(graph: fx.GraphModule) -> bool:
+    """AOTAutograd takes an f64 scalar on the CPU for a Python float, and has Dynamo trace again.
+
+    That trace drops each op that writes such a tensor in place, unless its result is used.
+    """
+    return any(
+        node.op.startswith("call")
+        and all(user.target == "item" for user in node.users)
+        and getattr(node.meta.get("example_value"), "item_memo", None) is not None
+        and any(
+            x.meta.get("example_value") is node.meta["example_value"] for x in node.all_input_nodes
+        )
+        for node in graph.graph.nodes
+    )
+
+
 def leave_to_pytorch(graph: fx.GraphModule) -> Callable[..., Any]:
     ops = sum(node.op.startswith("call") for node in graph.graph.nodes)
 

@@ -17,7 +17,7 @@ from torch._inductor.custom_graph_pass import (
 )
 
 import bmm_jit
-from bmm_jit.torch import _binding, _masks, _recomputing
+from bmm_jit.torch import _binding, _guards, _masks, _recomputing
 from bmm_jit.torch._backend import Backend
 from bmm_jit.torch._partition import replace_regions
 from bmm_jit.torch._region import Region, is_symbolic
@@ -146,6 +146,8 @@ def compile_graph(
         splitter: SoundPartitioner(theirs.get(splitter, getattr(config, splitter))),
         hook: FusionPass(settings, theirs.get(hook, getattr(config, hook))),
     }
+    if _guards.would_lose_a_write(graph):
+        return _guards.leave_to_pytorch(graph)
     if _binding.has_lazy_tensors(graph, example_inputs):  # Inductor's kernels would misread them.
         return Backend()(graph, example_inputs, mode=mode, options=ours)
     _masks.simplify(graph)
