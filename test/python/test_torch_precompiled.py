@@ -100,3 +100,13 @@ def test_a_symbolic_float_is_refused_on_saving(tmp_path):
     with torch._dynamo.config.patch(specialize_float=True):
         save(tmp_path, "bmm", scale, x, 2.5, dynamic=True)
     torch.testing.assert_close(load(tmp_path)(x[:3], 2.5), scale(x[:3], 2.5))
+
+
+@pytest.mark.parametrize("backend", ["bmm", "bmm_inductor"])
+def test_a_write_to_an_f64_scalar_is_kept(backend, tmp_path):
+    def draw():
+        return [torch.tensor(value, dtype=torch.float64) for value in (1.5, 2)]
+
+    for function in save(tmp_path, backend, update, *draw()), load(tmp_path):
+        x, y = draw()
+        assert (function(x, y), x) == (5, 2.5)

@@ -71,8 +71,7 @@ class Backend:
             return Precompiled(compiler, graph, example_inputs)
         frame = translator.output
         _guards.install(frame)
-        # AOTAutograd would drop the tangents.
-        if forward_ad._current_level >= 0 or _guards.would_lose_a_write(graph):
+        if forward_ad._current_level >= 0:  # AOTAutograd would drop the tangents.
             return _guards.leave_to_pytorch(graph)
         function = self._compile(graph, example_inputs, settings)
         if frame.torch_function_mode_stack:
@@ -83,6 +82,8 @@ class Backend:
     def _compile(
         self, graph: fx.GraphModule, inputs: Sequence[Any], settings: Settings
     ) -> Callable[..., Any]:
+        if _guards.would_lose_a_write(graph):
+            return _guards.leave_to_pytorch(graph)
         recorder, phases = Recorder(), dict[Phase, CompiledGraph]()
 
         def compile_phase(phase: Phase, module: fx.GraphModule, _: Any) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 from torch import fx
 from torch._dynamo.aot_compile_types import SerializableCallable
+from torch._dynamo.symbolic_convert import TensorifyState
 from torch._functorch import config
 from torch._guards import TracingContext, detect_fake_mode, tracing
 from torch._subclasses import FakeTensorMode
@@ -50,7 +51,11 @@ class Precompiled(SerializableCallable):
     def _compile(self, graph: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         # `aot_compile` has AOTAutograd share one cache among all backends.
         with config.patch(force_autograd_cache=False, strict_autograd_cache=False):
-            return self._compiler(graph, inputs)
+            try:
+                return self._compiler(graph, inputs)
+            finally:
+                # Left as it is, it would make the next trace a second one, which loses writes.
+                TensorifyState.clear()
 
     def __call__(self, *inputs: Any) -> Any:
         if forward_ad._current_level >= 0:  # AOTAutograd would drop the tangents.
