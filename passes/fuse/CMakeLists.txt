@@ -1,7 +1,7 @@
 add_bmm_pass_library(BMMFuse
-  SOURCES BraidBuilder.cpp Braids.cpp ChainBuilder.cpp Chains.cpp Elements.cpp Fields.cpp Fuse.cpp
-    GatheredSums.cpp Gathers.cpp Group.cpp Indexing.cpp Inserts.cpp IterationSpace.cpp Lookups.cpp
-    Maps.cpp Masks.cpp NarrowProducts.cpp Norms.cpp Recompute.cpp Reductions.cpp RowAnalysis.cpp
-    ScatteredSums.cpp SharedValues.cpp SideProducts.cpp Streaming.cpp Terms.cpp Tracer.cpp
-    Unpacking.cpp Windows.cpp
+  SOURCES BlockFuser.cpp BraidBuilder.cpp Braids.cpp ChainBuilder.cpp Chains.cpp Elements.cpp
+    Fields.cpp Fuse.cpp GatheredSums.cpp Gathers.cpp Group.cpp Indexing.cpp Inserts.cpp
+    IterationSpace.cpp Lookups.cpp Maps.cpp Masks.cpp NarrowProducts.cpp Norms.cpp Recompute.cpp
+    Reductions.cpp RowAnalysis.cpp ScatteredSums.cpp SharedValues.cpp SideProducts.cpp Streaming.cpp
+    Terms.cpp Tracer.cpp Unpacking.cpp Windows.cpp
   LINKS BMMDecompose MLIRPass MLIRTransforms)
