@@ -57,7 +57,7 @@ class Model:
         self.count = len(self.times)
         self.legal = np.isfinite(self.ask(self.weights))
         self.times, self.owners = self.times[self.legal], self.owners[self.legal]
-        self.scale_cpus(np.array([row["file"] * ("cpu" in row["target"]) for row in rows]))
+        self.scale_cpus(np.array([row["file"] if "cpu" in row["target"] else "" for row in rows]))
 
     def scale_cpus(self, machines: npt.NDArray[np.str_]) -> None:
         """A CPU's clock is nominal, so only the ratios among its times count."""
