@@ -110,3 +110,9 @@ def test_a_write_to_an_f64_scalar_is_kept(backend, tmp_path):
     for function in save(tmp_path, backend, update, *draw()), load(tmp_path):
         x, y = draw()
         assert (function(x, y), x) == (5, 2.5)
+
+
+def test_an_f64_scalar_that_is_only_read(tmp_path):
+    inputs = torch.ones(3, 3, dtype=torch.float64), torch.tensor(2, dtype=torch.float64)
+    for function in save(tmp_path, "bmm", scale, *inputs), load(tmp_path):
+        assert torch.equal(function(*inputs), scale(*inputs))

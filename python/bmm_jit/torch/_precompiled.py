@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 from torch import fx
 from torch._dynamo.aot_compile_types import SerializableCallable
+from torch._dynamo.exc import TensorifyScalarRestartAnalysis
 from torch._dynamo.symbolic_convert import TensorifyState
 from torch._functorch import config
 from torch._guards import TracingContext, detect_fake_mode, tracing
@@ -53,9 +54,11 @@ class Precompiled(SerializableCallable):
         with config.patch(force_autograd_cache=False, strict_autograd_cache=False):
             try:
                 return self._compiler(graph, inputs)
-            finally:
-                # Left as it is, it would make the next trace a second one, which loses writes.
+            except TensorifyScalarRestartAnalysis:
+                # An f64 scalar asks for a second trace, and nothing here can make one. The next
+                # trace must not take itself for that, since it would lose writes.
                 TensorifyState.clear()
+                return _guards.leave_to_pytorch(self._graph)
 
     def __call__(self, *inputs: Any) -> Any:
         if forward_ad._current_level >= 0:  # AOTAutograd would drop the tangents.
