@@ -1,9 +1,12 @@
-//===- Convoy.h - Several launches of a kernel in one grid ------*- C++ -*-===//
+//===- Convoy.h - Several launches in one grid ------------------*- C++ -*-===//
 //
 // A `bmm.kernel` with the unit attribute `bmm.convoy` has one parameter, a
 // table of 64-bit words. Each row is a launch: its first block, and then the
 // pointers and the numbers of its signature. Rows that are not used start past
 // the grid.
+//
+// A module with that attribute holds only kernels, which become one function
+// with the first one's name. Its table has one row for each of them in turn.
 //
 //===----------------------------------------------------------------------===//
 

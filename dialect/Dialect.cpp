@@ -38,8 +38,11 @@ LogicalResult BMMDialect::verifyOperationAttribute(Operation *op,
   bool wellTyped =
       (attr.getName() == kTarget && isa<TargetAttr>(attr.getValue())) ||
       (attr.getName() == kExactRounding && isa<UnitAttr>(attr.getValue()));
-  if ((wellTyped && isa<ModuleOp>(op)) ||
-      (attr.getName() == kConvoy && isa<KernelOp>(op)))
+  auto module = dyn_cast<ModuleOp>(op);
+  bool isKernels = isa<KernelOp>(op) ||
+                   (module && !module.getBody()->empty() &&
+                    llvm::all_of(*module.getBody(), llvm::IsaPred<KernelOp>));
+  if ((wellTyped && module) || (attr.getName() == kConvoy && isKernels))
     return success();
   return op->emitError() << "unexpected attribute " << attr.getName()
                          << "; a module may have " << kTarget

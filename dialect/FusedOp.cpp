@@ -105,7 +105,8 @@ OpOperand *FusedOp::getUpdated() {
   auto update =
       getBody()->getTerminator()->getOperand(0).getDefiningOp<UpdateOp>();
   return update ? &getInputsMutable()[cast<BlockArgument>(update.getTable())
-                                          .getArgNumber()]
+                                          .getArgNumber() -
+                                      getNumSums()]
                 : nullptr;
 }
 
@@ -113,6 +114,11 @@ OpOperand *FusedOp::getUpdated() {
 static bool isReadByPrologue(FusedOp op, unsigned number) {
   return op.isProduct() && !op.getPrologue().empty() &&
          number < op.getFactors().size() + op.getModifiers().size();
+}
+
+/// Whether `map` can be that of a table which a product's epilogue updates.
+static bool mayBeUpdated(FusedOp op, AffineMap map) {
+  return op.isProduct() && map == op.getLoopMaps().back();
 }
 
 static bool mayHaveDigits(FusedOp op, unsigned number) {
@@ -148,12 +154,13 @@ static LogicalResult verifyMap(FusedOp op, unsigned number, Value tensor,
     return emitError() << "take " << loops << " loops to " << type.getRank()
                        << " indices";
   if (indexed > type.getRank() ||
-      (indexed && !op.getFactors().empty() && !isReadByPrologue(op, number)) ||
+      (indexed && !op.getFactors().empty() && !isReadByPrologue(op, number) &&
+       !mayBeUpdated(op, map)) ||
       map != getTableMap(loops, indexed, map.getResults().drop_front(indexed),
                          op.getContext()))
     return emitError()
            << "start with its symbols, and have none beside a sum but in a "
-              "product's prologue";
+              "product's prologue or update";
   if (!indexed && mayHaveDigits(op, number) &&
       llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>))
     return success();
@@ -428,7 +435,13 @@ static LogicalResult verifyUpdate(FusedOp op) {
         "a result with symbols must update a table of its type and map");
   if ((~op.getRegionLoops()).count() > 1)
     return op.emitOpError("an update may lack only one loop");
-  return success();
+  if (!op.isProduct())
+    return success();
+  if (op.getParts() || op.getEnds() ||
+      llvm::any_of(*op.getBody(), llvm::IsaPred<AcrossOp, DotOp, LookupOp>))
+    return op.emitOpError("a product that updates a table has no parts, "
+                          "groups, reductions, side product or lookups");
+  return verifySummedLoops(op);
 }
 
 LogicalResult FusedOp::verifyRegions() {

@@ -52,6 +52,8 @@ LogicalResult KernelOp::verify() {
                        "whole vectors to a warp or more");
   if (getOutputs().empty())
     return emitOpError("needs an output");
+  bool updatesByProduct =
+      factors.size() == 2 && cast<AccessAttr>(getOutputs()[0]).getIndexed();
   for (ArrayAttr accesses :
        {getFactors(), getModifiers(), getInputs(), getOutputs()})
     for (auto access : accesses.getAsRange<AccessAttr>())
@@ -70,9 +72,9 @@ LogicalResult KernelOp::verify() {
                (getSkew() != 1 ||
                 (accesses == getFactors() || accesses == getModifiers()
                      ? factors.size() != 2
-                     : !factors.empty())))
-        return emitOpError("has tables only for a product's factors, or with "
-                           "no factors and no skew");
+                     : !factors.empty() && !updatesByProduct)))
+        return emitOpError("has tables only for a product's factors or update, "
+                           "or with no factors and no skew");
       else if (access.getGroups() &&
                (factors.size() != 2 || loops != 4 || getPartial() ||
                 accesses != getModifiers() ||
@@ -122,6 +124,8 @@ LogicalResult KernelOp::verifyRegions() {
   }
   if (sums && !getBody()->getOps<AcrossOp>().empty())
     return emitOpError("reduces by the fold of an output if it has factors");
+  if (sums && !getBody()->getOps<LookupOp>().empty())
+    return emitOpError("looks up nothing in the epilogue of a sum");
   if (getBody()->getOps<UpdateOp>().empty() &&
       llvm::any_of(getStoredTypes(getOutputs()), llvm::IsaPred<TensorType>))
     return emitOpError("only a bmm.update gives an output that is a table");

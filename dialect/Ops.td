@@ -181,10 +181,10 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. The first factor's may have a `bmm.across` of the summed loop. With more than two factors, it changes only the first. |
     | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
     | `bmm.dot` | After a `product` there may be one *side product*. With none, several make a *chain*. |
-    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. In a product, only the prologue has tables. |
+    | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. In a product, only the prologue looks up tables. |
     | Digits in a map | What a product's prologue reads, or an op that only maps, may be indexed by a sum of *digits* `((loop floordiv a) mod b) * c`, of loops with static sizes. |
     | `groups(%ends) of rows`, or `of sum` | One loop counts groups, as in `bmm.grouped_matmul`. `%ends` follows it, and either the factors but the first, or the results. The region also runs past the last group, with sums of zero. |
-    | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order. |
+    | `bmm.update` | The one result is a table, with its map. It may lack one loop, whose updates are made in order, or which a product sums. |
     | `each` | The factors are not multiplied. The region takes the sum of each. |
     | `parts` | The last loops are no loops of their own: each numbers the `#bmm.parts` of others, and only results follow it. Parts with a `most` divide the summed loop, and the region takes the sum of one. Others divide the loops of one result's `bmm.across` in the same way. |
 

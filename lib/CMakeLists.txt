@@ -1,7 +1,7 @@
 add_bmm_library(BMMRuntime NO_MLIR
   SOURCES Runtime/Arguments.cpp Runtime/Artifact.cpp Runtime/Cublas.cpp Runtime/Cuda.cpp
     Runtime/Destinations.cpp Runtime/Event.cpp Runtime/Executable.cpp Runtime/Fork.cpp Runtime/Kernel.cpp
-    Runtime/HostLaunch.cpp Runtime/Migration.cpp Runtime/Model.cpp Runtime/Program.cpp Runtime/Report.cpp
+    Runtime/HostLaunch.cpp Runtime/Migration.cpp Runtime/Model.cpp Runtime/Program.cpp Runtime/Replays.cpp Runtime/Report.cpp
     Runtime/Threads.cpp
   LINKS LLVMSupport LLVMTargetParser)
 

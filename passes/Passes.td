@@ -98,7 +98,8 @@ def SchedulePass : Pass<"bmm-schedule", "ModuleOp"> {
     Lists the legal schedules of each fused op and takes the one that the cost
     model rates fastest. A prologue, sibling products or a reduction are taken out
     into ops of their own where the model rates that faster. A schedule that is
-    already there is checked and kept.
+    already there is checked and kept. A product of one row joins the op that alone reads it,
+    as a rotary embedding or the write to a cache does, where the model rates that faster.
     It does the work of `--bmm-bufferize` first. The target is recorded on the module.
   }];
   let options = [

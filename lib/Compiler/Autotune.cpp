@@ -161,11 +161,11 @@ remember(const std::string &key,
     return winner;
   DiskCache disk(DiskCache::getDefaultFolder());
   std::optional<DiskCache::Lock> diskLock;
-  if (std::shared_ptr<Kernel> stored = disk.findOrLock(key, diskLock))
+  if (std::shared_ptr<bmmjit::Kernel> stored = disk.findOrLock(key, diskLock))
     return winner = stored->getBinary().code;
   if (llvm::Error error = compete().moveInto(winner))
     return error;
-  disk.store(std::make_shared<Kernel>(
+  disk.store(std::make_shared<bmmjit::Kernel>(
       Binary{.name = "schedule", .key = key, .code = winner}));
   return winner;
 }

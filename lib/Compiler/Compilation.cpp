@@ -9,6 +9,7 @@
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Compiler/SourceText.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "mlir/IR/Verifier.h"
 #include "passes/Passes.h"
 #include "passes/import/Assertions.h"
 #include "passes/import/Calls.h"
@@ -225,7 +226,7 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
   if (Error error = unit->run(addFusionPasses))
     return error;
   dumpStage("2-fused");
-  if (failed(imposeSchedule()))
+  if (failed(verify(module)) || failed(imposeSchedule()))
     return unit->takeError();
   DenseSet<FusedOp> given;
   for (FusedOp op : function.getOps<FusedOp>())
@@ -247,6 +248,8 @@ Error Compilation::schedule(StringRef target, const cuda::Device *device,
                 "a cublas schedule needs the JIT; code that is written "
                 "ahead of time calls no library");
   dumpStage("3-scheduled");
+  if (failed(verify(module)))
+    return unit->takeError();
   // Each launch inherits the number of its op.
   Builder b(function);
   for (FusedOp op : function.getOps<FusedOp>())

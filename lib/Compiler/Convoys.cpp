@@ -8,8 +8,6 @@
 using namespace bmmjit;
 using namespace llvm;
 
-/// Fewer would not be worth a kernel of their own.
-constexpr size_t kLeastLaunches = 3;
 /// Temporaries up to this size may all live at once.
 constexpr int64_t kSmallBytes = 1 << 16;
 
@@ -25,30 +23,42 @@ static bool hasLargeTemporary(const Plan &plan, const LaunchSpec &launch,
   });
 }
 
-void bmmjit::formConvoys(Plan &plan, ArrayRef<int64_t> rooms) {
+namespace {
+/// Launches of one `kind` may form a convoy of up to `room`.
+struct Ticket {
+  int64_t kind = -1, room = 0;
+};
+} // namespace
+
+/// Forms the convoys that have at `least` so many launches.
+static void gather(Plan &plan, size_t least,
+                   function_ref<Ticket(const LaunchSpec &)> getTicket) {
   DenseSet<int64_t> results;
   for (const ResultSpec &result : plan.results)
     results.insert(result.buffer);
 
-  // A launch joins the last group of its kernel, if that comes after all that
-  // it must follow. Groups are counted from 1.
+  // A launch joins the last group of its kind, if that comes after all that it
+  // must follow. Groups are counted from 1.
   std::vector<std::vector<LaunchSpec>> groups;
-  DenseMap<int64_t, size_t> lastWrite, lastUse, lastOfKernel;
+  DenseMap<int64_t, size_t> lastWrite, lastUse, lastOfKind;
   size_t fence = 0;
+  int64_t taken = 0;
   for (LaunchSpec &launch : plan.launches) {
-    bool mayMove = !launch.cublas && rooms[launch.kernel] > 1 &&
-                   !hasLargeTemporary(plan, launch, results);
-    size_t after = fence, place = lastOfKernel.lookup(launch.kernel);
+    taken = std::max(taken - 1, launch.convoy);
+    auto [kind, room] =
+        taken > 0 || launch.cublas || hasLargeTemporary(plan, launch, results)
+            ? Ticket()
+            : getTicket(launch);
+    size_t after = fence, place = room > 1 ? lastOfKind.lookup(kind) : 0;
     for (auto [position, buffer] : enumerate(launch.buffers))
       after = std::max(
           after,
           (position < launch.operands ? lastWrite : lastUse).lookup(buffer));
-    if (!mayMove || place <= after ||
-        std::ssize(groups[place - 1]) == rooms[launch.kernel]) {
+    if (place <= after || std::ssize(groups[place - 1]) >= room) {
       groups.emplace_back();
-      place = lastOfKernel[launch.kernel] = groups.size();
+      place = groups.size();
+      (room > 1 ? lastOfKind[kind] : fence) = place;
     }
-    fence = mayMove ? fence : place;
     for (auto [position, buffer] : enumerate(launch.buffers)) {
       lastUse[buffer] = std::max(lastUse[buffer], place);
       if (position >= launch.operands)
@@ -59,8 +69,28 @@ void bmmjit::formConvoys(Plan &plan, ArrayRef<int64_t> rooms) {
 
   plan.launches.clear();
   for (std::vector<LaunchSpec> &group : groups) {
-    if (group.size() >= kLeastLaunches)
-      group.front().convoy = std::ssize(group);
+    LaunchSpec &first = group.front();
+    if (group.size() >= least) {
+      first.convoy = std::ssize(group);
+      for (const LaunchSpec &launch : group)
+        first.sharedBytes = std::max(first.sharedBytes, launch.sharedBytes);
+    }
     move(group, std::back_inserter(plan.launches));
   }
+}
+
+void bmmjit::formConvoys(Plan &plan, ArrayRef<int64_t> rooms) {
+  // One or two launches of a kernel may find better company below.
+  gather(plan, 3, [&](const LaunchSpec &launch) {
+    return Ticket{launch.kernel, rooms[launch.kernel]};
+  });
+  // A long launch would gain little, and might lose by the others' registers.
+  constexpr int64_t kFewBlocks = 4096, kFewLaunches = 4;
+  gather(plan, 2, [&](const LaunchSpec &launch) {
+    const Node &blocks = plan.nodes[launch.blocks];
+    return blocks.kind == Node::Constant && blocks.a <= kFewBlocks &&
+                   rooms[launch.kernel] >= kFewLaunches
+               ? Ticket{launch.threads, kFewLaunches}
+               : Ticket();
+  });
 }

@@ -7,9 +7,10 @@
 
 namespace bmmjit {
 
-/// Brings launches of one kernel together that do not depend on each other, as
-/// an optimizer has one for each tensor. `rooms` has for each kernel the most
-/// launches of a convoy, which is 0 if it can form none.
+/// Brings launches together that do not depend on each other: many of one
+/// kernel, as an optimizer has one for each tensor, or else a few short ones of
+/// any kernels. `rooms` has for each kernel the most launches of a convoy of
+/// its own, which is 0 if it can be in none.
 void formConvoys(Plan &plan, llvm::ArrayRef<int64_t> rooms);
 
 } // namespace bmmjit

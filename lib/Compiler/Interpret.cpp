@@ -27,7 +27,8 @@ static Error interpret(const KernelSource &source, const Launch &launch) {
   if (Error error = unit->run(
           [](OpPassManager &pm) { pm.addPass(createTileExpandPass()); }))
     return error;
-  Operation &op = unit->getModule().getBody()->front();
+  auto &ops = unit->getModule().getBody()->getOperations();
+  Operation &op = *std::next(ops.begin(), int64_t(launch.member % ops.size()));
   auto tiled = dyn_cast<tile::KernelOp>(op);
   if (failed(tiled ? reference::interpret(tiled, launch)
                    : reference::interpret(cast<KernelOp>(op), launch)))

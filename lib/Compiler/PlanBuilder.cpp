@@ -8,6 +8,8 @@
 #include "passes/families/Families.h"
 #include "passes/outline/Outline.h"
 
+#include <map>
+
 using namespace bmmjit;
 using namespace mlir;
 using namespace mlir::bmm;
@@ -114,30 +116,37 @@ void PlanBuilder::addBuffer(Value tensor) {
             getByteWidth(getTensorType(tensor).getElementType())));
 }
 
-static KernelSource getSource(Operation *kernel, StringRef target,
-                              bool inConvoy) {
-  // The suffix that tells two kernels of a module apart is no part of either.
-  OwningOpRef<Operation *> copy = kernel->clone();
-  if (auto generated = dyn_cast<KernelOp>(*copy)) {
-    generated.setSymName(getKernelName(generated) +
-                         (inConvoy ? "_convoy" : ""));
-    generated->removeAttr(kConvoy);
-    if (inConvoy)
-      generated->setAttr(kConvoy, UnitAttr::get(kernel->getContext()));
+/// The source of a function with the code of `kernels`.
+static KernelSource getSource(ArrayRef<Operation *> kernels, StringRef target,
+                              bool isConvoy) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernels[0]->getLoc());
+  for (auto [number, kernel] : llvm::enumerate(kernels)) {
+    module->push_back(kernel->clone());
+    // The suffix that tells two kernels of a module apart is no part of either.
+    if (auto copy = dyn_cast<KernelOp>(module->getBody()->back())) {
+      copy.setSymName(getKernelName(copy) + (number
+                                                 ? "_" + std::to_string(number)
+                                             : isConvoy ? "_convoy"
+                                                        : ""));
+      copy->removeAttr(kConvoy);
+    }
   }
+  Operation *first = &module->getBody()->front(),
+            *whole = kernels.size() > 1 ? module->getOperation() : first;
+  if (isConvoy)
+    whole->setAttr(kConvoy, UnitAttr::get(whole->getContext()));
   KernelSource source;
-  source.name = SymbolTable::getSymbolName(*copy).str();
+  source.name = SymbolTable::getSymbolName(first).str();
   source.target = target;
   llvm::raw_string_ostream stream(source.text);
-  copy.get()->print(stream, OpPrintingFlags().assumeVerified());
+  whole->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
   return source;
 }
 
 static int64_t getConvoyRoom(Operation *callee) {
   static_assert(ConvoyTable::kWords == kConvoyWords);
   auto kernel = dyn_cast<KernelOp>(callee);
-  return kernel && kernel.getFactors().empty() &&
-                 getFamily(kernel.getSchedule().getFamily()).abilities.convoys
+  return kernel && getFamily(kernel.getSchedule().getFamily()).abilities.convoys
              ? ConvoyTable(Signature(kernel)).rows
              : 0;
 }
@@ -149,18 +158,25 @@ void PlanBuilder::addKernels(func::FuncOp function) {
         return function.getArgAttr(index, BMMDialect::kOverlaps);
       }))
     formConvoys(draft.plan, llvm::map_to_vector(ops, getConvoyRoom));
-  DenseMap<std::pair<int64_t, int>, int64_t> numbers;
-  int64_t left = 0;
-  for (LaunchSpec &launch : draft.plan.launches) {
-    left = std::max(left - 1, launch.convoy);
-    if (launch.cublas)
+  std::map<std::pair<SmallVector<Operation *>, bool>, int64_t> numbers;
+  for (MutableArrayRef<LaunchSpec> rest = draft.plan.launches; !rest.empty();) {
+    MutableArrayRef<LaunchSpec> grid =
+        rest.take_front(std::max<int64_t>(rest[0].convoy, 1));
+    rest = rest.drop_front(grid.size());
+    if (grid[0].cublas)
       continue;
+    SmallVector<Operation *> kernels;
+    for (const LaunchSpec &launch : grid)
+      kernels.push_back(ops[launch.kernel]);
+    if (llvm::all_equal(kernels))
+      kernels.resize(1);
     auto [known, isNew] =
-        numbers.try_emplace({launch.kernel, left > 0}, draft.sources.size());
+        numbers.try_emplace({kernels, grid.size() > 1}, draft.sources.size());
     if (isNew)
       draft.sources.push_back(
-          getSource(ops[launch.kernel], draft.plan.target, left > 0));
-    launch.kernel = known->second;
+          getSource(kernels, draft.plan.target, grid.size() > 1));
+    for (LaunchSpec &launch : grid)
+      launch.kernel = known->second;
   }
 }
 

@@ -275,7 +275,7 @@ private:
         return {};
     }
     llvm::SmallBitVector summed = ~op.getRegionLoops();
-    if (op.getUpdated())
+    if (op.getUpdated() && !op.isProduct())
       summed.reset();
     if (side)
       summed.reset(side.getLoop());

@@ -51,6 +51,8 @@ static Expected<Driver> openDriver() {
 #undef BMM_RESOLVE
   driver.ctxGetResource = reinterpret_cast<decltype(driver.ctxGetResource)>(
       dlsym(library, "cuCtxGetDevResource"));
+  driver.graphAddEdges = reinterpret_cast<decltype(driver.graphAddEdges)>(
+      dlsym(library, "cuGraphAddDependencies_v2"));
   if (driver.driverGetVersion)
     driver.driverGetVersion(&driver.version);
   if (driver.version < 12000)

@@ -38,6 +38,19 @@ struct LaunchConfig {
   unsigned numAttributes;
 };
 
+/// A CUDA_KERNEL_NODE_PARAMS.
+struct KernelNode {
+  Handle function;
+  unsigned grid[3], block[3], sharedBytes;
+  void **parameters, **extra;
+  Handle kernel, context;
+};
+
+/// A CUgraphEdgeData.
+struct Edge {
+  uint8_t fromPort, toPort, type, reserved[5];
+};
+
 /// The multiprocessors that a context has: a CUdevResource.
 struct Resource {
   int type;
@@ -84,6 +97,9 @@ struct Resource {
   X(isCapturing, cuStreamIsCapturing, Handle, int *)                           \
   X(beginCapture, cuStreamBeginCapture_v2, Handle, int)                        \
   X(endCapture, cuStreamEndCapture, Handle, Handle *)                          \
+  X(graphCreate, cuGraphCreate, Handle *, unsigned)                            \
+  X(graphAddKernel, cuGraphAddKernelNode_v2, Handle *, Handle, const Handle *, \
+    size_t, const KernelNode *)                                                \
   X(graphInstantiate, cuGraphInstantiateWithFlags, Handle *, Handle, uint64_t) \
   X(graphLaunch, cuGraphLaunch, Handle, Handle)                                \
   X(graphDestroy, cuGraphDestroy, Handle)                                      \
@@ -105,6 +121,10 @@ struct Driver {
 #undef BMM_DECLARE
   /// Null before CUDA 12.4, which brought green contexts.
   Result (*ctxGetResource)(Handle, Resource *, int);
+
+  /// Null before CUDA 12.3.
+  Result (*graphAddEdges)(Handle, const Handle *, const Handle *, const Edge *,
+                          size_t);
 
   /// 13000 for CUDA 13.0.
   int version;

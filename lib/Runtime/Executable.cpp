@@ -37,6 +37,9 @@ Executable::bind(Plan plan, Arguments arguments, const cuda::Device *gpu) {
   if (Error error = bound->checkClusters())
     return error;
   bound->layOutWorkspace();
+  if (gpu && bound->libraryCalls.empty() &&
+      Replays::pays(*gpu, bound->grids.size()))
+    bound->replays = std::make_unique<Replays>(*gpu);
   return bound;
 }
 
@@ -303,18 +306,27 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
   if (gpu)
     scope.emplace(*gpu);
   Observer observer = caller.counted ? getObserver() : Observer();
-  for (Grid grid : grids) {
+  Expected<bool> replayed =
+      replays && !observer.notify ? replay(buffers, caller.stream) : false;
+  if (!replayed)
+    return replayed.takeError();
+  auto submit = [&](const cuda::LaunchConfig &config, cuda::Handle function,
+                    void **parameters) {
+    return gpu->driver.launchKernel(&config, function, parameters, nullptr);
+  };
+  for (Grid grid : ArrayRef(grids).drop_front(*replayed ? grids.size() : 0)) {
     // The launches of a convoy have no order, so the interpreter turns it
     // round.
     for (const LaunchSpec &spec : reverse(grid)) {
       if (observer.notify)
         observer.notify(observer.context, spec.op);
       if (plan.interpret)
-        if (Error error = interpret(spec, buffers, arguments))
+        if (Error error =
+                interpret(spec, &spec - grid.begin(), buffers, arguments))
           return error;
     }
     if (!plan.interpret)
-      if (Error error = launch(grid, buffers, caller.stream))
+      if (Error error = launch(grid, buffers, caller.stream, submit))
         return error;
   }
   if (caller.counted) {
@@ -322,6 +334,16 @@ Error Executable::run(Arguments arguments, const Caller &caller) const {
     count(BMM_CUBLAS_CALLS, libraryCalls.size());
   }
   return Error::success();
+}
+
+Expected<bool> Executable::replay(ArrayRef<char *> buffers,
+                                  void *stream) const {
+  return replays->run(buffers, stream, [&](Submit submit) -> Error {
+    for (Grid grid : grids)
+      if (Error error = launch(grid, buffers, stream, submit))
+        return error;
+    return Error::success();
+  });
 }
 
 Error Executable::encode(const TensorMapSpec &spec, void *address,
@@ -352,8 +374,8 @@ Error Executable::encode(const TensorMapSpec &spec, void *address,
       "encoding a tensor map");
 }
 
-Error Executable::launch(Grid grid, ArrayRef<char *> buffers,
-                         void *stream) const {
+Error Executable::launch(Grid grid, ArrayRef<char *> buffers, void *stream,
+                         Submit submit) const {
   const LaunchSpec &spec = grid.front();
   SmallVector<char *, 16> pointers;
   SmallVector<int64_t, 32> slots;
@@ -407,15 +429,19 @@ Error Executable::launch(Grid grid, ArrayRef<char *> buffers,
                             &early,
                             StringRef(plan.target).starts_with("sm_90")};
   return gpu->driver.check(
-      gpu->driver.launchKernel(&config, functions[spec.kernel],
-                               parameters.data(), nullptr),
+      submit(config, functions[spec.kernel], parameters.data()),
       "launching " + plan.kernels[spec.kernel]->getBinary().name);
 }
 
-Error Executable::interpret(const LaunchSpec &spec, ArrayRef<char *> buffers,
+Error Executable::interpret(const LaunchSpec &spec, size_t member,
+                            ArrayRef<char *> buffers,
                             Arguments arguments) const {
-  Launch launch{
-      values[spec.blocks], spec.sharedBytes, {}, {}, getValues(spec.scalars)};
+  Launch launch{values[spec.blocks],
+                spec.sharedBytes,
+                {},
+                {},
+                getValues(spec.scalars),
+                member};
   for (const TensorMapSpec &map : spec.tensorMaps)
     launch.tensorMaps.push_back(
         {map.buffer, getValues(map.sizes), getValues(map.strides)});

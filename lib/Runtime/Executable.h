@@ -6,6 +6,7 @@
 #include "lib/Runtime/Arguments.h"
 #include "lib/Runtime/Cublas.h"
 #include "lib/Runtime/Kernel.h"
+#include "lib/Runtime/Replays.h"
 
 namespace bmmjit {
 
@@ -66,9 +67,13 @@ private:
                                   llvm::ArrayRef<int64_t> shape) const;
   llvm::Error encode(const TensorMapSpec &spec, void *address,
                      cuda::TensorMap &map) const;
-  llvm::Error launch(Grid grid, llvm::ArrayRef<char *> buffers,
-                     void *stream) const;
-  llvm::Error interpret(const LaunchSpec &spec, llvm::ArrayRef<char *> buffers,
+  llvm::Error launch(Grid grid, llvm::ArrayRef<char *> buffers, void *stream,
+                     Submit submit) const;
+  /// Whether a graph has made the launches.
+  llvm::Expected<bool> replay(llvm::ArrayRef<char *> buffers,
+                              void *stream) const;
+  llvm::Error interpret(const LaunchSpec &spec, size_t member,
+                        llvm::ArrayRef<char *> buffers,
                         Arguments arguments) const;
 
   Plan plan;
@@ -84,6 +89,8 @@ private:
   /// For each buffer that is no argument, its place in the workspace.
   std::vector<int64_t> offsets;
   int64_t workspaceBytes = 0;
+  /// Null if it is never replayed.
+  std::unique_ptr<Replays> replays;
 };
 
 /// The most shared memory that any launch of `plan` asks for.

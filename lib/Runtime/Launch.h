@@ -28,6 +28,8 @@ struct Launch {
   llvm::SmallVector<TensorMap, 0> tensorMaps;
   llvm::SmallVector<Buffer> buffers;
   llvm::SmallVector<int64_t> numbers;
+  /// Its place in its convoy.
+  size_t member = 0;
 };
 
 } // namespace bmmjit

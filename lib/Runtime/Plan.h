@@ -98,7 +98,7 @@ struct LaunchSpec {
   /// For each of `buffers`, the bytes that the kernel's pointer skips.
   std::vector<Expr> offsets;
   /// In the first launch of a convoy, how many it has, and else 0. They have
-  /// one kernel, none touches what another writes, and they share a grid.
+  /// one binary, none touches what another writes, and they share a grid.
   int64_t convoy = 0;
   /// If it is set, there is no kernel.
   std::optional<CublasSpec> cublas;

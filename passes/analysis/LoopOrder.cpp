@@ -121,15 +121,15 @@ public:
 
     if (auto side = cast_or_null<DotOp>(op.getSideProduct()))
       addSideProduct(side);
-    if (k.size == 0 && !op.getUpdated())
+    if (k.size == 0 && !op.getFactors().empty())
       dropFactors();
-    if (!problem.rowwise && getLeader() == output &&
-        along(order, Axis::M).strides[output] == 1 && !problem.outputs[0].fold)
+    if (along(order, Axis::M).strides[output] == 1 && mayTranspose())
       problem.transpose();
     for (UpdateOp update : op.getBody()->getOps<UpdateOp>())
-      problem.updates.emplace(update, [&](unsigned input) {
-        return problem.getAccess(problem.inputs[input]).getStrides();
-      });
+      problem.updates.emplace(
+          update, problem.inputs.size(), [&](unsigned input) {
+            return problem.getAccess(problem.inputs[input]).getStrides();
+          });
     return problem;
   }
 
@@ -178,6 +178,30 @@ private:
                : output;
   }
 
+  bool mayTranspose() {
+    // A kernel takes the factor that is reduced to be the lhs.
+    bool reducesFactor = !op.getPrologue().getOps<AcrossOp>().empty();
+    return !problem.rowwise && !problem.repeats && !reducesFactor &&
+           getLeader() == output && !problem.outputs[0].fold;
+  }
+
+  /// Makes M of a loop that neither factor has, if the product has one row and
+  /// the schedule can keep its sums for that loop.
+  void findRepeat(Loops &batch, Loops &ms) {
+    std::optional<ScheduleAttr> schedule = op.getSchedule();
+    if (!product || !ms.empty() || !schedule ||
+        schedule->getFamily() != Family::Stream)
+      return;
+    Loop *loop = llvm::find_if(batch, [&](const Loop &each) {
+      return !maps[0].isFunctionOfDim(each.merged[0]) &&
+             !maps[1].isFunctionOfDim(each.merged[0]);
+    });
+    if (!(problem.repeats = loop != batch.end()))
+      return;
+    ms.push_back(*loop);
+    batch.erase(loop);
+  }
+
   /// The largest input or output that follows `n`, but is contiguous along one
   /// of `others`. Of equal ones, it is the last.
   std::optional<unsigned> findAcross(const Loops &others, const Loop &n) {
@@ -222,6 +246,7 @@ private:
       else
         (loop.strides[1] == 0 ? ms : ns).push_back(loop);
     }
+    findRepeat(batch, ms);
     for (Loops *kind : {&batch, &ms, &ns})
       coalesce(*kind);
 

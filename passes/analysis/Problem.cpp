@@ -222,15 +222,18 @@ void Problem::transpose() {
   std::reverse(factors.begin(), factors.end());
 }
 
-Updates::Updates(UpdateOp op,
+Updates::Updates(UpdateOp op, size_t inputs,
                  function_ref<ArrayRef<int64_t>(unsigned)> getStrides)
-    : afresh(op.getAfresh()) {
-  ofRows = areUniform(op.getIndices(), [&](unsigned input) {
-    return along(getStrides(input), Axis::N) != 0;
+    : adds(op.getAdd()), afresh(op.getAfresh()) {
+  size_t sums = op->getBlock()->getNumArguments() - inputs;
+  ofRows = areUniform(op.getIndices(), [&](unsigned argument) {
+    return argument < sums || along(getStrides(argument - sums), Axis::N) != 0;
   });
-  sumsRows = op.getAdd() && op.getIndices().size() == 1 &&
-             areUniform(op.getIndices(), [&](unsigned input) {
-               return llvm::any_of(getStrides(input).drop_back(),
-                                   [](int64_t stride) { return stride != 0; });
-             });
+  ofList = op.getIndices().size() == 1 &&
+           areUniform(op.getIndices(), [&](unsigned argument) {
+             return argument < sums ||
+                    llvm::any_of(
+                        getStrides(argument - sums).drop_back(),
+                        [](int64_t stride) { return stride != 0; });
+           });
 }

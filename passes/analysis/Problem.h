@@ -33,14 +33,15 @@ inline std::pair<Axis, Axis> getChainAxes(ArrayRef<unsigned> factors,
 
 /// What a `bmm.update` does to its table.
 struct Updates {
-  /// `getStrides` gives those of an input.
-  Updates(UpdateOp op, function_ref<ArrayRef<int64_t>(unsigned)> getStrides);
+  /// `getStrides` gives those of one of the `inputs`.
+  Updates(UpdateOp op, size_t inputs,
+          function_ref<ArrayRef<int64_t>(unsigned)> getStrides);
 
   /// Whether the indices are the same all along N.
   bool ofRows;
-  /// Whether it adds, at one index that follows nothing but K.
-  bool sumsRows;
-  bool afresh;
+  /// Whether there is one index, which follows nothing but K.
+  bool ofList;
+  bool adds, afresh;
 };
 
 /// The role of each loop of a fused op. It restates the op over the loops
@@ -95,7 +96,10 @@ struct Problem {
   std::optional<Axis> cut;
   /// Whether the epilogue of a problem with no factors reduces along N.
   bool rowwise = false;
-  /// Of one whose output is a table. Its K is kept in order.
+  /// Whether M is a loop of the epilogue alone, so that all rows have the same
+  /// sums.
+  bool repeats = false;
+  /// Of one whose output is a table. With no factors, its K is kept in order.
   std::optional<Updates> updates;
   /// Of a chain, which streams K and has its factors among its inputs.
   std::optional<Chain> chain;

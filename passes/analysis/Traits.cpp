@@ -135,7 +135,7 @@ KernelTraits::KernelTraits(KernelOp kernel)
     rowwise = false;
   }
   for (UpdateOp update : kernel.getBody()->getOps<UpdateOp>())
-    updates.emplace(update, [&](unsigned input) {
+    updates.emplace(update, inputs.size(), [&](unsigned input) {
       return cast<AccessAttr>(kernel.getInputs()[input]).getStrides();
     });
   for (auto [index, factor] :

@@ -35,7 +35,7 @@ Objection KernelFamily::check(const KernelTraits &traits,
   if (traits.rowwise && !abilities.reducesRows)
     return "only the row family reduces with no product";
   if (traits.updates && !abilities.updatesTables)
-    return "only the scatter family updates a table";
+    return "only scatter and stream update a table";
   int64_t cluster = schedule.cluster.volume();
   if (cluster > 1 && !target.hasClusters())
     return "clusters need sm_90";

@@ -9,6 +9,9 @@
 
 namespace mlir::bmm {
 
+class Kernel;
+class Val;
+
 constexpr int64_t kMaxCluster = 8;
 
 /// Why a schedule is not legal, if it is not.
@@ -64,8 +67,10 @@ public:
     bool braids = false;
     /// Whether it takes groups, and a factor whose rows are gathered.
     bool groups = false, gathers = false;
-    /// Whether launches of a kernel with no factors can form a convoy.
+    /// Whether its launches can form a convoy.
     bool convoys = false;
+    /// Whether it takes a product that repeats.
+    bool repeats = false;
   };
 
   explicit KernelFamily(Abilities abilities) : abilities(abilities) {}
@@ -158,6 +163,8 @@ public:
 
   /// Puts before `kernel` a tile kernel, or a module, that has its code.
   virtual void emit(KernelOp kernel) const = 0;
+  /// Writes the code of a launch that starts at `firstBlock` of its convoy.
+  virtual void emitInConvoy(Kernel &, const Val &firstBlock) const {}
 
 protected:
   virtual Objection checkProblem(const KernelTraits &,

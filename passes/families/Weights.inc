@@ -1,3 +1,3 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kIdleCost, 0.119)
+BMM_WEIGHT(kIdleCost, 0.0493)

@@ -13,7 +13,9 @@ static double countBytes(const Problem &problem,
                       (operand.siblings.size() + 1));
   for (auto [size, stride] :
        llvm::zip(problem.getSizes(operand), operand.strides))
-    bytes *= stride == 0 && !operand.isTable() ? 1 : double(getNominal(size));
+    bytes *= stride == 0 && (!operand.isTable() || !problem.factors.empty())
+                 ? 1
+                 : double(getNominal(size));
   return bytes;
 }
 
@@ -30,6 +32,8 @@ Workload::Workload(const Problem &problem, int64_t epilogueOps)
                   2) {
   if (chain && chain->braid && chain->braid->grouped)
     group = getNominal(problem.sizes[batchRank - 1]);
+  tableRows = getNominal(
+      getVolume(problem.outputs[0].tableSizes, problem.getContext()));
   // An empty problem is never launched, but still gets a schedule.
   for (int64_t *size : {&batch, &group, &m, &n, &k})
     *size = std::max<int64_t>(*size, 1);

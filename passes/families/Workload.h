@@ -26,6 +26,8 @@ struct Workload : KernelTraits {
   /// For each operand, the bytes from one element to the next along the
   /// innermost batch loop, M, N and K.
   SmallVector<std::array<double, 4>> pitches;
+  /// The elements that the indices of an update can name.
+  int64_t tableRows = 1;
   /// The instructions that the epilogue spends on one element.
   int64_t epilogueOps = 0;
   /// And the prologue on one of a factor.

@@ -50,6 +50,10 @@ public:
     reorder();
     for (Group &group : groups)
       group.emit(shapes);
+    // A view that a group has looked through would still count as a reader.
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+      if (isView(&op) && op.use_empty())
+        op.erase();
   }
 
 private:
@@ -375,6 +379,24 @@ private:
       addViews(*group, views);
   }
 
+  /// Has a product write its result in rows, if they are all that `table` is
+  /// read by.
+  void absorbTurn(OpOperand &table) {
+    SmallVector<Operation *> views;
+    Group *group =
+        groupOf.lookup(skipRearrangements(table.get(), views).getDefiningOp());
+    if (!group || group->products.empty() ||
+        getNominal(shapes.getLayout(table.get()).strides.back()) <= 1)
+      return;
+    for (Operation *view : llvm::reverse(views))
+      if (!view->getOperand(0).hasOneUse())
+        return;
+      else if (auto turn = dyn_cast<TransposeOp>(view);
+               turn &&
+               turn.getPermutation().back() + 1 != turn.getType().getRank())
+        return absorbViews(turn);
+  }
+
   /// A kernel can write a transposed result directly. From a view, it would
   /// take a copy to return it, to insert it or, for some readers, to reshape
   /// it.
@@ -386,6 +408,8 @@ private:
           absorbViews(use.get());
           continue;
         }
+        if (isa<PointwiseOp>(op) && isTable(use))
+          absorbTurn(use);
         Group *reader = isView(&op) ? nullptr : groupOf.lookup(&op);
         if (!reader || reader->indexings.contains(use.get()))
           continue;

@@ -75,6 +75,14 @@ static std::optional<unsigned> findShortSum(FusedOp op) {
   return k;
 }
 
+/// Whether `at` has one digit of each of its loops, whose sizes are static.
+static bool hasStaticStrides(const Position &at, ArrayRef<int64_t> sizes) {
+  llvm::SmallDenseSet<unsigned> loops;
+  return llvm::all_of(at.digits, [&](const Digit &digit) {
+    return sizes[digit.loop] >= 0 && loops.insert(digit.loop).second;
+  });
+}
+
 static void unroll(FusedOp op, unsigned k, ShapeAnalysis &shapes) {
   SmallVector<int64_t> sizes = getShape(shapes.getLoopSizes(op));
   int64_t terms = sizes[k];
@@ -124,8 +132,7 @@ static void unroll(FusedOp op, unsigned k, ShapeAnalysis &shapes) {
         return !source.tensor || skipViews(source.tensor) == gathered ||
                llvm::any_of(source.at, [&](const Position &at) {
                  return !at.digits.empty() && !at.digits.isPlain() &&
-                        (source.indexed || at.digits.size() > 1 ||
-                         sizes[at.digits[0].loop] < 0);
+                        (source.indexed || !hasStaticStrides(at, sizes));
                });
       }))
     return;

@@ -162,6 +162,7 @@ public:
         resultOf.push_back(addResult(escaping.back()));
       }
     if (!escaping.empty()) {
+      countUnfollowedLoops();
       FusedOp fused = createOp();
       for (auto [value, result] : llvm::zip(escaping, resultOf))
         value.replaceAllUsesWith(
@@ -182,6 +183,24 @@ private:
                                     isa<GroupedMatmulOp>(op)
                                 ? std::pair(use.get(), group.getIndexing(use))
                                 : group.lookBehindCopies(use, shapes);
+  }
+
+  /// Only an operand can give the size of a loop that a result lacks. Members
+  /// that are constant along it have none, so an iota stands in.
+  void countUnfollowedLoops() {
+    llvm::SmallBitVector lacked(loops.size());
+    for (AffineMap map : resultMaps)
+      lacked |= getUnusedDimsBitVector(map);
+    for (AffineMap map : llvm::concat<AffineMap>(prologue.maps, epilogue.maps))
+      lacked &= getUnusedDimsBitVector(map);
+    for (unsigned loop : lacked.set_bits()) {
+      epilogue.operands.push_back(
+          shapes.countAlong(builder, builder.getAffineConstantExpr(0),
+                            group.space.getSize(loops[loop]), 0, 1));
+      epilogue.maps.push_back(
+          AffineMap::get(loops.size(), 0, builder.getAffineDimExpr(loop)));
+      epilogue.block->addArgument(builder.getI64Type(), loc);
+    }
   }
 
   FusedOp createOp() {

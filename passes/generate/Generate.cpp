@@ -1,10 +1,12 @@
 //===- Generate.cpp - The passes that give kernels their code -------------===//
 
+#include "dialect/Convoy.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Verifier.h"
 #include "passes/Passes.h"
 #include "passes/families/Families.h"
+#include "passes/lower/gpu/Convoy.h"
 #include "passes/lower/tile/Tiles.h"
 #include "passes/outline/Outline.h"
 
@@ -17,8 +19,7 @@ namespace mlir::bmm {
 #include "passes/Passes.h.inc"
 } // namespace mlir::bmm
 
-/// Replaces `op` by what its family makes of it.
-static LogicalResult generate(KernelOp op) {
+static LogicalResult checkSchedule(KernelOp op, bool inConvoy) {
   Schedule schedule = op.getSchedule().getValue();
   const KernelFamily &family = getFamily(schedule.family);
   Objection objection =
@@ -26,8 +27,43 @@ static LogicalResult generate(KernelOp op) {
           ? "split, swap and repack belong to a bmm.fused, not to a kernel"
           : family.check(KernelTraits(op), schedule,
                          Target::get(op.getTarget()));
+  if (!objection && inConvoy && !family.abilities.convoys)
+    objection = "only stream forms convoys";
   if (objection)
     return op.emitOpError() << "has an illegal schedule: " << *objection;
+  return success();
+}
+
+static void emitLaunch(Kernel &kernel, Val firstBlock) {
+  getFamily(kernel.schedule.family).emitInConvoy(kernel, firstBlock);
+}
+
+/// Replaces the kernels of a convoy's module by one function.
+static LogicalResult generateTogether(ArrayRef<KernelOp> ops) {
+  auto getBlock = [](KernelOp op) {
+    Schedule schedule = op.getSchedule().getValue();
+    return std::pair(op.getTarget(),
+                     getFamily(schedule.family)
+                         .getFootprint(KernelTraits(op), schedule)
+                         .threads);
+  };
+  for (KernelOp op : ops)
+    if (failed(checkSchedule(op, /*inConvoy=*/true)))
+      return failure();
+    else if (getBlock(op) != getBlock(ops[0]))
+      return op.emitOpError("needs the target and the threads of its convoy");
+  emitConvoyFunction(ops, emitLaunch);
+  for (KernelOp op : ops)
+    op.erase();
+  return success();
+}
+
+/// Replaces `op` by what its family makes of it.
+static LogicalResult generate(KernelOp op) {
+  Schedule schedule = op.getSchedule().getValue();
+  const KernelFamily &family = getFamily(schedule.family);
+  if (failed(checkSchedule(op, op->hasAttr(kConvoy))))
+    return failure();
   if (schedule.callsLibrary())
     return success();
   // A kernel of format 1 has no marks.
@@ -37,7 +73,7 @@ static LogicalResult generate(KernelOp op) {
       !llvm::equal(stated.tensorMaps, Signature(op).tensorMaps,
                    [](auto &a, auto &b) { return a.name == b.name; }))
     return op.emitOpError("maps other operands than its schedule moves by TMA");
-  family.emit(op);
+  op->hasAttr(kConvoy) ? emitConvoyFunction(op, emitLaunch) : family.emit(op);
   op.erase();
   return success();
 }
@@ -56,7 +92,9 @@ struct ToTilesPass : bmm::impl::ToTilesPassBase<ToTilesPass> {
 struct LowerPass : bmm::impl::LowerPassBase<LowerPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(outlineKernels(module)))
+    if (failed(outlineKernels(module)) ||
+        (module->removeAttr(kConvoy) &&
+         failed(generateTogether(llvm::to_vector(module.getOps<KernelOp>())))))
       return signalPassFailure();
     for (KernelOp op : llvm::to_vector(module.getOps<KernelOp>()))
       if (failed(generate(op)))

@@ -16,6 +16,15 @@ Epilogue::Epilogue(Kernel &kernel, RunLayout layout, Coord origin)
                                layout.axis, layout.width));
 }
 
+/// No two elements of a product update the same one of the table.
+static void update(Kernel &kernel, Evaluator &evaluator) {
+  UpdateOp op = *kernel.op.getBody()->getOps<UpdateOp>().begin();
+  TableRun run = evaluator.locate(op, kernel.outputs[0]);
+  if (!op.getSkip())
+    run.check();
+  run.store(evaluator.getStored(op.getValue()), op.getAdd());
+}
+
 void Epilogue::run(ArrayRef<Val> sums) {
   SmallVector<Vals> outputs(kernel.outputs.size());
   ArrayRef<Val> loaded = pieces;
@@ -28,8 +37,11 @@ void Epilogue::run(ArrayRef<Val> sums) {
           takeRun(kernel, input, layout.axis, layout.width, loaded));
     Evaluator evaluator({&kernel, origin.moved(Axis::M, row), layout.axis},
                         arguments, layout.width);
-    for (auto [index, runs] : llvm::enumerate(outputs))
-      runs.push_back(evaluator.getYielded(index));
+    if (kernel.traits.updates)
+      update(kernel, evaluator);
+    else
+      for (auto [index, runs] : llvm::enumerate(outputs))
+        runs.push_back(evaluator.getYielded(index));
   }
 
   for (auto [output, runs] : llvm::zip(kernel.outputs, outputs))

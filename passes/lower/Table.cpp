@@ -13,12 +13,11 @@ TableRun::TableRun(const Site &site, const Operand &table, ValueRange named,
     : site(site), kernel(*site.kernel), table(table),
       width(indices[0].getWidth()) {
   Emitter &e = kernel.e;
-  int64_t lanes = areUniform(named,
-                             [&](unsigned input) {
-                               return kernel.inputs[input].follows(site.axis);
-                             })
-                      ? 1
-                      : width;
+  size_t sums = kernel.op.getBody()->getNumArguments() - kernel.inputs.size();
+  auto follows = [&](unsigned argument) {
+    return argument < sums || kernel.inputs[argument - sums].follows(site.axis);
+  };
+  int64_t lanes = areUniform(named, follows) ? 1 : width;
   offsets = splat(kernel.index(0), lanes);
   valid = splat(e.constant(e.getBoolAttr(true)), lanes);
   for (auto [given, size, stride] :

@@ -465,7 +465,7 @@ private:
 } // namespace
 
 std::optional<Fission> bmm::takeApart(FusedOp op) {
-  if (op.getEach() || op.getParts())
+  if (op.getEach() || op.getParts() || op.getUpdated())
     return std::nullopt;
   if (std::optional<Braid> braid =
           op.isChain() ? Braid::match(*op.getBody()) : std::nullopt)

@@ -3,6 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/bufferize/Bufferize.h"
 #include "passes/schedule/Fission.h"
+#include "passes/schedule/Readers.h"
 #include "passes/schedule/Scheduler.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -23,6 +24,9 @@ public:
         matmul(*parseMatmul(options.matmul)), options(std::move(options)) {}
 
   LogicalResult run() {
+    if (target.isGpu() && matmul != Matmul::Cublas &&
+        failed(joinReaders(function, target)))
+      return failure();
     if (failed(bufferize(function)) || failed(shapes.run()))
       return failure();
     SmallVector<FusedOp> ops;

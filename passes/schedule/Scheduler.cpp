@@ -25,6 +25,8 @@ std::optional<Matmul> bmm::parseMatmul(StringRef name) {
   return std::nullopt;
 }
 
+double bmm::getLaunchTime() { return kSumLaunch; }
+
 /// Few rows cost little more than reading the other factor, so their buckets
 /// are wide. Those of many rows end at 2 and 3 times each power of two.
 static int64_t getBucket(int64_t rows) {
@@ -33,6 +35,17 @@ static int64_t getBucket(int64_t rows) {
   if (few != std::end(kFewRows))
     return *few;
   return int64_t(llvm::alignTo(rows, llvm::PowerOf2Ceil(rows) / 4));
+}
+
+/// Whether `tensor` is a result of one of the last kernels before `op`.
+static bool isJustWritten(Value tensor, Operation *op) {
+  constexpr int kKernels = 2;
+  Operation *writer = skipViews(tensor).getDefiningOp<FusedOp>();
+  for (int seen = 0; writer && seen < kKernels && (op = op->getPrevNode());
+       seen += isa<FusedOp>(op))
+    if (op == writer)
+      return true;
+  return false;
 }
 
 Scheduler::Scheduler(FusedOp op, ShapeAnalysis &shapes, const Target &target,
@@ -48,9 +61,9 @@ Scheduler::Variant Scheduler::measure(FusedOp main) const {
   auto take = [&] {
     Workload work(own, countOps(main.getBody()));
     for (auto [factor, bytes] : llvm::zip(own.factors, work.factorBytes))
-      if (main != op && factor.buffer &&
-          factor.buffer.getParentBlock() == main->getBlock() &&
-          4 * bytes < double(target.l2Bytes))
+      if (factor.buffer && 4 * bytes < double(target.l2Bytes) &&
+          ((main != op && factor.buffer.getParentBlock() == main->getBlock()) ||
+           (target.isGpu() && isJustWritten(factor.buffer, op))))
         work.cachedBytes += bytes;
     return work;
   };
@@ -111,9 +124,14 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
   if (schedule.split > 1 && problem.chain &&
       (problem.chain->braid || problem.outputs.size() > 1))
     return "a braid, or a chain with several results, cannot be split";
-  if (whole.factorReductions &&
-      (schedule.split > 1 || schedule.swap || schedule.repack != Repack::None))
+  bool isRewritten =
+      schedule.split > 1 || schedule.swap || schedule.repack != Repack::None;
+  if (isRewritten && whole.factorReductions)
     return "an op whose prologue reduces has no split, swap or repack";
+  if (isRewritten && (problem.repeats || (problem.updates && problem.sums())))
+    return "a product that repeats or updates has no split, swap or repack";
+  if (problem.repeats && !getFamily(schedule.family).abilities.repeats)
+    return "only stream repeats the sums of one row";
   if (problem.cut && (schedule.split > 1 || schedule.streamK))
     return "an op with groups has no split and no stream_k";
   if (problem.partLength &&

@@ -21,6 +21,9 @@ std::optional<Matmul> parseMatmul(StringRef name);
 StringRef stringifyMatmul(Matmul matmul);
 constexpr StringLiteral kMatmulHint = "matmul is auto, generated or cublas";
 
+/// The least that one more kernel adds, in microseconds.
+double getLaunchTime();
+
 /// A pure function of the op, its layouts and the target. It prices a repack or
 /// a split by making that rewrite to a copy of the op.
 class Scheduler {

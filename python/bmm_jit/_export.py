@@ -13,8 +13,9 @@ from bmm_jit._ir import Function, Size, Tensor
 from bmm_jit._program import format_options
 
 UNBOUNDED = (1 << 63) - 1
-# The first two dynamic sizes get plans for sizes up to each of these, and one for any.
-_BOUNDS = (4, 64)
+# The first two dynamic sizes get plans for sizes up to each of these, and one for any. A GPU's
+# tiles leave most of it idle if the sizes are far below those that they were chosen for.
+_CPU_BOUNDS, _GPU_BOUNDS = (4, 64), (4, 16, 64, 256)
 
 
 @dataclass
@@ -66,8 +67,9 @@ def _write(
     inputs = list(model.inputs.values())
     homes = sorted(model.writes, key=lambda home: home not in inputs)
     results = [*model.results.values(), *(model.writes[home] for home in homes)]
+    steps = _GPU_BOUNDS if any(name.startswith("sm_") for name in targets) else _CPU_BOUNDS
     choices = [
-        [*(bound for bound in _BOUNDS if least <= bound < most and number < 2), most]
+        [*(bound for bound in steps if least <= bound < most and number < 2), most]
         for number, (least, most) in enumerate(model.ranges.values())
     ]
 

@@ -204,7 +204,8 @@ def test_a_random_norm_before_a_thin_product(gpu, seed):
 
     def layer(x, gain, bias, w):
         y = F.linear(norm(x, gain, bias), w)
-        return F.silu(y[..., : n // 2]) * y[..., n // 2 :] if gated else y
+        y = F.silu(y[..., : n // 2]) * y[..., n // 2 :] if gated else y
+        return y.transpose(0, -1).contiguous() if seed % 3 == 0 else y
 
     x, gain, bias, w = (randn(*shape, dtype=dtype) for shape in [(*rows, k), (k,), (k,), (n, k)])
     gpu.load(layer, [x + 1, gain, bias, draw.choice([w, w, w.mT.contiguous().mT]) * k**-0.5])

@@ -1,4 +1,4 @@
-"""Launches of one kernel share a grid only if their order does not matter.
+"""Launches share a grid only if their order does not matter.
 
 The interpreter runs those of a convoy from the last to the first.
 """
@@ -36,9 +36,24 @@ def list_kernels(text):
     return re.findall(r"\.entry (\w+)", done.stdout)
 
 
-def test_three_launches_make_a_convoy():
-    for sizes, expected in [([4096, 8192], False), ([4096, 8192, 4100], True)]:
+def test_three_launches_make_a_convoy_or_two_short_ones():
+    for sizes, expected in [([4096, 8192], True), ([1 << 25] * 2, False), ([1 << 25] * 3, True)]:
         assert [name.endswith("_convoy") for name in list_kernels(decay(sizes))] == [expected]
+
+
+def test_different_kernels_share_a_grid(gpu):
+    (device, options), f = gpu, _ir.Function()
+    given = [
+        torch.randn(shape, device=device) for shape in [(1, 2048), (96, 2048), (40, 700), (33,)]
+    ]
+    x, w, y, z = (f.argument(each.shape, "f32") for each in given)
+    product = f.matmul(x, f.transpose(w, [1, 0]), "f32")
+    text = f.finish([product, f.reduce("sum", y, [1], "f32"), f.map(lambda p: p * 3, z)])
+    assert len(list_kernels(text)) == 1
+    expected = given[0] @ given[1].T, given[2].sum(1), given[3] * 3
+    torch.testing.assert_close(
+        bmm_jit.compile(text, **options)(*given), expected, atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("count", [3, 128, 129, 300])
@@ -71,7 +86,8 @@ def test_random_steps_that_read_each_other(gpu, seed):
         if draw.random() < 0.1:
             values.append((f.matmul(a, b, "f32"), x @ y))
         else:
-            values.append((f.map(lambda p, q: p * 0.5 - q, a, f.transpose(b, [1, 0])), x / 2 - y.T))
+            turned, scale = f.transpose(b, [1, 0]), draw.choice([0.5, 0.5, 0.25, -1])
+            values.append((f.map(lambda p, q, s=scale: p * s - q, a, turned), x * scale - y.T))
     results, expected = zip(*draw.sample(values[len(given) :], 8), strict=True)
     homes = draw.sample(homes + [None] * 8, 8)
     got = bmm_jit.compile(f.finish(results, homes), **options)(*given)

@@ -185,7 +185,7 @@ class Program:
         self.values.append(self.operand(self.sizes(self.draw.randint(1, 3)), dtype))
         for step in range(self.draw.randint(4, 12)):
             op = self.draw.choice(2 * views + grown + others) if step else self.product
-            x = op(self.draw.choice(self.values[-2:]))
+            x = op(jnp.asarray(self.draw.choice(self.values[-2:])))
             bound = jnp.asarray(2, x.dtype)
             self.values.append(lax.clamp(-bound, x, bound) if op in grown else x)
         return [self.values[1], *self.values[-2:]]

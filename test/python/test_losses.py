@@ -84,7 +84,7 @@ def test_a_random_loss(trainer, seed):
 def test_only_the_gradient_of_the_logits_is_saved(function, target, monkeypatch):
     trainer = Trainer(target, monkeypatch)
     trainer.load(function, draw_inputs(1001, tokens=(4, 64), width=16))
-    assert all("wgmma" in op["schedule"] for op in trainer.check())
+    assert [op for op in trainer.check() if "wgmma" not in op["schedule"]] == []
     assert trainer.left == []
     assert trainer.saved_bytes < 1.2 * 256 * 1024 * 2
     # Of all kernels, only the first product and one row op have an element for each logit.

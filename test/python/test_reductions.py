@@ -37,3 +37,23 @@ def test_reduce(device, combiner, dtype, dim):
 def test_nothing_reduces_to_the_identity(device, combiner, value):
     result = reduction(combiner, 1, f32)(torch.empty(2, 0, 3, device=device))
     assert result.tolist() == [[value] * 3] * 2
+
+
+def constant(x):
+    """Only the compiler can tell."""
+    return torch.where(x > 0, 2, 2.0)
+
+
+OF_CONSTANTS = {
+    "sum": lambda x: constant(x).sum((1, 0), keepdim=True) * x[:, :1, None],
+    "rows": lambda x: constant(x).sum(1, keepdim=True) * torch.ones(3, device=x.device),
+    "softmax": lambda x: constant(x).softmax(1)[:, 0] + x[:, 0],
+    "scatter": lambda x: x[0].index_add(0, constant(x[0]).long(), constant(x[1])),
+}
+
+
+@pytest.mark.usefixtures("fresh_dynamo")
+@pytest.mark.parametrize("name", OF_CONSTANTS)
+def test_a_loop_over_constants_keeps_its_length(device, name):
+    x, function = torch.randn(2, 5, device=device), OF_CONSTANTS[name]
+    torch.testing.assert_close(torch.compile(function, backend="bmm")(x), function(x))

@@ -1,4 +1,7 @@
-"""Rows that are added to a table, as in the gradient of a gather, are summed once and in order."""
+"""Rows that are added to a table, as in the gradient of a gather, are summed once and in order.
+
+Of those that replace a row, the last one counts.
+"""
 
 import os
 import random
@@ -94,3 +97,27 @@ def test_so_it_is_with_indices_of_two_dimensions(gpu):
         [torch.randn(4, 400, 64).bfloat16(), torch.randint(200, (4, 400))],
     )
     assert len(gpu.check()) == 1
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_the_last_of_many_writes_wins(gpu, seed):
+    draw, scale = random.Random(seed), 40 if gpu.device == "cuda" else 1
+    rows, count = draw.choice([1, 700, 9000 * scale]), draw.choice([1025, 1100 * scale])
+    row, flags = draw.choice([(), (), (3,), (2, 2)]), draw.choice([[], ["wrap"], ["skip"]])
+    dtype = draw.choice([torch.float32, torch.bfloat16, torch.int64])
+    ids, kept = draw_ids(draw, count, rows), torch.rand(count) < (0.8 if flags else 2)
+    updates, start = ((torch.randn(n, *row) * 100).to(dtype) for n in (count, rows))
+    named = ids.where(kept, ids - rows if flags == ["wrap"] else ids + rows)
+    counts = kept | (flags != ["skip"])
+    last = dict(zip(ids[counts].tolist(), torch.arange(count)[counts].tolist(), strict=True))
+    expected = start.index_put((torch.tensor(list(last)),), updates[list(last.values())])
+
+    f, inputs = _ir.Function(), [updates, named.view(-1, *[1] * len(row)), start]
+    values, indices, table = (f.argument(x.shape, ELEMENTS[x.dtype]) for x in inputs)
+    text, inputs = (
+        f.finish([f.scatter(values, table, [indices], *flags)]),
+        [x.to(gpu.device) for x in inputs],
+    )
+    program = bmm_jit.compile(text, **gpu.options)
+    assert torch.equal(program(*inputs).cpu(), expected)
+    assert "workers = 16x1x" in program.describe(*inputs)[-1]["schedule"] or row or rows > 700

@@ -113,20 +113,23 @@ def test_the_experts_of_transformers(name, device):
     assert "silu" in first.ops
 
 
-def test_a_gather_waits_for_the_routing(device):
-    """PyTorch counts the tokens after they are gathered."""
+@pytest.mark.parametrize("masks", [0, 1, 2])
+def test_a_gather_waits_for_the_routing(device, masks):
+    """PyTorch counts the tokens after they are gathered. Some may be for another rank's experts."""
 
     def function(x, w, chosen):
         chosen, order = chosen.sort()
         rows = x[order // TOP]
         ends = chosen.float().histc(4, 0, 3).cumsum(0, dtype=torch.int32)
-        return torch._grouped_mm(rows, w, ends)
+        foreign = (chosen > 2)[:, None]
+        y = torch._grouped_mm(rows.masked_fill(foreign, 0) if masks else rows, w, ends)
+        return y.masked_fill(foreign, 1) if masks == 2 else y
 
     floats = (torch.randn(shape).to(device, bf16) for shape in [(50, 64), (4, 64, 32)])
     inputs = *floats, torch.randint(4, (50 * TOP,), device=device)
     assert_near([torch.compile(function, backend="bmm")(*inputs)], [function(*inputs).double()])
     (graph,) = bmm_jit.torch.explain(function, *inputs).graphs
-    assert set(graph.steps[-1].ops) == {"index", "_grouped_mm"}
+    assert ({"index", "_grouped_mm"} <= set(graph.steps[-1].ops)) == (masks != 1)
 
 
 def quantize(x):

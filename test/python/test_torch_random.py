@@ -142,6 +142,9 @@ def draw_program(seed, steps, is_fit, only=None):
         line = f"{name} = " + re.sub(r"\b[xyznde]\b", lambda m, w=words: str(w[m[0]]), step)
         try:
             tried = define([*lines, line], [*names, name])[0](*draw_inputs(seed, only))
+            if only and "scatter_add" in step:  # Its gradient is wrong if `z` is too large.
+                source, indices = (values[names.index(words[x])] for x in "zy")
+                assert source.shape == indices.shape
         except (AssertionError, RuntimeError, IndexError, TypeError, ValueError):
             continue
         if all(map(is_fit, tried)):

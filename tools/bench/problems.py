@@ -38,6 +38,8 @@ class Problem:
     # "gelu" is a bias and GELU, "add" a residual, "linear" a bias and a residual, and "swiglu"
     # a second product with its gate.
     epilogue: str = ""
+    # "rms" if the lhs is normalized first.
+    norm: str = ""
 
     @staticmethod
     def draw_layer(source: random.Random) -> "Problem":
@@ -50,8 +52,10 @@ class Problem:
     @staticmethod
     def draw_step(source: random.Random) -> "Problem":
         """A decoder's layer: a few rows, which stream a large weight."""
-        m = draw_size(source, 1, 64, [1, 8])
-        n, k = (draw_size(source, 1024, 16384, [64, 256, 1024]) for _ in range(2))
+        m = source.choice([1, draw_size(source, 1, 64, [1, 8])])
+        n, k = (draw_size(source, least, 16384, [64, 256, 1024]) for least in (256, 1024))
+        if m <= 4 and k <= 8192 and source.random() < 0.5:
+            return Problem(1, m, n, k, "bf16", "nt", source.choice(["plain", "swiglu"]), "rms")
         epilogue = source.choice(["", "", "add", "swiglu"])
         return Problem(1, m, n, k, "bf16", source.choice(["nn", "nt", "nt", "nt"]), epilogue)
 
@@ -85,13 +89,14 @@ class Problem:
 
     def __str__(self) -> str:
         sizes = f"{self.batch}x{self.m}x{self.n}x{self.k}"
-        return ":".join(filter(None, [sizes, self.element, self.layout, self.epilogue]))
+        return ":".join(filter(None, [sizes, self.element, self.layout, self.epilogue, self.norm]))
 
     def shapes(self) -> list[tuple[int, ...]]:
         rhs, bias, residual = (self.batch, self.k, self.n), (self.n,), (self.batch, self.m, self.n)
         extra: dict[str, list[tuple[int, ...]]]
         extra = {"gelu": [bias], "add": [residual], "linear": [bias, residual], "swiglu": [rhs]}
-        return [(self.batch, self.m, self.k), rhs, *extra.get(self.epilogue, [])]
+        gain = [(self.k,)] if self.norm else []
+        return [(self.batch, self.m, self.k), rhs, *extra.get(self.epilogue, []), *gain]
 
     def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
         dtype = DTYPES[self.element]
@@ -109,6 +114,10 @@ class Problem:
     def text(self) -> str:
         function = _ir.Function()
         lhs, rhs, *extra = (function.argument(shape, self.element) for shape in self.shapes())
+        if self.norm:
+            types = [(lhs.shape, "f32"), ((self.batch, self.m, 1), "f32")]
+            lhs, _ = function.composite("rms_norm", [lhs, extra.pop()], [2], types, number=1e-6)
+            lhs = function.map(lambda x: x.to(self.element), lhs)
         result = function.matmul(lhs, rhs, self.element)
         if self.epilogue == "swiglu":
             extra = [function.matmul(lhs, extra[0], self.element)]

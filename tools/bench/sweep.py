@@ -53,12 +53,20 @@ class Device:
         options = options or {"matmul": "generated"}
         return bmm_jit.compile(problem.text(), target=self.target, **options)
 
+    def describe(self, problem: AnyProblem, inputs: timing.Inputs) -> list[dict[str, Any]]:
+        """A schedule keeps a norm in its product, even where the model would take it out."""
+        if not getattr(problem, "norm", ""):
+            return self.compile(problem).describe(*inputs)
+        seed = "#bmm.schedule<family = stream, tile = 1x1x32, workers = 8x1x32>"
+        ops = self.compile(problem, schedule=seed).describe(*inputs)
+        return [op | {"schedule": op["candidates"][0]["schedule"]} for op in ops]
+
     def draw(self, problem: AnyProblem) -> timing.Inputs:
         return problem.inputs("cpu" if self.target else "cuda")
 
     def is_one_op(self, problem: AnyProblem) -> bool:
         """The scheduler takes some apart, and one schedule then says nothing."""
-        ops = self.compile(problem).describe(*self.draw(problem))
+        ops = self.describe(problem, self.draw(problem))
         # Rows that are gathered are numbered first.
         return len(ops) == 1 + (isinstance(problem, Experts) and problem.kind == "up")
 
@@ -84,7 +92,7 @@ class Race:
     def __init__(self, problem: AnyProblem, device: Device, limit: int, pool: Executor) -> None:
         self.problem, self.device = problem, device
         self.sets = timing.draw_sets(lambda: device.draw(problem))
-        *_, op = device.compile(problem).describe(*self.sets[0])
+        *_, op = device.describe(problem, self.sets[0])
         self.candidates = choose(op["candidates"], limit)
         self.programs = pool.map(self.prepare, self.candidates)
 
@@ -141,7 +149,7 @@ class Result(NamedTuple):
 
 def run_final(problem: AnyProblem, device: Device, searched: dict[str, float]) -> Result:
     sets = timing.draw_sets(lambda: device.draw(problem))
-    chosen = device.compile(problem).describe(*sets[0])[-1]["schedule"]
+    chosen = device.describe(problem, sets[0])[-1]["schedule"]
     fastest = sorted(searched, key=searched.__getitem__)[:FINALISTS]
     programs = {each: device.compile(problem, schedule=each) for each in [chosen, *fastest]}
     if not device.target:

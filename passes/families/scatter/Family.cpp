@@ -19,8 +19,8 @@ public:
 private:
   Objection checkProblem(const KernelTraits &traits,
                          const Target &) const override {
-    if (!traits.updates)
-      return "scatter needs a bmm.update";
+    if (!traits.updates || !traits.factors.empty())
+      return "scatter needs a bmm.update, and no product";
     return std::nullopt;
   }
 
@@ -33,16 +33,18 @@ private:
             1)
       return "scatter has only a tile's N and K, workers' M and K, and a "
              "block's N";
-    if (sumsRows(schedule) ? workers.m != RowSumLayout::kWarps ||
-                                 !traits.updates->sumsRows || !target.isGpu()
-                           : traits.updates->afresh)
-      return "scatter's workers' M is 1 or, if a GPU adds to whole rows, 8; "
-             "and 8 if it adds afresh";
+    if (ownsByBlock(schedule)
+            ? workers.m * kWarpSize != getFootprint(traits, schedule).threads ||
+                  !traits.updates->ofList || !target.isGpu()
+            : traits.updates->afresh)
+      return "scatter's workers' M is 1, or if a GPU updates whole rows, 8 to "
+             "add and 16 to replace; and 8 if it adds afresh";
     if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16)
       return "a scatter tile's N is a power of two up to 16";
-    if (tile.k > 1 && (!target.isGpu() || (workers.k > 1 && !sumsRows(schedule)
-                                               ? tile.k != kWarpSize
-                                               : tile.k > 8)))
+    if (tile.k > 1 &&
+        (!target.isGpu() ||
+         (workers.k > 1 && !ownsByBlock(schedule) ? tile.k != kWarpSize
+                                                  : tile.k > 8)))
       return "a scatter tile's K is 1 or, on a GPU, 32 if warps are "
              "owners and else up to 8";
     if (!llvm::isPowerOf2_64(workers.k) || workers.k > 1024 ||
@@ -54,11 +56,13 @@ private:
     return std::nullopt;
   }
 
-  Footprint getFootprint(const KernelTraits &,
+  Footprint getFootprint(const KernelTraits &traits,
                          const Schedule &schedule) const override {
-    if (sumsRows(schedule))
+    if (!ownsByBlock(schedule))
+      return {kScatterThreads};
+    if (traits.updates->adds)
       return {RowSumLayout::kWarps * kWarpSize, RowSumLayout::kBytes};
-    return {kScatterThreads};
+    return {LastWriteLayout::kWarps * kWarpSize, LastWriteLayout::kBytes};
   }
 
   /// No other family competes, so there is one candidate.
@@ -70,8 +74,10 @@ private:
     int64_t &run = schedule.tile.n, &owners = schedule.workers.k;
     if (target.isGpu()) {
       run = rows && contiguous ? table.vector : 1;
+      bool isLongList = work.updates->ofList && work.k > 1024,
+           isShort = work.n < 4 * run;
       if (work.updates->afresh ||
-          (work.updates->sumsRows && work.k > 1024 && work.n >= kWarpSize)) {
+          (isLongList && work.updates->adds && work.n >= kWarpSize)) {
         while (run > 1 && run * kWarpSize >= 2 * work.n)
           run /= 2;
         schedule.tile.k = 4;
@@ -80,8 +86,15 @@ private:
             uint64_t(std::min<int64_t>(4 * target.cores, 1024))));
         return yield(schedule);
       }
+      if (auto blocks = int64_t(llvm::bit_floor(uint64_t(target.cores)));
+          isLongList && !work.updates->adds && isShort &&
+          work.tableRows <= blocks * LastWriteLayout::kRows) {
+        schedule.tile.k = 8;
+        schedule.workers.m = LastWriteLayout::kWarps;
+        owners = std::min<int64_t>(blocks, 1024);
+        return yield(schedule);
+      }
       // An owner should have a few updates, and the GPU room for all owners.
-      bool isShort = work.n < 4 * run;
       int64_t warps = work.countTiles(1, isShort ? run : kWarpSize * run);
       while (rows && 16 * owners <= work.k && owners < 512 &&
              8 * owners * warps <= 64 * target.cores)
@@ -107,7 +120,7 @@ private:
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
                              const Target &target) const override {
     int64_t owners = schedule.workers.k, lanes = owners > 1 ? kWarpSize : 1;
-    if (sumsRows(schedule))
+    if (ownsByBlock(schedule))
       return {getAffineConstantExpr(owners, problem.getContext()),
               getFootprint(KernelTraits(problem), schedule)};
     if (target.isGpu())

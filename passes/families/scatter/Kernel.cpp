@@ -131,8 +131,9 @@ static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
 }
 
 void bmm::emitGpuScatter(Kernel &kernel) {
-  if (sumsRows(kernel.schedule))
-    return emitRowSums(kernel);
+  if (ownsByBlock(kernel.schedule))
+    return kernel.traits.updates->adds ? emitRowSums(kernel)
+                                       : emitLastWrites(kernel);
   Gpu gpu(kernel, {kScatterThreads, 1, 1, false}, kernel.e.getI64Type());
   gpu.awaitPredecessor();
   Type index = kernel.op.getIndexType();

@@ -23,12 +23,13 @@ inline int64_t countRunsOfOwner(const Schedule &schedule) {
   return schedule.workers.k > 1 && schedule.tile.k == 1 ? 32 : 1;
 }
 
-/// Whether an owner is a block, whose warps add up its rows in registers.
-inline bool sumsRows(const Schedule &schedule) {
+/// Whether an owner is a block. It adds up its rows in registers, or makes only
+/// the last update of each.
+inline bool ownsByBlock(const Schedule &schedule) {
   return schedule.workers.m > 1;
 }
 
-/// The shared memory of such a block.
+/// The shared memory of a block that adds.
 struct RowSumLayout {
   static constexpr int64_t kWarps = 8, kListLength = 256, kMarks = 1024;
   /// For each warp a count, and a list of pairs of words; then a byte for each
@@ -38,7 +39,13 @@ struct RowSumLayout {
                            kBytes = kMarksStart + kMarks;
 };
 
+/// And of one that does not: a place along K for each of so many rows.
+struct LastWriteLayout {
+  static constexpr int64_t kWarps = 16, kRows = 4096, kBytes = 8 * kRows;
+};
+
 void emitRowSums(Kernel &kernel);
+void emitLastWrites(Kernel &kernel);
 void emitGpuScatter(Kernel &kernel);
 void emitHostScatter(Kernel &kernel, const HostCall &call);
 

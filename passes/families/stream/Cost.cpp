@@ -96,7 +96,7 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
   StreamLayout layout(work, schedule);
   auto steps = double(ceilDiv(work.k, tile.k) *
                       std::max<int64_t>(work.countProducts(), 1)),
-       area = double(tile.m * tile.n);
+       area = double(layout.rows * tile.n);
   double depth = double(tile.k) / double(workers.k);
   double rate = work.getSumBytes() == 8
                     ? double(target.f32Macs) / double(target.f64Macs)
@@ -110,8 +110,8 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                        double(work.epilogueOps) * kEpilogueCost * finishing);
   // A reduction of the prologue is like a product with one column.
   auto passes = double(work.factorReductions);
-  ops += passes * double(tile.m) *
-         (double(ceilDiv(work.k, tile.k)) * depth * kTermOps +
+  ops += passes * double(layout.rows) *
+         (double(ceilDiv(work.k, tile.k)) * depth * kTermOps + kPassOps +
           kShuffleOps * std::log2(double(workers.k)));
   double l1 = 0, link = 0;
   size_t factors = work.factors.size(), read = factors + work.inputs.size();
@@ -149,13 +149,17 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
       kRegisterShare * double(layout.registers) + kOtherRegisters;
   int64_t room = std::min(int64_t(kRegisterFile / registers), target.threads) /
                  layout.threads;
-  double busy =
-      perCore * (kBlockClocks + double(layout.threads) / kWarpSize * cells *
+  // Blocks go wherever the kernel before leaves room first. Where all fit at
+  // once, no later ones even that out.
+  double crowd = std::clamp(double(room), perCore, 3 * perCore) - perCore;
+  double busy = (1 + kCrowding * crowd / perCore) * perCore *
+                (kBlockClocks + double(layout.threads) / kWarpSize * cells *
                                     overlap(ops * kIssueCost * kWarpSize /
                                                 double(target.f32Macs),
                                             overlap(l1, link)));
   double life =
-      (steps + passes * double(ceilDiv(work.k, tile.k))) * kLatency +
+      steps * kLatency +
+      passes * double(ceilDiv(work.k, tile.k)) * kPassLatency +
       (l1 + link) * cells * kMemoryLatency + kFinishLatency +
       ops * cells * kOpLatency +
       (layout.laneGroups > 1 ? kGroupLatency * area * double(layout.laneGroups)
@@ -168,7 +172,11 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
     bytes += work.factorBytes[index] *
              (1 + kBurstBytes / getBurst(work, schedule, factor));
   auto mhz = double(target.mhz);
-  return kLaunch + kDepthTime * std::log2(depth) + kTail * life / mhz +
+  // The last blocks have the memory to themselves, but not the loads in flight
+  // to use it.
+  double tail = kTail * life +
+                kLastBlock * link * cells * double(layout.threads) / kWarpSize;
+  return kLaunch + kDepthTime * std::log2(depth) + tail / mhz +
          overlap(
              overlap(busy, waiting) / mhz,
              getDramTime(target, bytes) *

@@ -30,30 +30,38 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
                                        schedule.workers.k)),
       laneGroups(schedule.workers.k / lanesPerWarp),
       patches(schedule.workers.m > 1 && schedule.workers.n > 1),
+      rows(traits.factors.size() == 2 && !traits.factors[0].followsM &&
+                   !traits.factors[1].followsM
+               ? 1
+               : schedule.tile.m),
       registers(countHeld(traits, schedule)) {
   threads = schedule.workers.volume();
-  accumulators = schedule.tile.m * schedule.tile.n * schedule.stages;
+  accumulators = rows * schedule.tile.n * schedule.stages;
   if (laneGroups == 1)
     return;
   totalsOffset = threads / lanesPerWarp * accumulators *
                  traits.countProducts() * traits.getSumBytes();
-  sharedBytes = totalsOffset + threads / lanesPerWarp * schedule.tile.m *
-                                   schedule.stages * traits.factorReductions *
-                                   4;
+  sharedBytes = totalsOffset + threads / lanesPerWarp * rows * schedule.stages *
+                                   traits.factorReductions * 4;
 }
 
 namespace {
 class StreamFamily : public KernelFamily {
 public:
   StreamFamily()
-      : KernelFamily(
-            {.sumsTerms = true, .reducesFactors = true, .convoys = true}) {}
+      : KernelFamily({.sumsTerms = true,
+                      .reducesFactors = true,
+                      .updatesTables = true,
+                      .convoys = true,
+                      .repeats = true}) {}
 
 private:
   Objection checkProblem(const KernelTraits &traits,
                          const Target &target) const override {
     if (!target.isGpu())
       return "stream needs a GPU";
+    if (traits.updates && (traits.factors.empty() || traits.updates->afresh))
+      return "stream updates a table only after a product, and not afresh";
     if (traits.factorReductions && !traits.isKMajor(0))
       return "a factor that its prologue reduces cannot be contiguous along M";
     return std::nullopt;
@@ -148,7 +156,7 @@ private:
                       n < std::min<int64_t>(work.n, 4)
                 : m > 1)
       return;
-    for (int64_t depth : {4, 16}) {
+    for (int64_t depth : {4, 8, 16}) {
       if (hasUnit(Axis::K) || !hasUnit(Axis::N))
         for (int64_t lanes : {8, 32, 256})
           if (lanes * depth < 4 * work.k)
@@ -207,7 +215,14 @@ private:
             layout};
   }
 
-  void emit(KernelOp kernel) const override { emitStreamKernel(kernel); }
+  void emit(KernelOp op) const override {
+    emitGpuFunction(
+        op, [](Kernel &kernel) { emitStreamKernel(kernel, kernel.index(0)); });
+  }
+
+  void emitInConvoy(Kernel &kernel, const Val &firstBlock) const override {
+    emitStreamKernel(kernel, firstBlock);
+  }
 };
 } // namespace
 

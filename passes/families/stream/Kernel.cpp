@@ -11,13 +11,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "dialect/Convoy.h"
 #include "passes/families/stream/Stream.h"
 #include "passes/lower/Epilogue.h"
 #include "passes/lower/Factors.h"
 #include "passes/lower/Memory.h"
 #include "passes/lower/Summation.h"
-#include "passes/lower/gpu/Convoy.h"
 #include "passes/lower/gpu/Gpu.h"
 
 #include <numeric>
@@ -50,7 +48,7 @@ public:
       writes.push_back(
           (layout.patches ? addCellOfPatch(own, stage) : addCell(own, stage)) &
           equal(lane, 0));
-    prefetchFirstStep();
+    prefetchWeights();
     gpu.awaitPredecessor();
     SmallVector<Epilogue, 1> epilogues;
     for (const Coord &origin : cells)
@@ -67,11 +65,11 @@ public:
     for (int64_t stage = 0; stage < stages; ++stage)
       e.when(writes[stage], [&] {
         Vals runs;
-        for (size_t first = stage * tile.m * tile.n; first < sums.size();
+        for (size_t first = stage * layout.rows * tile.n; first < sums.size();
              first += layout.accumulators)
           for (int64_t row = 0; row < tile.m; ++row)
-            runs.push_back(
-                concat(ArrayRef(sums).slice(first + row * tile.n, tile.n)));
+            runs.push_back(concat(ArrayRef(sums).slice(
+                first + row % layout.rows * tile.n, tile.n)));
         epilogues[stage].run(runs);
       });
   }
@@ -121,12 +119,17 @@ private:
     return k / runK * runK * workers.k + k % runK;
   }
 
-  /// Weights can be on their way while the rows are reduced. Other kernels gain
-  /// nothing, and lose much where all blocks ask for the same lines.
-  void prefetchFirstStep() {
-    if (!kernel.traits.factorReductions || !kernel.factors[1].isUnit(Axis::K))
+  /// Weights can be on their way while the kernel before this one runs. That
+  /// loses much where several blocks would ask for the same lines.
+  void prefetchWeights() {
+    if (kernel.factors.size() != 2)
       return;
-    kernel.forEachProduct([&](int64_t) -> Vals {
+    const Operand &weights = kernel.factors[1];
+    if (!weights.isUnit(Axis::K) || !weights.follows(Axis::N) ||
+        workers.k < kWarpSize ||
+        llvm::is_contained(weights.access.getStrides().drop_back(3), 0))
+      return;
+    auto prefetchFirstStep = [&](int64_t) -> Vals {
       for (const Coord &origin : cells)
         for (int64_t n = 0; n < tile.n; ++n)
           for (int64_t k = 0; k < depth; k += runK) {
@@ -134,15 +137,17 @@ private:
                            .moved(Axis::K, lane * runK + getOffset(k));
             for (Axis axis : {Axis::N, Axis::K})
               along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
-            gpu.prefetch(kernel.factors[1].getAddress(at));
+            gpu.prefetch(weights.getAddress(at));
           }
       return {};
-    });
+    };
+    e.when(kernel.size(Axis::M) < tile.m + 1,
+           [&] { kernel.forEachProduct(prefetchFirstStep); });
   }
 
   /// Gives all lanes of a cell the prologue's reductions of each of its rows.
   void reduceRows(Val cell) {
-    totals.resize(cells.size() * tile.m);
+    totals.resize(cells.size() * layout.rows);
     if (!kernel.traits.factorReductions)
       return;
     Val shared = layout.laneGroups > 1
@@ -155,8 +160,8 @@ private:
       auto addStep = [&](Val first, Vals partial) {
         for (auto [row, total] : llvm::enumerate(partial))
           for (int64_t k = 0; k < depth; k += runK) {
-            Coord at = cells[row / tile.m]
-                           .moved(Axis::M, row % tile.m)
+            Coord at = cells[row / layout.rows]
+                           .moved(Axis::M, row % layout.rows)
                            .moved(Axis::K, first + lane * runK + getOffset(k));
             Val terms = FactorReader(kernel, 0, Axis::K, runK)
                             .given(totals[row])
@@ -200,7 +205,7 @@ private:
         for (int64_t n = 0; n < loaded.columns; n += run.n) {
           Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
           Val values = FactorReader(kernel, index, axis, run.volume())
-                           .given(totals[cell * tile.m + m])
+                           .given(totals[cell * layout.rows + m])
                            .read(at, /*insideK=*/whole)
                            .to(kernel.getSumType());
           // Both factors are zeroed past the end of K: 0 times infinity is NaN.
@@ -225,8 +230,8 @@ private:
     for (int64_t i = 0; i < depth; ++i)
       for (auto [index, sum] : llvm::enumerate(sums)) {
         int64_t n = int64_t(index) % tile.n,
-                m = int64_t(index) / tile.n % tile.m;
-        Block *own = &blocks[index / (tile.m * tile.n) * factors];
+                m = int64_t(index) / tile.n % layout.rows;
+        Block *own = &blocks[index / (layout.rows * tile.n) * factors];
         sum = factors == 2 ? fma(own[0].at(m, n, i), own[1].at(m, n, i), sum)
                            : kernel.combine(sum, own[0].at(m, n, i));
       }
@@ -325,11 +330,6 @@ private:
 
 } // namespace
 
-void bmm::emitStreamKernel(KernelOp op) {
-  auto emit = [](Kernel &kernel, Val firstBlock) {
-    StreamKernel(kernel, firstBlock).emit();
-  };
-  if (op->hasAttr(kConvoy))
-    return emitConvoyFunction(op, emit);
-  emitGpuFunction(op, [&](Kernel &kernel) { emit(kernel, kernel.index(0)); });
+void bmm::emitStreamKernel(Kernel &kernel, Val firstBlock) {
+  StreamKernel(kernel, firstBlock).emit();
 }

@@ -19,6 +19,8 @@ struct StreamLayout : Footprint {
   /// stretch of their numbers. A warp can then read down columns and write
   /// along rows.
   bool patches;
+  /// The rows of a cell that have sums of their own.
+  int64_t rows;
   /// Those of a thread's sums and operands.
   int64_t registers;
   /// Where in shared memory the groups exchange a prologue's reductions.
@@ -30,7 +32,7 @@ struct StreamLayout : Footprint {
 double estimateStream(const Workload &work, const Schedule &schedule,
                       int64_t blockCount, const Target &target);
 
-void emitStreamKernel(KernelOp op);
+void emitStreamKernel(Kernel &kernel, Val firstBlock);
 
 } // namespace mlir::bmm
 

@@ -67,6 +67,18 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
                  std::max(loading, kLoadLatency / double(schedule.stages - 1)));
 }
 
+/// A tile that reaches past the edge of a matrix takes longer than a whole one.
+static double getRaggedness(const Workload &work, const Schedule &schedule) {
+  double cost = 1;
+  for (auto [size, span] :
+       {std::pair(work.m, schedule.tile.m * schedule.cluster.m),
+        {work.n, schedule.tile.n * schedule.cluster.n}})
+    if (size > span && !work.cut)
+      cost +=
+          kRaggedCost * (double(ceilDiv(size, span) * span) / double(size) - 1);
+  return cost;
+}
+
 /// What a launch costs before its first step, in microseconds.
 static double getStartTime(const Workload &work, const Schedule &schedule,
                            double busyShare) {
@@ -90,7 +102,7 @@ double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
   auto cores = double(target.getUsableCores(cluster.volume()));
 
   int64_t steps = ceilDiv(work.k, schedule.tile.k * cluster.k);
-  double multiply = double(steps) *
+  double multiply = double(steps) * getRaggedness(work, schedule) *
                     getStepClocks(work, schedule, layout, target) *
                     (schedule.tile.n % 64 ? kOddWidthCost : 1) / mhz;
   double finish =
@@ -113,7 +125,8 @@ double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
       std::lerp(std::ceil(rounds), rounds, schedule.streamK ? 1 : kIdleGain) -
       1;
   double memory = kMemoryCost * getMemoryTime(work, schedule, target) *
-                  getSlowdown(target, blocks);
+                  getSlowdown(target, blocks) *
+                  (1 + kStarvedCost * std::max(1 - blocks / cores, 0.0));
   return getStartTime(work, schedule, std::min(blocks / cores, 1.0)) +
          std::hypot(full * round + multiply, memory) + finish;
 }

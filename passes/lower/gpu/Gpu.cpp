@@ -41,11 +41,16 @@ void bmm::emitGpuFunction(KernelOp op, function_ref<void(Kernel &)> body) {
 static Val declareSharedMemory(const Routine &routine) {
   Emitter &e = routine.e;
   OpBuilder builder(routine.function);
+  constexpr StringLiteral kName = "shared_memory";
+  // The kernels of a convoy have one between them.
+  auto global = cast_or_null<LLVM::GlobalOp>(
+      SymbolTable::lookupSymbolIn(routine.function->getParentOp(), kName));
   // Swizzle patterns repeat every 1024 bytes.
-  auto global = LLVM::GlobalOp::create(
-      builder, e.getLoc(), LLVM::LLVMArrayType::get(e.getI8Type(), 0),
-      /*isConstant=*/false, LLVM::Linkage::External, "shared_memory",
-      Attribute(), /*alignment=*/1024, kSharedSpace);
+  if (!global)
+    global = LLVM::GlobalOp::create(
+        builder, e.getLoc(), LLVM::LLVMArrayType::get(e.getI8Type(), 0),
+        /*isConstant=*/false, LLVM::Linkage::External, kName, Attribute(),
+        /*alignment=*/1024, kSharedSpace);
   return {e, LLVM::AddressOfOp::create(e, global)};
 }
 

@@ -56,6 +56,11 @@ class Origin:
         return None if dim is None else places.get(dim)
 
 
+def _keeps_elements(operand: Atom, result: Atom, kind: Kind) -> bool:
+    old, new = type_of(operand), type_of(result)
+    return bool(old.size == new.size if kind == Kind.VIEW else old.shape == new.shape)
+
+
 def find_origin(factor: Atom, dims: Sequence[int], sources: Sources) -> Origin | None:
     """Follows the pointwise ops and views that keep all of the factor's elements."""
     pending, seen = [(factor, list[int | None](dims), 0)], set[Var]()
@@ -69,7 +74,7 @@ def find_origin(factor: Atom, dims: Sequence[int], sources: Sources) -> Origin |
         if kind == Kind.VIEW:
             places = [None if dim is None else look_behind(eqn, dim) for dim in places]
         if kind in (Kind.VIEW, Kind.POINTWISE):
-            whole = [x for x in eqn.invars if type_of(x).size == type_of(factor).size]
+            whole = [x for x in eqn.invars if _keeps_elements(x, atom, kind)]
             pending += [(x, places, distance + 1) for x in whole]
     return None
 

@@ -4,16 +4,17 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import fx
 from torch._dynamo import symbolic_convert
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.schemas import SerializableAOTDispatchCompiler
 from torch._guards import TracingContext
 from torch.autograd import forward_ad
 
-from bmm_jit.torch import _attention, _direct, _guards, _loss, _masks, _saving
+from bmm_jit.torch import _attention, _direct, _guards, _loss, _masks, _reuse, _saving
 from bmm_jit.torch._attention_ops import COMPOSITE, SDPA
 from bmm_jit.torch._graph import CompiledGraph, Tap
 from bmm_jit.torch._precompiled import Precompiled
@@ -84,33 +85,42 @@ class Backend:
     ) -> Callable[..., Any]:
         if _guards.would_lose_a_write(graph):
             return _guards.leave_to_pytorch(graph)
+        _masks.simplify(graph)
+        reuses = not (self._observe or self._tap) and _reuse.may_reuse(graph, inputs)
         recorder, phases = Recorder(), dict[Phase, CompiledGraph]()
 
-        def compile_phase(phase: Phase, module: fx.GraphModule, _: Any) -> Callable[..., Any]:
-            wrap = recorder.plan(module, phase) if settings.cudagraphs else lambda x: x
+        def compile_phase(phase: Phase, module: fx.GraphModule, _: Any) -> Any:
+            replay = recorder.plan(module, phase) if settings.cudagraphs else None
             compiled = phases[phase] = CompiledGraph(module, settings, self._tap)
             if self._observe:
                 self._observe(phase, compiled)
-            function: Any = functools.partial(wrap(compiled.make_function(boxed=True)))
+            if reuses and phase == "inference":
+                return _reuse.Stored(compiled, settings, replay, TracingContext.get().fw_metadata)
+            boxed = compiled.make_function(boxed=True)
+            function: Any = functools.partial(replay(boxed) if replay else boxed)
             function._boxed_call = True
-            return cast(Callable[..., Any], function)
+            return function
 
-        _masks.simplify(graph)
+        forward: Any = functools.partial(compile_phase, "forward")
         compiler = aot_autograd(
             inference_compiler=functools.partial(compile_phase, "inference"),
-            fw_compiler=functools.partial(compile_phase, "forward"),
+            # The type of this one turns the cache on.
+            fw_compiler=SerializableAOTDispatchCompiler(_reuse.Stored, forward)
+            if reuses
+            else forward,
             bw_compiler=functools.partial(compile_phase, "backward"),
             partition_fn=functools.partial(_saving.partition, settings.compiler),
             decompositions=_saving.DECOMPOSITIONS,
             keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
         )
-        with _intercept(graph, settings.compiler):
+        cache = _reuse.looking_up(settings) if reuses else contextlib.nullcontext([])
+        with _intercept(graph, settings.compiler), cache as hits:
             function: Callable[..., Any] = compiler(graph, inputs)
 
-        meta = getattr(TracingContext.try_get(), "fw_metadata", None)
+        meta = hits[0].meta if hits else getattr(TracingContext.try_get(), "fw_metadata", None)
         if not meta:
             return function
-        only = None if settings.cudagraphs else phases.get("inference")
+        only = None if settings.cudagraphs else hits[0] if hits else phases.get("inference")
         if only and not _direct.needs_aot_autograd(graph, inputs, only.module, meta):
             function = _direct.note_writes(only.make_function(boxed=False), meta)
             return _guards.check_overlaps(function, graph, inputs, meta)

@@ -99,18 +99,27 @@ class CompiledGraph:
         return call
 
     def make_function(self, *, boxed: bool) -> Callable[..., Any]:
-        """A `boxed` function takes a list, and empties it so that its tensors can be freed."""
-        codegen: Any = fx.graph._BoxedCodeGen if boxed else fx.graph.CodeGen
-        self.module.graph.set_codegen(codegen())
-        self.module.recompile()
-        # A lazy module's `forward` would go through `__call__` and its hooks each time.
-        _LazyGraphModule.force_recompile(self.module)
-        forward, fallbacks = self.module.forward, len(self.left)
-        if self._tap:
-            forward = self._tap(self, forward, boxed)
+        tap = self._tap and (lambda forward, tap=self._tap: tap(self, forward, boxed))
+        return make_function(self.module, len(self.left), tap, boxed=boxed)
 
-        def run(*arguments: Any) -> Any:
-            _stats.count_fallbacks(fallbacks)
-            return forward(*arguments)
 
-        return run if fallbacks else forward
+def make_function(
+    module: fx.GraphModule,
+    fallbacks: int,
+    wrap: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None,
+    *,
+    boxed: bool,
+) -> Callable[..., Any]:
+    """A `boxed` function takes a list, and empties it so that its tensors can be freed."""
+    codegen: Any = fx.graph._BoxedCodeGen if boxed else fx.graph.CodeGen
+    module.graph.set_codegen(codegen())
+    module.recompile()
+    # A lazy module's `forward` would go through `__call__` and its hooks each time.
+    _LazyGraphModule.force_recompile(module)
+    forward = wrap(module.forward) if wrap else module.forward
+
+    def run(*arguments: Any) -> Any:
+        _stats.count_fallbacks(fallbacks)
+        return forward(*arguments)
+
+    return run if fallbacks else forward

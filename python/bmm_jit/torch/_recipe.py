@@ -48,8 +48,8 @@ def write(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence
 
 
 class Recipe:
-    def __init__(self, text: str) -> None:
-        self._fields = json.loads(text)
+    def __init__(self, source: str) -> None:
+        self.source, self._fields = source, json.loads(source)
         self.device: torch.device = self._decode(self._fields["device"])
         # None stands for a number.
         self.inputs: list[torch.dtype | None] = self._decode(self._fields["inputs"])

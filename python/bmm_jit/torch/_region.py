@@ -52,7 +52,7 @@ class Region:
     """
 
     def __init__(self, recipe: str, settings: Settings, *, dynamic: bool) -> None:
-        self.recipe, self._settings, self._dynamic = Recipe(recipe), settings, dynamic
+        self.recipe, self._settings, self.dynamic = Recipe(recipe), settings, dynamic
         self._getters: dict[Any, Callable[[], Any]] = {}
         if self.recipe.device.type == "cuda":
             self._getters = {x: _FLAGS[x] for x in self.recipe.factors if x in _FLAGS}
@@ -73,7 +73,7 @@ class Region:
 
     def _make_key_getter(self) -> Callable[[Sequence[Any]], Any]:
         getters, dtypes = list(self._getters.values()), self.recipe.inputs
-        if self._dynamic and (self._settings.background or self._settings.tunes):
+        if self.dynamic and (self._settings.background or self._settings.tunes):
             # Each new size has a worker of its own.
             return lambda inputs: (
                 *[getter() for getter in getters],
@@ -93,7 +93,7 @@ class Region:
             text = text.replace(mark, "tf32" if flags.pop(flag, None) == "tf32" else "full")
         if not all(may_split for _, may_split in flags.values()):
             options["split_k"] = "false"
-        if self._dynamic:
+        if self.dynamic:
             options["size_classes"] = "true"
         program = bmm_jit.compile(text, name="<torch.compile>", **options)
         return self._programs.setdefault(key, program._native)
@@ -112,7 +112,7 @@ class Region:
 
     def prepare(self, examples: Sequence[Any]) -> None:
         """A tuner needs the GPU to itself, and so starts only when a call waits for it."""
-        if not self._settings.tunes and not (self._dynamic and self._settings.background):
+        if not self._settings.tunes and not (self.dynamic and self._settings.background):
             self.start(examples)
 
     def _find_runner(self, inputs: Sequence[Any]) -> Runner:
@@ -120,7 +120,7 @@ class Region:
         if self._settings.background and not variant.compiled.done() and not self._is_captured():
             return self._run_in_torch
         try:
-            runner = variant.get_runner(self._run_in_torch, fixed=not self._dynamic)
+            runner = variant.get_runner(self._run_in_torch, fixed=not self.dynamic)
         except bmm_jit.Error as error:
             if self._settings.compiler.keys() & {"schedule", "target"}:
                 raise

@@ -14,6 +14,8 @@ from torch import fx
 from torch._dynamo import config
 
 Boxed = Callable[[list[Any]], Any]
+# A wrapper for a graph's function. That of a graph for inference can be pickled.
+Replay = Callable[[Boxed], Boxed]
 Phase = Literal["inference", "forward", "backward"]
 
 
@@ -23,8 +25,8 @@ class Recorder:
     def __init__(self) -> None:
         self._forward_device: int | None = None
 
-    def plan(self, module: fx.GraphModule, phase: Phase) -> Callable[[Boxed], Boxed]:
-        """Looks at `module` before it is rewritten, and returns a wrapper for its function."""
+    def plan(self, module: fx.GraphModule, phase: Phase) -> Replay | None:
+        """Looks at `module` before it is rewritten."""
         # These take a second to import.
         from torch._dynamo.backends import cudagraphs
         from torch._inductor import compile_fx, cudagraph_trees, cudagraph_utils, utils
@@ -32,13 +34,13 @@ class Recorder:
         devices = cudagraphs.get_device_node_mapping(module)
         gpus = [device.index for device in devices if device.type == "cuda"]
         if not gpus or (phase == "backward" and self._forward_device is None):
-            return lambda function: function
+            return None
         with config.patch(cudagraph_backend_support_input_mutation=True):
             obstacle = cudagraphs.check_for_skip(module, 0)
         if obstacle:
             cudagraph_utils.log_cudagraph_skip_and_bump_counter(f"no CUDA graph: {obstacle}")
             if phase != "backward":
-                return lambda function: function
+                return None
             manager = cudagraph_trees.get_manager(gpus[0])
             return lambda function: functools.partial(_run_backward, manager, function)
 
@@ -59,22 +61,22 @@ class Recorder:
             constants=tuple(filter(torch.is_tensor, [*module.buffers(), *vars(module).values()])),
             placeholders=tuple(cudagraph_utils.get_placeholder_info(module.graph)),
         )
+        return functools.partial(_replay, record, moving)
 
-        def wrap(function: Boxed) -> Boxed:
-            replay = record(function)
 
-            def run(inputs: list[Any]) -> Any:
-                homes = [inputs[position] for position in moving]
-                # Within the user's own capture, our launches simply become part of that graph.
-                results = (function if torch.cuda.is_current_stream_capturing() else replay)(inputs)
-                count = len(results) - len(homes)
-                for home, value in zip(homes, results[count:], strict=True):
-                    home.detach().copy_(value)
-                return results[:count]
+def _replay(record: Replay, moving: list[int], function: Boxed) -> Boxed:
+    replay = record(function)
 
-            return run
+    def run(inputs: list[Any]) -> Any:
+        homes = [inputs[position] for position in moving]
+        # Within the user's own capture, our launches simply become part of that graph.
+        results = (function if torch.cuda.is_current_stream_capturing() else replay)(inputs)
+        count = len(results) - len(homes)
+        for home, value in zip(homes, results[count:], strict=True):
+            home.detach().copy_(value)
+        return results[:count]
 
-        return wrap
+    return run
 
 
 def _return_writes(graph: fx.Graph, static: list[int]) -> list[int]:

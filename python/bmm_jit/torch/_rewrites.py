@@ -28,6 +28,7 @@ def apply(graph: fx.Graph) -> None:
     _take_splits_apart(graph)
     _close_gaps(graph)
     _stack_gradients(graph)
+    _mask_rows_once(graph)
     writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
     if not any(has_effects(x) for x in graph.nodes if x not in writes):
         if writes:
@@ -107,6 +108,28 @@ def _stack_gradients(graph: fx.Graph) -> None:
             for each in unused:
                 unused += each.all_input_nodes * (each.target == aten.add.Tensor)
                 graph.erase_node(each)
+
+
+def _mask_rows_once(graph: fx.Graph) -> None:
+    """Rows of a grouped product that are masked afterwards need no mask before it."""
+    for product in graph.find_nodes(op="call_function", target=aten._grouped_mm.default):
+        arguments: Any = product.args
+        rows, weights = arguments[:2]
+        if rows.target != aten.masked_fill.Scalar or value_of(weights).ndim != 3:
+            continue
+        source, mask = rows.all_input_nodes[0], rows.args[1]
+        if (
+            isinstance(mask, fx.Node)
+            and value_of(rows).ndim == 2
+            and get_shape(value_of(mask))[-1:] == (1,)
+            and _lie_alike(value_of(source), value_of(rows))
+            and all(
+                x.target == rows.target and x.args[:2] == (product, mask) for x in product.users
+            )
+        ):
+            product.update_arg(0, source)
+            if not rows.users:
+                graph.erase_node(rows)
 
 
 def _list_aliases(node: fx.Node) -> Iterator[fx.Node]:

@@ -1,0 +1,99 @@
+"""A graph that was traced and partitioned is found again in AOTAutograd's cache."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+import transformers as hf
+from torch._dynamo.utils import counters
+from torch._inductor.utils import fresh_cache
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from bmm_jit.torch import _graph
+
+
+@pytest.fixture
+def run(monkeypatch):
+    """Compiles a function as a new process would. Gives its result, and whether it was reused."""
+    partitions, partition = [], _graph.replace_regions
+    monkeypatch.setattr(_graph, "replace_regions", lambda *x: partitions.append(x) or partition(*x))
+
+    def run(function, *inputs, mode=None, options=None, **keywords):
+        torch.compiler.reset()
+        counters.clear()
+        partitions.clear()
+        compiled = torch.compile(
+            function, backend="bmm", fullgraph=True, mode=mode, options=options
+        )
+        result = compiled(*inputs, **keywords)
+        hit = counters["aot_autograd"]["autograd_cache_hit"] == 1
+        assert hit != bool(partitions)
+        return result, hit
+
+    with fresh_cache(), torch.no_grad():
+        yield run
+
+
+def deep(x, w):
+    for _ in range(15):
+        x = F.scaled_dot_product_attention(x @ w, x, x).flip(0).sort(-1)[0] * torch.tensor(
+            [0.5, 1.0] * 8
+        ).to(x)
+    return x
+
+
+def draw(device):
+    return torch.randn(2, 2, 5, 16, device=device), torch.randn(16, 16, device=device) / 4
+
+
+def test_ops_that_are_left_to_pytorch_and_constants(run, device, counted):
+    x, w = draw(device)
+    (first, hit), fallbacks = run(deep, x, w), counted()["fallback_ops"]
+    second, next_hit = run(deep, x, w)
+    assert (hit, next_hit, counted()["fallback_ops"]) == (False, True, 2 * fallbacks)
+    assert torch.equal(first, second)
+    torch.testing.assert_close(second, deep(x, w))
+
+
+def test_what_a_trace_depends_on_is_in_the_key(run, device):
+    x, w = draw(device)
+    for dtype in [torch.bfloat16, torch.float16] * 2:
+        with torch.autocast(device, dtype):
+            assert run(deep, x, w)[0].dtype == deep(x, w).dtype
+    assert not run(deep, x, w)[1]
+    assert not run(deep, x, w, options={"exact_rounding": True})[1]
+    assert not run(deep, x, w.T)[1]
+    with sdpa_kernel(SDPBackend.MATH):
+        assert not run(deep, x, w)[1]
+    assert run(deep, x, w)[1]
+
+
+def test_inputs_that_share_memory_are_traced_again(run):
+    def function(x, y, w):
+        x.mul_(2)
+        return deep(y, w)
+
+    x, w = draw("cpu")
+    for shares in [False, True, False]:
+        ours, eager = x.clone(), x.clone()
+        pairs = [(each, each[:] if shares else x) for each in (ours, eager)]
+        result, _ = run(function, *pairs[0], w)
+        torch.testing.assert_close((result, ours), (function(*pairs[1], w), eager))
+
+
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_a_decode_step_still_writes_its_cache(run, device, mode):
+    sizes = {"hidden_size": 32, "num_attention_heads": 4, "intermediate_size": 48}
+    config = hf.LlamaConfig(**sizes, num_hidden_layers=2, vocab_size=96)
+    model, x = hf.LlamaForCausalLM(config).to(device), torch.randint(96, (1, 6), device=device)
+
+    def decode(step):
+        cache = hf.StaticCache(config, max_cache_len=8)
+        model(x[:, :-1], past_key_values=cache)
+        output, hit = step(x[:, -1:].clone(), past_key_values=cache)
+        return (output.logits.clone(), [layer.keys for layer in cache.layers]), hit
+
+    expected, _ = decode(lambda *x, **y: (model(*x, **y), None))
+    for reused in [False, True]:
+        got, hit = decode(lambda *x, **y: run(model, *x, mode=mode, **y))
+        assert hit == reused
+        torch.testing.assert_close(got, expected)
