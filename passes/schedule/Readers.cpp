@@ -31,15 +31,18 @@ static bool isSmall(FusedOp op) {
 
 /// Whether `op` has only columns and a sum, and takes its weights as they are.
 static bool isOneRow(FusedOp op) {
-  if (!op.isProduct() || op.getNumLoops() != 2 || op.getParts() ||
-      op.getEnds() || op.getUpdated() || !isSmall(op) || !op.findSummedLoop())
+  if (!op.isProduct() || op.getParts() || op.getEnds() || op.getUpdated() ||
+      !isSmall(op) || !op.findSummedLoop() ||
+      op.getRegionLoops().count() + 1 != op.getNumLoops())
     return false;
-  unsigned n = 1 - *op.findSummedLoop(), factors = op.getFactors().size();
+  unsigned factors = op.getFactors().size();
   SmallVector<AffineMap> maps = op.getLoopMaps();
   for (unsigned index : llvm::seq<unsigned>(factors + op.getModifiers().size()))
-    if (maps[index].getNumSymbols() ||
-        maps[index].isFunctionOfDim(n) != (index && index < factors))
-      return false;
+    for (llvm::SmallBitVector columns = op.getRegionLoops();
+         unsigned loop : columns.set_bits())
+      if (maps[index].getNumSymbols() ||
+          maps[index].isFunctionOfDim(loop) != (index && index < factors))
+        return false;
   if (op.getPrologue().empty())
     return true;
   Block &prologue = op.getPrologue().front();
@@ -168,25 +171,52 @@ private:
           return false;
     for (const Read &read : llvm::make_second_range(reads))
       llvm::copy(listColumns(read), std::inserter(columns, columns.end()));
+    int64_t taken = std::ssize(columns);
     for (size_t loop : llvm::seq(sizes.size()))
       if (loop != fan)
-        order.push_back(loop);
+        taken *= sizes[order.emplace_back(loop)];
     llvm::sort(order,
                [&](size_t x, size_t y) { return strides[x] > strides[y]; });
-
-    int64_t whole = product.getStaticSizes()[1 - k], bound = whole, taken = 1;
-    for (size_t loop : order) {
-      if (bound % strides[loop] || llvm::any_of(columns, [&](int64_t first) {
-            return (first % bound / strides[loop] + sizes[loop]) *
-                       strides[loop] >
-                   bound;
-          }))
-        return false;
-      bound = strides[loop];
-      taken *= sizes[loop];
-    }
     return std::ssize(columns) <= kMaxProducts &&
-           taken * std::ssize(columns) <= whole;
+           taken <= getTensorType(result).getNumElements() &&
+           llvm::all_of(columns, [&](int64_t first) {
+             return divide(first).has_value();
+           });
+  }
+
+  /// A dimension, into which a loop of the product is cut, and the part of it
+  /// that a loop of the reader goes through.
+  struct Stretch {
+    int64_t size, offset, length;
+    AffineExpr index;
+  };
+  using Stretches = DenseMap<AffineExpr, SmallVector<Stretch>>;
+
+  /// Those of each loop of columns, if no read from `first` on crosses the end
+  /// of one.
+  std::optional<Stretches> divide(int64_t first) {
+    Stretches all;
+    const size_t *next = order.begin();
+    int64_t bound = getTensorType(result).getNumElements();
+    AffineMap map =
+        product
+            .getLoopMaps()[product.getNumOperands() + result.getResultNumber()];
+    for (auto [loop, size] :
+         llvm::zip(map.getResults(), getTensorType(result).getShape())) {
+      int64_t pitch = bound / size;
+      auto add = [&](int64_t stride, int64_t length, AffineExpr index) {
+        Stretch stretch{bound / stride, first % bound / stride, length, index};
+        all[loop].push_back(stretch);
+        return std::exchange(bound, stride) % stride == 0 &&
+               stretch.offset + length <= stretch.size;
+      };
+      for (; next != order.end() && strides[*next] >= pitch; ++next)
+        if (!add(strides[*next], sizes[*next], b.getAffineDimExpr(*next)))
+          return std::nullopt;
+      if (!add(pitch, 1, b.getAffineConstantExpr(0)))
+        return std::nullopt;
+    }
+    return all;
   }
 
   /// Where `read` starts, in each iteration of the fan that matters to it.
@@ -207,37 +237,23 @@ private:
   /// which are read from `first` on.
   std::pair<Value, AffineMap> cut(Value tensor, AffineMap map, int64_t first) {
     AffineExpr zero = b.getAffineConstantExpr(0);
+    Stretches stretches = *divide(first);
+    stretches[zero] = {{1, 0, 1, zero}};
+    int64_t depth = product.getStaticSizes()[k];
+    stretches[b.getAffineDimExpr(k)] = {
+        {depth, 0, depth, b.getAffineDimExpr(sizes.size())}};
     Extents whole, offsets, lengths, indices;
-    auto add = [&](AffineExpr size, int64_t offset, AffineExpr length,
-                   AffineExpr index) {
-      whole.push_back(size);
-      offsets.push_back(zero + offset);
-      lengths.push_back(length);
-      indices.push_back(index);
-    };
-    for (auto [index, size] :
-         llvm::zip(map.getResults(), shapes.getSizes(tensor))) {
-      if (!index.isFunctionOfDim(1 - k)) {
-        add(size, 0, size,
-            index == 0 ? zero : b.getAffineDimExpr(sizes.size()));
-        continue;
+    for (AffineExpr loop : map.getResults())
+      for (auto [size, offset, length, index] : stretches[loop]) {
+        whole.push_back(zero + size);
+        offsets.push_back(zero + offset);
+        lengths.push_back(zero + length);
+        indices.push_back(index);
       }
-      int64_t bound = getNominal(size);
-      for (size_t loop : order) {
-        add(zero + bound / strides[loop], first % bound / strides[loop],
-            zero + sizes[loop], b.getAffineDimExpr(loop));
-        bound = strides[loop];
-      }
-      add(zero + bound, first % bound, zero + 1, zero);
-    }
-    AffineMap own =
-        AffineMap::get(sizes.size() + 1, 0, indices, b.getContext());
-    if (!map.isFunctionOfDim(1 - k))
-      return {tensor, own};
     return {shapes.slice(b, shapes.reshape(b, tensor, whole), offsets,
                          SmallVector<int64_t>(whole.size(), 1), lengths,
                          getShape(lengths)),
-            own};
+            AffineMap::get(sizes.size() + 1, 0, indices, b.getContext())};
   }
 
   void buildEpilogue(Region &region) {
@@ -320,7 +336,8 @@ private:
   ShapeAnalysis &shapes;
   ImplicitLocOpBuilder b;
   /// The product's result, and the scalar that it is.
-  Value result, element;
+  OpResult result;
+  Value element;
   /// The product's summed loop.
   unsigned k;
   /// By the numbers of the reader's operands.

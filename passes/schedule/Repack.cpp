@@ -65,10 +65,21 @@ public:
     }
   }
 
+  /// Null if an earlier copy serves.
   FusedOp run() {
     FusedOp copy = createCopy();
     b.setInsertionPoint(copy);
     Value memory = createMemory(copy.getResult(0));
+    if (Value earlier = k || terms ? Value() : findTwin(copy, memory)) {
+      copy.erase();
+      for (Operation *view = memory.getDefiningOp(); view;)
+        std::exchange(view, isView(view) ? view->getOperand(0).getDefiningOp()
+                                         : nullptr)
+            ->erase();
+      b.setInsertionPoint(operand.getOwner());
+      operand.set(repeat(earlier));
+      return nullptr;
+    }
     b.setInsertionPointAfter(copy);
     Value packed =
         shapes.create<PlaceOp>(b, copy.getType(0), copy.getResult(0), memory);
@@ -83,6 +94,31 @@ public:
   }
 
 private:
+  /// What one of the last kernels has copied as `copy` would to `memory`. Both
+  /// products of a backward pass read the same gradient.
+  Value findTwin(FusedOp copy, Value memory) {
+    constexpr int kKernels = 4;
+    Operation *op = copy;
+    for (int seen = 0; seen < kKernels && (op = op->getPrevNode());
+         seen += isa<FusedOp>(op)) {
+      auto placed = dyn_cast<PlaceOp>(op);
+      if (placed && placed.getOwnBuffer() &&
+          shapes.getLayout(placed).strides ==
+              shapes.getLayout(memory).strides &&
+          llvm::all_of(placed->getUsers(), llvm::IsaPred<FusedOp>) &&
+          isSame(placed.getValue().getDefiningOp<FusedOp>(), copy))
+        return placed;
+    }
+    return {};
+  }
+
+  static bool isSame(FusedOp other, FusedOp copy) {
+    return other && other.getOperands() == copy.getOperands() &&
+           other.getResultTypes() == copy.getResultTypes() &&
+           other.getMaps() == copy.getMaps() &&
+           other.getBody()->without_terminator().empty();
+  }
+
   /// The copy's loops for those of the op.
   SmallVector<int64_t> getDims(ArrayRef<int64_t> loops) {
     SmallVector<int64_t> dims;
@@ -224,5 +260,6 @@ SmallVector<FusedOp> bmm::repack(FusedOp op, const Repacking &repacking,
     op.getPrologue().getBlocks().clear();
   }
   shapes.revisit(op);
+  llvm::erase(copies, FusedOp());
   return copies;
 }

@@ -378,3 +378,20 @@ func.func @across_two_loops(%x: tensor<8x8xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @a_product_that_updates_and_looks_up(%x: tensor<8xf32>, %w: tensor<4x8xf32>, %at: tensor<i64>,
+    %table: tensor<9x4xf32>) -> tensor<9x4xf32> {
+  // expected-error @+1 {{a product that updates a table has no parts, groups, reductions, side product or lookups}}
+  %new = bmm.fused product(%x, %w) ins(%at, %table, %table)
+      maps [affine_map<(n, k) -> (k)>, affine_map<(n, k) -> (n, k)>, affine_map<(n, k) -> ()>,
+            affine_map<(n, k)[i] -> (i, n)>, affine_map<(n, k)[i] -> (i, n)>, affine_map<(n, k)[i] -> (i, n)>]
+      : (tensor<8xf32>, tensor<4x8xf32>, tensor<i64>, tensor<9x4xf32>, tensor<9x4xf32>) -> tensor<9x4xf32> {
+  ^bb0(%sum: f32, %i: i64, %read: tensor<?xf32>, %written: tensor<?xf32>):
+    %old = bmm.lookup %read[%i] : tensor<?xf32>
+    %r = bmm.update %old into %written[%i] : tensor<?xf32>
+    bmm.yield %r : tensor<?xf32>
+  }
+  return %new : tensor<9x4xf32>
+}

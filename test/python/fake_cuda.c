@@ -15,6 +15,8 @@ int fakeVersion = 13000, fakeCapability = 90, fakeSharedBytes = 227 << 10;
 int fakeLoadResult;
 int fakeLoads, fakeLaunches, fakeLaunchDevice, fakeLaunchCores;
 int fakeLaunchBlocks, fakeLaunchCluster;
+// The graphs that are alive, and the kernels that have run in one.
+int fakeGraphs, fakeReplayed, fakeInstantiateResult;
 // While this is set, no work on any stream ends.
 atomic_int fakeBusy;
 atomic_int fakeEvents, fakeWaits, fakeCapturing;
@@ -269,6 +271,74 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
   return CUDA_SUCCESS;
 }
 
+// A graph is a line of kernels, and a node its place there.
+struct CUgraph_st {
+  intptr_t nodes, edges;
+};
+struct CUgraphExec_st {
+  intptr_t nodes;
+  unsigned long long contextId;
+};
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+  *graph = calloc(1, sizeof **graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph,
+                              const CUgraphNode *before, size_t count,
+                              const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  REQUIRE(isAlive(current) && kernel->func->contextId == current->id);
+  REQUIRE(kernel->gridDimX >= 1 && kernel->gridDimY * kernel->gridDimZ == 1);
+  REQUIRE(kernel->blockDimX >= 1 && kernel->blockDimY * kernel->blockDimZ == 1);
+  REQUIRE(kernel->sharedMemBytes <= kernel->func->sharedBytes);
+  REQUIRE(kernel->kernelParams && !kernel->extra && !kernel->kern && !count);
+  *node = (CUgraphNode)++graph->nodes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from,
+                                   const CUgraphNode *to,
+                                   const CUgraphEdgeData *edge, size_t count) {
+  REQUIRE(count == 1 && (intptr_t)*from == ++graph->edges &&
+          (intptr_t)*to == graph->edges + 1 && !edge->to_port);
+  REQUIRE(fakeCapability >= 90
+              ? edge->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC &&
+                    edge->from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+              : !edge->type && !edge->from_port);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+                                     unsigned long long flags) {
+  REQUIRE(graph->nodes == graph->edges + 1);
+  REQUIRE(captureMode == CU_STREAM_CAPTURE_MODE_RELAXED);
+  if (fakeInstantiateResult)
+    return fakeInstantiateResult;
+  *executable = malloc(sizeof **executable);
+  **executable = (struct CUgraphExec_st){graph->nodes, current->id};
+  ++fakeGraphs;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  free(graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  REQUIRE(getContext(stream)->id == executable->contextId && !fakeCapturing);
+  fakeReplayed += (int)executable->nodes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  REQUIRE(isAlive(current) && executable->contextId == current->id);
+  free(executable);
+  --fakeGraphs;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   *status = fakeCapturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
                           : CU_STREAM_CAPTURE_STATUS_NONE;
@@ -341,11 +411,8 @@ CUresult cuTensorMapEncodeTiled(
   CUresult fake##name(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 // clang-format off
 UNSUPPORTED(cuCtxSynchronize) UNSUPPORTED(cuDeviceGetCount)
-UNSUPPORTED(cuEventElapsedTime) UNSUPPORTED(cuGraphDestroy)
-UNSUPPORTED(cuGraphExecDestroy) UNSUPPORTED(cuGraphInstantiateWithFlags)
-UNSUPPORTED(cuGraphLaunch) UNSUPPORTED(cuLibraryUnload)
+UNSUPPORTED(cuEventElapsedTime) UNSUPPORTED(cuLibraryUnload)
 UNSUPPORTED(cuMemAlloc_v2) UNSUPPORTED(cuMemFree_v2) UNSUPPORTED(cuMemcpy)
 UNSUPPORTED(cuMemcpyAsync) UNSUPPORTED(cuStreamBeginCapture_v2)
 UNSUPPORTED(cuStreamCreate) UNSUPPORTED(cuStreamDestroy_v2)
-UNSUPPORTED(cuStreamEndCapture) UNSUPPORTED(cuGraphCreate)
-UNSUPPORTED(cuGraphAddKernelNode_v2)
+UNSUPPORTED(cuStreamEndCapture)

@@ -20,7 +20,7 @@ from programs import product, run_tool
 from schedules import draw_schedules, schedule
 
 import bmm_jit
-from bmm_jit import _loans
+from bmm_jit import _ir, _loans
 
 ADDRESS = 1 << 30  # Nothing is read or written there.
 OUT_OF_MEMORY, UNSUPPORTED_PTX_VERSION = 2, 222
@@ -127,6 +127,35 @@ def test_a_call_runs_on_its_operands_device_and_restores_the_current_one(driver)
     assert (driver.Loads, bmm_jit.stats()["compiles"]) == (2, 1)
     with pytest.raises(RuntimeError, match="while opening cuda:2"):
         multiply(device="cuda:2")
+
+
+@with_fake_driver
+def test_launches_that_come_back_are_replayed(driver):
+    f = _ir.Function()
+    x = w = f.argument([64, 64], "f32")
+    for _ in range(16):
+        x = f.matmul(x, w, "f32")
+    call = Call(f.finish([x]), [Argument.of(torch.empty(64, 64, device="meta"))], "cuda")
+
+    def count_replays(offsets):
+        before = driver.Launches, driver.Replayed
+        for offset in offsets:
+            call.launch([ADDRESS + 256 * offset], lambda _: ADDRESS)
+        launched, replayed = driver.Launches - before[0], driver.Replayed - before[1]
+        assert launched + replayed == 16 * len(offsets)
+        return replayed // 16
+
+    assert (count_replays(range(50)), driver.Graphs) == (0, 0)
+    assert (count_replays([0, 1] * 10), driver.Graphs) == (6, 2)
+    driver.Capturing = 1
+    assert count_replays([0, 1]) == 0
+    driver.Capturing, driver.InstantiateResult = 0, OUT_OF_MEMORY
+    assert count_replays([2] * 20 + [0]) == 1
+    driver.InstantiateResult = 0
+    assert (count_replays(range(3, 50)), driver.Graphs) == (0, 0)
+    assert 0 < count_replays([0] * 200) < 100
+    call = None
+    assert driver.Graphs == 0
 
 
 @with_fake_driver

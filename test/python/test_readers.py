@@ -38,7 +38,11 @@ def shift(x, cos, sin):
     return F.pad(x[..., 1:] * x[..., :-1], (0, 1)) * cos + sin
 
 
-TURNS = [turn_halves, turn_pairs, mix_quarters, shift, lambda x, *_: x]
+def scale_and_turn(x, cos, sin):
+    return turn_halves(x * cos, sin, cos)
+
+
+TURNS = [turn_halves, turn_pairs, scale_and_turn, mix_quarters, shift, lambda x, *_: x]
 NORMS = [
     lambda x, gain: x,
     lambda x, gain: gain * (x.float() * x.float().square().mean(-1, True).rsqrt()).to(x.dtype),

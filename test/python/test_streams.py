@@ -78,3 +78,27 @@ def test_managed_memory():
     program = bmm_jit.compile(product(torch.float32))
     assert (program(a, a) == 8).all()
     assert program(torch.ones(1, 8, 8, device="cuda"), a).eq(8).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.half, torch.float])
+def test_a_call_that_comes_back_reads_its_new_data(dtype):
+    """After some rounds, the launches of each pair of buffers and each stream are a graph."""
+
+    def layers(x, w):
+        for _ in range(8):
+            x = torch.nn.functional.layer_norm(x + (x @ w).relu(), x.shape[-1:])
+        return x
+
+    compiled = torch.compile(layers, backend="bmm")
+    w, *drawn = (torch.randn(512, 512, device="cuda", dtype=dtype) / 16 for _ in range(4))
+    expected, buffers = [compiled(x, w) for x in drawn], [x.clone() for x in drawn[:2]]
+    for stream in [torch.cuda.current_stream(), torch.cuda.Stream()]:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            for turn in range(60):
+                x = buffers[turn % 2].copy_(drawn[turn % 3])
+                assert torch.equal(compiled(x, w), expected[turn % 3])
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = compiled(buffers[0].copy_(drawn[2]), w)
+    graph.replay()
+    assert torch.equal(y, expected[2])

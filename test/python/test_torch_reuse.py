@@ -35,9 +35,8 @@ def run(monkeypatch):
 
 def deep(x, w):
     for _ in range(15):
-        x = F.scaled_dot_product_attention(x @ w, x, x).flip(0).sort(-1)[0] * torch.tensor(
-            [0.5, 1.0] * 8
-        ).to(x)
+        x = F.scaled_dot_product_attention(x @ w, x, x).flip(0).sort(-1)[0]
+        x = x * torch.tensor([0.5, 1.0] * 8).to(x)
     return x
 
 
@@ -78,6 +77,25 @@ def test_inputs_that_share_memory_are_traced_again(run):
         pairs = [(each, each[:] if shares else x) for each in (ours, eager)]
         result, _ = run(function, *pairs[0], w)
         torch.testing.assert_close((result, ours), (function(*pairs[1], w), eager))
+
+
+def test_a_custom_op_may_have_changed(run):
+    x, w = draw("cpu")
+    for factor in [2, 3]:
+        with torch.library._scoped_library("changing", "DEF") as library:
+            library.define("scale(Tensor x) -> Tensor")
+            library.impl("scale", lambda x, by=factor: x * by, "CompositeImplicitAutograd")
+            result, _ = run(lambda x, w: torch.ops.changing.scale(deep(x, w)), x, w)
+        torch.testing.assert_close(result, deep(x, w) * factor)
+
+
+def test_a_mask_that_is_dropped(run):
+    config = hf.LlamaConfig(hidden_size=32, num_attention_heads=4, num_hidden_layers=2)
+    model, x = hf.LlamaModel(config), torch.randint(96, (1, 20))
+    for reused in [False, True]:
+        output, hit = run(model, x, use_cache=False)
+        assert hit == reused
+        torch.testing.assert_close(output[0], model(x)[0])
 
 
 @pytest.mark.parametrize("mode", [None, "reduce-overhead"])

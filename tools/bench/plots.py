@@ -37,6 +37,22 @@ def draw_speed_ups(results: dict[str, Any], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def draw_models(rows: list[dict[str, Any]], device: str, path: Path) -> None:
+    """A bar for each model that has a peer, from the best one's speed to ours."""
+    times: dict[str, dict[bool, float]] = {}
+    for row in sorted(rows, key=lambda row: -row["ms"]):
+        times.setdefault(row["model"], {})[row["contender"].startswith("bmm")] = row["ms"]
+    ratios = {name: ms[False] / ms[True] for name, ms in times.items() if len(ms) == 2}
+    names = sorted(ratios, key=ratios.__getitem__)
+    figure = Figure(figsize=(7, 1 + 0.28 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(names, [ratios[name] - 1 for name in names], left=1, color=_OURS)
+    axes.bar_label(bars, [f"{ratios[name]:.2f}x" for name in names], padding=3)
+    axes.margins(x=0.1)
+    axes.set_title(f"Speed-up over the faster of eager and Inductor: {device}", fontsize=10)
+    figure.savefig(path, dpi=110)
+
+
 def draw_roofline(results: dict[str, Any], path: Path) -> None:
     """Rate against intensity. The roofs are the highest rates that any run reached."""
     rows = results["rows"]

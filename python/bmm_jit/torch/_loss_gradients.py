@@ -17,7 +17,7 @@ from bmm_jit._partition import Kind
 from bmm_jit.torch import _chains
 from bmm_jit.torch._loss import TOKEN_LOSSES
 from bmm_jit.torch._mods import Builder
-from bmm_jit.torch._ops import examine
+from bmm_jit.torch._ops import examine, get_base
 from bmm_jit.torch._products import PRODUCT
 from bmm_jit.torch._recomputing import reach
 from bmm_jit.torch._values import get_order, get_shape, value_of
@@ -169,7 +169,10 @@ class _Logits:
         own = Builder(min(self._readers), self._like)(aten.slice.Tensor, self._exit, 1, 0, width)
         for reader in self._readers:
             reader.replace_input_with(self._exit, own)
-        self._exit = own
+        self._exit, views = own, [own]
+        for view in views:  # They have other strides now.
+            Builder.refresh(view, self._like)
+            views += [x for x in view.users if get_base(x) is view]
 
     def defer_scales(self) -> None:
         """Has each reader of the gradient give what it would if that had its rows' scales."""

@@ -60,8 +60,10 @@ def _keep_layout(attention: fx.Node) -> None:
     users, result = list(attention.users), attention
     inverse = tuple(map(order.index, range(len(order))))
     for method, arguments in [("permute", order), ("contiguous", ()), ("permute", inverse)]:
+        example = getattr(get_example(result), method)(*arguments)
         with graph.inserting_after(result):
             result = graph.call_method(method, (result, *arguments))
+        result.meta["example_value"] = example
     result.meta.update(attention.meta)
     for user in users:
         user.replace_input_with(attention, result)

@@ -126,10 +126,19 @@ class Stored(OutputCode):
         _loaded.get([]).append(self)
 
 
+def _has_custom_op(graph: fx.GraphModule) -> bool:
+    """The key would not show that its definition has changed."""
+    modules = [x for x in graph.modules() if isinstance(x, fx.GraphModule)]
+    targets = (node.target for module in modules for node in module.graph.nodes)
+    ops = (x for x in targets if isinstance(x, torch._ops.OpOverload | torch._ops.OpOverloadPacket))
+    return not all(str(op).startswith(("aten.", "prims.")) for op in ops)
+
+
 def may_reuse(graph: fx.GraphModule, inputs: Sequence[Any]) -> bool:
     """A hit would lack the guards that a trace adds for shared memory, and for f64 scalars."""
     return (
         len(graph.graph.nodes) >= _LEAST_NODES
+        and not _has_custom_op(graph)
         and not _direct.may_need_gradients(inputs)
         and all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in inputs)
         and not any(

@@ -143,3 +143,35 @@ func.func @inserts_into_zeros_store_no_zeros(%a: tensor<8x4xf32>, %b: tensor<8x4
   }
   return %y : !m
 }
+
+// No input follows the loop that is reduced, so an iota gives its length.
+// CHECK-LABEL: @a_row_of_constants
+// CHECK: %[[COUNT:.*]] = bmm.iota : tensor<3xi64>
+// CHECK: bmm.fused ins(%[[COUNT]])
+// CHECK: bmm.across
+func.func @a_row_of_constants() -> tensor<4xf32> {
+  %twos = bmm.pointwise() : () -> tensor<3xf32> {
+    %two = arith.constant 2.0 : f32
+    bmm.yield %two : f32
+  }
+  %sum = bmm.reduce add %twos [0] : tensor<3xf32> -> tensor<f32>
+  %y = bmm.broadcast %sum [] : tensor<f32> -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: @a_product_writes_the_rows_that_are_looked_up
+// CHECK: bmm.fused product{{.*}} -> tensor<64x32xf32>
+// CHECK-NOT: bmm.transpose
+// CHECK: bmm.fused ins
+// CHECK: bmm.lookup
+func.func @a_product_writes_the_rows_that_are_looked_up(%a: tensor<32x16xf32>, %b: tensor<16x64xf32>,
+    %ids: tensor<5x1xi64>) -> tensor<5x32xf32> {
+  %p = bmm.matmul %a, %b : tensor<32x16xf32>, tensor<16x64xf32> -> tensor<32x64xf32>
+  %rows = bmm.transpose %p [1, 0] : tensor<32x64xf32> -> tensor<64x32xf32>
+  %y = bmm.pointwise(%rows, %ids) : (tensor<64x32xf32>, tensor<5x1xi64>) -> tensor<5x32xf32> {
+  ^bb0(%column: tensor<?xf32>, %id: i64):
+    %v = bmm.lookup %column[%id] : tensor<?xf32>
+    bmm.yield %v : f32
+  }
+  return %y : tensor<5x32xf32>
+}

@@ -31,14 +31,15 @@ func.func @steps(%a: tensor<64x1001xf16>, %b: tensor<1001x64xf16>) -> tensor<64x
 // -----
 
 // CHECK-LABEL: @equal_layers
-// CHECK: bmm.launch @[[KERNEL:.*]](%arg0, %arg1)
-// CHECK: bmm.launch @[[KERNEL]](
+// CHECK: bmm.launch @[[KERNEL:.*]](%arg0, %arg2)
+// CHECK: bmm.launch @[[KERNEL]](%arg1, %arg2)
 // CHECK: bmm.kernel @[[KERNEL]]
 // CHECK-NOT: bmm.kernel
-func.func @equal_layers(%x: tensor<4096x512xf16>, %w: tensor<512x512xf16>) -> tensor<4096x512xf16> {
+func.func @equal_layers(%x: tensor<4096x512xf16>, %y: tensor<4096x512xf16>, %w: tensor<512x512xf16>)
+    -> (tensor<4096x512xf16>, tensor<4096x512xf16>) {
   %0 = bmm.matmul %x, %w : tensor<4096x512xf16>, tensor<512x512xf16> -> tensor<4096x512xf16>
-  %1 = bmm.matmul %0, %w : tensor<4096x512xf16>, tensor<512x512xf16> -> tensor<4096x512xf16>
-  return %1 : tensor<4096x512xf16>
+  %1 = bmm.matmul %y, %w : tensor<4096x512xf16>, tensor<512x512xf16> -> tensor<4096x512xf16>
+  return %0, %1 : tensor<4096x512xf16>, tensor<4096x512xf16>
 }
 
 // -----

@@ -26,6 +26,34 @@ func.func @repack(%a: tensor<64x1001xf16>, %b: tensor<1001x64xf16>) -> tensor<64
 
 // -----
 
+// CHECK-LABEL: @two_products_share_a_copy
+// CHECK: %[[LHS:.*]] = bmm.place
+// CHECK-NOT: bmm.allocate
+// CHECK: product(%[[LHS]], %arg1)
+// CHECK-NOT: bmm.allocate
+// CHECK: product(%[[LHS]], %arg2)
+#t = affine_map<(m, n, k) -> (k, m)>
+#a = affine_map<(m, n, k) -> (m, k)>
+#b = affine_map<(m, n, k) -> (k, n)>
+#c = affine_map<(m, n, k) -> (m, n)>
+#copied = #bmm.schedule<family = wgmma, tile = 64x64x64, stages = 4, repack = lhs>
+func.func @two_products_share_a_copy(%g: tensor<64x1001xf16>, %w: tensor<1001x64xf16>, %x: tensor<64x64xf16>)
+    -> (tensor<64x64xf32>, tensor<1001x64xf32>) {
+  %dx = bmm.fused product(%g, %w) schedule #copied maps [#a, #b, #c]
+      : (tensor<64x1001xf16>, tensor<1001x64xf16>) -> tensor<64x64xf32> {
+  ^bb0(%sum: f32):
+    bmm.yield %sum : f32
+  }
+  %dw = bmm.fused product(%g, %x) schedule #copied maps [#t, #b, #c]
+      : (tensor<64x1001xf16>, tensor<64x64xf16>) -> tensor<1001x64xf32> {
+  ^bb0(%sum: f32):
+    bmm.yield %sum : f32
+  }
+  return %dx, %dw : tensor<64x64xf32>, tensor<1001x64xf32>
+}
+
+// -----
+
 // What a factor repeats is copied once.
 // CHECK-LABEL: @repeated
 // CHECK: bmm.allocate : tensor<1x64x72xf16>
