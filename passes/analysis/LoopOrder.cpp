@@ -262,9 +262,12 @@ private:
     };
     Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize)
                                         : takeBest(batch, unit, byContiguity);
-    // A CPU transposes what is contiguous along M.
+    // A CPU transposes what is contiguous along M, and a GPU gives its rows to
+    // adjacent lanes.
     std::optional<unsigned> across =
-        product || !shapes.isForCpu() ? std::nullopt : findAcross(batch, n);
+        problem.rowwise || (!product && shapes.isForCpu())
+            ? findAcross(batch, n)
+            : std::nullopt;
     Loop m = product ? takeBest(ms, unit, bySize)
                      : takeBest(batch, unit, [&](const Loop &loop) {
                          return across && loop.strides[*across] == 1

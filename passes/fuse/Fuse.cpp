@@ -67,8 +67,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       invertScatters(*block, shapes);
       ScatteredSums sums(*block, shapes, target && !onCpu);
       recomputeCheapValues(*block, shapes);
-      if (onCpu)
-        recomputeForEachPass(*block, shapes);
+      recomputeForEachPass(*block, shapes);
       followMemory(*block, shapes);
       fuseBlock(*block, shapes,
                 hasTensorCores ? SideProducts::arrange(*block, shapes)

@@ -4,6 +4,7 @@
 
 #include "passes/analysis/Traits.h"
 #include "passes/fuse/RowAnalysis.h"
+#include "passes/fuse/SharedValues.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -151,14 +152,15 @@ static bool transposes(PointwiseOp op, const RowAnalysis &rows) {
 static double weighFormula(PointwiseOp op, const RowAnalysis &rows,
                            ShapeAnalysis &shapes,
                            SmallVectorImpl<Operation *> &steps) {
-  constexpr double kOpsPerByte = 5;
-  // The readers of a 16-bit value must agree on its rounding.
-  if (isHalf(op.getType().getElementType()) ||
+  // The readers of a 16-bit value must agree on its rounding, so each would
+  // have to round it. That is one instruction on a GPU.
+  if ((isHalf(op.getType().getElementType()) && shapes.isForCpu()) ||
       llvm::any_of(op.getInputsMutable(), isTable) || transposes(op, rows))
     return INFINITY;
   steps.push_back(op);
-  double bytes = double(getNominal(shapes.getVolume(op))) *
-                 double(countOps(op.getBody())) / kOpsPerByte;
+  double opsPerByte = shapes.isForCpu() ? 5 : 8,
+         bytes = double(getNominal(shapes.getVolume(op))) *
+                 double(countOps(op.getBody())) / opsPerByte;
   for (Value input : op.getInputs()) {
     SmallVector<Operation *> views;
     Operation *source = skipRearrangements(input, views).getDefiningOp();
@@ -176,15 +178,17 @@ static double weighFormula(PointwiseOp op, const RowAnalysis &rows,
 }
 
 void bmm::recomputeForEachPass(Block &block, ShapeAnalysis &shapes) {
-  // A line that is written is read first.
-  constexpr double kWriteCost = 2;
+  // A CPU reads a line before it writes it.
+  double writeCost = shapes.isForCpu() ? 2 : 1;
   RowAnalysis rows(block, shapes);
   for (PointwiseOp op : findShared(block, rows, shapes)) {
     SmallVector<Operation *> steps;
     if (auto uses = double(countFusibleUses(op));
         uses > 1 && (uses - 1) * weighFormula(op, rows, shapes, steps) <=
-                        (uses + kWriteCost) * double(countBytes(op, shapes)))
-      for (Operation *step : steps)
+                        (uses + writeCost) * double(countBytes(op, shapes)))
+      for (Operation *step : steps) {
+        keepRounding(step->getRegion(0).front().back().getOperand(0));
         unshare(step, shapes);
+      }
   }
 }

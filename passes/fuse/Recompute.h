@@ -13,7 +13,7 @@ namespace mlir::bmm {
 /// memory, and for an argument that is normalized with known statistics.
 void recomputeCheapValues(Block &block, ShapeAnalysis &shapes);
 
-/// On a CPU, gives each of the kernels that take a pass over a value, such as
+/// Gives each of the kernels that take a pass over a value, such as
 /// those of a variance, its own copy of that value's formula, if that takes
 /// less time than to store it.
 void recomputeForEachPass(Block &block, ShapeAnalysis &shapes);

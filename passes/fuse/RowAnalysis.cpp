@@ -26,7 +26,7 @@ bool bmm::isElementwise(Operation *op) {
 static bool suitsRowOp(ArrayRef<AffineExpr> sizes, ArrayRef<AffineExpr> strides,
                        size_t row, bool onCpu) {
   constexpr int64_t kFewElements = 1 << 15, kLongRow = 1 << 18, kFewRows = 4,
-                    kManyRows = 256;
+                    kManyRows = 256, kLongColumn = 2048, kManyColumns = 2048;
   if (sizes[row] == 0 || sizes[row] == 1)
     return false;
   int64_t elements = getNominal(getVolume(sizes, sizes[row].getContext())),
@@ -37,6 +37,11 @@ static bool suitsRowOp(ArrayRef<AffineExpr> sizes, ArrayRef<AffineExpr> strides,
   bool hasColumns = llvm::any_of(llvm::seq(sizes.size()), [&](size_t dim) {
     return dim != row && strides[dim] == 1 && sizes[dim] != 1;
   });
+  // A block then holds whole columns. Its stores would be scattered if the
+  // result lay neither along them nor as the input does.
+  if (!onCpu && hasColumns && length <= kLongColumn && rows >= kManyColumns &&
+      (strides.back() == 1 || row + 1 == sizes.size()))
+    return true;
   return strides[row] == 1 ||
          (row + 1 == sizes.size() && (elements < kFewElements || !hasColumns));
 }

@@ -11,8 +11,8 @@ namespace mlir::bmm {
 bool isElementwise(Operation *op);
 
 /// Looks ahead for fusion, which walks forwards. A *row op* reduces each row,
-/// and uses the total all along that row. On a GPU, rows are contiguous unless
-/// they are few.
+/// and uses the total all along that row. On a GPU, rows that are not
+/// contiguous must be short.
 class RowAnalysis {
 public:
   RowAnalysis(Block &block, ShapeAnalysis &shapes);

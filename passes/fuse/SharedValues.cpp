@@ -21,6 +21,16 @@ static void roundResult(Operation *op) {
   result.replaceAllUsesExcept(cast, cast);
 }
 
+void bmm::keepRounding(Value scalar) {
+  Operation *op = scalar.getDefiningOp();
+  if (!op || !isHalf(scalar.getType()))
+    return;
+  if (isOptionalRounding(op))
+    cast<arith::TruncFOp>(op).removeFastmathAttr();
+  else if (!isa<arith::ConstantOp, CastOpInterface>(op))
+    roundResult(op);
+}
+
 static bool mayBeCut(FusedOp op) {
   return op.getNumResults() > 1 && op.getNumSums() &&
          (op.getNumSums() > 1 || !op.getBody()->getOps<AcrossOp>().empty());
@@ -32,12 +42,8 @@ void bmm::roundSharedValues(Operation *root) {
       return;
     for (Operation &op :
          llvm::make_early_inc_range(fused.getBody()->without_terminator())) {
-      if (!isHalf(op.getResult(0).getType()) || op.hasOneUse())
-        continue;
-      if (isOptionalRounding(&op))
-        cast<arith::TruncFOp>(op).removeFastmathAttr();
-      else if (!isa<arith::ConstantOp, CastOpInterface>(op))
-        roundResult(&op);
+      if (!op.hasOneUse())
+        keepRounding(op.getResult(0));
     }
   });
 }

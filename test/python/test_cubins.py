@@ -22,6 +22,12 @@ def sized_layer(dtype, size):
     return layer(dtype).replace("?", str(size))
 
 
+def softmax_of_columns(length):
+    f = _ir.Function()
+    x = f.argument((length, 4099), "bf16")
+    return f.finish([f.convert(*f.composite("softmax", [x], [0], [(x.shape, "f32")]), "bf16")])
+
+
 CASES = [
     *(("sm_90a", "wgmma", fields, GELU) for fields in WGMMA),
     *(("sm_90a", "wgmma", fields, sized_layer(f16, 512)) for fields in WGMMA),
@@ -56,6 +62,14 @@ CASES = [
     ("sm_75", "row", "tile = 1x8192x1, workers = 1x512x1", softmax((64, 50257), "f32")),
     ("sm_90a", "row", "tile = 1x32768x1, workers = 1x1024x1", softmax((64, 30522), "f16")),
     ("sm_90a", "row", "tile = 1x6144x1, workers = 1x128x1", softmax((64, 4099), "f16")),
+    *(
+        ("sm_90a", "row", fields, softmax_of_columns(length))
+        for length, fields in [
+            (200, "tile = 32x200x1, workers = 32x8x1"),
+            (1000, "tile = 32x1024x1, workers = 32x32x1"),
+            (2000, "tile = 16x2016x1, workers = 16x32x1"),
+        ]
+    ),
     ("sm_75", "simt", SIMT[0], GELU),
     ("sm_120", "simt", SIMT[2], layer(f64)),
 ]

@@ -177,10 +177,10 @@ def test_left_to_pytorch(name, counted):
     assert (counted()["generated_calls"], counted()["fallback_ops"]) == (0, 1)
 
 
-@pytest.mark.parametrize("function", [lambda x: x.max(1), lambda x: x.sum(0)])
-def test_a_lone_reduction_is_ours_only_on_a_cpu(device, function, counted):
+@pytest.mark.parametrize(("function", "passes"), [(lambda x: x.max(1), 2), (lambda x: x.sum(0), 1)])
+def test_a_lone_reduction_is_ours_on_a_cpu_or_in_one_pass(device, function, passes, counted):
     check(function, eighths((4, 6), device))
-    assert counted()["fallback_ops"] == (device != "cpu")
+    assert counted()["fallback_ops"] == (device != "cpu" and passes > 1)
 
 
 def test_reductions_of_nothing(device):

@@ -77,7 +77,7 @@ def decode(contender: Contender, sizes: dict[str, int], batch: int) -> Step:
 
 
 def generate(contender: Contender) -> Step:
-    """128 tokens after a prompt that runs eagerly. It gives the prompt, since ties decide the rest."""
+    """128 tokens after a prompt that runs eagerly. It gives the prompt: ties decide the rest."""
     model, prompt = llama(SMALL).eval(), draw_tokens(1, 32)
     config = hf.CompileConfig(backend=contender.backend, mode=contender.mode)
     keywords = {"compile_config": config, "disable_compile": contender.backend == "eager"}

@@ -389,7 +389,53 @@ class Quantized:
         return f.finish([f.matmul(x, w, self.element)])
 
 
-AnyProblem = Problem | Chain | Experts | Quantized
+@dataclass(frozen=True)
+class Walk:
+    """Work on one tensor of three dimensions, with no product."""
+
+    batch: int
+    length: int
+    width: int
+    element: str
+    # "sum", "var" and "softmax" reduce the middle dimension, and "map" has a factor for each of its
+    # places. "turned" is a softmax, and "flipped" a map, whose result is contiguous along it.
+    kind: str
+
+    @staticmethod
+    def draw(source: random.Random) -> "Walk":
+        kind = source.choice(["sum", "sum", "sum", "var", "softmax", "turned", "map", "flipped"])
+        elements, short = draw_size(source, 1 << 22, 1 << 26, [1]), kind not in ("sum", "map")
+        length = draw_size(source, 16, 2048 if short else 1 << 18, [1, 8])
+        width = draw_size(source, 16, min(8192, elements // length), [1, 8])
+        width = 1 if kind == "sum" and source.random() < 0.4 else width
+        batch = max(elements // length // width, 1)
+        return Walk(batch, length, width, source.choice(["bf16", "f32"]), kind)
+
+    def __str__(self) -> str:
+        return f"{self.batch}x{self.length}x{self.width}:{self.element}:{self.kind}"
+
+    def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
+        shapes = [(self.batch, self.length, self.width), (1, self.length, 1)]
+        count = 1 + (self.kind in ("map", "flipped"))
+        return [torch.randn(x, device=device, dtype=DTYPES[self.element]) for x in shapes[:count]]
+
+    def text(self) -> str:
+        f, dim = _ir.Function(), 1
+        xs = [f.argument(x.shape, self.element) for x in self.inputs("meta")]
+        if self.kind in ("turned", "flipped"):
+            xs, dim = [f.transpose(x, [0, 2, 1]) for x in xs], 2
+        if self.kind == "sum":
+            y = f.reduce("sum", xs[0], [1], "f32")
+        elif self.kind == "var":
+            y, _ = f.composite("var", xs, [1], [((self.batch, 1, self.width), "f32")] * 2, number=1)
+        elif len(xs) == 1:
+            (y,) = f.composite("softmax", xs, [dim], [(xs[0].shape, "f32")])
+        else:
+            y = f.map(lambda x, by: activate("silu", x.to("f32") * by.to("f32")), *xs)
+        return f.finish([f.convert(y, self.element)])
+
+
+AnyProblem = Problem | Chain | Experts | Quantized | Walk
 
 
 def parse(text: str) -> AnyProblem:
@@ -398,4 +444,5 @@ def parse(text: str) -> AnyProblem:
     make: Any = Chain if len(numbers) > 4 else Problem if len(kind) == 2 else Quantized
     make = Braid if make is Chain and epilogue else make
     make = Experts if kind in ("up", "down", "gradient") else make
+    make = Walk if len(numbers) == 3 else make
     return cast("AnyProblem", make(*numbers, element, kind, *epilogue))

@@ -40,6 +40,31 @@ struct WarpAccess {
 
 } // namespace
 
+/// The clocks that L1 takes for a warp whose lanes have adjacent rows, to move
+/// one run of each operand.
+static double timeColumns(const Workload &work, const Schedule &schedule,
+                          const RowLayout &layout) {
+  auto rows = double(std::min(schedule.workers.m, kWarpSize)),
+       places = kWarpSize / rows, run = double(layout.run);
+  double clocks = 0;
+  for (auto [index, operand] : llvm::enumerate(
+           llvm::concat<const OperandTraits>(work.inputs, work.outputs))) {
+    if (operand.iota || !operand.followsN)
+      continue;
+    auto [pieces, length] =
+        operand.unit == Axis::M   ? std::pair(places * run, rows)
+        : operand.unit == Axis::N ? std::pair(rows, places * run)
+                                  : std::pair(kWarpSize * run, 1.0);
+    if (!operand.followsM)
+      pieces = 1;
+    length *= double(operand.bytes);
+    clocks += pieces * (index < work.inputs.size() ? 1 : kColumnStores) *
+              (kColumnLineClocks * std::ceil(length / 128) +
+               kColumnSectorClocks * std::ceil(length / 32));
+  }
+  return clocks;
+}
+
 /// Over a row, with the one that stores.
 constexpr double kPasses = 3;
 
@@ -65,8 +90,21 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
                kShuffleOps * std::log2(double(schedule.workers.n)) +
                (layout.warpsPerRow > 1 ? kBarrierOps : 0) +
                (clustered ? kClusterOps : 0);
-  double l1 = moved * double(ceilDiv(work.n, layout.pitch)) *
-              (kLineClocks * access.lines + kSectorClocks * access.sectors);
+  double l1 =
+      moved * (kLineClocks * access.lines + kSectorClocks * access.sectors);
+  // The share of the bytes that DRAM could move while it finds their places.
+  double scatter = 0;
+  if (layout.columns) {
+    ops += kColumnOps * steps * double(layout.elements) +
+           kColumnWarpOps * double(layout.warpsPerRow);
+    l1 = timeColumns(work, schedule, layout);
+    access.waste = 0;
+  } else if (operands.across) {
+    l1 += kColumnLineClocks * double(kWarpSize * layout.run);
+  }
+  if (operands.across)
+    scatter = kBurstBytes / double(schedule.workers.m * operands.bytes);
+  l1 *= double(ceilDiv(work.n, layout.pitch));
   double busy =
       perCore * overlap(kBlockClocks, double(layout.threads) *
                                           overlap(ops / double(target.f32Macs),
@@ -80,7 +118,7 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
        mhz = double(target.mhz);
   double reread =
       kRereadShare * (kPasses - 1) * std::max(1 - length / double(work.n), 0.0);
-  double bytes = work.inputBytes * (1 + reread) +
+  double bytes = work.inputBytes * (1 + reread + scatter) +
                  work.outputBytes * (1 + kWasteCost * access.waste);
   // The fewer blocks share a multiprocessor, the less one's work hides the
   // others' loads. A cluster starts only when all its blocks have room.

@@ -68,7 +68,8 @@ private:
           yield({Family::Row, {height, 1, 1}});
       return;
     }
-    int64_t vector = RowOperands(work).vector;
+    RowOperands operands(work);
+    int64_t vector = operands.vector;
     for (int64_t threads = 1; threads <= 1024; threads *= 2) {
       llvm::SmallSetVector<int64_t, 16> counts(
           llvm::from_range, ArrayRef<int64_t>{1, 4, 8, 16, 24, 32, 40, 48});
@@ -88,6 +89,23 @@ private:
           yield(schedule);
       }
     }
+    if (operands.across)
+      enumerateColumns(work, vector, yield);
+  }
+
+  /// Larger blocks than the others, to have both many rows and all of each.
+  static void enumerateColumns(const Workload &work, int64_t vector,
+                               function_ref<void(Schedule)> yield) {
+    for (int64_t rows : {8, 16, 32, 64})
+      for (int64_t block : {256, 512, 1024}) {
+        int64_t threads = block / rows,
+                elements = std::min<int64_t>(ceilDiv(work.n, threads * vector) *
+                                                 vector,
+                                             block == 1024 ? 32 : 64);
+        if (threads < work.n)
+          yield(
+              {Family::Row, {rows, threads * elements, 1}, {rows, threads, 1}});
+      }
   }
 
   int64_t countBlocks(const Workload &work,
@@ -127,7 +145,10 @@ private:
 
   void emit(KernelOp kernel) const override {
     if (Target::get(kernel.getTarget()).isGpu())
-      emitGpuFunction(kernel, emitGpuRows);
+      emitGpuFunction(kernel, [](Kernel &own) {
+        (RowLayout(own.traits, own.schedule).columns ? emitGpuColumns
+                                                     : emitGpuRows)(own);
+      });
     else
       emitHostFunction(kernel, emitHostRows);
   }

@@ -8,8 +8,13 @@ using namespace mlir;
 using namespace mlir::bmm;
 
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
-    : elements(schedule.tile.n / schedule.workers.n), run(1),
-      warpsPerRow(llvm::divideCeilSigned(schedule.workers.n, kWarpSize)),
+    : columns(RowOperands(traits).across && schedule.workers.m > 1 &&
+              schedule.cluster.n == 1),
+      elements(schedule.tile.n / schedule.workers.n), run(1),
+      warpsPerRow(llvm::divideCeilSigned(
+          schedule.workers.n *
+              (columns ? std::min(schedule.workers.m, kWarpSize) : 1),
+          kWarpSize)),
       skewed(traits.skew > 1 && schedule.workers.n >= kWarpSize &&
              elements % traits.skew == 0),
       oneStep(traits.longestRow &&
@@ -47,12 +52,15 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
       held * std::max(bytes, widest) / 4 + 4 * widest + (oneStep ? 16 : 32), 8);
   blocksPerCore =
       std::clamp<int64_t>(kRegisterFile / (registers * threads), 1, 16);
-  bufferBytes = schedule.cluster.n * threads / kWarpSize * 8;
+  bufferBytes = 8 * schedule.cluster.n * schedule.workers.m * warpsPerRow;
   if (warpsPerRow > 1)
     sharedBytes = 2 * (bufferBytes + kBarrierBytes);
 }
 
-RowOperands::RowOperands(const KernelTraits &traits) {
+RowOperands::RowOperands(const KernelTraits &traits)
+    : across(llvm::any_of(traits.inputs, [](const OperandTraits &input) {
+        return input.unit == Axis::M && input.followsN && !input.iota;
+      })) {
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs)) {
     if (operand.iota)

@@ -11,6 +11,8 @@ namespace mlir::bmm {
 struct RowLayout : Footprint {
   RowLayout(const KernelTraits &traits, const Schedule &schedule);
 
+  /// Whether adjacent threads have adjacent rows, and not the same.
+  bool columns;
   int64_t elements, run, warpsPerRow;
   /// Whether runs are aligned in memory, and not to the row's start.
   bool skewed;
@@ -21,8 +23,8 @@ struct RowLayout : Footprint {
   int64_t pitch, wholeRuns;
   /// What a thread needs, and the blocks that a multiprocessor so holds.
   int64_t registers, blocksPerCore;
-  /// Shared memory has two buffers, with a double for each warp of the cluster,
-  /// and then their barriers.
+  /// Shared memory has two buffers, with a double for each row of each warp of
+  /// the cluster, and then their barriers.
   int64_t bufferBytes;
 };
 
@@ -32,6 +34,8 @@ struct RowOperands {
 
   /// How many there are, their widest element and their widest vector.
   int64_t count = 0, bytes = 1, vector = 1;
+  /// Whether an input is contiguous across the rows.
+  bool across = false;
 };
 
 double estimateGpuRows(const Workload &work, const Schedule &schedule,

@@ -25,7 +25,10 @@ struct RowShare {
 /// is no longer is read once.
 void emitRow(Kernel &kernel, const RowShare &share);
 
+/// A warp's adjacent lanes share a row in the first, and have adjacent rows in
+/// the second.
 void emitGpuRows(Kernel &kernel);
+void emitGpuColumns(Kernel &kernel);
 
 /// The scratch memory in which a CPU's thread keeps values, and all of it.
 constexpr int64_t kKeptBytes = 1 << 20,

@@ -24,3 +24,11 @@ BMM_WEIGHT(kLaunch, 0.985)
 BMM_WEIGHT(kExposedShare, 0.501)
 BMM_WEIGHT(kClusterCost, 1.02)
 BMM_WEIGHT(kWasteCost, 0.273)
+
+// Of rows that lie across memory.
+BMM_WEIGHT(kColumnOps, 4)
+BMM_WEIGHT(kColumnWarpOps, 3)
+BMM_WEIGHT(kColumnLineClocks, 1.16)
+BMM_WEIGHT(kColumnSectorClocks, 0.3)
+BMM_WEIGHT(kColumnStores, 2)
+BMM_WEIGHT(kBurstBytes, 24)

@@ -191,6 +191,7 @@ _NAMES = {
     "all": (aten.all.default, aten.all.dim, aten.all.dims),
 }
 
+ONE_PASS = {aten.linalg_vector_norm.default, *(op for ops in _NAMES.values() for op in ops)}
 RULES: Rules = {
     **{op: _reduction(_reduce, name) for name, ops in _NAMES.items() for op in ops},
     aten.logsumexp.default: _reduction(_reduce, "logsumexp", refuse=_refuse_moments),
