@@ -100,10 +100,10 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
     l1 = timeColumns(work, schedule, layout);
     access.waste = 0;
   } else if (operands.across) {
-    l1 += kColumnLineClocks * double(kWarpSize * layout.run);
+    l1 += kStrideClocks * double(kWarpSize * layout.run);
   }
   if (operands.across)
-    scatter = kBurstBytes / double(schedule.workers.m * operands.bytes);
+    scatter = (layout.columns ? kBurstBytes : kStrideBytes) / double(schedule.workers.m * operands.bytes);
   l1 *= double(ceilDiv(work.n, layout.pitch));
   double busy =
       perCore * overlap(kBlockClocks, double(layout.threads) *
@@ -111,8 +111,12 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
                                                   l1 / kWarpSize));
   auto room =
       double(std::min(layout.blocksPerCore, target.threads / layout.threads));
-  double waiting =
-      std::max(perCore / room, 1.0) * (steps * kLatency + kOpLatency * ops);
+  // After the first step, a thread has few loads in flight.
+  double life = steps * kLatency + kOpLatency * ops +
+                (layout.columns ? later * runs * kColumnLatency +
+                                      ops * kColumnOpLatency
+                                : 0);
+  double waiting = std::max(perCore / room, 1.0) * life;
 
   auto length = double(schedule.tile.n * schedule.cluster.n),
        mhz = double(target.mhz);
