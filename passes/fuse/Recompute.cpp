@@ -104,6 +104,14 @@ void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
   }
 }
 
+/// Whether `op` reduces several dimensions as one. What uses its total has them
+/// apart, and so cannot join its kernel.
+static bool mergesDimensions(ReduceOp op) {
+  auto reshape = op.getInput().getDefiningOp<ReshapeOp>();
+  return reshape && reshape->hasOneUse() &&
+         reshape.getInput().getType().getRank() > reshape.getType().getRank();
+}
+
 /// The ops that a reduction outside any row op reads, element by element, and
 /// that something else reads too.
 static SmallVector<PointwiseOp>
@@ -113,7 +121,8 @@ findShared(Block &block, const RowAnalysis &rows, ShapeAnalysis &shapes) {
   DenseSet<Operation *> reduced;
   SmallVector<PointwiseOp> shared;
   for (Operation &op : llvm::reverse(block)) {
-    if (isa<ReduceOp>(op) && !rows.reducesRow(&op))
+    if (auto reduce = dyn_cast<ReduceOp>(op);
+        reduce && (!rows.reducesRow(reduce) || mergesDimensions(reduce)))
       reduced.insert(&op);
     if (!isElementwise(&op))
       continue;

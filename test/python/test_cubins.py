@@ -68,6 +68,7 @@ CASES = [
             (200, "tile = 32x200x1, workers = 32x8x1"),
             (1000, "tile = 32x1024x1, workers = 32x32x1"),
             (2000, "tile = 16x2016x1, workers = 16x32x1"),
+            (2000, "tile = 32x128x1, workers = 32x8x1"),
         ]
     ),
     ("sm_75", "simt", SIMT[0], GELU),

@@ -51,7 +51,8 @@ void bmm::emitGpuColumns(Kernel &kernel) {
   };
   gpu.awaitPredecessor();
   kernel.withinBounds(Axis::M, [&] {
-    emitRow(kernel, {origin, layout.elements / layout.run, layout.run,
-                     wanted < count, combineThreads});
+    emitRow(kernel,
+            {origin, layout.elements / layout.run, layout.run, wanted < count,
+             combineThreads, Axis::N, layout.laterRuns});
   });
 }

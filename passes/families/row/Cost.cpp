@@ -103,7 +103,8 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
     l1 += kStrideClocks * double(kWarpSize * layout.run);
   }
   if (operands.across)
-    scatter = (layout.columns ? kBurstBytes : kStrideBytes) / double(schedule.workers.m * operands.bytes);
+    scatter = (layout.columns ? kBurstBytes : kStrideBytes) /
+              double(schedule.workers.m * operands.bytes);
   l1 *= double(ceilDiv(work.n, layout.pitch));
   double busy =
       perCore * overlap(kBlockClocks, double(layout.threads) *
@@ -113,7 +114,8 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
       double(std::min(layout.blocksPerCore, target.threads / layout.threads));
   // After the first step, a thread has few loads in flight.
   double life = steps * kLatency + kOpLatency * ops +
-                (layout.columns ? later * runs * kColumnLatency +
+                (layout.columns ? later * runs / double(layout.laterRuns) *
+                                          kColumnLatency +
                                       ops * kColumnOpLatency
                                 : 0);
   double waiting = std::max(perCore / room, 1.0) * life;

@@ -107,7 +107,8 @@ void bmm::emitGpuRows(Kernel &kernel) {
   };
   gpu.awaitPredecessor();
   kernel.withinBounds(Axis::M, [&] {
-    emitRow(kernel, {origin, layout.elements / layout.run, layout.run,
-                     wanted < count, combineThreads});
+    emitRow(kernel,
+            {origin, layout.elements / layout.run, layout.run, wanted < count,
+             combineThreads, Axis::N, layout.laterRuns});
   });
 }

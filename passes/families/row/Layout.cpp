@@ -29,6 +29,8 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     run = traits.skew;
   pitch = run * schedule.workers.n * schedule.cluster.n;
   wholeRuns = std::min(elements / run, traits.shortestRow / pitch);
+  laterRuns =
+      std::min<int64_t>(elements / run, columns && run < 4 ? 8 / run : 2);
   // A thread keeps its first elements of each input that follows the row,
   // widened if they are the row's own. Scalar loads that are clamped also need
   // addresses.
@@ -57,10 +59,14 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     sharedBytes = 2 * (bufferBytes + kBarrierBytes);
 }
 
-RowOperands::RowOperands(const KernelTraits &traits)
-    : across(llvm::any_of(traits.inputs, [](const OperandTraits &input) {
-        return input.unit == Axis::M && input.followsN && !input.iota;
-      })) {
+RowOperands::RowOperands(const KernelTraits &traits) {
+  auto hasInputAlong = [&](Axis unit) {
+    return llvm::any_of(traits.inputs, [&](const OperandTraits &input) {
+      return input.unit == unit && input.followsM && input.followsN &&
+             !input.iota;
+    });
+  };
+  across = hasInputAlong(Axis::M) && !hasInputAlong(Axis::N);
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs)) {
     if (operand.iota)

@@ -21,6 +21,9 @@ struct RowLayout : Footprint {
   /// From one of a thread's runs to the next, and how many of the first step's
   /// end inside the row for all threads.
   int64_t pitch, wholeRuns;
+  /// The runs of each step after the first, which stays in registers and so
+  /// leaves few.
+  int64_t laterRuns;
   /// What a thread needs, and the blocks that a multiprocessor so holds.
   int64_t registers, blocksPerCore;
   /// Shared memory has two buffers, with a double for each row of each warp of
@@ -34,7 +37,7 @@ struct RowOperands {
 
   /// How many there are, their widest element and their widest vector.
   int64_t count = 0, bytes = 1, vector = 1;
-  /// Whether an input is contiguous across the rows.
+  /// Whether the inputs are contiguous across the rows, and none along them.
   bool across = false;
 };
 

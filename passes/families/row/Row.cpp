@@ -12,9 +12,7 @@ using namespace mlir::bmm::row;
 
 void bmm::emitRow(Kernel &kernel, const RowShare &share) {
   Emitter &e = kernel.e;
-  // The first step stays in registers, and so leaves few for later ones.
-  int64_t few = std::min<int64_t>(share.runs, 2),
-          pitch = getPitch(kernel, share);
+  int64_t few = share.laterRuns, pitch = getPitch(kernel, share);
   int64_t kept = share.runs * pitch, length = few * pitch;
   // In a kernel of one step, the loops below are empty and fold away.
   Val end = kernel.op.getOneStep()

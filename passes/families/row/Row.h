@@ -19,6 +19,8 @@ struct RowShare {
   function_ref<Vals(ArrayRef<Combiner>, Vals)> combineThreads;
   /// With M, a run has one element of each of several rows.
   Axis lanes = Axis::N;
+  /// On a GPU, the runs of each step after the first.
+  int64_t laterRuns = 1;
 };
 
 /// On a GPU. The row's first step stays in registers throughout, so a row that
