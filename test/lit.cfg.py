@@ -16,6 +16,8 @@ config.substitutions.append(("%build", str(build)))
 config.substitutions.append(("%cmake", config.cmake))
 config.substitutions.append(("%compilers", config.compiler_flags))
 config.environment["BMM_CACHE_DIR"] = str(build / "test" / "cache")
+# Freed memory is overwritten, so that a value of an erased op does not still seem to work.
+config.environment["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
 config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )

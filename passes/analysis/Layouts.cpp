@@ -74,6 +74,14 @@ Layout ShapeAnalysis::getLayout(Value tensor) {
              : layout;
 }
 
+void ShapeAnalysis::replace(Value tensor, Value other) {
+  tensor.replaceAllUsesWith(other);
+  for (Layout &layout : llvm::make_second_range(layouts))
+    for (Value *named : {&layout.buffer, &layout.first})
+      if (*named == tensor)
+        *named = other;
+}
+
 Layout ShapeAnalysis::getArgumentLayout(BlockArgument argument, Layout layout) {
   unsigned number = argument.getArgNumber();
   if (auto strides = function.getArgAttrOfType<DenseI64ArrayAttr>(

@@ -99,6 +99,9 @@ public:
     layouts[tensor] = std::move(layout);
   }
 
+  /// Gives the uses of `tensor` to `other`, and so the layouts that name it.
+  void replace(Value tensor, Value other);
+
   /// The slice of its destination that `op` replaces.
   Layout getWindow(InsertOp op);
 

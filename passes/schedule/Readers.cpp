@@ -127,7 +127,8 @@ public:
   void commit() {
     op->getBlock()->getOperations().splice(op->getIterator(),
                                            scratch.getOperations());
-    op.replaceAllUsesWith(joined);
+    for (auto [old, own] : llvm::zip(op.getResults(), joined.getResults()))
+      shapes.replace(old, own);
     op.erase();
   }
 

@@ -133,10 +133,10 @@ private:
   }
 
   /// A part's result may have a size where the op's type has a `?`.
-  static void replace(FusedOp op, ValueRange values) {
+  void replace(FusedOp op, ValueRange values) {
     for (auto [result, value] : llvm::zip(op.getResults(), values)) {
       Value(value).setType(result.getType());
-      result.replaceAllUsesWith(value);
+      shapes.replace(result, value);
     }
     op.erase();
   }

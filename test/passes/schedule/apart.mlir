@@ -39,3 +39,22 @@ func.func @siblings_need_one_layout(%x: !m, %a: !m, %b: !m {bmm.strides = array<
   %1 = bmm.matmul %x, %b : !m, !m -> !m
   return %0, %1 : !m, !m
 }
+
+// CHECK-LABEL: @a_view_of_a_part_is_read
+// CHECK: bmm.fused ins(%arg0)
+// CHECK: bmm.fused product
+// CHECK: bmm.fused product(%{{.*}}, %arg1)
+func.func @a_view_of_a_part_is_read(%a: !m, %b: !m) -> tensor<64x6144xf16> {
+  // expected-remark-re @+1 {{not fused with a prologue{{.*}}}}
+  %x = bmm.pointwise(%a) : (!m) -> !m {
+  ^bb0(%v: f16):
+    %r = math.tanh %v : f16
+    bmm.yield %r : f16
+  }
+  %y = bmm.matmul %x, %b : !m, !m -> !m
+  %flat = bmm.reshape %y : !m -> tensor<37748736xf16>
+  %part = bmm.slice %flat at [0] by [1] : tensor<37748736xf16> -> tensor<393216xf16>
+  %rows = bmm.reshape %part : tensor<393216xf16> -> tensor<64x6144xf16>
+  %z = bmm.matmul %rows, %b : tensor<64x6144xf16>, !m -> tensor<64x6144xf16>
+  return %z : tensor<64x6144xf16>
+}
