@@ -93,7 +93,7 @@ def main() -> None:
         ProcessPoolExecutor(len(jobs), spawn) as pool,
     ):
         shared = Path(folder), manager.Barrier(len(jobs)), manager.Lock()
-        for running in [pool.submit(compete, *job, *shared) for job in jobs]:
+        for running in [pool.submit(compete, name, each, *shared) for name, each in jobs]:
             row = running.result()
             print(*(f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in row.items()))
             if args.out:

@@ -77,6 +77,14 @@ class Problem:
                 return Problem(batch, m, n, k, element, layout, epilogue)
 
     @staticmethod
+    def draw_tiny(source: random.Random) -> "Problem":
+        """Very many matrices, each of which a thread could hold."""
+        m, n, k = (source.choice([2, 3, 4, 6, 8, 8, 12, 16, 16, 16]) for _ in range(3))
+        batch = draw_size(source, 1 << 23, 1 << 26, [1]) // (m * k + k * n + m * n)
+        element, layout = source.choice(["f16", "bf16", "f32"]), source.choice(["nn", "nn", "nt"])
+        return Problem(batch, m, n, k, element, layout)
+
+    @staticmethod
     def draw_for_cpu(source: random.Random) -> "Problem":
         """From some microseconds to some milliseconds."""
         while True:

@@ -182,6 +182,7 @@ def main() -> None:
     parser.add_argument("--braids", type=int, default=0, help="problems of its gradients to add")
     parser.add_argument("--experts", type=int, default=0, help="grouped products to add")
     parser.add_argument("--quantized", type=int, default=0, help="quantized layers to add")
+    parser.add_argument("--tiny", type=int, default=0, help="batches of tiny matrices to add")
     parser.add_argument("--walks", type=int, default=0, help="maps and reductions to add")
     parser.add_argument("--target", help="a CPU's, such as cpu_avx2, in place of the GPU")
     parser.add_argument("--seed", type=int, default=0)
@@ -200,6 +201,7 @@ def main() -> None:
     problems += [Quantized.draw(source) for _ in range(args.quantized)]
     problems += [Problem.draw_step(source) for _ in range(args.steps)]
     problems += [Walk.draw(source) for _ in range(args.walks)]
+    problems += [Problem.draw_tiny(source) for _ in range(args.tiny)]
     problems = list(filter(device.is_one_op, problems))
 
     lines = args.out.read_text().splitlines() if args.out and args.out.exists() else []

@@ -99,8 +99,9 @@ class CompiledGraph:
         return call
 
     def make_function(self, *, boxed: bool) -> Callable[..., Any]:
-        tap = self._tap and (lambda forward, tap=self._tap: tap(self, forward, boxed))
-        return make_function(self.module, len(self.left), tap, boxed=boxed)
+        tap = self._tap
+        own = (lambda forward: tap(self, forward, boxed)) if tap else None
+        return make_function(self.module, len(self.left), own, boxed=boxed)
 
 
 def make_function(

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx
@@ -63,7 +63,7 @@ def _encode(compiled: CompiledGraph) -> list[tuple[Any, ...]]:
         return _Op(str(node.target)) if is_op else node.target
 
     def plain(arguments: Any) -> Any:
-        return fx.node.map_arg(arguments, nodes.__getitem__)
+        return fx.node.map_arg(arguments, cast("Any", nodes).get)
 
     return [(x.op, get_target(x), plain(x.args), plain(x.kwargs)) for x in nodes]
 
@@ -111,7 +111,7 @@ class Stored(OutputCode):
         return make_function(self.module, self._fallbacks, boxed=boxed)
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
-        return self._function(inputs)
+        return self._function(cast("list[Any]", inputs))
 
     def prepare_for_serialization(self) -> None:
         """The cache calls this on a copy."""
@@ -184,7 +184,7 @@ def looking_up(settings: Settings) -> Iterator[list[Stored]]:
     try:
         with (
             config.patch(bundled_autograd_cache=True),
-            torch.compiler.config.patch(cache_key_tag=_describe_state(settings)),
+            cast("Any", torch.compiler.config).patch(cache_key_tag=_describe_state(settings)),
         ):
             yield loaded
     finally:
