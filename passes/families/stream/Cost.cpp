@@ -144,6 +144,10 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
   }
 
   auto blocks = double(blockCount), cells = double(schedule.stages);
+  // Threads share tiny matrices through L1, where those of many cells displace
+  // each other.
+  if (factors == 2 && work.k <= tile.k && workers.k == 1)
+    l1 *= 1 + kDisplaced * (cells - 1) * depth;
   double perCore = std::ceil(blocks / double(target.cores));
   double registers =
       kRegisterShare * double(layout.registers) + kOtherRegisters;

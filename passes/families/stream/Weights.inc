@@ -39,3 +39,6 @@ BMM_WEIGHT(kOtherRegisters, 36.2)
 BMM_WEIGHT(kDepthTime, 0.0612)
 BMM_WEIGHT(kCrowding, 0.0723)
 BMM_WEIGHT(kLastBlock, 0.0873)
+
+// For each further cell, and each of its terms.
+BMM_WEIGHT(kDisplaced, 0.0294)
