@@ -50,9 +50,5 @@ void bmm::emitGpuColumns(Kernel &kernel) {
     return values;
   };
   gpu.awaitPredecessor();
-  kernel.withinBounds(Axis::M, [&] {
-    emitRow(kernel,
-            {origin, layout.elements / layout.run, layout.run, wanted < count,
-             combineThreads, Axis::N, layout.laterRuns});
-  });
+  emitRow(kernel, layout, origin, wanted < count, combineThreads);
 }

@@ -2,6 +2,7 @@
 
 #include "passes/families/row/Row.h"
 
+#include "passes/families/row/Layout.h"
 #include "passes/families/row/Step.h"
 #include "passes/lower/Summation.h"
 #include "passes/lower/gpu/Gpu.h"
@@ -10,9 +11,9 @@ using namespace mlir;
 using namespace mlir::bmm;
 using namespace mlir::bmm::row;
 
-void bmm::emitRow(Kernel &kernel, const RowShare &share) {
+static void emitPasses(Kernel &kernel, const RowShare &share, int64_t few) {
   Emitter &e = kernel.e;
-  int64_t few = share.laterRuns, pitch = getPitch(kernel, share);
+  int64_t pitch = getPitch(kernel, share);
   int64_t kept = share.runs * pitch, length = few * pitch;
   // In a kernel of one step, the loops below are empty and fold away.
   Val end = kernel.op.getOneStep()
@@ -50,4 +51,12 @@ void bmm::emitRow(Kernel &kernel, const RowShare &share) {
       Step(kernel, share, offset, few, totals).store();
     });
   });
+}
+
+void bmm::emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
+                  Val stores, CombineThreads combineThreads) {
+  RowShare share{origin, layout.elements / layout.run, layout.run, stores,
+                 combineThreads};
+  kernel.withinBounds(Axis::M,
+                      [&] { emitPasses(kernel, share, layout.laterRuns); });
 }

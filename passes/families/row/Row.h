@@ -8,6 +8,11 @@
 
 namespace mlir::bmm {
 
+struct RowLayout;
+
+/// Gives all of a row's threads the totals of their scalars.
+using CombineThreads = function_ref<Vals(ArrayRef<Combiner>, Vals)>;
+
 /// One thread's part of a row: in each step of tile.n, `runs` runs of `width`,
 /// evenly spaced from `origin`.
 struct RowShare {
@@ -15,17 +20,15 @@ struct RowShare {
   int64_t runs, width;
   /// Whether the thread stores at all.
   Val stores;
-  /// Gives all of the row's threads the totals of their scalars.
-  function_ref<Vals(ArrayRef<Combiner>, Vals)> combineThreads;
+  CombineThreads combineThreads;
   /// With M, a run has one element of each of several rows.
   Axis lanes = Axis::N;
-  /// On a GPU, the runs of each step after the first.
-  int64_t laterRuns = 1;
 };
 
 /// On a GPU. The row's first step stays in registers throughout, so a row that
 /// is no longer is read once.
-void emitRow(Kernel &kernel, const RowShare &share);
+void emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
+             Val stores, CombineThreads combineThreads);
 
 /// A warp's adjacent lanes share a row in the first, and have adjacent rows in
 /// the second.
