@@ -152,7 +152,7 @@ def BMM_PartsAttr : BMM_Attr<"Parts", "parts"> {
 
 def BMM_FoldAttr : AttrDef<BMM_Dialect, "Fold"> {
   let mnemonic = "fold";
-  let summary = "How a product's kernel begins to reduce an output";
+  let summary = "How a kernel begins to reduce an output";
   let description = [{
     The kernel combines spans of adjacent rows (`rows = true`) or columns, whose
     length follows from its schedule. Along that axis, the output has one element

@@ -32,7 +32,8 @@ static bool matchProducts(Braid &braid, Block &body) {
 
 /// Each outer product has one loop, and one group or none.
 static bool matchSums(Braid &braid, Block &body) {
-  auto groups = llvm::to_vector(body.getOps<AcrossOp>());
+  auto groups =
+      llvm::filter_to_vector(body.getOps<AcrossOp>(), std::not_fn(isFold));
   braid.grouped = !groups.empty();
   for (DotOp outer : braid.outers) {
     auto group =
@@ -58,15 +59,19 @@ static bool areInOrder(Braid &braid, Block &body) {
              });
     });
   };
-  ValueRange results = body.getTerminator()->getOperands();
+  SmallVector<Value> results(body.getTerminator()->getOperands());
+  for (Value &result : results)
+    if (auto across = skipFloatCasts(result).getDefiningOp<AcrossOp>();
+        across && isFold(across))
+      result = across.getValue();
   braid.tapped = results.size() > 1 && !readsOnly(results.back(), braid.sums) &&
-                 readsOnly(results.back(), braid.inners) &&
+                 readsOnly(body.back().getOperands().back(), braid.inners) &&
                  isArithmeticFloat(results.back().getType()) &&
                  !results.back().getType().isF64();
   return llvm::none_of(braid.weights,
                        [](Value weight) { return weight.getType().isF64(); }) &&
          readsOnly(braid.weights, braid.inners) &&
-         readsOnly(results.drop_back(braid.tapped), braid.sums);
+         readsOnly(ArrayRef(results).drop_back(braid.tapped), braid.sums);
 }
 
 /// All weights have one window, or none has any. A tap needs all tiles.
@@ -97,8 +102,8 @@ std::optional<Braid> Braid::match(Block &body) {
 }
 
 LogicalResult bmm::verifyBraid(FusedOp op, const Braid &braid) {
-  if (op.getParts() && !op.getParts()->empty())
-    return op.emitOpError("a braid has no parts");
+  if (op.getNumOwnLoops() != op.getNumLoops() && !op.hasFolds())
+    return op.emitOpError("a braid has no parts but those of its folds");
   uint64_t streamed = DotOp(braid.outers[0]).getLoop();
   SmallBitVector depths(op.getNumLoops()), summed(op.getNumLoops());
   for (DotOp inner : braid.inners)
@@ -138,11 +143,18 @@ LogicalResult bmm::verifyBraid(FusedOp op, const Braid &braid) {
        varies[results.back()].anyCommon(depths) ||
        !varies[results.back()][streamed]))
     return op.emitOpError("a braid's tap follows the loops of its scores");
-  for (auto [value, map] :
-       llvm::zip(results.drop_back(braid.tapped),
-                 llvm::drop_begin(maps, op.getNumOperands())))
-    if (~getUnusedDimsBitVector(map) != kept || varies[value].test(kept))
+  kept.reset(op.getNumOwnLoops(), kept.size());
+  for (auto [number, value] :
+       llvm::enumerate(results.drop_back(braid.tapped))) {
+    SmallBitVector followed =
+        ~getUnusedDimsBitVector(maps[op.getNumOperands() + number]);
+    followed.reset(op.getNumOwnLoops(), followed.size());
+    if (auto fold = cast_or_null<AcrossOp>(op.getFold(number)))
+      for (int64_t loop : fold.getLoops())
+        followed.flip(loop);
+    if (followed != kept || varies[value].test(kept))
       return op.emitOpError(
           "a chain's results follow all loops but those that it sums");
+  }
   return success();
 }

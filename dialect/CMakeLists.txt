@@ -14,7 +14,7 @@ add_public_tablegen_target(BMMDialectIncGen)
 add_bmm_library(BMMDialect
   SOURCES Attributes.cpp Braid.cpp Bytecode.cpp Canonicalize.cpp Chain.cpp ComputeOps.cpp
     Dialect.cpp Digits.cpp FusedOp.cpp Groups.cpp IndexingOps.cpp Interfaces.cpp KernelOps.cpp
-    LaunchOp.cpp ScalarRegion.cpp Signature.cpp ViewOps.cpp
+    LaunchOp.cpp Reductions.cpp ScalarRegion.cpp Signature.cpp ViewOps.cpp
   DEPENDS BMMDialectIncGen
   LINKS MLIRArithDialect MLIRFuncDialect MLIRIR MLIRMathDialect
     MLIRTensorDialect MLIRViewLikeInterface)

@@ -95,12 +95,6 @@ std::optional<unsigned> FusedOp::findSummedLoop() {
                      : std::nullopt;
 }
 
-Operation *FusedOp::getReduction(unsigned result) {
-  return skipCast<arith::TruncFOp>(
-             getBody()->getTerminator()->getOperand(result))
-      .getDefiningOp<AcrossOp>();
-}
-
 OpOperand *FusedOp::getUpdated() {
   auto update =
       getBody()->getTerminator()->getOperand(0).getDefiningOp<UpdateOp>();
@@ -122,8 +116,10 @@ static bool mayBeUpdated(FusedOp op, AffineMap map) {
 }
 
 static bool mayHaveDigits(FusedOp op, unsigned number) {
+  if (number >= op.getNumOperands())
+    return !op.getRegion().getOps<WithinOp>().empty();
   return isReadByPrologue(op, number) ||
-         (op.getFactors().empty() && number < op.getNumOperands() &&
+         (op.getFactors().empty() &&
           llvm::none_of(op.getRegion().getOps(),
                         llvm::IsaPred<AcrossOp, DotOp, UpdateOp>));
 }
@@ -222,8 +218,11 @@ LogicalResult FusedOp::verify() {
         tensors[sibling].getType() != tensors[first].getType())
       return emitOpError() << "all factors" << (first ? " but the first" : "")
                            << " must have one type and map";
-  if (getParts() && (getParts()->size() > getNumLoops() ||
-                     (!factors && (getRegion().empty() || !isChain()))))
+  if (getParts() &&
+      (getParts()->size() > getNumLoops() ||
+       (!factors &&
+        (getRegion().empty() ||
+         llvm::none_of(*getBody(), llvm::IsaPred<AcrossOp, DotOp>)))))
     return emitOpError("`parts` need a factor, and a loop each");
   return failure(failed(verifyLoopNest(*this)) || failed(verifyDigits(*this)));
 }
@@ -339,90 +338,28 @@ static LogicalResult verifySummedLoops(FusedOp op) {
   return success();
 }
 
-static LogicalResult verifyReduction(FusedOp op, AcrossOp across) {
-  SmallVector<SmallVector<OperandDim>> followers = getLoopFollowers(op);
-  llvm::SmallDenseSet<int64_t> seen;
-  if ((across.getLoops().empty() && !op.getParts()) ||
-      !llvm::all_of(across.getLoops(), [&](int64_t loop) {
-        return size_t(loop) < followers.size() && !followers[loop].empty() &&
-               seen.insert(loop).second;
-      }))
-    return across.emitOpError("needs distinct loops that an operand follows");
-  if (op.getFactors().empty()) {
-    if (across.getLoops().size() > 1 ||
-        across.getLoops() !=
-            (*op.getBody()->getOps<AcrossOp>().begin()).getLoops())
-      return across.emitOpError("must reduce the one loop that all others do");
-    return success();
-  }
-  auto isYielded = [](Operation *value) {
-    return llvm::all_of(value->getUsers(), llvm::IsaPred<YieldOp>);
-  };
-  if (!op.isProduct() ||
-      !llvm::all_of(across->getUsers(), [&](Operation *user) {
-        return isa<YieldOp>(user) ||
-               (isa<arith::TruncFOp>(user) && isYielded(user));
-      }))
-    return across.emitOpError(
-        "can only end the epilogue of a product of two factors");
-  return success();
-}
-
 static LogicalResult verifyResultLoops(FusedOp op) {
   SmallBitVector loops = op.getRegionLoops(), reduced(loops.size());
   DenseMap<Value, SmallBitVector> varies = op.findVariation();
   for (AcrossOp across : op.getBody()->getOps<AcrossOp>())
-    for (int64_t loop : across.getLoops())
-      reduced.set(loop);
+    if (!isFold(across))
+      reduced.set(across.getLoops()[0]);
 
   for (auto [index, value] :
        llvm::enumerate(op.getBody()->getTerminator()->getOperands())) {
     SmallBitVector followed = getFollowed(op, op.getNumOperands() + index),
                    lacks = loops ^ followed;
     lacks.reset(op.getNumOwnLoops(), lacks.size());
-    auto across = cast_or_null<AcrossOp>(op.getReduction(index));
+    auto across = cast_or_null<AcrossOp>(op.getFold(index));
     SmallBitVector named(loops.size());
     for (int64_t loop : across ? across.getLoops() : ArrayRef<int64_t>())
       named.set(loop);
-    if (op.getFactors().empty()
+    if (op.getFactors().empty() && !across
             ? lacks.test(reduced) || lacks.anyCommon(varies[value])
             : lacks != named)
       return op.emitOpError("all results must follow the same loops, but for "
                             "those that are reduced");
   }
-  return success();
-}
-
-static LogicalResult verifyParts(FusedOp op, unsigned loop) {
-  PartsAttr parts = op.getPartsOf(loop);
-  auto results = llvm::filter_to_vector(
-      llvm::seq(op.getNumResults()),
-      [&](unsigned result) { return op.findPartLoop(result) == loop; });
-  for (unsigned index = 0; index < op.getMaps().size(); ++index)
-    if (getFollowed(op, index)[loop] &&
-        !llvm::is_contained(results, index - op.getNumOperands()))
-      return op.emitOpError("an operand follows no loop of parts, and a "
-                            "result at most one");
-  if (parts.getMost()) {
-    SmallVector<int64_t> summed;
-    if (std::optional<unsigned> k = op.findSummedLoop())
-      summed.push_back(*k);
-    if (parts.getOf().asArrayRef() != ArrayRef(summed) ||
-        results.size() != op.getNumResults() || !op.getInputs().empty() ||
-        !op.getBody()->getOps<AcrossOp>().empty())
-      return op.emitOpError("parts of a sum are those of the summed loop, for "
-                            "all results, with no inputs and no bmm.across");
-    return success();
-  }
-  AcrossOp across;
-  if (results.size() == 1)
-    across = op.getBody()
-                 ->getTerminator()
-                 ->getOperand(results[0])
-                 .getDefiningOp<AcrossOp>();
-  if (!across || !across->hasOneUse() || across.getLoopsAttr() != parts.getOf())
-    return op.emitOpError("parts with no `most` belong to one result, which "
-                          "alone yields a bmm.across of their loops");
   return success();
 }
 
@@ -463,7 +400,7 @@ LogicalResult FusedOp::verifyRegions() {
   });
   if (failed(verifyScalarRegion(getRegion(), arguments, results)))
     return failure();
-  if (failed(verifyGroups(*this)))
+  if (failed(verifyGroups(*this)) || failed(verifyReductions(*this)))
     return failure();
   if (llvm::any_of(*getBody(), llvm::IsaPred<DotOp, WindowOp>)) {
     if (getFactors().empty())
@@ -473,12 +410,6 @@ LogicalResult FusedOp::verifyRegions() {
   }
   if (llvm::any_of(results, llvm::IsaPred<TensorType>))
     return verifyUpdate(*this);
-  for (AcrossOp across : getBody()->getOps<AcrossOp>())
-    if (failed(verifyReduction(*this, across)))
-      return failure();
-  for (unsigned loop : llvm::seq(getNumOwnLoops(), getNumLoops()))
-    if (failed(verifyParts(*this, loop)))
-      return failure();
   return failure(failed(verifyResultLoops(*this)) ||
                  failed(verifySummedLoops(*this)));
 }

@@ -82,11 +82,13 @@ LogicalResult KernelOp::verify() {
         return emitOpError("has groups only as the last `with` operand of a "
                            "product with one batch loop");
       else if (access.getRemap() &&
-               (accesses == getOutputs() || getSkew() != 1 ||
-                (!factors.empty() &&
-                 (accesses == getInputs() || getPrologue().empty()))))
-        return emitOpError("remaps only what a prologue reads, or the inputs "
-                           "of a kernel with no factors");
+               (getSkew() != 1 ||
+                (accesses == getOutputs()
+                     ? getRegion().getOps<WithinOp>().empty()
+                     : !factors.empty() &&
+                           (accesses == getInputs() || getPrologue().empty()))))
+        return emitOpError("remaps only what a prologue reads, the inputs of a "
+                           "kernel with no factors, or outputs of runs");
       else if (access.getIota() &&
                (accesses == getOutputs() || getSkew() != 1 ||
                 (factors.size() == 2 && accesses != getInputs() &&
@@ -94,10 +96,12 @@ LogicalResult KernelOp::verify() {
         return emitOpError(
             "an iota is not written, skewed or part of a product's factor");
       else if (access.getFold() &&
-               (accesses != getOutputs() || factors.size() != 2 ||
-                access.getElement() != getSumType(factors[0])))
-        return emitOpError(
-            "only a product's output, of the sum's type, can be folded");
+               (accesses != getOutputs() || factors.size() == 1 ||
+                access.getElement() != getSumType(factors.empty()
+                                                      ? access.getElement()
+                                                      : factors[0])))
+        return emitOpError("only an output of the sum's type can be folded, "
+                           "and not that of a lone factor");
       else if (int64_t stride = access.getStrides()[loops - 2];
                getSkew() != 1 && stride != 0 &&
                (stride != 1 ||

@@ -143,6 +143,19 @@ LogicalResult verifyPrecision(Operation *op, Type factor, Precision precision);
 /// Checks the types of a product's first two operands, and of its result.
 LogicalResult verifyProductTypes(Operation *op, Precision precision);
 
+/// Whether `across`, of a `bmm.fused`, reduces what its op would otherwise
+/// write. A kernel only begins such a reduction.
+bool isFold(AcrossOp across);
+
+/// The first `bmm.within` of a region, or null.
+WithinOp findWithin(Block &body);
+
+/// Whether `value` is computed from `bmm.within` and constants alone.
+bool isOfRuns(Value value);
+
+/// Checks the `bmm.across` and `bmm.within` of `op`.
+LogicalResult verifyReductions(FusedOp op);
+
 /// Checks what `groups` asks of the loops of `op`.
 LogicalResult verifyGroups(FusedOp op);
 

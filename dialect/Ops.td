@@ -179,7 +179,8 @@ def BMM_FusedOp : BMM_Op<"fused", [
     | --- | --- |
     | `product(%x, %g, %u)` | The first factor times each of up to four others, which have one type and map. The region takes a sum for each. |
     | `with(...)` and `prologue` | The prologue takes an element of each factor and `with` operand, and yields what is multiplied in each factor's place. The first factor's may have a `bmm.across` of the summed loop. With more than two factors, it changes only the first. |
-    | `bmm.across` | A reduction over loops of the results. After a product it can only be yielded, as it is or rounded. With no product, all reduce one loop. |
+    | `bmm.across` | A reduction over loops of the results. With no product, the first says which one loop is the row. One of other loops, or after a product, is a *fold*, which is only cast and yielded. |
+    | `bmm.within` | A reduction of each run along one loop. A result that is computed from such alone may index that loop by `loop floordiv length`. |
     | `bmm.dot` | After a `product` there may be one *side product*. With none, several make a *chain*. |
     | Symbols in a map | The leading dimensions of a table, which `bmm.lookup` and `bmm.update` index. In a product, only the prologue looks up tables. |
     | Digits in a map | What a product's prologue reads, or an op that only maps, may be indexed by a sum of *digits* `((loop floordiv a) mod b) * c`, of loops with static sizes. |
@@ -266,8 +267,9 @@ def BMM_FusedOp : BMM_Op<"fused", [
     llvm::SmallBitVector getRegionLoops();
     /// For each value of a region that takes no sums, the loops along which it can change.
     DenseMap<Value, llvm::SmallBitVector> findVariation();
-    /// The reduction that is yielded as `result`, with at most a rounding.
-    Operation *getReduction(unsigned result);
+    /// The fold that is yielded as `result`, if any.
+    Operation *getFold(unsigned result);
+    bool hasFolds();
     /// The table that the op updates, if it does.
     OpOperand *getUpdated();
   }];
@@ -291,6 +293,36 @@ def BMM_AcrossOp : BMM_Op<"across", [
   let results = (outs AnyTypeOf<[F32, F64, I64]>:$result);
   let assemblyFormat = "$combiner ` ` $loops $value attr-dict `:` type($result)";
   let hasVerifier = 0;
+}
+
+def BMM_WithinOp : BMM_Op<"within", [
+    Pure, SameOperandsAndResultType, ParentOneOf<["FusedOp", "KernelOp"]>]> {
+  let summary = "A reduction of short runs, inside a scalar region";
+  let description = [{
+    Combines `value` over each aligned run of `length` iterations of `loop`, all of
+    which see the result. The length is a power of two from 16 to 128 that divides
+    the loop's static size, and all such ops of a region have one length and loop.
+    That is the row of a row op, or the columns of a product. No `bmm.across` reads the result.
+
+    ```mlir
+    %size = math.absf %x : f32
+    %largest = bmm.within max 128 of [1] %size
+    %scaled = arith.divf %x, %largest : f32
+    ```
+  }];
+  let arguments = (ins BMM_CombinerAttr:$combiner, I64Attr:$length, I64Attr:$loop,
+                       F32:$value);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$combiner $length `of` ` ` `[` $loop `]` $value attr-dict";
+  let extraClassDeclaration = [{
+    static bool isLength(int64_t length) {
+      return length >= 16 && length <= 128 && llvm::isPowerOf2_64(length);
+    }
+    /// The index of an iteration's run.
+    AffineExpr getRun() {
+      return getAffineDimExpr(getLoop(), getContext()).floorDiv(getLength());
+    }
+  }];
 }
 
 def BMM_DotOp : BMM_Op<"dot", [
@@ -340,6 +372,7 @@ def BMM_DotOp : BMM_Op<"dot", [
     ```
 
     With no window, its last result may be a *tap*, which is computed as a weight is.
+    Results before that may be folds of its rows.
   }];
   let arguments = (ins I64Attr:$loop, AnyTypeOf<[F16, BF16, F32]>:$lhs,
                        AnyTypeOf<[F16, BF16, F32]>:$rhs);

@@ -83,6 +83,12 @@ Value bmm::skipFloatCasts(Value value) {
   return value;
 }
 
+Value bmm::repeatCasts(OpBuilder &builder, Value value, Value like) {
+  IRMapping known;
+  known.map(skipFloatCasts(like), value);
+  return cloneScalars(builder, like, known)[0];
+}
+
 std::optional<double> bmm::getFloatConstant(Value value) {
   FloatAttr constant;
   if (!matchPattern(value, m_Constant(&constant)))
@@ -211,7 +217,7 @@ LogicalResult bmm::verifyScalarRegion(Region &region, TypeRange arguments,
     if (isa<math::Exp2Op>(scalar))
       return name == "tile.yield" && scalar->getResult(0).getType().isF32();
     return isScalarOp(scalar) || isa<AcrossOp, LookupOp>(scalar) ||
-           (isa<DotOp, WindowOp, UpdateOp>(scalar) &&
+           (isa<DotOp, WindowOp, UpdateOp, WithinOp>(scalar) &&
             region.getRegionNumber() == 0);
   };
   for (Operation &scalar : body.without_terminator())

@@ -70,6 +70,9 @@ Value skipCast(Value value) {
 /// `value` before all its conversions between float types.
 Value skipFloatCasts(Value value);
 
+/// `value` after the conversions that `skipFloatCasts` skips of `like`.
+Value repeatCasts(OpBuilder &builder, Value value, Value like);
+
 /// The number that `value` is, if it is a float constant.
 std::optional<double> getFloatConstant(Value value);
 

@@ -27,6 +27,7 @@ def DecomposePass : Pass<"bmm-decompose", "ModuleOp"> {
     | `mean`, `logsumexp` | floats | likewise |
     | `any`, `all` | `i1` | `i1` |
     | `var` | floats; the correction as a number | the variance and the mean |
+    | `chunked_var` | the same | the same, by one pass over a large row-major input of static sizes |
     | `argmax`, `argmin` | floats or `i64` | the first place of the extreme or of NaN, in row-major order of `dims`; and that value |
     | `cumsum` | floats or `i64` | the running sum along one dimension, in quadratic time |
     | `softmax`, `log_softmax` | floats | that function over `dims` |

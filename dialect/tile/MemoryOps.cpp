@@ -46,8 +46,8 @@ LogicalResult RequestOp::verify() {
 }
 
 LogicalResult StoreOp::verify() {
-  if (getView().getType().getRemap())
-    return emitOpError("cannot write through a remap");
+  if (getView().getType().getRemap() && getValue().getType().getColumns() != 1)
+    return emitOpError("cannot write several columns through a remap");
   return verifySameElement(*this, getValue().getType().getElement(),
                            getView().getType().getElement());
 }

@@ -72,7 +72,8 @@ Footprint::Footprint(const Graph &graph)
     Timeline needed(graph.size()), kept(graph.size());
     for (Id id : seq(graph.size())) {
       needed.hold(id, getLast(id), getBytes(id, sizes));
-      kept.hold(id, std::max(getLast(id), held[id]), getBytes(id, sizes));
+      kept.hold(graph[id].kind == Kind::Part ? graph[id].operands[0] : id,
+                std::max(getLast(id), held[id]), getBytes(id, sizes));
     }
     live[sizes] = needed.getTotals();
     int64_t peak = kept.getPeak();
@@ -196,7 +197,12 @@ int64_t Footprint::estimate(ArrayRef<Id> ours, Id end, unsigned sizes) const {
         first = std::min(first, kernels.numbers.lookup_or(reader, own));
         last = std::max(last, kernels.numbers.lookup_or(reader, own));
       }
-      if (last > first || kernels.waiting.contains(time))
+      // A reduction computes its own terms.
+      bool isTerm = graph[time].kind == Kind::Pointwise &&
+                    all_of(readers[time], [&](Id reader) {
+                      return graph[reader].kind == Kind::Reduction;
+                    });
+      if ((last > first && !isTerm) || kernels.waiting.contains(time))
         temporaries.hold(first, last, bytes);
     }
   }
@@ -221,7 +227,9 @@ Id Footprint::findEnd(const std::set<Id> &members, Id end) const {
   std::vector<Id> ours, cuts;
   Id uncut = *members.begin();
   for (Id id : seq(*members.begin(), end)) {
-    if (id > uncut && makesBuffer(id) && graph[id].kind != Kind::Part)
+    // A reduction adds little memory, and may join the kernel before it.
+    if (id > uncut && makesBuffer(id) &&
+        !is_contained({Kind::Part, Kind::Reduction}, graph[id].kind))
       cuts.push_back(id);
     if (Id last = graph[id].chain.value_or(id);
         last < end && members.contains(id))

@@ -23,6 +23,15 @@ static Scalar getElement(const Tensor &tensor, const Index &at) {
   return tensor.data[offset];
 }
 
+/// `tensor`, repeated or cut to `shape`.
+static Tensor resize(const Tensor &tensor, const Index &shape) {
+  Tensor result(tensor.element, shape);
+  Index strides = computeStrides(shape);
+  for (auto [position, element] : llvm::enumerate(result.data))
+    element = getElement(tensor, delinearize(int64_t(position), strides));
+  return result;
+}
+
 namespace {
 class ChainInterpreter {
 public:
@@ -76,7 +85,7 @@ private:
   }
 
   bool isDivided(std::optional<int64_t> loop) const {
-    return parts && loop == parts.getOf()[0];
+    return parts && parts.getMost() && loop == parts.getOf()[0];
   }
 
   /// Folds the operands along `loop`, or along each part of it.
@@ -97,6 +106,26 @@ private:
     });
   }
 
+  Tensor fold(AcrossOp across) {
+    const Tensor &source = values.at(across.getValue());
+    Index shape = source.shape;
+    for (int64_t loop : across.getLoops())
+      shape[loop] = loops[loop];
+    std::optional<unsigned> part;
+    for (OpOperand &use : across->getUses())
+      if (isa<YieldOp>(use.getOwner()) &&
+          (part = op.findPartLoop(use.getOperandNumber())))
+        shape[*part] = loops[*part];
+    Tensor total = resize(source, shape);
+    if (part)
+      keepParts(total, op, *part, across.getCombiner());
+    for (int64_t loop : across.getLoops()) {
+      total = combineAlong(total, loop, across.getCombiner());
+      shape[loop] = 1;
+    }
+    return resize(total, shape);
+  }
+
   Tensor gather(LookupOp lookup) const {
     const Tensor &table = values.at(lookup.getTable()),
                  &rows = values.at(lookup.getIndices().front());
@@ -107,13 +136,15 @@ private:
     });
   }
 
-  Tensor evaluate(Operation *scalar) const {
+  Tensor evaluate(Operation *scalar) {
     if (auto dot = dyn_cast<DotOp>(scalar))
       return reduce(dot, int64_t(dot.getLoop()), 0,
                     [](double sum, const Elements &x) {
                       return sum + x[0].real * x[1].real;
                     });
     if (auto across = dyn_cast<AcrossOp>(scalar)) {
+      if (isFold(across))
+        return fold(across);
       bool sums = across.getCombiner() == Combiner::Add;
       return reduce(across, across.getLoops()[0], sums ? 0 : -INFINITY,
                     [&](double total, const Elements &x) {

@@ -129,6 +129,9 @@ static Tensor gather(const Tensor &source, AffineMap map,
         offset += rest % size * from[map.getNumSymbols() + loop.getPosition()];
       else if (auto symbol = dyn_cast<AffineSymbolExpr>(index))
         offset += rest % size * from[symbol.getPosition()];
+      else
+        for (const Digit &run : Digits::parse(index).value_or(Digits()))
+          offset += rest % size * run.every * from[run.loop];
       rest /= size;
     }
     scalar = source.data[offset];

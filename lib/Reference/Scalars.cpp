@@ -246,6 +246,16 @@ std::vector<Tensor> reference::interpretScalars(Block &body,
       values.try_emplace(across, std::move(total));
       continue;
     }
+    if (auto within = dyn_cast<bmm::WithinOp>(op)) {
+      Tensor runs = values.at(within.getValue());
+      auto length = int64_t(within.getLength());
+      runs.shape[within.getLoop()] /= length;
+      runs.shape.insert(runs.shape.begin() + within.getLoop() + 1, length);
+      runs = combineAlong(runs, within.getLoop() + 1, within.getCombiner());
+      runs.shape = llvm::to_vector(shape);
+      values.try_emplace(within, std::move(runs));
+      continue;
+    }
     if (auto dot = dyn_cast<bmm::DotOp>(op)) {
       Tensor terms = widen(values.at(dot.getLhs()), dot.getType());
       for (auto [term, factor] :

@@ -121,6 +121,8 @@ public:
 
     if (auto side = cast_or_null<DotOp>(op.getSideProduct()))
       addSideProduct(side);
+    if (WithinOp within = findWithin(*op.getBody()))
+      addRuns(within);
     if (k.size == 0 && !op.getFactors().empty())
       dropFactors();
     if (along(order, Axis::M).strides[output] == 1 && mayTranspose())
@@ -181,8 +183,8 @@ private:
   bool mayTranspose() {
     // A kernel takes the factor that is reduced to be the lhs.
     bool reducesFactor = !op.getPrologue().getOps<AcrossOp>().empty();
-    return !problem.rowwise && !problem.repeats && !reducesFactor &&
-           getLeader() == output && !problem.outputs[0].fold;
+    return !problem.rowwise && !problem.repeats && !problem.within &&
+           !reducesFactor && getLeader() == output && !problem.outputs[0].fold;
   }
 
   /// Makes M of a loop that neither factor has, if the product has one row and
@@ -408,6 +410,14 @@ private:
       problem.obstacle = "its side product has other rows and columns";
   }
 
+  void addRuns(WithinOp within) {
+    problem.within = int64_t(within.getLength());
+    ArrayRef<int64_t> columns = along(order, Axis::N).merged;
+    if (k.size == 0 || columns.empty() ||
+        columns.back() != int64_t(within.getLoop()))
+      problem.obstacle = "its runs are not along N, or it sums nothing";
+  }
+
   void finishChain() {
     Chain &chain = *problem.chain;
     getWidth(along(order, Axis::N).size, kMaxChainWidth);
@@ -590,10 +600,11 @@ private:
                     !op.getUpdated() &&
                     op.getBody()->getOps<LookupOp>().empty() &&
                     shapes.getLayout(op.getResult(index - output)).padded;
-    auto across = cast_or_null<AcrossOp>(op.getReduction(index - output));
-    if (!across || !product)
+    auto across = cast_or_null<AcrossOp>(op.getFold(index - output));
+    if (!across)
       return;
-    if (across.getType() != problem.getSumType())
+    if (product ? across.getType() != problem.getSumType()
+                : !across.getType().isF32())
       problem.obstacle = "it reduces in another type than it sums in";
     if (std::optional<unsigned> loop = op.findPartLoop(index - output))
       return addParts(result, across, *loop, index);
@@ -603,8 +614,12 @@ private:
     bool whole = llvm::all_of(result.strides,
                               [](AffineExpr stride) { return stride == 0; });
     bool rows = isReduced(along(order, Axis::M));
-    if (!whole && llvm::count_if(ArrayRef(order).drop_back(), isReduced) !=
-                      (rows || isReduced(along(order, Axis::N))))
+    // With no product, the finishing op may reduce loops of the batch.
+    if (!product && (whole || !rows || isReduced(along(order, Axis::N))))
+      problem.obstacle = "its fold is not one of its rows";
+    if (product && !whole &&
+        llvm::count_if(ArrayRef(order).drop_back(), isReduced) !=
+            (rows || isReduced(along(order, Axis::N))))
       problem.obstacle = "it reduces loops other than all, M alone or N alone";
     if (k.size == 0 || problem.isEmpty() ||
         (!whole && !rows && !isReduced(along(order, Axis::N))))

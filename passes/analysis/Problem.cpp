@@ -110,7 +110,10 @@ bool Problem::isTensorMappable(const Operand &operand, Axis rows,
 int64_t Problem::getSkew() const {
   // In shorter rows, most warps would have a ragged end to store.
   constexpr int64_t kLongRow = 512;
-  if (!rowwise || getConstant(along(sizes, Axis::N)).value_or(0) < kLongRow ||
+  if (!rowwise || within ||
+      llvm::any_of(outputs,
+                   [](const Operand &output) { return bool(output.fold); }) ||
+      getConstant(along(sizes, Axis::N)).value_or(0) < kLongRow ||
       llvm::any_of(inputs, [](const Operand &input) {
         return input.start || input.isTable();
       }))

@@ -96,6 +96,8 @@ struct Problem {
   std::optional<Axis> cut;
   /// Whether the epilogue of a problem with no factors reduces along N.
   bool rowwise = false;
+  /// The length of the runs along N that the epilogue reduces, or 0.
+  int64_t within = 0;
   /// Whether M is a loop of the epilogue alone, so that all rows have the same
   /// sums.
   bool repeats = false;

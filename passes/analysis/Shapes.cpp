@@ -291,7 +291,7 @@ LogicalResult ShapeAnalysis::visitLoopNest(LoopNestOpInterface op) {
            op->getResults(), ArrayRef(maps).drop_front(op->getNumOperands()))) {
     Extents dynamic;
     for (auto [dim, size] : llvm::enumerate(getTensorType(result).getShape())) {
-      if (map.getResult(dim) == 0)
+      if (isa<AffineConstantExpr, AffineBinaryOpExpr>(map.getResult(dim)))
         continue;
       if (dim < map.getNumSymbols()) {
         Value table = isa<ScatterOp>(op)

@@ -35,7 +35,12 @@ static int64_t getCost(Operation *op) {
       .Case<math::ErfOp, math::LogOp>([](auto) { return 12; })
       .Case<math::ExpOp, math::TanhOp, math::SqrtOp, math::RsqrtOp,
             arith::DivFOp, LookupOp>([](auto) { return 6; })
-      .Default([](Operation *other) { return !isOptionalRounding(other); });
+      .Case([](WithinOp) { return 2; })
+      .Default([](Operation *other) {
+        return isFp8(other->getResult(0).getType())
+                   ? 3
+                   : !isOptionalRounding(other);
+      });
 }
 
 ChainTraits::ChainTraits(const Chain &chain, ArrayRef<AccessAttr> inputs)
@@ -81,7 +86,7 @@ KernelTraits::KernelTraits(const Problem &problem)
                                        problem.getContext()))),
       hasPrologue(problem.prologue), rowwise(problem.rowwise),
       factorReductions(countReductions(problem.prologue)),
-      updates(problem.updates),
+      within(problem.within), updates(problem.updates),
       shortestRow(getConstant(along(problem.sizes, Axis::N)).value_or(0)),
       longestRow(getBound(along(problem.sizes, Axis::N))),
       skew(problem.getSkew()) {
@@ -134,6 +139,8 @@ KernelTraits::KernelTraits(KernelOp kernel)
                   llvm::to_vector(kernel.getInputs().getAsRange<AccessAttr>()));
     rowwise = false;
   }
+  if (WithinOp first = findWithin(*kernel.getBody()))
+    within = int64_t(first.getLength());
   for (UpdateOp update : kernel.getBody()->getOps<UpdateOp>())
     updates.emplace(update, inputs.size(), [&](unsigned input) {
       return cast<AccessAttr>(kernel.getInputs()[input]).getStrides();
@@ -212,8 +219,10 @@ int64_t bmm::countOps(Block *region) {
   if (!region)
     return 0;
   int64_t ops = 0;
+  bool hasRuns = findWithin(*region);
   for (Operation &op : region->without_terminator())
-    ops += getCost(&op);
+    if (!hasRuns || isa<WithinOp>(op) || !isOfRuns(op.getResult(0)))
+      ops += getCost(&op);
   return ops;
 }
 

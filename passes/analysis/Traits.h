@@ -85,6 +85,8 @@ struct KernelTraits {
   bool hasPrologue, rowwise;
   /// Those of the prologue, along K.
   int64_t factorReductions;
+  /// See Problem.
+  int64_t within = 0;
   std::optional<Updates> updates;
   /// Bounds on N, as far as they are known.
   int64_t shortestRow;
@@ -110,8 +112,8 @@ struct KernelTraits {
       depth = std::max(depth, input.ownK);
     return chain ? 0 : depth;
   }
-  bool hasFold() const {
-    return llvm::any_of(
+  int64_t countFolds() const {
+    return llvm::count_if(
         outputs, [](const OperandTraits &output) { return bool(output.fold); });
   }
   /// Whether a factor, or what is read with it, has a remap.

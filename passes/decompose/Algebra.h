@@ -45,6 +45,8 @@ private:
   ImplicitLocOpBuilder *b;
 };
 
+inline Element square(Element x) { return x * x; }
+
 /// Ops on tensors, for one composite. Reductions are over its `dims`, and keep
 /// them with size 1.
 class Algebra {

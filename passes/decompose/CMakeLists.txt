@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMDecompose
-  SOURCES Algebra.cpp Decompose.cpp Norms.cpp Reductions.cpp
+  SOURCES Algebra.cpp Decompose.cpp Moments.cpp Norms.cpp Reductions.cpp
   LINKS BMMAnalysis MLIRPass)

@@ -1,8 +1,6 @@
 //===- Norms.cpp - Softmax, the normalizations and their gradients --------===//
 
-#include "passes/decompose/Algebra.h"
-
-#include <cfloat>
+#include "passes/decompose/Moments.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -11,7 +9,6 @@ using namespace mlir::bmm::decomposing;
 using arith::CmpFPredicate;
 
 static Element exp(Element x) { return x.then<math::ExpOp>(); }
-static Element square(Element x) { return x * x; }
 
 namespace {
 /// Each pass reads the input anew. In a row op, equal scalar ops merge; passes
@@ -67,37 +64,9 @@ static Results logSoftmaxBackward(Algebra &a) {
       grad, a.inputs[1], a.sum(grad))};
 }
 
-namespace {
-/// They are taken about a first guess at the mean. A mean that is summed is off
-/// in its last bits, and they are all that is left of a row that varies little.
-/// The mean of the differences from the guess makes up for them.
-struct Moments {
-  explicit Moments(Algebra &a) {
-    Value x = a.widen(a.inputs[0]);
-    Value share = a.map([](Element n) { return n.like(1) / n; }, a.count(x));
-    double most = a.wide.isF64() ? DBL_MAX : FLT_MAX;
-    guess = a.map(
-        [&](Element sum) {
-          Element low = sum.apply<arith::MinimumFOp>(sum, sum.like(most));
-          return low.apply<arith::MaximumFOp>(low, low.like(-most));
-        },
-        a.sum(a.map(std::multiplies(), x, share)));
-    near = a.map(std::minus(), x, guess);
-    rest = a.mean(near);
-    variance = a.map(
-        [](Element mean, Element power) {
-          return power.compare(CmpFPredicate::UGT, square(mean))
-              .select(power - square(mean), power.like(0));
-        },
-        rest, a.mean(a.map(square, near)));
-  }
-
-  Value guess, near, rest, variance;
-};
-} // namespace
-
+template <auto Take>
 static Results variance(Algebra &a) {
-  Moments moments(a);
+  Moments moments = Take(a, a.inputs[0]);
   auto correct = [&](Element biased, Element n) {
     Element free = n - n.like(a.numbers[0]);
     return biased * (n / free.apply<arith::MaximumFOp>(free, n.like(0)));
@@ -116,7 +85,7 @@ static Value getScale(Algebra &a, Value power) {
 }
 
 static Results layerNorm(Algebra &a) {
-  Moments moments(a);
+  Moments moments = Moments::take(a, a.inputs[0]);
   Value scale = getScale(a, moments.variance);
   Value unit = a.map(
       [](Element near, Element rest, Element by) { return (near - rest) * by; },
@@ -158,7 +127,8 @@ ArrayRef<Decomposition> decomposing::getNorms() {
       {"log_softmax", logSoftmax},
       {"softmax_backward", softmaxBackward, 2},
       {"log_softmax_backward", logSoftmaxBackward, 2},
-      {"var", variance, 1, 1},
+      {"var", variance<Moments::take>, 1, 1},
+      {"chunked_var", variance<Moments::takeInChunks>, 1, 1},
       {"layer_norm", layerNorm, 3, 1},
       {"rms_norm", rmsNorm, 2, 1},
       {"layer_norm_backward", normBackward, 5},

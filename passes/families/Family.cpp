@@ -19,6 +19,8 @@ Objection KernelFamily::check(const KernelTraits &traits,
       (traits.factorReductions ||
        (traits.hasPrologue && traits.countProducts() > 1)))
     return "only stream has a prologue that reduces, or that serves siblings";
+  if (traits.within && !(abilities.reducesRuns && target.isGpu()))
+    return "only wgmma and a GPU's row reduce runs";
   if (traits.cut && !abilities.groups)
     return "only wgmma, mma, simt and cpu have groups";
   if (!abilities.gathers &&

@@ -57,6 +57,8 @@ public:
     bool sharesSums = false;
     /// Whether it takes factors with terms, and regions with a `bmm.across`.
     bool sumsTerms = false, reducesRows = false;
+    /// Whether it takes regions with a `bmm.within`.
+    bool reducesRuns = false;
     /// Whether it takes a prologue that reduces, or that serves siblings.
     bool reducesFactors = false;
     /// Whether it takes regions with a `bmm.update`.

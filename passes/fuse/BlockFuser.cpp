@@ -16,6 +16,7 @@
 #include "passes/analysis/Traits.h"
 #include "passes/fuse/Gathers.h"
 #include "passes/fuse/Group.h"
+#include "passes/fuse/Recompute.h"
 #include "passes/fuse/RowAnalysis.h"
 #include "passes/fuse/Unpacking.h"
 
@@ -26,13 +27,26 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+/// Whether `op` is a view that cuts each row into runs that a kernel can
+/// reduce.
+static bool cutsRows(Operation *op) {
+  auto reshape = dyn_cast<ReshapeOp>(op);
+  if (!reshape || !reshape.getType().getRank() ||
+      !reshape.getInput().getType().getRank())
+    return false;
+  int64_t length = reshape.getType().getShape().back();
+  return WithinOp::isLength(length) &&
+         reshape.getInput().getType().getShape().back() > length;
+}
+
 namespace {
 class BlockFuser {
 public:
   BlockFuser(Block &block, ShapeAnalysis &shapes, SideProducts beside,
              bool remarks)
       : block(block), shapes(shapes), beside(std::move(beside)),
-        gathers(numberGatheredRows(block, shapes)), remarks(remarks),
+        gathers(numberGatheredRows(block, shapes)),
+        decoders(findFp8Decoders(block)), remarks(remarks),
         rows(block, shapes) {}
 
   void run() {
@@ -313,24 +327,34 @@ private:
   /// speed, and the product's kernel then writes no more than one value, as
   /// narrow as any.
   bool suitsRowOp(const Group &group, PointwiseOp op) const {
-    if (group.products.size() != 1 || !rows.feedsOnlyRows(op))
+    if (!rows.feedsOnlyRows(op))
       return false;
-    return llvm::any_of(op.getInputs(), [&](Value input) {
-      return getLevel(input) == group.level &&
-             (isHalf(getTensorType(input).getElementType()) ||
-              !input.hasOneUse());
-    });
+    // The scheduler may join one with shorter rows, if the loops are whole.
+    if (llvm::any_of(op.getInputs(),
+                     [&](Value input) {
+                       return getLevel(input) == group.level &&
+                              cutsRows(input.getDefiningOp());
+                     }) ||
+        (onlyWidens(op) && llvm::all_of(op->getUsers(), cutsRows)))
+      return true;
+    return group.products.size() == 1 &&
+           llvm::any_of(op.getInputs(), [&](Value input) {
+             return getLevel(input) == group.level &&
+                    (isHalf(getTensorType(input).getElementType()) ||
+                     !input.hasOneUse());
+           });
   }
 
   /// Adds `op` to the group of its level, or says why that cannot be.
   StringRef join(Group &group, PointwiseOp op) {
     if (suitsRowOp(group, op))
       return "the row op that follows takes it, and so less is written";
-    if (isa<arith::ExtFOp>(op.getBody()->front()) &&
-        op.getBody()->getOperations().size() == 2 && op->hasOneUse() &&
+    if (onlyWidens(op) && op->hasOneUse() &&
         isa<ScatterOp>(*op->user_begin()) &&
         op->use_begin()->getOperandNumber() == 0)
       return "the scatter that follows widens it, and so less is written";
+    if (decoders.contains(op))
+      return "the product that follows takes the 8-bit floats as they are";
     if (hasTables(op) && !group.products.empty())
       return "it looks up a table";
     if (rows.awaitsSlices(op))
@@ -346,7 +370,7 @@ private:
       std::optional<Indexing> found = lookThroughViews(group, input, views);
       if (!found)
         return "an op between them cannot be fused";
-      if (group.row.empty() && !group.isWhole(*found))
+      if (group.row.empty() && !group.isWhole(*found) && !onlyWidens(op))
         return "it reads a reduction";
       for (auto [loops, own] :
            llvm::zip(llvm::reverse(indexing), llvm::reverse(*found))) {
@@ -466,6 +490,7 @@ private:
         isa<LoopNestOpInterface>(user) ? groupOf.lookup(user) : nullptr;
     if (!group || isTable(use) || beside.sides.contains(user) ||
         packed.contains(&use) || gathers.contains(user) ||
+        (decoders.contains(user) && isFp8(getElementTypeOrSelf(use.get()))) ||
         (isa<GroupedMatmulOp>(user) && use.getOperandNumber() > 1))
       return std::nullopt;
     Demand demand{group, std::nullopt, group->getIndexing(use)};
@@ -602,7 +627,7 @@ private:
   Block &block;
   ShapeAnalysis &shapes;
   SideProducts beside;
-  DenseSet<Operation *> gathers;
+  DenseSet<Operation *> gathers, decoders;
   /// The factors that are decoded by digits, which is done once all is fused.
   DenseSet<OpOperand *> packed;
   bool remarks;

@@ -38,7 +38,7 @@ static size_t countFusibleUses(Operation *op) {
   return uses;
 }
 
-static bool onlyWidens(PointwiseOp op) {
+bool bmm::onlyWidens(PointwiseOp op) {
   auto cast = op.getBody()
                   ->getTerminator()
                   ->getOperand(0)

@@ -7,6 +7,9 @@
 
 namespace mlir::bmm {
 
+/// Whether all that `op` does is to cast its one input to a wider float.
+bool onlyWidens(PointwiseOp op);
+
 /// Gives each reader its own copy of a short formula of iotas and single
 /// elements, which would otherwise be a kernel.
 /// The same goes for a float that is widened, so that only the narrow one is in

@@ -218,6 +218,37 @@ Coding bmm::findCoding(OpOperand &factor, ShapeAnalysis &shapes) {
   return Unpacking(factor, shapes).match();
 }
 
+/// Whether `tensor` is 8-bit floats, or is computed from such by `steps` that
+/// serve nothing else.
+static bool followToFp8(Value tensor, SmallVectorImpl<Operation *> &steps) {
+  constexpr size_t kMaxSteps = 8;
+  Operation *op = tensor.getDefiningOp();
+  if (isFp8(getElementTypeOrSelf(tensor)))
+    return true;
+  if (!isa_and_nonnull<PointwiseOp, ReshapeOp, TransposeOp>(op) ||
+      !(tensor.hasOneUse() || isOnlyFactor(tensor)) ||
+      steps.size() == kMaxSteps)
+    return false;
+  steps.push_back(op);
+  if (llvm::any_of(op->getOperands(), [&](Value operand) {
+        return isa<TensorType>(operand.getType()) &&
+               followToFp8(operand, steps);
+      }))
+    return true;
+  steps.pop_back();
+  return false;
+}
+
+DenseSet<Operation *> bmm::findFp8Decoders(Block &block) {
+  DenseSet<Operation *> decoders;
+  for (Operation &op : block)
+    if (SmallVector<Operation *> lhs, rhs; isProduct(&op) &&
+                                           followToFp8(op.getOperand(0), lhs) &&
+                                           followToFp8(op.getOperand(1), rhs))
+      decoders.insert_range(llvm::concat<Operation *>(lhs, rhs));
+  return decoders;
+}
+
 /// Beside a result's own rounding to 16 bits, that of their sums does not show.
 static void allowFp8Sums(FusedOp op) {
   if (op.getPrecision() == Precision::Full && op.getFactorType().isF32() &&

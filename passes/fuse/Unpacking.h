@@ -21,6 +21,10 @@ Coding findCoding(OpOperand &factor, ShapeAnalysis &shapes);
 /// Makes such factors of each fused product the work of its prologue.
 void unpackInPrologues(Block &block, ShapeAnalysis &shapes);
 
+/// The ops that turn 8-bit floats into the factors of a product that has two
+/// such. They belong to that product, and not to what makes those floats.
+DenseSet<Operation *> findFp8Decoders(Block &block);
+
 } // namespace mlir::bmm
 
 #endif // BMM_PASSES_FUSE_UNPACKING_H

@@ -66,7 +66,7 @@ Type Evaluator::getHeldType(Type type) const {
 
 Val Evaluator::round(Val value, Type type) const {
   if (isFp8(type))
-    return widenFp8(narrowFp8(value, type), type);
+    return widenFp8(narrowFp8(routine.target, value, type), type);
   if (!isHalf(type))
     return value;
   return convertFloat(routine.target, value, type).to(getHeldType(type));
@@ -147,7 +147,7 @@ Val Evaluator::getStored(Value value) {
       body.getOps<LookupOp>().empty())
     evaluateByCall(llvm::map_to_vector(all, getUnconverted));
   if (isFp8(value.getType()))
-    return narrowFp8(get(source), value.getType());
+    return narrowFp8(routine.target, get(source), value.getType());
   return isHalf(value.getType())
              ? convertFloat(routine.target, get(source), value.getType())
              : get(source);
@@ -172,7 +172,8 @@ Val Evaluator::getFactor(Value value) {
 
 void Evaluator::evaluateByCall(ArrayRef<Value> wanted) {
   auto isGiven = [](Value value) {
-    return isLoaded(value) || isa<AcrossOp, DotOp>(value.getDefiningOp());
+    return isLoaded(value) ||
+           isa<AcrossOp, WithinOp, DotOp>(value.getDefiningOp());
   };
   llvm::SetVector<Value> reached;
   reached.insert_range(llvm::make_filter_range(wanted, std::not_fn(isGiven)));
@@ -217,6 +218,16 @@ static Operation *matchOnePlus(Operation *op) {
   return nullptr;
 }
 
+/// Whether the value is only clamped and cast to 8 bits, as in quantizing.
+static bool endsAsFp8(Operation *op) {
+  return llvm::all_of(op->getUsers(), [](Operation *user) {
+    return isa<arith::MaximumFOp, arith::MinimumFOp>(user)
+               ? endsAsFp8(user)
+               : isa<arith::TruncFOp>(user) &&
+                     isFp8(user->getResult(0).getType());
+  });
+}
+
 Val Evaluator::evaluate(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return evaluateConstant(constant);
@@ -227,6 +238,9 @@ Val Evaluator::evaluate(Operation *op) {
   if (narrow.contains(op->getResult(0)))
     if (Val value = evaluateFast(op))
       return value;
+  if (isa<arith::DivFOp>(op) && op->getResult(0).getType().isF32() &&
+      routine.target.isGpu() && !routine.exactRounding && endsAsFp8(op))
+    return fast::divideByShared(operand(op, 0), operand(op, 1));
   if (auto erf = dyn_cast_or_null<math::ErfOp>(matchOnePlus(op));
       erf && erf.getType().isF32() && !routine.target.isGpu() &&
       !callsFunctions)
@@ -338,7 +352,11 @@ Val Evaluator::applyPrecisely(Operation *op, ArrayRef<Val> operands) const {
         wins | here.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, y, y), x, y);
   }
   return TypeSwitch<Operation *, Val>(op)
-      .Case([&](math::ExpOp) { return precise::exp(x); })
+      .Case([&](math::ExpOp) {
+        return routine.target.isGpu() && x.getElementType().isF32()
+                   ? precise::expOnGpu(x)
+                   : precise::exp(x);
+      })
       .Case([&](math::LogOp) { return precise::log(x); })
       .Case([&](math::TanhOp) { return precise::tanh(x); })
       .Case([&](math::ErfOp) { return precise::erf(x); })

@@ -24,7 +24,7 @@ public:
 
   /// Emits `value` and all that it needs, unless that has been done.
   Val get(Value value);
-  /// Says what a value came to, as it must for a `bmm.across` or a `bmm.dot`.
+  /// Says what a value came to, as it must for a reduction or a `bmm.dot`.
   void set(Value value, Val run) { values[value] = run; }
   /// What the region yields as number `index`, in that value's own type.
   Val getYielded(unsigned index) {

@@ -141,9 +141,26 @@ Val bmm::widenFp8(Val bits, Type type) {
                 std::numeric_limits<double>::quiet_NaN());
 }
 
-Val bmm::narrowFp8(Val floats, Type type) {
+/// Two at a time. The instruction saturates, so what is too large is first made
+/// NaN.
+static Val packToE4M3(Val floats) {
+  Emitter &e = floats.emitter();
+  floats = select(e.emit<math::AbsFOp>(floats) > 464, floats.like(NAN), floats);
+  int64_t width = floats.getWidth();
+  Vals pairs;
+  for (int64_t i = 0; i < width; i += 2)
+    pairs.push_back(e.emit<LLVM::BitcastOp>(
+        VectorType::get(2, e.getI8Type()),
+        e.callIntrinsic("llvm.nvvm.ff.to.e4m3x2.rn", e.getI16Type(),
+                        {floats[std::min(i + 1, width - 1)], floats[i]})));
+  return slice(concat(pairs), 0, width);
+}
+
+Val bmm::narrowFp8(const Target &target, Val floats, Type type) {
   Emitter &e = floats.emitter();
   bool isE5M2 = isa<Float8E5M2Type>(type);
+  if (!isE5M2 && target.hasWgmma)
+    return packToE4M3(floats);
   int64_t dropped = isE5M2 ? 21 : 20, bias = isE5M2 ? 15 : 7,
           tooLarge = isE5M2 ? 0x7c : 0x7f;
   Val size = e.emit<math::AbsFOp>(floats), bits = size.bitcast(e.getI32Type());

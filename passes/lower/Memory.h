@@ -51,7 +51,7 @@ Val widenFp8(Val bits, Type type);
 
 /// The reverse, rounding to nearest. What is too large becomes an infinity or,
 /// if the type has none, NaN.
-Val narrowFp8(Val floats, Type type);
+Val narrowFp8(const Target &target, Val floats, Type type);
 
 /// The f32 values of signed bytes.
 Val widenInt8(const Target &target, Val bytes);

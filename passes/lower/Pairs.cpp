@@ -222,7 +222,8 @@ private:
     int64_t magic = ((type.isF16() ? 0x6400 : 0x4300) - span.least) * 0x10001;
     for (int64_t i = 0; i < width; i += 2)
       pairs.push_back(
-          masks ? setBits(codes[i], codes[i + 1], span.most * 0x10001, magic)
+          masks ? setBits(join(codes[i], codes[i + 1], integer.getType()),
+                          span.most * 0x10001, magic)
                 : codes[i] + magic + codes[i + 1] * 0x10000);
     return {
         e.emit<LLVM::BitcastOp>(VectorType::get(width, type), concat(pairs)),
@@ -244,15 +245,25 @@ private:
             : integer);
   }
 
-  /// The low halves of two words, with only the bits of `kept` and all of
-  /// `set`.
-  Val setBits(Val low, Val high, int64_t kept, int64_t set) {
-    Val both = e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(),
-                               {low, high, e.i32(0x5410)});
-    Val bits = e.assemble("lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
-                          {both, e.i32(kept), e.i32(set)}, e.getI32Type());
-    bits.getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(false);
-    return bits;
+  /// The low halves of two words, which were extended from `source`. Shifts and
+  /// masks keep the integer pipe busy, so a multiplication does it if it can.
+  Val join(Val low, Val high, Type source) {
+    if (source.getIntOrFloatBitWidth() > 16)
+      return e.callIntrinsic("llvm.nvvm.prmt", e.getI32Type(),
+                             {low, high, e.i32(0x5410)});
+    return assemble("mad.lo.u32 $0, $1, $2, $3;", {high, e.i32(0x10000), low});
+  }
+
+  /// `word` with only the bits of `kept`, and all of `set`.
+  Val setBits(Val word, int64_t kept, int64_t set) {
+    return assemble("lop3.b32 $0, $1, $2, $3, 0xea;",
+                    {word, e.i32(kept), e.i32(set)});
+  }
+
+  Val assemble(StringRef text, ArrayRef<Val> three) {
+    Val result = e.assemble(text, "=r,r,r,r", three, e.getI32Type());
+    result.getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(false);
+    return result;
   }
 
   Evaluator &evaluator;

@@ -28,6 +28,8 @@ static bool isUnrounded(Operation *op) {
 static bool picksOperand(Operation *op) {
   if (auto across = dyn_cast<AcrossOp>(op))
     return across.getCombiner() != Combiner::Add;
+  if (auto within = dyn_cast<WithinOp>(op))
+    return within.getCombiner() != Combiner::Add;
   return isa<arith::ExtFOp, arith::TruncFOp, arith::NegFOp, math::AbsFOp,
              arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp,
              arith::MaxNumFOp, arith::MinNumFOp>(op);

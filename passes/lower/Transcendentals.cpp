@@ -233,6 +233,20 @@ static Val apply(StringRef intrinsic, ArrayRef<Val> operands) {
   return concat(results);
 }
 
+Val precise::expOnGpu(Val x) {
+  Emitter &e = x.emitter();
+  x = e.emit<arith::MaximumFOp>(e.emit<arith::MinimumFOp>(x, x.like(89)),
+                                x.like(-105));
+  // A power that is 2^32 nearer to 1 is normal and finite, and so can be
+  // corrected for what rounding its exponent has lost.
+  constexpr auto kLn2 = float(std::numbers::ln2);
+  Val shift = select(x < 0, x.like(-32), 32),
+      exponent = fma(x, log2e, -shift) + shift,
+      lost = fma(exponent, kLn2 - std::numbers::ln2, fma(exponent, -kLn2, x)),
+      power = apply("ex2.approx.ftz", exponent - shift);
+  return fma(power, lost, power) * select(x < 0, x.like(0x1p-32), 0x1p32);
+}
+
 /// 1 / (1 + 2^x), which flushes subnormals.
 static Val logistic(Val x) {
   return apply("rcp.approx.ftz.f", apply("ex2.approx.ftz", x) + 1);
@@ -270,5 +284,14 @@ Val fast::onePlusErf(Val x) {
 }
 
 Val fast::divide(Val x, Val y) { return apply("div.full", {x, y}); }
+Val fast::divideByShared(Val x, Val y) {
+  Val lift = select(magnitude(y) < 0x1p-100, y.like(0x1p40), 1);
+  x = x * lift, y = y * lift;
+  Val inverse = y.like(1) / y, rough = x * inverse,
+      exact = fma(fma(-rough, y, x), inverse, rough);
+  // The correction loses the sign of a zero, and makes NaN of an infinity.
+  return select(magnitude(exact) > 0, exact, rough);
+}
+
 Val fast::sqrt(Val x) { return apply("sqrt.approx.f", x); }
 Val fast::rsqrt(Val x) { return apply("rsqrt.approx.f", x); }

@@ -5,11 +5,13 @@
 
 #include "passes/lower/Emitter.h"
 
-/// Within 4 ulp, on any target. All take f32; exp, log and tanh also f64.
+/// Within 4 ulp. All take f32; exp, log and tanh also f64.
 namespace mlir::bmm::precise {
 Val exp(Val x);
 /// `exp` of what is at most 0. It flushes subnormals.
 Val decay(Val x);
+/// Of f32, by the GPU's own instruction.
+Val expOnGpu(Val x);
 Val log(Val x);
 Val tanh(Val x);
 Val erf(Val x);
@@ -33,6 +35,9 @@ Val onePlusTanh(Val x);
 /// An absolute error below 1e-6.
 Val onePlusErf(Val x);
 Val divide(Val x, Val y);
+/// As exact as IEEE's unless `x` is below 2^-100. Quotients with one `y` share
+/// most of the work.
+Val divideByShared(Val x, Val y);
 Val sqrt(Val x);
 Val rsqrt(Val x);
 } // namespace mlir::bmm::fast

@@ -114,16 +114,19 @@ void Launcher::copyEpilogue(KernelOp kernel) {
     dot.setLoop((braid ? !isa<BlockArgument>(dot.getLhs()) : index == 1)
                     ? k
                     : ++further);
-  // After a product, it is an output's access that says what is reduced.
-  for (AcrossOp across : llvm::make_early_inc_range(body->getOps<AcrossOp>()))
-    if (problem.rowwise || problem.chain) {
+  // It is an output's access that says what a fold reduces.
+  for (auto [across, own] : llvm::zip(llvm::to_vector(body->getOps<AcrossOp>()),
+                                      op.getBody()->getOps<AcrossOp>()))
+    if (isFold(own)) {
+      across.replaceAllUsesWith(across.getValue());
+      across.erase();
+    } else {
       across.setLoops({braid           ? problem.getBatchRank() - 1
                        : problem.chain ? k
                                        : n});
-    } else {
-      across.replaceAllUsesWith(across.getValue());
-      across.erase();
     }
+  for (WithinOp within : body->getOps<WithinOp>())
+    within.setLoop(n);
 }
 
 /// Exchanges the two factors among a prologue's arguments and values.

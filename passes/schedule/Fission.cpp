@@ -115,32 +115,34 @@ public:
     return fission;
   }
 
-  /// The product's op writes what was reduced, and further ops reduce it.
-  Fission removeReductions() {
+  /// The op writes what its folds reduced, and further ops reduce that.
+  Fission removeFolds() {
     fission.part = "a reduction";
-    Part product;
-    copyOp(product);
-    Slots all = std::exchange(product.outputs, {});
+    Part first;
+    copyOp(first);
+    Slots all = std::exchange(first.outputs, {});
     SmallVector<size_t> places;
     for (auto [result, slot] : llvm::enumerate(all)) {
-      if (op.getReduction(result))
-        slot = {getReduced(slot.value), whole};
-      Slot *known = llvm::find_if(product.outputs, [&](Slot other) {
-        return other.value == slot.value && op.getReduction(result);
+      auto fold = cast_or_null<AcrossOp>(op.getFold(result));
+      if (fold)
+        slot = {getReduced(slot.value), getUnfolded(slot.map, fold)};
+      Slot *known = llvm::find_if(first.outputs, [&](Slot other) {
+        return fold && other.value == slot.value &&
+               getUnusedDimsBitVector(other.map) ==
+                   getUnusedDimsBitVector(slot.map);
       });
-      places.push_back(known - product.outputs.begin());
-      if (known == product.outputs.end())
-        product.outputs.push_back(slot);
+      places.push_back(known - first.outputs.begin());
+      if (known == first.outputs.end())
+        first.outputs.push_back(slot);
     }
-    SmallVector<Value> results = create(product);
+    SmallVector<Value> results = create(first);
     for (auto [result, place] : llvm::enumerate(places)) {
-      Slot slot{results[place], product.outputs[place].map};
-      if (auto across = cast_or_null<AcrossOp>(op.getReduction(result)))
-        for (const int64_t &loop : across.getLoops())
-          slot =
-              reduce(slot, across.getCombiner(), loop,
-                     &loop == &across.getLoops().back() ? std::optional(result)
-                                                        : std::nullopt);
+      Slot slot{results[place], first.outputs[place].map};
+      if (auto fold = cast_or_null<AcrossOp>(op.getFold(result)))
+        for (const int64_t &loop : fold.getLoops())
+          slot = reduce(slot, fold.getCombiner(), loop,
+                        &loop == &fold.getLoops().back() ? std::optional(result)
+                                                         : std::nullopt);
       fission.results[result] = slot.value;
     }
     return fission;
@@ -269,6 +271,14 @@ private:
         sizes.size(), SmallVector<unsigned>(loops.set_bits()), op.getContext());
   }
 
+  /// That of what `fold` reduces to a result with `map`.
+  AffineMap getUnfolded(AffineMap map, AcrossOp fold) {
+    llvm::SmallBitVector loops = ~getUnusedDimsBitVector(map);
+    for (int64_t loop : fold.getLoops())
+      loops.set(loop);
+    return getMap(loops);
+  }
+
   /// That of a tensor with all of a factor: its matrices, each of rows along K.
   AffineMap getFactorMap(unsigned factor) {
     SmallVector<unsigned> loops;
@@ -336,8 +346,7 @@ private:
 
   /// What a yielded reduction combines: as a 16-bit value, if it is one.
   static Value getReduced(Value yielded) {
-    Value wide =
-        skipCast<arith::TruncFOp>(yielded).getDefiningOp()->getOperand(0);
+    Value wide = skipFloatCasts(yielded).getDefiningOp()->getOperand(0);
     Value narrow = skipCast<arith::ExtFOp>(wide);
     return isHalf(narrow.getType()) && wide.getType().isF32() ? narrow : wide;
   }
@@ -354,9 +363,8 @@ private:
         *source.map.getResultPosition(scalar.getAffineDimExpr(loop)));
     if (result) {
       map = maps[op.getNumOperands() + *result];
-      if (Type wanted = getTensorType(op.getResult(*result)).getElementType();
-          wanted != type)
-        sum = arith::TruncFOp::create(scalar, op.getLoc(), wanted, sum);
+      sum = repeatCasts(scalar, sum,
+                        op.getBody()->getTerminator()->getOperand(*result));
     }
     part.outputs = {{sum, map}};
     return {create(part)[0], map};
@@ -465,8 +473,11 @@ private:
 } // namespace
 
 std::optional<Fission> bmm::takeApart(FusedOp op) {
-  if (op.getEach() || op.getParts() || op.getUpdated())
+  if (op.getEach() || op.getParts() || op.getUpdated() ||
+      findWithin(*op.getBody()))
     return std::nullopt;
+  if (!op.isProduct() && op.hasFolds())
+    return Splitter(op).removeFolds();
   if (std::optional<Braid> braid =
           op.isChain() ? Braid::match(*op.getBody()) : std::nullopt)
     return Splitter(op).unravel(*braid);
@@ -478,7 +489,7 @@ std::optional<Fission> bmm::takeApart(FusedOp op) {
     return Splitter(op).removePrologue();
   if (op.getNumSums() > 1)
     return Splitter(op).removeSiblings();
-  if (op.getNumSums() && !op.getBody()->getOps<AcrossOp>().empty())
-    return Splitter(op).removeReductions();
+  if (op.hasFolds())
+    return Splitter(op).removeFolds();
   return std::nullopt;
 }

@@ -22,8 +22,8 @@ struct Fission {
 };
 
 /// Ops that do what `op` does, without the first of these that it has: a
-/// chain's last product, a side product, one prologue, sibling products, or
-/// reductions.
+/// braid's or row op's folds, a chain's last product, a side product, one
+/// prologue, sibling products, or a product's folds.
 std::optional<Fission> takeApart(FusedOp op);
 
 } // namespace mlir::bmm

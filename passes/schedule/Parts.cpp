@@ -57,18 +57,13 @@ static AffineMap getMap(unsigned count, ArrayRef<int64_t> loops,
       count, llvm::to_vector_of<unsigned>(loops), context);
 }
 
-/// Gives `op` a region that yields its sums, rounded to its results' type.
+/// Gives `op` a region that yields its sums.
 static void yieldSums(FusedOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
   Block *body = b.createBlock(&op.getRegion());
-  SmallVector<Value> sums;
-  for (Type element : getElementTypes(op.getResults())) {
-    Value sum = body->addArgument(getSumType(op.getFactorType()), op.getLoc());
-    sums.push_back(sum.getType() == element
-                       ? sum
-                       : arith::TruncFOp::create(b, element, sum));
-  }
-  YieldOp::create(b, sums);
+  for (Type element : getElementTypes(op.getResults()))
+    body->addArgument(element, op.getLoc());
+  YieldOp::create(b, body->getArguments());
 }
 
 /// Gives `op`, whose inputs end with the reductions of each part of `chain`, a
@@ -235,7 +230,8 @@ static FusedOp separateFold(FusedOp op, OpResult result, ArrayRef<int64_t> of,
                             ShapeAnalysis &shapes) {
   ImplicitLocOpBuilder b(op.getLoc(), op.getBody()->getTerminator());
   unsigned number = result.getResultNumber();
-  auto across = cast<AcrossOp>(op.getReduction(number));
+  auto across = cast<AcrossOp>(op.getFold(number));
+  Value converted = op.getBody()->getTerminator()->getOperand(number);
   op.getBody()->getTerminator()->setOperand(
       number, AcrossOp::create(b, across.getCombiner(), of, across.getValue()));
 
@@ -279,7 +275,10 @@ static FusedOp separateFold(FusedOp op, OpResult result, ArrayRef<int64_t> of,
       b, type, shapes.reshape(b, result, flat), ValueRange(), ValueRange(),
       dropUnusedLoops({getMap(sizes.size(), kept, b.getContext()), finished}));
   finish.setCombiner(across.getCombiner());
-  yieldSums(finish);
+  Value total =
+      b.createBlock(&finish.getRegion(), {}, across.getType(), b.getLoc())
+          ->getArgument(0);
+  YieldOp::create(b, repeatCasts(b, total, converted));
   for (OpOperand *use : uses)
     use->set(finish.getResult(0));
   shapes.revisit(finish);

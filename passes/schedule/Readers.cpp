@@ -4,6 +4,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/schedule/Merger.h"
 #include "passes/schedule/Scheduler.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -48,22 +49,6 @@ static bool isOneRow(FusedOp op) {
   Block &prologue = op.getPrologue().front();
   return llvm::equal(prologue.getTerminator()->getOperands().drop_front(),
                      prologue.getArguments().slice(1, factors - 1));
-}
-
-/// Adds the uses of `tensor` and of its views, but for those by views.
-static void collectReads(Value tensor, SmallVectorImpl<OpOperand *> &reads) {
-  for (OpOperand &use : tensor.getUses())
-    if (isView(use.getOwner()))
-      collectReads(use.getOwner()->getResult(0), reads);
-    else
-      reads.push_back(&use);
-}
-
-/// Erases `op`, which nothing reads but views.
-static void eraseWithViews(Operation *op) {
-  while (!op->use_empty())
-    eraseWithViews(*op->user_begin());
-  op->erase();
 }
 
 namespace {

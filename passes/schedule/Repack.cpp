@@ -39,7 +39,9 @@ public:
         map(op.getLoopMaps()[operand.getOperandNumber()]),
         type(getTensorType(operand.get())),
         whole(shapes.getSizes(operand.get())), sizes(whole),
-        shape(type.getShape()) {
+        shape(type.getShape()),
+        needsPadding(rowAxis != Axis::K ||
+                     getNominal(along(problem.sizes, Axis::K)) == 1) {
     const Problem::Operand &source = problem.factors[factor];
     if (splitsPrecision)
       k = getDims(along(problem.loops, Axis::K))[0];
@@ -102,21 +104,33 @@ private:
     for (int seen = 0; seen < kKernels && (op = op->getPrevNode());
          seen += isa<FusedOp>(op)) {
       auto placed = dyn_cast<PlaceOp>(op);
-      if (placed && placed.getOwnBuffer() &&
-          shapes.getLayout(placed).strides ==
-              shapes.getLayout(memory).strides &&
-          llvm::all_of(placed->getUsers(), llvm::IsaPred<FusedOp>) &&
-          isSame(placed.getValue().getDefiningOp<FusedOp>(), copy))
-        return placed;
+      if (!placed || !placed.getOwnBuffer() ||
+          !llvm::all_of(placed->getUsers(), llvm::IsaPred<FusedOp>) ||
+          !isSame(placed.getValue().getDefiningOp<FusedOp>(), copy))
+        continue;
+      Value view = shapes.reshapeLike(b, placed, memory);
+      Layout own = shapes.getLayout(view), wanted = shapes.getLayout(memory);
+      if (own.buffer == shapes.getLayout(placed).buffer &&
+          own.strides == wanted.strides && (own.padded || !needsPadding))
+        return view;
+      if (view != placed)
+        view.getDefiningOp()->erase();
     }
     return {};
   }
 
+  /// Whether both copy the same elements in the same order.
   static bool isSame(FusedOp other, FusedOp copy) {
-    return other && other.getOperands() == copy.getOperands() &&
-           other.getResultTypes() == copy.getResultTypes() &&
-           other.getMaps() == copy.getMaps() &&
-           other.getBody()->without_terminator().empty();
+    auto getSource = [](FusedOp op) {
+      Value source = op.getOperand(0);
+      while (auto view = source.getDefiningOp<ReshapeOp>())
+        source = view.getInput();
+      return source;
+    };
+    return other && other.getNumOperands() == 1 && other.getFactors().empty() &&
+           other.getBody()->without_terminator().empty() &&
+           other.getLoopMaps()[0] == other.getLoopMaps()[1] &&
+           getSource(other) == getSource(copy);
   }
 
   /// The copy's loops for those of the op.
@@ -239,6 +253,8 @@ private:
   /// The sizes of the factor and of its copy, and what the copy's type says.
   Extents whole, sizes;
   SmallVector<int64_t> shape;
+  /// Whether the product's kernel must know that the rows are padded.
+  bool needsPadding;
   /// The copy's loops, as they lie in its memory.
   SmallVector<int64_t> units, outer, row;
   /// The dimensions of the terms, and under split precision of K.

@@ -40,6 +40,12 @@ FusedOp separateSums(FusedOp op, ShapeAnalysis &shapes, int64_t step = 1,
 SmallVector<FusedOp> separateFolds(FusedOp op, const Schedule &schedule,
                                    ShapeAnalysis &shapes);
 
+/// Whether `map` has no digits, and is not that of a table.
+inline bool isPlain(AffineMap map) {
+  return !map.getNumSymbols() &&
+         llvm::none_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
+}
+
 /// `maps` without the loops that none of them follows. Unlike with
 /// `compressUnusedDims`, each keeps its own symbols.
 SmallVector<AffineMap> dropUnusedLoops(ArrayRef<AffineMap> maps);

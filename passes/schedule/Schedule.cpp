@@ -4,6 +4,7 @@
 #include "passes/bufferize/Bufferize.h"
 #include "passes/schedule/Fission.h"
 #include "passes/schedule/Readers.h"
+#include "passes/schedule/Reductions.h"
 #include "passes/schedule/Scheduler.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -25,7 +26,8 @@ public:
 
   LogicalResult run() {
     if (target.isGpu() && matmul != Matmul::Cublas &&
-        failed(joinReaders(function, target)))
+        (failed(joinReaders(function, target)) ||
+         failed(joinReductions(function, target))))
       return failure();
     if (failed(bufferize(function)) || failed(shapes.run()))
       return failure();

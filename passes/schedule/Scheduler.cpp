@@ -116,7 +116,7 @@ Workload Scheduler::getWorkload(const Schedule &schedule) {
 Objection Scheduler::checkSteps(const Schedule &schedule) const {
   if (!problem.obstacle.empty())
     return problem.obstacle.str();
-  if (schedule.split > 1 && whole.hasFold())
+  if (schedule.split > 1 && whole.countFolds())
     return "an op that reduces an output cannot be split";
   if (schedule.split > 1 && (whole.getSideDepth() ||
                              (problem.chain && !problem.chain->tails.empty())))
@@ -126,6 +126,8 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
     return "a braid, or a chain with several results, cannot be split";
   bool isRewritten =
       schedule.split > 1 || schedule.swap || schedule.repack != Repack::None;
+  if (problem.within && (schedule.split > 1 || schedule.swap))
+    return "an op that reduces runs has no split and no swap";
   if (isRewritten && whole.factorReductions)
     return "an op whose prologue reduces has no split, swap or repack";
   if (isRewritten && (problem.repeats || (problem.updates && problem.sums())))
@@ -144,7 +146,7 @@ Objection Scheduler::checkSteps(const Schedule &schedule) const {
     if (schedule.repacks(index) && !factor.siblings.empty())
       return "a factor with siblings cannot be repacked";
     else if (schedule.repacks(index) &&
-             (factor.isTable() || !factor.digits.empty()))
+             !isPlain(FusedOp(op).getLoopMaps()[index ^ problem.swapped]))
       return "a factor that is gathered or read by digits cannot be repacked";
   if ((!problem.sums() && schedule.split > 1) ||
       (problem.factors.size() != 2 && schedule.repack != Repack::None))

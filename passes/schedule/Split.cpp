@@ -28,7 +28,7 @@ static LogicalResult split(FusedOp op, ShapeAnalysis &shapes,
   if (failed(check()))
     return failure();
   Problem problem = Problem::get(op, shapes);
-  if (problem.isEmpty() || !problem.sums())
+  if (problem.isEmpty() || (!problem.sums() && !op.hasFolds()))
     return success();
 
   SmallVector<FusedOp> helpers;

@@ -8,13 +8,13 @@ from typing import Any
 from bmm_jit.errors import ArgumentError
 
 # DLPack's type codes and device types.
-_TYPE_NAMES = {0: "int", 2: "float", 4: "bfloat", 6: "bool"}
+_TYPE_NAMES = {0: "int", 2: "float", 4: "bfloat"}
+_WHOLE_NAMES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
 _CUDA, _MANAGED = _CUDA_DEVICES = (2, 13)
 
 
 def _type_name(code: int, bits: int) -> str:
-    name = _TYPE_NAMES[code]
-    return name if name == "bool" else f"{name}{bits}"
+    return _WHOLE_NAMES.get(code) or f"{_TYPE_NAMES[code]}{bits}"
 
 
 class Framework:

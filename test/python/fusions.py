@@ -213,3 +213,59 @@ def layer_norm(shape, element):
     return f.finish(
         [pointwise(f, lambda c, s, w: c * s * w, centered, scale, weight, to=element), mean]
     )
+
+
+def folded_rows(shape):
+    """A row op that also gives its sum down all rows, and a minimum down those of each matrix."""
+    b, m, n = shape
+    types = f"tensor<{b}x{m}x{n}xf16>, tensor<{n}xf32>, tensor<{b}x{n}xf32>"
+    maps = ", ".join(f"affine_map<(b, m, n) -> ({x})>" for x in ["b, m, n", "b, m, n", "n", "b, n"])
+    return f"""
+    func.func @main(%x: tensor<{b}x{m}x{n}xf16>) -> ({types}) {{
+      %r:3 = bmm.fused ins(%x) maps [{maps}] : (tensor<{b}x{m}x{n}xf16>) -> ({types}) {{
+      ^bb0(%narrow: f16):
+        %one = arith.constant 1.0 : f32
+        %wide = arith.extf %narrow : f16 to f32
+        %peak = bmm.across max [2] %wide : f32
+        %least = bmm.across min [2] %wide : f32
+        %below = arith.subf %wide, %peak : f32
+        %y = arith.subf %below, %one : f32
+        %scaled = arith.mulf %y, %least : f32
+        %rounded = arith.truncf %y : f32 to f16
+        %sum = bmm.across add [0, 1] %y : f32
+        %low = bmm.across min [1] %scaled : f32
+        bmm.yield %rounded, %sum, %low : f16, f32, f32
+      }}
+      return %r#0, %r#1, %r#2 : {types}
+    }}"""
+
+
+def reduced_runs(m, n, k, length, element):
+    """Numbers less half their run's peak, that half, and each run's sum of those differences.
+
+    They are a product's, or with no `k` those of a row op.
+    """
+    runs = f"tensor<{m}x{n // length}xf32>"
+    types = f"tensor<{m}x{n}x{element}>, {runs}, {runs}"
+    given = [f"tensor<{x}>" for x in ([f"{m}x{k}xf16", f"{n}x{k}xf16"] if k else [f"{m}x{n}xf32"])]
+    indices = [*(["m, k", "n, k"] if k else ["m, n"]), "m, n", *[f"m, n floordiv {length}"] * 2]
+    maps = ", ".join(f"affine_map<(m, n{', k' * bool(k)}) -> ({x})>" for x in indices)
+    start = "%x = arith.addf %in, %in : f32"
+    if not k:
+        start = "%least = bmm.across min [1] %in : f32\n%x = arith.subf %in, %least : f32"
+    return f"""
+    func.func @main({", ".join(f"%a{i}: {x}" for i, x in enumerate(given))}) -> ({types}) {{
+      %r:3 = bmm.fused {"product(%a0, %a1)" if k else "ins(%a0)"} maps [{maps}]
+          : ({", ".join(given)}) -> ({types}) {{
+      ^bb0(%in: f32):
+        {start}
+        %peak = bmm.within max {length} of [1] %x
+        %half = arith.constant 0.5 : f32
+        %shift = arith.mulf %peak, %half : f32
+        %y = arith.subf %x, %shift : f32
+        %sum = bmm.within add {length} of [1] %y
+        %rounded = arith.truncf %y : f32 to {element}
+        bmm.yield %rounded, %shift, %sum : {element}, f32, f32
+      }}
+      return %r#0, %r#1, %r#2 : {types}
+    }}"""

@@ -2,6 +2,7 @@
 
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_leaves
 
 import bmm_jit
 from bmm_jit.torch._graph import CompiledGraph
@@ -35,12 +36,16 @@ class Runner:
 
     def run(self, **options):
         """The result, and the fused ops."""
-        module = make_fx(lambda *xs: [self.function(*xs)], tracing_mode="fake")(*self.inputs)
-        graph = CompiledGraph(module, Settings(self.options | options), None)
-        (result,) = graph.make_function(boxed=False)(*self.inputs)
+        (result,), ops = self.run_all(**options)
+        return result, ops
+
+    def run_all(self, **options):
+        trace = make_fx(lambda *xs: tree_leaves(self.function(*xs)), tracing_mode="fake")
+        graph = CompiledGraph(trace(*self.inputs), Settings(self.options | options), None)
+        results = graph.make_function(boxed=False)(*self.inputs)
         self.regions = len(graph.regions)
         variants = [x for region in graph.regions.values() for x in region.variants.values()]
-        return result, [op for variant in variants for op in variant.describe()]
+        return results, [op for variant in variants for op in variant.describe()]
 
     def check(self, **options):
         got, ops = self.run(**options)

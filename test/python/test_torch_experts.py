@@ -138,7 +138,7 @@ def quantize(x):
     return (blocks / scales).to(e4m3).flatten(-2), scales.squeeze(-1)
 
 
-# Each with its kernels. One row op cannot reduce both rows and blocks of them.
+# Each with its kernels on a CPU, where a row op cannot reduce both rows and blocks of them.
 PRODUCERS = {
     "gate": (1, lambda x, y: F.silu(x) * y),
     "norm": (2, lambda x, y: F.rms_norm(x + y, [512])),
@@ -153,7 +153,8 @@ def test_an_activation_is_quantized(device, name, counted):
     torch.testing.assert_close(scales, quantize(exact)[1])
     decoded = codes.float() * scales.repeat_interleave(128, 1)
     torch.testing.assert_close(decoded, exact, rtol=2**-4, atol=1e-3)
-    assert (counted()["generated_calls"], counted()["fallback_ops"]) == (kernels, 0)
+    assert counted()["generated_calls"] == (kernels if device == "cpu" else 1)
+    assert counted()["fallback_ops"] == 0
 
 
 @pytest.mark.parametrize("dtype", [e4m3, torch.float8_e5m2])

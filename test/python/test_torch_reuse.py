@@ -115,3 +115,19 @@ def test_a_decode_step_still_writes_its_cache(run, device, mode):
         got, hit = decode(lambda *x, **y: run(model, *x, mode=mode, **y))
         assert hit == reused
         torch.testing.assert_close(got, expected)
+
+
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_a_training_step_gives_the_same_gradients(run, device, mode):
+    config = hf.GPT2Config(n_embd=32, n_head=4, n_layer=2, vocab_size=96, use_cache=False)
+    model, x = hf.GPT2LMHeadModel(config).to(device), torch.randint(96, (2, 20), device=device)
+    steps = []
+    with torch.enable_grad():
+        for reused in [False, True]:
+            torch.manual_seed(1)
+            loss, hit = run(lambda x: model(x).logits.square().mean(), x, mode=mode)
+            assert hit == reused
+            loss.backward()
+            steps.append([loss.clone(), *(x.grad.clone() for x in model.parameters())])
+            model.zero_grad()
+    assert all(map(torch.equal, *steps))

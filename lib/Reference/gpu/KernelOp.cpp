@@ -5,6 +5,7 @@
 #include "dialect/Signature.h"
 #include "lib/Reference/Scalars.h"
 #include "lib/Reference/gpu/GlobalMemory.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace bmmjit;
 using namespace bmmjit::reference;
@@ -33,6 +34,7 @@ private:
                     int64_t position) const;
   Tensor load(const Operand &operand, int64_t product, int64_t depth);
   Tensor addUp(int64_t product);
+  void store(const Operand &output, const Tensor &row);
   LogicalResult runRow();
   SmallVector<int64_t> getShape(int64_t depth) const;
   SmallVector<int64_t> getShape(const Operand &operand, int64_t depth) const;
@@ -163,6 +165,28 @@ Tensor RowByRow::addUp(int64_t product) {
   return sums;
 }
 
+/// A fold has a row for each tile, which all of that tile's rows go into.
+void RowByRow::store(const Operand &output, const Tensor &row) {
+  FoldAttr fold = output.access.getFold();
+  int64_t span = fold ? kernel.getSchedule().getValue().tile.m : 1,
+          &m = origin.end()[-3];
+  bool isFirst = m % span == 0;
+  llvm::SaveAndRestore part(m, m / span);
+  Format format(row.element);
+  for (auto [position, scalar] : llvm::enumerate(row.data)) {
+    auto place = memory.locate(kernel, output.buffers[0],
+                               getOffset(output, row.shape, int64_t(position)),
+                               format.width, true);
+    if (isFirst) {
+      format.write(scalar, place);
+      continue;
+    }
+    Tensor both(row.element, 2);
+    both.data = {format.read(place), scalar};
+    format.write(combineAlong(both, 0, fold.getBy()).data[0], place);
+  }
+}
+
 LogicalResult RowByRow::runRow() {
   std::vector<Tensor> arguments;
   size_t sums = kernel.getBody()->getNumArguments() - get(Role::Input).size();
@@ -174,14 +198,8 @@ LogicalResult RowByRow::runRow() {
     arguments.push_back(load(input, 0, depth));
   std::vector<Tensor> results = interpretScalars(
       *kernel.getBody(), std::move(arguments), getShape(depth));
-  for (auto [output, result] : llvm::zip(get(Role::Output), results)) {
-    Format format(result.element);
-    for (auto [position, scalar] : llvm::enumerate(result.data))
-      format.write(scalar, memory.locate(kernel, output.buffers[0],
-                                         getOffset(output, result.shape,
-                                                   int64_t(position)),
-                                         format.width, true));
-  }
+  for (auto [output, result] : llvm::zip(get(Role::Output), results))
+    store(output, result);
   return failure(results.empty() || memory.hasFaulted());
 }
 

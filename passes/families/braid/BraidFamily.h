@@ -42,6 +42,10 @@ private:
                          const Schedule &schedule) const override {
     return BraidLayout(traits, schedule);
   }
+  int64_t getFoldSpan(const KernelTraits &, const Schedule &,
+                      FoldAttr fold) const override {
+    return fold.getRows() ? ChunkLayout::kRows : 0;
+  }
   int64_t countBlocks(const Workload &work,
                       const Schedule &schedule) const override {
     return work.countTiles(schedule.tile.m, schedule.tile.n) / work.group;

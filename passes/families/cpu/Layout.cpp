@@ -50,8 +50,9 @@ CpuLayout::CpuLayout(const KernelTraits &traits, const Schedule &schedule,
   // The constants and the steps of a conversion.
   for (auto [factor, isPacked] : llvm::zip(traits.factors, packs))
     registers += factor.converted && !isPacked && core != CpuCore::Map ? 6 : 0;
-  outputAxis = traits.outputs[0].unit == Axis::M && !traits.hasFold() ? Axis::M
-                                                                      : Axis::N;
+  outputAxis = traits.outputs[0].unit == Axis::M && !traits.countFolds()
+                   ? Axis::M
+                   : Axis::N;
 
   packedPitch = getPitch(block.k / pair, bytes);
   sumPitch = getPitch(block.n, bytes);

@@ -18,7 +18,7 @@ private:
       return "cublas needs a GPU";
     if (traits.factors.size() != 2)
       return "cublas needs a product";
-    if (traits.countProducts() > 1 || traits.hasFold() ||
+    if (traits.countProducts() > 1 || traits.countFolds() ||
         traits.factors[0].converted || traits.factors[1].converted ||
         traits.factors[0].integer)
       return "cublas has no siblings, prologues or reductions, and no i8";

@@ -67,6 +67,8 @@ static double timeColumns(const Workload &work, const Schedule &schedule,
 
 /// Over a row, with the one that stores.
 constexpr double kPasses = 3;
+/// The clocks of a load from DRAM, and the instructions that reduce one run.
+constexpr double kTurnLatency = 1200, kWithinOps = 10;
 
 double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
                             int64_t blocks, const Target &target) {
@@ -74,7 +76,7 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
   // What does not fit in one step is read and computed again for each pass.
   int64_t span = work.n + (layout.skewed ? layout.run - 1 : 0);
   auto later = double(ceilDiv(span, schedule.tile.n * schedule.cluster.n) - 1),
-       perCore = double(ceilDiv(blocks, target.cores));
+       perCore = double(ceilDiv(blocks, target.cores) * layout.turns);
   RowOperands operands(work);
   WarpAccess access(work, schedule, layout, operands.bytes);
   bool clustered = schedule.cluster.n > 1;
@@ -89,7 +91,8 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
                         double(layout.wholeRuns) * kRaggedOps) +
                kShuffleOps * std::log2(double(schedule.workers.n)) +
                (layout.warpsPerRow > 1 ? kBarrierOps : 0) +
-               (clustered ? kClusterOps : 0);
+               (clustered ? kClusterOps : 0) +
+               (work.within ? kWithinOps * runs : 0);
   double l1 =
       moved * (kLineClocks * access.lines + kSectorClocks * access.sectors);
   // The share of the bytes that DRAM could move while it finds their places.
@@ -118,7 +121,10 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
                                           kColumnLatency +
                                       ops * kColumnOpLatency
                                 : 0);
-  double waiting = std::max(perCore / room, 1.0) * life;
+  // A thread that takes rows in turn has no load in flight while it works.
+  if (work.countFolds())
+    life += kTurnLatency;
+  double waiting = std::max(perCore / room, double(layout.turns)) * life;
 
   auto length = double(schedule.tile.n * schedule.cluster.n),
        mhz = double(target.mhz);
@@ -128,7 +134,7 @@ double bmm::estimateGpuRows(const Workload &work, const Schedule &schedule,
                  work.outputBytes * (1 + kWasteCost * access.waste);
   // The fewer blocks share a multiprocessor, the less one's work hides the
   // others' loads. A cluster starts only when all its blocks have room.
-  return kLaunch + kExposedShare * busy / room / mhz +
+  return kLaunch + kExposedShare * busy / room / double(layout.turns) / mhz +
          (clustered ? kClusterCost : 1) *
              overlap(overlap(busy, waiting) / mhz, getDramTime(target, bytes));
 }

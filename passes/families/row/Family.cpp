@@ -3,6 +3,7 @@
 #include "passes/families/Families.h"
 #include "passes/families/row/Layout.h"
 #include "passes/families/row/Row.h"
+#include "passes/lower/Summation.h"
 #include "passes/lower/gpu/Gpu.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -12,13 +13,15 @@ using namespace mlir::bmm;
 namespace {
 class RowFamily : public KernelFamily {
 public:
-  RowFamily() : KernelFamily({.reducesRows = true}) {}
+  RowFamily() : KernelFamily({.reducesRows = true, .reducesRuns = true}) {}
 
 private:
   Objection checkProblem(const KernelTraits &traits,
-                         const Target &) const override {
+                         const Target &target) const override {
     if (!traits.rowwise)
       return "row needs a bmm.across and no product";
+    if (traits.countFolds() && !target.isGpu())
+      return "only a GPU's row has folds";
     return std::nullopt;
   }
 
@@ -28,10 +31,11 @@ private:
               &cluster = schedule.cluster;
     if (schedule.pingpong || schedule.swap ||
         schedule.stages * cluster.m * cluster.k * tile.k * workers.k != 1 ||
-        (target.isGpu() && tile.m != workers.m) || tile.n % workers.n ||
-        tile.n > 64 * workers.n)
-      return "a row tile has one row for each of workers' M, and up to 64 "
-             "elements for each of their N";
+        (target.isGpu() && (traits.countFolds() ? tile.m % workers.m != 0
+                                                : tile.m != workers.m)) ||
+        tile.n % workers.n || tile.n > 64 * workers.n)
+      return "a row tile has one row for each of workers' M, or with folds "
+             "several, and up to 64 elements for each of their N";
     if (!target.isGpu())
       return workers.volume() == 1 && std::min(tile.m, tile.n) == 1 &&
                      llvm::isPowerOf2_64(tile.volume()) && tile.m <= 64
@@ -42,6 +46,14 @@ private:
     if (cluster.n > 1 && layout.warpsPerRow == 1)
       return "a cluster shares a row only if each block has several warps on "
              "it";
+    if ((traits.countFolds() || traits.within) &&
+        (!layout.oneStep || layout.columns))
+      return "folds and runs need a row that is contiguous, and held whole";
+    if (traits.countFolds() && cluster.n > 1)
+      return "a row with folds has no cluster";
+    if (traits.within % layout.run ||
+        traits.within > layout.run * std::min(workers.n, kWarpSize))
+      return "a run must lie in the vectors of one warp";
     if (!llvm::isPowerOf2_64(layout.threads) || layout.threads < kWarpSize ||
         layout.threads > 1024)
       return "row's workers must be a power of two from 32 to 1024";
@@ -55,6 +67,11 @@ private:
   Footprint getFootprint(const KernelTraits &traits,
                          const Schedule &schedule) const override {
     return RowLayout(traits, schedule);
+  }
+
+  int64_t getFoldSpan(const KernelTraits &, const Schedule &schedule,
+                      FoldAttr fold) const override {
+    return fold.getRows() ? schedule.tile.m : 0;
   }
 
   void enumerate(const Workload &work, const Target &target,
@@ -80,6 +97,11 @@ private:
         int64_t rows = std::max<int64_t>(128 / threads, 1),
                 length = threads * elements;
         Schedule schedule{Family::Row, {rows, length, 1}, {rows, threads, 1}};
+        if (work.countFolds()) {
+          if (length >= work.n && length < 2 * work.n)
+            enumerateTurns(work, schedule, target, yield);
+          continue;
+        }
         if (length < 2 * work.n)
           yield(schedule);
         // As many blocks as take the row in one step.
@@ -91,6 +113,23 @@ private:
     }
     if (operands.across)
       enumerateColumns(work, vector, yield);
+  }
+
+  /// The fewer blocks, the fewer parts of a fold. So all run at once if they
+  /// may.
+  static void enumerateTurns(const Workload &work, Schedule schedule,
+                             const Target &target,
+                             function_ref<void(Schedule)> yield) {
+    // A thread adds its rows plainly. Those of 16 bits leave bits to spare.
+    int64_t mostTurns = kTermsPerBlock * (RowOperands(work).bytes > 2 ? 1 : 8);
+    for (MNK &workers = schedule.workers; workers.volume() <= 1024;
+         workers.m *= 2) {
+      int64_t slots = target.cores * RowLayout(work, schedule).blocksPerCore,
+              parts = std::max<int64_t>(slots / work.batch, 1);
+      schedule.tile.m =
+          std::min(ceilDiv(work.m, parts * workers.m), mostTurns) * workers.m;
+      yield(schedule);
+    }
   }
 
   /// Larger blocks than the others, to have both many rows and all of each.
@@ -110,6 +149,8 @@ private:
 
   int64_t countBlocks(const Workload &work,
                       const Schedule &schedule) const override {
+    if (work.countFolds())
+      return work.batch * ceilDiv(work.m, schedule.tile.m);
     return ceilDiv(work.batch * work.m, schedule.tile.m) * schedule.cluster.n;
   }
 
@@ -125,13 +166,16 @@ private:
     constexpr int64_t kElementsPerHostThread = 1 << 15;
     ArrayRef<AffineExpr> sizes = problem.sizes;
     MLIRContext *context = problem.getContext();
-    if (target.isGpu())
-      return {getVolume(sizes.drop_back(2), context).ceilDiv(schedule.tile.m) *
-                  schedule.cluster.n,
-              getFootprint(KernelTraits(problem), schedule)};
+    AffineExpr tiles = getVolume(sizes.drop_back(3), context) *
+                       along(sizes, Axis::M).ceilDiv(schedule.tile.m);
+    if (KernelTraits traits(problem); target.isGpu())
+      return {traits.countFolds() ? tiles
+                                  : getVolume(sizes.drop_back(2), context)
+                                            .ceilDiv(schedule.tile.m) *
+                                        schedule.cluster.n,
+              getFootprint(traits, schedule)};
     return {
-        getVolume(sizes.drop_back(3), context) *
-            along(sizes, Axis::M).ceilDiv(schedule.tile.m),
+        tiles,
         {ceilDiv(getNominal(getVolume(sizes, context)), kElementsPerHostThread),
          kRowScratchBytes}};
   }

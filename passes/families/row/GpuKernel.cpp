@@ -17,16 +17,6 @@ void bmm::emitGpuRows(Kernel &kernel) {
            layout.sharedBytes > 0},
           kernel.op.getIndexType());
 
-  // Threads past the last row repeat it, so that they reach every barrier.
-  Val m = kernel.size(Axis::M), count = kernel.countBatches() * m;
-  Val wanted = gpu.cluster * workers.m + gpu.thread / workers.n,
-      row = min(wanted, count - 1);
-  Val place = gpu.rank * workers.n + gpu.thread % workers.n;
-  Coord origin = kernel.locate(row / m, kernel.traits.batchRank ? row % m : row,
-                               kernel.index(0) + place * layout.run);
-  if (layout.skewed)
-    origin = alignRun(kernel, origin);
-
   int64_t turn = 0, blocks = kernel.schedule.cluster.n,
           warps = layout.threads / kWarpSize;
   // Two buffers take turns, so that one barrier for each turn is enough.
@@ -105,6 +95,26 @@ void bmm::emitGpuRows(Kernel &kernel) {
     }
     return values;
   };
+  Val column = kernel.index(0) +
+               (gpu.rank * workers.n + gpu.thread % workers.n) * layout.run;
+  if (kernel.traits.countFolds())
+    return foldRows(
+        kernel, layout, gpu, column, [&](const Coord &at, Val stores) {
+          Vals folded = emitRow(kernel, layout, at, stores, combineThreads);
+          // The next row starts with the first buffer again.
+          if (turn % 2)
+            gpu.syncBlock();
+          return folded;
+        });
+
+  // Threads past the last row repeat it, so that they reach every barrier.
+  Val m = kernel.size(Axis::M), count = kernel.countBatches() * m;
+  Val wanted = gpu.cluster * workers.m + gpu.thread / workers.n,
+      row = min(wanted, count - 1);
+  Coord origin =
+      kernel.locate(row / m, kernel.traits.batchRank ? row % m : row, column);
+  if (layout.skewed)
+    origin = alignRun(kernel, origin);
   gpu.awaitPredecessor();
   emitRow(kernel, layout, origin, wanted < count, combineThreads);
 }

@@ -7,6 +7,11 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+/// Whether `operand` is moved for each element of a row that it follows.
+static bool isWhole(const OperandTraits &operand) {
+  return !operand.fold && !operand.remap;
+}
+
 RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
     : columns(RowOperands(traits).across && schedule.workers.m > 1 &&
               schedule.cluster.n == 1),
@@ -19,11 +24,12 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
              elements % traits.skew == 0),
       oneStep(traits.longestRow &&
               *traits.longestRow + (skewed ? traits.skew - 1 : 0) <=
-                  schedule.tile.n * schedule.cluster.n) {
+                  schedule.tile.n * schedule.cluster.n),
+      turns(schedule.tile.m / schedule.workers.m) {
   threads = schedule.workers.volume();
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs))
-    if (operand.unit == Axis::N)
+    if (operand.unit == Axis::N && isWhole(operand))
       run = std::max(run, std::gcd(operand.vector, elements));
   if (skewed)
     run = traits.skew;
@@ -50,13 +56,20 @@ RowLayout::RowLayout(const KernelTraits &traits, const Schedule &schedule)
       run > 1 && elements > 4 * run && (skewed || schedule.cluster.n > 1);
   int64_t held = elements + (oneStep ? 0 : std::min(elements, 2 * run)) +
                  (crowded ? elements / run : 0);
-  registers = llvm::alignTo(
-      held * std::max(bytes, widest) / 4 + 4 * widest + (oneStep ? 16 : 32), 8);
+  int64_t folds = traits.countFolds();
+  registers = llvm::alignTo((folds ? (folds + 2) * elements + 8 : 0) +
+                                held * std::max(bytes, widest) / 4 +
+                                4 * widest + (oneStep ? 16 : 32),
+                            8);
   blocksPerCore =
       std::clamp<int64_t>(kRegisterFile / (registers * threads), 1, 16);
   bufferBytes = 8 * schedule.cluster.n * schedule.workers.m * warpsPerRow;
   if (warpsPerRow > 1)
     sharedBytes = 2 * (bufferBytes + kBarrierBytes);
+  if (folds && schedule.workers.m > 1) {
+    foldOffset = int64_t(llvm::alignTo(sharedBytes, 128));
+    sharedBytes = foldOffset + 4 * threads * elements;
+  }
 }
 
 RowOperands::RowOperands(const KernelTraits &traits) {
@@ -69,7 +82,7 @@ RowOperands::RowOperands(const KernelTraits &traits) {
   across = hasInputAlong(Axis::M) && !hasInputAlong(Axis::N);
   for (const OperandTraits &operand :
        llvm::concat<const OperandTraits>(traits.inputs, traits.outputs)) {
-    if (operand.iota)
+    if (operand.iota || !isWhole(operand))
       continue;
     count += operand.followsN;
     if (operand.followsN)

@@ -29,6 +29,9 @@ struct RowLayout : Footprint {
   /// Shared memory has two buffers, with a double for each row of each warp of
   /// the cluster, and then their barriers.
   int64_t bufferBytes;
+  /// With folds: the rows that a thread takes in turn, and where the block's
+  /// threads then add up their columns.
+  int64_t turns, foldOffset = 0;
 };
 
 /// The operands that follow a row.

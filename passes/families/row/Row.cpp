@@ -11,11 +11,11 @@ using namespace mlir;
 using namespace mlir::bmm;
 using namespace mlir::bmm::row;
 
-static void emitPasses(Kernel &kernel, const RowShare &share, int64_t few) {
+static Vals emitPasses(Kernel &kernel, const RowShare &share, int64_t few) {
   Emitter &e = kernel.e;
   int64_t pitch = getPitch(kernel, share);
   int64_t kept = share.runs * pitch, length = few * pitch;
-  // In a kernel of one step, the loops below are empty and fold away.
+  // In a kernel of one step, the passes' loops are empty and fold away.
   Val end = kernel.op.getOneStep()
                 ? kernel.index(kept)
                 : kernel.size(Axis::N) + (kernel.traits.skew - 1);
@@ -44,19 +44,26 @@ static void emitPasses(Kernel &kernel, const RowShare &share, int64_t few) {
   if (kernel.schedule.cluster.n > 1 && kernel.traits.skew == 1 &&
       share.runs > 4)
     first.moveTo(disguise(along(share.origin, Axis::N)), pitch);
+  for (WithinOp op : kernel.op.getBody()->getOps<WithinOp>())
+    first.reduceRuns(op);
+  Vals folded = first.getFolded();
   e.when(share.stores, [&] {
     first.store();
     first.storeTotals(along(share.origin, Axis::N) < 1);
-    e.loop(kept, end, length, [&](Val offset) {
-      Step(kernel, share, offset, few, totals).store();
-    });
+    if (!kernel.op.getOneStep())
+      e.loop(kept, end, length, [&](Val offset) {
+        Step(kernel, share, offset, few, totals).store();
+      });
   });
+  return folded;
 }
 
-void bmm::emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
+Vals bmm::emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
                   Val stores, CombineThreads combineThreads) {
   RowShare share{origin, layout.elements / layout.run, layout.run, stores,
                  combineThreads};
-  kernel.withinBounds(Axis::M,
-                      [&] { emitPasses(kernel, share, layout.laterRuns); });
+  Vals folded;
+  kernel.withinBounds(
+      Axis::M, [&] { folded = emitPasses(kernel, share, layout.laterRuns); });
+  return folded;
 }

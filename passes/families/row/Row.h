@@ -8,6 +8,7 @@
 
 namespace mlir::bmm {
 
+class Gpu;
 struct RowLayout;
 
 /// Gives all of a row's threads the totals of their scalars.
@@ -26,14 +27,19 @@ struct RowShare {
 };
 
 /// On a GPU. The row's first step stays in registers throughout, so a row that
-/// is no longer is read once.
-void emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
+/// is no longer is read once. Returns the runs of each folded output in turn.
+Vals emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
              Val stores, CombineThreads combineThreads);
 
 /// A warp's adjacent lanes share a row in the first, and have adjacent rows in
 /// the second.
 void emitGpuRows(Kernel &kernel);
 void emitGpuColumns(Kernel &kernel);
+
+/// Has a block take its rows in turns, each by `takeRow` as `emitRow` does, and
+/// store their folds. Its threads start at `column`.
+void foldRows(Kernel &kernel, const RowLayout &layout, Gpu &gpu, Val column,
+              function_ref<Vals(const Coord &origin, Val stores)> takeRow);
 
 /// The scratch memory in which a CPU's thread keeps values, and all of it.
 constexpr int64_t kKeptBytes = 1 << 20,

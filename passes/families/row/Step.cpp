@@ -4,6 +4,7 @@
 
 #include "passes/families/row/SkewedRow.h"
 #include "passes/lower/Memory.h"
+#include "passes/lower/gpu/Gpu.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -77,6 +78,24 @@ Vals Step::reduce(const RowPass &pass, Vals partial) {
   return partial;
 }
 
+void Step::reduceRuns(WithinOp op) {
+  for (Evaluator &evaluator : evaluators) {
+    Val own = combineElements(op.getCombiner(), evaluator.get(op.getValue()));
+    evaluator.set(op, splat(combineLanes(op.getCombiner(), own,
+                                         int64_t(op.getLength()) / width - 1),
+                            width));
+  }
+}
+
+Vals Step::getFolded() {
+  Vals runs;
+  for (auto [index, output] : llvm::enumerate(kernel.outputs))
+    if (output.access.getFold())
+      for (Evaluator &evaluator : evaluators)
+        runs.push_back(evaluator.getYielded(index));
+  return runs;
+}
+
 void Step::moveTo(Val column, int64_t pitch) {
   for (auto [index, at] : llvm::enumerate(places))
     along(at, Axis::N) = column + index * pitch;
@@ -85,11 +104,19 @@ void Step::moveTo(Val column, int64_t pitch) {
 void Step::store() {
   forEachRun([&](size_t run, const Coord &at) {
     Evaluator &evaluator = evaluators[run];
-    for (auto [index, output] : llvm::enumerate(kernel.outputs))
-      if (output.follows(Axis::N) && skewed)
-        storeSkewedRun(kernel, output, at, evaluator.getYielded(index));
-      else if (output.follows(Axis::N))
-        storeRun(kernel, output, at, lanes, evaluator.getYielded(index));
+    for (auto [index, output] : llvm::enumerate(kernel.outputs)) {
+      if (!output.follows(Axis::N) || output.access.getFold())
+        continue;
+      Val value = evaluator.getYielded(index);
+      if (skewed)
+        storeSkewedRun(kernel, output, at, value);
+      else if (!output.access.getRemap())
+        storeRun(kernel, output, at, lanes, value);
+      else
+        kernel.e.when(equal(along(at, Axis::N) % kernel.traits.within, 0), [&] {
+          storeRun(kernel, output, at, lanes, slice(value, 0, 1));
+        });
+    }
   });
 }
 

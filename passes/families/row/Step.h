@@ -37,10 +37,15 @@ public:
   /// `partial`, with this step's part of each reduction.
   Vals reduce(const RowPass &pass, Vals partial);
 
+  /// On a GPU, where adjacent lanes have adjacent runs.
+  void reduceRuns(WithinOp op);
+  /// The runs of each folded output in turn.
+  Vals getFolded();
+
   /// Works out the runs' places anew from the first one's `column`.
   void moveTo(Val column, int64_t pitch);
 
-  /// Stores the outputs that follow the row.
+  /// Stores the outputs that follow the row, but for folds.
   void store();
   /// Stores the others, if `wanted`.
   void storeTotals(Val wanted);

@@ -30,16 +30,23 @@ ChunkLayout::ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
                       : std::max<int64_t>(input.bytes, 4)) *
                  (input.followsM ? 2 : 1);
     for (const OperandTraits &output : traits.outputs)
-      bytes += output.fold ? 0 : output.bytes;
+      bytes += output.fold || output.remap ? 0 : output.bytes;
     return columns / 2 * bytes / 4;
   };
-  columns = std::gcd(warpColumns, 64);
-  while (columns > 8 && getRegisters() > spareRegisters)
+  // A chunk has one run, if the epilogue reduces any.
+  columns = traits.within ? traits.within : std::gcd(warpColumns, 64);
+  while (!traits.within && columns > 8 && getRegisters() > spareRegisters)
     columns /= 2;
+  registers = getRegisters();
 
   for (const OperandTraits &output : traits.outputs) {
-    bool staged = output.half && output.unit == Axis::N && columns >= 16;
-    bool tma = hasTma && output.vector == 8 && traits.batchRank <= 3;
+    int64_t row = columns * output.bytes;
+    bool tma = hasTma && output.vector * output.bytes == 16 &&
+               traits.batchRank <= 3,
+         staged =
+             (output.half || (output.bytes == 1 && !output.integer && tma)) &&
+             output.unit == Axis::N && !output.remap && row >= 32 &&
+             row <= kWidestSwizzle;
     routes.push_back(!staged ? Route::Direct
                      : tma   ? Route::Tma
                              : Route::Staged);

@@ -27,20 +27,25 @@ struct ExchangeLayout {
   int64_t slotOffset, bytes;
 };
 
-/// How a warp on tensor cores finishes its sums: in chunks of 16 rows. A 16-bit
-/// output goes through a swizzled buffer, so that whole rows leave together.
+/// How a warp on tensor cores finishes its sums: in chunks of 16 rows. A float
+/// output of 8 or 16 bits goes through a swizzled buffer, so that whole rows
+/// leave together.
 struct ChunkLayout {
   ChunkLayout() = default;
   ChunkLayout(const KernelTraits &traits, int64_t warpColumns,
               int64_t spareRegisters, bool hasTma);
 
   enum class Route { Direct, Staged, Tma };
-  static constexpr int64_t kRows = 16, kBuffers = 2;
+  static constexpr int64_t kRows = 16, kBuffers = 2, kWidestSwizzle = 128;
   int64_t columns = 0;
   SmallVector<Route, 2> routes;
   int64_t bytesPerWarp = 0;
+  /// What a thread needs for a chunk.
+  int64_t registers = 0;
 
-  int64_t getBufferBytes() const { return kRows * columns * 2; }
+  int64_t getBufferBytes() const {
+    return kRows * std::min<int64_t>(columns * 2, kWidestSwizzle);
+  }
 };
 
 } // namespace mlir::bmm

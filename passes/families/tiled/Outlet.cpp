@@ -50,7 +50,8 @@ void Outlet::store(const Coord &origin, Val number,
     }
     Val buffer = e.emit<tile::SharedOp>(
         tile::SharedType::get(e.getContext(), tile::getShape(value), false, 0,
-                              2 * layout.columns),
+                              getByteWidth(tile::getShape(value).element) *
+                                  layout.columns),
         kernel.warp * layout.bytesPerWarp + offset +
             (turn + (boxes.size() + staged.size()) * ChunkLayout::kBuffers) *
                 layout.getBufferBytes());

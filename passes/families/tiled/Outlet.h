@@ -13,7 +13,7 @@ namespace mlir::bmm {
 void storeOutput(TileKernel &kernel, unsigned output, Val value,
                  const Coord &at, const Coord *ends = nullptr);
 
-/// Takes the outputs of a warp's chunks by their routes. 16-bit ones go through
+/// Takes the outputs of a warp's chunks by their routes. Narrow ones go through
 /// the warp's own buffers in shared memory, from where TMA, or the warp row by
 /// row, writes them out.
 struct Outlet {

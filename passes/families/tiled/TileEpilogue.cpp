@@ -3,6 +3,7 @@
 #include "passes/families/tiled/TileEpilogue.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "passes/families/tiled/Runs.h"
 #include "passes/families/tiled/SideProduct.h"
 
 using namespace mlir;
@@ -39,6 +40,8 @@ Vals bmm::applyEpilogue(TileKernel &kernel, ArrayRef<Val> sums,
     fragments.push_back(
         side->finish(requested[side->inputs[0]], requested[side->inputs[1]]));
   }
+  if (kernel.traits.within)
+    return reduceRuns(kernel, known, fragments);
   return kernel.map(
       fragments, [&](ImplicitLocOpBuilder &b, ValueRange elements) {
         IRMapping mapping;

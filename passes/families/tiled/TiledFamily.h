@@ -12,12 +12,13 @@ namespace mlir::bmm {
 /// time.
 class TiledFamily : public KernelFamily {
 protected:
-  explicit TiledFamily(bool tensorCores, bool gathers = false)
+  explicit TiledFamily(bool tensorCores, bool hopper = false)
       : KernelFamily({.tiles = true,
                       .tensorCores = tensorCores,
                       .sharesSums = true,
+                      .reducesRuns = hopper,
                       .groups = true,
-                      .gathers = gathers}) {}
+                      .gathers = hopper}) {}
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,
                              const Target &target) const override;

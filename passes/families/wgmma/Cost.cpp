@@ -127,6 +127,13 @@ double bmm::estimateWgmma(const Workload &work, const Schedule &schedule,
   double memory = kMemoryCost * getMemoryTime(work, schedule, target) *
                   getSlowdown(target, blocks) *
                   (1 + kStarvedCost * std::max(1 - blocks / cores, 0.0));
-  return getStartTime(work, schedule, std::min(blocks / cores, 1.0)) +
+  // The first scales arrive after the stages that were asked for before them.
+  double queued =
+      work.hasPrologue
+          ? kQueuedShare * memory *
+                std::min(double(schedule.stages) / (double(steps) * rounds),
+                         1.0)
+          : 0;
+  return getStartTime(work, schedule, std::min(blocks / cores, 1.0)) + queued +
          std::hypot(full * round + multiply, memory) + finish;
 }

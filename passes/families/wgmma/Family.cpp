@@ -11,7 +11,7 @@ using namespace mlir::bmm;
 namespace {
 class WgmmaFamily : public TiledFamily {
 public:
-  WgmmaFamily() : TiledFamily(/*tensorCores=*/true, /*gathers=*/true) {}
+  WgmmaFamily() : TiledFamily(/*tensorCores=*/true, /*hopper=*/true) {}
 
 private:
   Objection checkProblem(const KernelTraits &traits,
@@ -112,6 +112,17 @@ private:
       return llvm::formatv("a thread would hold {0} sums, but has room for {1}",
                            layout.held, WgmmaLayout::kMaxAccumulators)
           .str();
+    if (traits.within &&
+        (layout.columns % traits.within || schedule.cluster.k > 1))
+      return "a warpgroup must hold whole runs, with all of K";
+    // A lone chunk is no copy of the sums.
+    if (traits.within &&
+        layout.chunks.registers + WgmmaLayout::kReserved +
+                (layout.rowBlocks * layout.columns > traits.within
+                     ? layout.accumulators
+                     : 0) >
+            layout.registers)
+      return "a thread has no registers for a whole run";
     for (const WgmmaLayout::Slabs &slabs : layout.slabs) {
       if (slabs.rowBytes < 32)
         return "an N-contiguous factor needs a multiple of 16 columns, and a "
@@ -195,6 +206,11 @@ private:
         target.sharedBytes - (layout.sharedBytes - layout.stageBytes) - 256;
     schedule.stages = std::min(room / layout.stageBytes, kMaxStages);
     yield(schedule);
+    // The loads of scales queue behind all that TMA has asked for.
+    if (Schedule shorter = schedule; work.hasPrologue)
+      for (int64_t stages : {4, 6})
+        if ((shorter.stages = stages) < schedule.stages)
+          yield(shorter);
     if (schedule.tile.m * schedule.tile.n * work.countProducts() < 128 * 96)
       return;
     for (MNK cluster : {MNK{2, 1, 1}, MNK{1, 2, 1}}) {

@@ -27,8 +27,12 @@ public:
         order(order), ring(ring), tile(getWarpTile()) {}
 
   void emit() {
-    if (!kernel.traits.cut)
-      ring.prefetch(order.getJob(kernel.cluster));
+    if (!kernel.traits.cut) {
+      // The first step waits for its scales, so they go before the factors.
+      Job first = order.getJob(kernel.cluster);
+      prefetchScales(first);
+      ring.prefetch(first);
+    }
     kernel.create<tile::AwaitPredecessorOp>();
     // The launch has blocks for the most tiles that groups can take.
     if (schedule.cluster.k > 1)
@@ -84,13 +88,24 @@ private:
             columns == Axis::K ? depth : schedule.tile.n,
             4 * schedule.workers.volume());
     }
+    if (kernel.traits.cut)
+      prefetchScales(job);
+    else if (kernel.traits.hasPrologue)
+      e.when(number > kernel.cluster, [&] { prefetchScales(job); });
+    return job;
+  }
+
+  void prefetchScales(const Job &job) {
     if (kernel.traits.hasPrologue)
       for (unsigned factor : {0, 1})
         for (const Operand *scale : kernel.getModifiers(factor))
           if (scale->base && scale->follows(Axis::K) &&
-              !scale->access.getIndexed())
+              !scale->access.getIndexed() &&
+              llvm::is_contained(
+                  {along(scale->access.getStrides(), Axis::K),
+                   along(scale->access.getStrides(), getFreeAxis(factor))},
+                  1))
             prefetchScale(job, *scale, getFreeAxis(factor));
-    return job;
   }
 
   /// A scale is loaded only a step ahead, which is too late for DRAM.

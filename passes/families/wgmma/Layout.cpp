@@ -66,7 +66,7 @@ WgmmaLayout::WgmmaLayout(const KernelTraits &traits, const Schedule &schedule)
   registers = consumers == 2 && !movesRegisters
                   ? atStart
                   : (3 * atStart - producerRegisters) / 2;
-  chunks = ChunkLayout(traits, columns, registers - 24 - accumulators,
+  chunks = ChunkLayout(traits, columns, registers - kReserved - accumulators,
                        /*hasTma=*/true);
   if (schedule.cluster.k > 1) {
     chunks.routes.assign(chunks.routes.size(), ChunkLayout::Route::Direct);

@@ -22,6 +22,8 @@ struct WgmmaLayout : Footprint {
   };
 
   static constexpr int64_t kRows = 64, kRowBytes = 128, kMaxAccumulators = 192;
+  /// The registers that hold no elements.
+  static constexpr int64_t kReserved = 24;
   /// The fewest elements along K that are converted at once.
   static constexpr int64_t kLeastChunk = 16;
   /// Warpgroups that multiply; the producer comes after them.

@@ -1,12 +1,13 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kRowOps, 5.7)
-BMM_WEIGHT(kOpCost, 0.396)
-BMM_WEIGHT(kPackedRowOps, 1.01)
-BMM_WEIGHT(kPackedOpCost, 0.798)
-BMM_WEIGHT(kConvertAloneCost, 0.563)
-BMM_WEIGHT(kConvertWaitShare, 0.651)
-BMM_WEIGHT(kWaitClocks, 259)
+BMM_WEIGHT(kRowOps, 4.82)
+BMM_WEIGHT(kOpCost, 0.39)
+BMM_WEIGHT(kPackedRowOps, 1.32)
+BMM_WEIGHT(kPackedOpCost, 0.633)
+BMM_WEIGHT(kConvertAloneCost, 0.711)
+BMM_WEIGHT(kConvertWaitShare, 0.525)
+BMM_WEIGHT(kQueuedShare, 0.318)
+BMM_WEIGHT(kWaitClocks, 193)
 
 // The clock falls as the tensor cores, shared memory and L2 draw power.
 BMM_WEIGHT(kMultiplyCost, 0.543)
@@ -31,7 +32,7 @@ BMM_WEIGHT(kAloneCost, 1.02)
 
 // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner,
 // and they drain after each 64 rows.
-BMM_WEIGHT(kDrainClocks, 166)
+BMM_WEIGHT(kDrainClocks, 126)
 
 BMM_WEIGHT(kLaunch, 0.511)
 BMM_WEIGHT(kBlockLaunch, 0.783)

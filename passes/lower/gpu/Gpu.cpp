@@ -89,10 +89,11 @@ Val Gpu::countClusters() {
   return e.emit<NVVM::GridDimXOp>(e.getI32Type()) / shape.cluster;
 }
 
-void Gpu::awaitPredecessor() {
+void Gpu::awaitPredecessor(bool signalsFirst) {
   if (!target.hasClusters())
     return;
-  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+  if (!signalsFirst)
+    NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
   // A block's signal costs as much as its launch, and its exit serves as well.
   constexpr int64_t kLastBlocks = 1024;
   Type i32 = e.getI32Type();
@@ -101,6 +102,8 @@ void Gpu::awaitPredecessor() {
     NVVM::GriddepcontrolOp::create(e,
                                    NVVM::GridDepActionKind::launch_dependents);
   });
+  if (signalsFirst)
+    NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
 }
 
 void Gpu::prefetch(Val address) {

@@ -63,8 +63,9 @@ public:
 
   /// A kernel may start while the one before it still runs. This waits for that
   /// one's memory, and in the last blocks lets the next one start. No global
-  /// access but a prefetch may precede it.
-  void awaitPredecessor();
+  /// access but a prefetch may precede it. If it `signalsFirst`, the next one
+  /// can prefetch while both still wait.
+  void awaitPredecessor(bool signalsFirst = true);
 
   /// Calls the line at a global `address` into L2.
   void prefetch(Val address);

@@ -94,7 +94,7 @@ class Backend:
             compiled = phases[phase] = CompiledGraph(module, settings, self._tap)
             if self._observe:
                 self._observe(phase, compiled)
-            if reuses and phase == "inference":
+            if reuses:
                 return _reuse.Stored(compiled, settings, replay, TracingContext.get().fw_metadata)
             boxed = compiled.make_function(boxed=True)
             function: Any = functools.partial(replay(boxed) if replay else boxed)
@@ -120,8 +120,12 @@ class Backend:
         meta = hits[0].meta if hits else getattr(TracingContext.try_get(), "fw_metadata", None)
         if not meta:
             return function
-        only = None if settings.cudagraphs else hits[0] if hits else phases.get("inference")
-        if only and not _direct.needs_aot_autograd(graph, inputs, only.module, meta):
+        only = hits[0] if len(hits) == 1 else phases.get("inference")
+        if (
+            only
+            and not settings.cudagraphs
+            and not _direct.needs_aot_autograd(graph, inputs, only.module, meta)
+        ):
             function = _direct.note_writes(only.make_function(boxed=False), meta)
             return _guards.check_overlaps(function, graph, inputs, meta)
         return _guards.keep_grad_mode(_guards.check_overlaps(function, graph, inputs, meta), graph)

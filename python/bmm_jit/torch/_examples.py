@@ -1,5 +1,6 @@
 """The sizes that a region is compiled for before any call brings them."""
 
+import contextlib
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -60,4 +61,8 @@ def list_neighbours(inputs: Sequence[Any]) -> list[list[Any]]:
 
         return make_examples(inputs, measure)
 
-    return [vary(*change) for change in changes[: len(os.sched_getaffinity(0)) - 1]]
+    neighbours = []
+    for change in changes[: len(os.sched_getaffinity(0)) - 1]:
+        with contextlib.suppress(ZeroDivisionError):  # A guard rules that size out.
+            neighbours.append(vary(*change))
+    return neighbours

@@ -13,7 +13,7 @@ from bmm_jit.torch import _recipe
 from bmm_jit.torch._chains import find_chains
 from bmm_jit.torch._collectives import is_wait
 from bmm_jit.torch._ops import examine, get_base, has_effects, is_rearrangement
-from bmm_jit.torch._reductions import ONE_PASS
+from bmm_jit.torch._reductions import ONE_PASS, VARIANCES
 from bmm_jit.torch._translation import find_symbols, list_symbols
 from bmm_jit.torch._values import get_results, get_size, guess, is_part, value_of
 
@@ -30,9 +30,11 @@ _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 def _pays_alone(node: fx.Node, kind: object) -> bool:
     # PyTorch's reductions are slower than ours for many layouts. But on a GPU, it reads the input
-    # of a variance or an argmax just once.
+    # of an argmax just once, and that of a variance for any sizes.
     if kind == Kind.REDUCTION:
-        return get_results(node)[0].is_cpu or node.target in ONE_PASS
+        x = value_of(node.all_input_nodes[0])
+        is_static = all(isinstance(size, int) for size in x.shape)
+        return x.is_cpu or node.target in ONE_PASS or (node.target in VARIANCES and is_static)
     # On a GPU, it adds at indices in any order, or sorts them in many kernels.
     return node.target in _SUMS or (node.target == aten.index_put.default and any(node.args[3:]))
 

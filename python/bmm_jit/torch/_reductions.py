@@ -13,7 +13,7 @@ from bmm_jit._ir import Size, Tensor
 from bmm_jit._partition import Kind
 from bmm_jit._scalars import Scalar, compute_type, is_float
 from bmm_jit.torch._rule import Call, Rule, Rules
-from bmm_jit.torch._values import ELEMENTS, get_results, guess, is_empty
+from bmm_jit.torch._values import ELEMENTS, get_order, get_results, guess, is_empty, value_of
 
 aten = torch.ops.aten
 Results = Sequence[Tensor | None]
@@ -58,9 +58,14 @@ def _pick(name: str, call: Call, *arguments: Any) -> Results:
 
 def _variance(call: Call, x: Tensor, named: Any = None) -> list[Tensor]:
     dims, correction = _get_dims(x, named), call.node.kwargs.get("correction")
-    types = [(_keep(x, dims), compute_type(x.element))] * 2
     number: Any = 1 if correction is None else correction
-    return call.f.composite("var", [x], dims, types, number=number)
+    f, name, order = call.f, "var", list(range(x.rank))
+    if not call.is_cpu:
+        name, order = "chunked_var", get_order(value_of(call.node.all_input_nodes[0]))
+    x, dims = f.transpose(x, order), [order.index(dim) for dim in dims]
+    types = [(_keep(x, dims), compute_type(x.element))] * 2
+    moments = f.composite(name, [x], dims, types, number=number)
+    return [f.transpose(each, [order.index(dim) for dim in range(x.rank)]) for each in moments]
 
 
 def _root(call: Call, x: Tensor) -> Results:
@@ -192,6 +197,7 @@ _NAMES = {
 }
 
 ONE_PASS = {aten.linalg_vector_norm.default, *(op for ops in _NAMES.values() for op in ops)}
+VARIANCES = {aten.var.correction, aten.var_mean.correction, aten.std.correction}
 RULES: Rules = {
     **{op: _reduction(_reduce, name) for name, ops in _NAMES.items() for op in ops},
     aten.logsumexp.default: _reduction(_reduce, "logsumexp", refuse=_refuse_moments),

@@ -14,7 +14,7 @@ from torch import fx
 from torch._dynamo import config
 
 Boxed = Callable[[list[Any]], Any]
-# A wrapper for a graph's function. That of a graph for inference can be pickled.
+# A wrapper for a graph's function, which can be pickled.
 Replay = Callable[[Boxed], Boxed]
 Phase = Literal["inference", "forward", "backward"]
 
@@ -29,7 +29,7 @@ class Recorder:
         """Looks at `module` before it is rewritten."""
         # These take a second to import.
         from torch._dynamo.backends import cudagraphs
-        from torch._inductor import compile_fx, cudagraph_trees, cudagraph_utils, utils
+        from torch._inductor import compile_fx, cudagraph_utils, utils
 
         devices = cudagraphs.get_device_node_mapping(module)
         gpus = [device.index for device in devices if device.type == "cuda"]
@@ -41,8 +41,7 @@ class Recorder:
             cudagraph_utils.log_cudagraph_skip_and_bump_counter(f"no CUDA graph: {obstacle}")
             if phase != "backward":
                 return None
-            manager = cudagraph_trees.get_manager(gpus[0])
-            return lambda function: functools.partial(_run_backward, manager, function)
+            return functools.partial(_leave_unrecorded, gpus[0])
 
         if phase == "backward":  # The saved values come first, and lie in the pool.
             static = list(range(utils.count_tangents(module)))
@@ -93,7 +92,13 @@ def _return_writes(graph: fx.Graph, static: list[int]) -> list[int]:
     return positions
 
 
-def _run_backward(manager: Any, function: Boxed, inputs: list[Any]) -> Any:
+def _leave_unrecorded(gpu: int, backward: Boxed) -> Boxed:
     """The trees keep a forward's results until they learn that its backward has begun."""
-    manager.set_to_running_backward()
-    return function(inputs)
+    from torch._inductor import cudagraph_trees
+
+    def run(inputs: list[Any]) -> Any:
+        manager: Any = cudagraph_trees.get_manager(gpu)
+        manager.set_to_running_backward()
+        return backward(inputs)
+
+    return run

@@ -1,6 +1,6 @@
 """Lets a later process reuse a traced and partitioned graph, through AOTAutograd's cache.
 
-That serves graphs with fixed sizes that need no gradients.
+That serves graphs with fixed sizes.
 """
 
 import contextlib
@@ -21,7 +21,6 @@ from torch._functorch._aot_autograd.autograd_cache import BypassAOTAutogradCache
 from torch._inductor.output_code import OutputCode
 
 import bmm_jit
-from bmm_jit.torch import _direct
 from bmm_jit.torch._graph import CompiledGraph, make_function
 from bmm_jit.torch._region import Region, is_symbolic
 from bmm_jit.torch._replay import Replay
@@ -89,14 +88,13 @@ def _decode(encoded: Sequence[tuple[Any, ...]], settings: Settings) -> fx.GraphM
 
 
 class Stored(OutputCode):
-    """A graph for inference, as the cache keeps it. `meta` is AOTAutograd's."""
-
-    _boxed_call = True
+    """A graph, as the cache keeps it. `meta` is AOTAutograd's."""
 
     def __init__(
         self, compiled: CompiledGraph, settings: Settings, replay: Replay | None, meta: Any
     ) -> None:
         super().__init__()
+        self._boxed_call = True  # Dynamo wraps a backward graph, and copies only such attributes.
         self.module, self.meta, self._fallbacks = compiled.module, meta, len(compiled.left)
         self._settings, self._replay = settings, replay
         is_plain = not compiled.nested and not any(x.dynamic for x in compiled.regions.values())
@@ -139,7 +137,6 @@ def may_reuse(graph: fx.GraphModule, inputs: Sequence[Any]) -> bool:
     return (
         len(graph.graph.nodes) >= _LEAST_NODES
         and not _has_custom_op(graph)
-        and not _direct.may_need_gradients(inputs)
         and all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in inputs)
         and not any(
             is_symbolic(x.meta["example_value"]) for x in graph.graph.find_nodes(op="placeholder")
@@ -183,7 +180,8 @@ def looking_up(settings: Settings) -> Iterator[list[Stored]]:
     token = _loaded.set(loaded)
     try:
         with (
-            config.patch(bundled_autograd_cache=True),
+            # An entry is written once both graphs are compiled, which must happen in here.
+            config.patch(bundled_autograd_cache=True, force_non_lazy_backward_lowering=True),
             cast("Any", torch.compiler.config).patch(cache_key_tag=_describe_state(settings)),
         ):
             yield loaded

@@ -21,6 +21,7 @@ IN_PLACE = {
     aten.scatter.src: aten.scatter_.src,
     aten.scatter_add.default: aten.scatter_add_.default,
 }
+_FINISHES = (aten.view.default, aten._to_copy.default)
 
 
 def apply(graph: fx.Graph) -> None:
@@ -33,6 +34,8 @@ def apply(graph: fx.Graph) -> None:
     if not any(has_effects(x) for x in graph.nodes if x not in writes):
         if writes:
             _foreach.unroll(graph, min(writes))
+        else:
+            _sum_early(graph)
         _share_masks(graph)
         for write in writes:
             _hoist(write)
@@ -130,6 +133,26 @@ def _mask_rows_once(graph: fx.Graph) -> None:
             product.update_arg(0, source)
             if not rows.users:
                 graph.erase_node(rows)
+
+
+def _sum_early(graph: fx.Graph) -> None:
+    """Autograd sums a bias's gradient after two products, where a region may have ended."""
+    for total in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
+        nodes = [total]
+        while examine(source := nodes[0].all_input_nodes[0]) == Kind.VIEW:
+            nodes.insert(0, source)
+        if source.op != "call_function" or all(
+            x.target != aten.mm.default for x in total.all_input_nodes[0].users
+        ):
+            continue
+        while len(users := list(nodes[-1].users)) == 1 and users[0].target in _FINISHES:
+            nodes += users
+        for node in nodes:
+            last = max(node.all_input_nodes)
+            while last.next is not node and (is_part(last.next) or last.next.op == "placeholder"):
+                last = last.next
+            if last.next is not node:
+                last.append(node)
 
 
 def _list_aliases(node: fx.Node) -> Iterator[fx.Node]:
