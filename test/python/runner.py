@@ -12,14 +12,14 @@ from bmm_jit.torch._settings import Settings
 class Runner:
     """The `target` is "cpu", "cuda", or the name of a GPU, whose kernels are interpreted."""
 
-    def __init__(self, target, monkeypatch):
+    def __init__(self, target, monkeypatch, figures="cores = 4"):
         self.device, self.options = "cuda", {}
         if target == "cpu":
             self.device = "cpu"
         elif target != "cuda":
             self.device, self.options = "cpu", {"target": target, "interpret": "true"}
             # On so small a GPU, blocks take several jobs.
-            gpu, compile_ = f'#bmm.target<name = "{target}", cores = 4>', bmm_jit.compile
+            gpu, compile_ = f'#bmm.target<name = "{target}", {figures}>', bmm_jit.compile
             monkeypatch.setattr(
                 bmm_jit,
                 "compile",

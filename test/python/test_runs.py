@@ -21,7 +21,8 @@ bf16, e4m3 = torch.bfloat16, torch.float8_e4m3fn
 
 @pytest.fixture(params=["sm_90a", pytest.param("cuda", marks=pytest.mark.hopper)])
 def gpu(request, monkeypatch):
-    return Runner(request.param, monkeypatch)
+    # With memory to spare, a few cores would rather write the activation.
+    return Runner(request.param, monkeypatch, "cores = 4, gb_per_s = 30")
 
 
 def quantize(x, length=128):
@@ -51,9 +52,9 @@ PRODUCERS = {
 }
 
 
-def check(gpu, name, rows, width, length, dtype=bf16, turned=False):
+def check(gpu, name, rows, width, length, dtype=bf16, turned=False, depth=64):
     """Returns the ops. Each code is the nearest to what eager's activation is, within its error."""
-    shapes = (*rows, 64), (width, 64), (*rows, width)
+    shapes = (*rows, depth), (width, depth), (*rows, width)
 
     def function(*inputs):
         codes, scales = quantize(PRODUCERS[name](*inputs), length)
@@ -73,8 +74,8 @@ def check(gpu, name, rows, width, length, dtype=bf16, turned=False):
 @pytest.mark.parametrize("name", ["rms_norm", "layer_norm", "linear", "residual"])
 @pytest.mark.parametrize("length", [32, 128])
 def test_an_activation_is_quantized_where_it_is_made(gpu, name, length):
-    rows = 16_000 if gpu.device == "cuda" else 250
-    assert len(check(gpu, name, (2, rows), 256, length)) == 1
+    rows = 16_896 if gpu.device == "cuda" else 128
+    assert len(check(gpu, name, (2, rows), 256, length, depth=1024)) == 1
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -16,7 +16,8 @@ static double getConvertClocks(const Workload &work, const Schedule &schedule,
       double(schedule.tile.m * work.factors[0].copies * schedule.tile.k) / 64 *
       (work.factors[0].remap ? kPackedRowOps + kPackedOpCost * ops
                              : kRowOps + kOpCost * ops);
-  return overlap(convert, kWaitClocks + (convert * kConvertAloneCost +
+  return kStepClocks +
+         overlap(convert, kWaitClocks + (convert * kConvertAloneCost +
                                          multiply * kConvertWaitShare) /
                                             double(schedule.workers.volume()));
 }
@@ -60,6 +61,13 @@ static double getStepClocks(const Workload &work, const Schedule &schedule,
   double multiply = area * 64 / double(target.tensorMacs) * kMultiplyCost +
                     read * kReadPower + fetched * kFetchPower +
                     (waits ? area / columns / 64 * kDrainClocks : 0);
+  // A scale that changes along a tile's columns is loaded for each of them.
+  for (const OperandTraits &scale : work.modifiers[1])
+    if (waits && !scale.isConstantOver(Axis::N, tile.n))
+      multiply += kColumnScaleClocks * area / 64;
+  // A stage that was converted is released only during the next step.
+  if (layout.convertsLhs && schedule.stages == 2)
+    loading += kRefillClocks;
   return overlap(std::max({multiply * (schedule.workers.volume() == 2 ? 1
                                        : waits ? 1.5
                                                : kAloneCost),

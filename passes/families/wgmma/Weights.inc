@@ -1,13 +1,15 @@
 // Regression weights, which `tools/dev fit` rewrites.
 
-BMM_WEIGHT(kRowOps, 4.82)
-BMM_WEIGHT(kOpCost, 0.39)
-BMM_WEIGHT(kPackedRowOps, 1.32)
-BMM_WEIGHT(kPackedOpCost, 0.633)
-BMM_WEIGHT(kConvertAloneCost, 0.711)
-BMM_WEIGHT(kConvertWaitShare, 0.525)
-BMM_WEIGHT(kQueuedShare, 0.318)
-BMM_WEIGHT(kWaitClocks, 193)
+BMM_WEIGHT(kRowOps, 4.54)
+BMM_WEIGHT(kOpCost, 0.386)
+BMM_WEIGHT(kPackedRowOps, 1.47)
+BMM_WEIGHT(kPackedOpCost, 0.547)
+BMM_WEIGHT(kConvertAloneCost, 0.797)
+BMM_WEIGHT(kConvertWaitShare, 0.397)
+BMM_WEIGHT(kQueuedShare, 0.326)
+BMM_WEIGHT(kStepClocks, 80.1)
+BMM_WEIGHT(kRefillClocks, 867)
+BMM_WEIGHT(kWaitClocks, 105)
 
 // The clock falls as the tensor cores, shared memory and L2 draw power.
 BMM_WEIGHT(kMultiplyCost, 0.543)
@@ -32,7 +34,8 @@ BMM_WEIGHT(kAloneCost, 1.02)
 
 // A warpgroup that adds up fp8 sums leaves the tensor cores to its partner,
 // and they drain after each 64 rows.
-BMM_WEIGHT(kDrainClocks, 126)
+BMM_WEIGHT(kDrainClocks, 97.6)
+BMM_WEIGHT(kColumnScaleClocks, 1.69)
 
 BMM_WEIGHT(kLaunch, 0.511)
 BMM_WEIGHT(kBlockLaunch, 0.783)
