@@ -67,6 +67,14 @@ Val bmm::combine(Combiner combiner, Val lhs, Val rhs) {
                                    : e.emit<arith::MinimumFOp>(lhs, rhs, flags);
 }
 
+Val bmm::combineAll(Combiner combiner, ArrayRef<Val> values) {
+  if (values.size() == 1)
+    return values[0];
+  Val first = combineAll(combiner, values.drop_back(values.size() / 2));
+  return combine(combiner, first,
+                 combineAll(combiner, values.take_back(values.size() / 2)));
+}
+
 Val bmm::combineElements(Combiner combiner, Val vector) {
   for (int64_t width = vector.getWidth(); width % 2 == 0 && width > 2;
        width /= 2)

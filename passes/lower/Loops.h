@@ -43,6 +43,8 @@ struct Coord : Vals {
 Val evaluate(const Digits &digits, Val iteration);
 
 Val combine(Combiner combiner, Val lhs, Val rhs);
+/// In pairs, which rounds less and waits less than in a row.
+Val combineAll(Combiner combiner, ArrayRef<Val> values);
 /// The scalar that all elements of `vector` combine to.
 Val combineElements(Combiner combiner, Val vector);
 

@@ -40,4 +40,21 @@ func.func @scheduled(%a: tensor<8x8xf16>) {
   }
   return
 }
+
+// CHECK-LABEL: @runs_and_folds
+// CHECK: bmm.within max 32 of [1] %
+// CHECK: bmm.across add [0] %
+func.func @runs_and_folds(%x: tensor<8x64xf32>) {
+  %0:2 = bmm.fused ins(%x)
+      maps [affine_map<(m, n) -> (m, n)>, affine_map<(m, n) -> (m, n floordiv 32)>, affine_map<(m, n) -> (n)>]
+      : (tensor<8x64xf32>) -> (tensor<8x2xf32>, tensor<64xf32>) {
+  ^bb0(%a: f32):
+    %row = bmm.across max [1] %a : f32
+    %y = arith.subf %a, %row : f32
+    %run = bmm.within max 32 of [1] %y
+    %column = bmm.across add [0] %y : f32
+    bmm.yield %run, %column : f32, f32
+  }
+  return
+}
 }

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-from fusions import FUSIONS, SCHEDULES, layer_norm, softmax
+from fusions import FUSIONS, SCHEDULES, folded_rows, layer_norm, reduced_runs, softmax
 from indexings import Indexing
 from programs import ROOT, layer, product, run_tool
 from schedules import MMA, SIMT, STREAM, WGMMA, schedule
@@ -204,3 +204,17 @@ def test_row_sums_and_convoys_need_no_local_memory(write, name, target, tmp_path
     log = assemble(write(), target, tmp_path)
     assert name in log
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(folded_rows((4, 4096, width)) for width in (96, 768, 4096)),
+        *(reduced_runs(4096, 4096, k, n, "f8E4M3FN") for k in (0, 2048) for n in (32, 128)),
+    ],
+    ids=range(7),
+)
+def test_folds_and_runs_need_no_local_memory(text, tmp_path):
+    log = assemble(text, "sm_90a", tmp_path)
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
+    assert "Potential Performance Loss" not in log

@@ -49,6 +49,10 @@ PRODUCERS = {
     "linear": lambda x, w, y: F.linear(x, w, w[:, 1]),
     "residual": lambda x, w, y: F.linear(x, w).relu() + y,
     "gate": lambda x, w, y: F.silu(F.linear(x, w)) * F.linear(x, w.flip(0)),
+    "decoded": lambda x, w, y: F.linear(x, (w * 64).to(torch.int8).to(x.dtype) * w[:, :1]),
+    "gathered": lambda x, w, y: F.linear(w[(x[..., 0] > 0).long()], w) * y,
+    "normed": lambda x, w, y: F.linear(rms_norm(x), w),
+    "softmax": lambda x, w, y: (F.linear(x, w) + y).softmax(-1),
 }
 
 

@@ -35,11 +35,11 @@ void bmm::emitGpuColumns(Kernel &kernel) {
     int64_t sharing =
         std::clamp<int64_t>(kWarpSize / rows, 1, layout.warpsPerRow);
     slots = advance(slots, gpu.lane / rows % sharing * rows, type);
-    value = load(slots, type);
-    for (int64_t warp = sharing; warp < layout.warpsPerRow; warp += sharing)
-      value = combine(combiner, value,
-                      load(advance(slots, warp * rows, type), type));
-    return combineLanes(combiner, value, (sharing - 1) * rows);
+    Vals parts;
+    for (int64_t warp = 0; warp < layout.warpsPerRow; warp += sharing)
+      parts.push_back(load(advance(slots, warp * rows, type), type));
+    return combineLanes(combiner, combineAll(combiner, parts),
+                        (sharing - 1) * rows);
   };
   auto combineThreads = [&](ArrayRef<Combiner> combiners, Vals values) {
     for (auto [combiner, value] : llvm::zip(combiners, values)) {

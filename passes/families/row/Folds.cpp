@@ -38,12 +38,11 @@ static void storeFold(Kernel &kernel, const RowLayout &layout, Gpu &gpu,
   gpu.syncBlock();
   for (int64_t run = 0; run < std::ssize(runs); ++run)
     kernel.e.when(equal(gpu.thread / workers.n, run % workers.m), [&] {
-      Val place = gpu.thread % workers.n,
-          total = load(getSlot(run, place), type);
-      for (int64_t row = 1; row < workers.m; ++row)
-        total = combine(output.access.getFold().getBy(), total,
-                        load(getSlot(run, place + row * workers.n), type));
-      storeTotal(run, total);
+      Val place = gpu.thread % workers.n;
+      Vals parts;
+      for (int64_t row = 0; row < workers.m; ++row)
+        parts.push_back(load(getSlot(run, place + row * workers.n), type));
+      storeTotal(run, combineAll(output.access.getFold().getBy(), parts));
     });
   gpu.syncBlock();
 }

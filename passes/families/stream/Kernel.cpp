@@ -305,10 +305,10 @@ private:
     gpu.syncBlock();
     auto gather = [&] {
       for (auto [index, sum] : llvm::enumerate(sums)) {
-        if (forAll)
-          sum = load(slot(e.i32(0), index), type);
+        Vals parts{forAll ? load(slot(e.i32(0), index), type) : sum};
         for (int64_t group = 1; group < layout.laneGroups; ++group)
-          sum = combine(combiner, sum, load(slot(e.i32(group), index), type));
+          parts.push_back(load(slot(e.i32(group), index), type));
+        sum = combineAll(combiner, parts);
       }
     };
     forAll ? gather() : e.when(equal(lane, 0), Carried(sums), gather);

@@ -25,6 +25,19 @@ func.func @var(%x: tensor<8x16xf32>) -> tensor<8x1xf32> {
 
 // -----
 
+// The last 3 rows are a chunk of their own.
+// CHECK-LABEL: @chunked_var
+// CHECK: bmm.reshape %{{.*}} -> tensor<16x256x1024xf32>
+// CHECK: bmm.slice %{{.*}} at [4096, 0] {{.*}} -> tensor<3x1024xf32>
+// CHECK: bmm.concat{{.*}} -> tensor<1024x17xf32>
+func.func @chunked_var(%x: tensor<4099x1024xf32>) -> tensor<1x1024xf32> {
+  %var, %mean = bmm.composite "chunked_var"(%x) dims [0] numbers [1.0]
+      : (tensor<4099x1024xf32>) -> (tensor<1x1024xf32>, tensor<1x1024xf32>)
+  return %var : tensor<1x1024xf32>
+}
+
+// -----
+
 // CHECK-LABEL: @argmax
 // CHECK: bmm.reduce max
 // CHECK: bmm.iota
