@@ -95,11 +95,11 @@ def Tile_StoreOp : Tile_ViewAccessOp<"store"> {
 }
 
 def Tile_PrefetchOp : Tile_ViewAccessOp<"prefetch"> {
-  let summary = "Have so many warps call a part of a view into L2";
+  let summary = "Have so many warps call a part of a view into L2, or if `near` into L1";
   let arguments = !con(place, (ins Tile_Count<4096>:$rows, Tile_Count<4096>:$columns,
-                                   Tile_Count<32>:$warps));
+                                   Tile_Count<32>:$warps, UnitAttr:$near));
   let assemblyFormat = [{
-    $view `[` $row `,` $column `]` $rows `x` $columns `warps` $warps attr-dict
+    $view `[` $row `,` $column `]` $rows `x` $columns `warps` $warps (`near` $near^)? attr-dict
     `:` qualified(type($view))
   }];
 }

@@ -264,12 +264,15 @@ private:
     };
     Loop n = product || problem.rowwise ? takeBest(ns, unit, bySize)
                                         : takeBest(batch, unit, byContiguity);
-    // A CPU transposes what is contiguous along M, and a GPU gives its rows to
-    // adjacent lanes.
+    // Kernels can transpose what is contiguous along M. On a GPU, a map finds
+    // in its caches what it reads many times.
     std::optional<unsigned> across =
-        problem.rowwise || (!product && shapes.isForCpu())
-            ? findAcross(batch, n)
-            : std::nullopt;
+        product ? std::nullopt : findAcross(batch, n);
+    if (across && !problem.rowwise && !shapes.isForCpu() &&
+        (!op.getFactors().empty() || llvm::any_of(batch, [&](const Loop &loop) {
+          return loop.strides[*across] == 0;
+        })))
+      across.reset();
     Loop m = product ? takeBest(ms, unit, bySize)
                      : takeBest(batch, unit, [&](const Loop &loop) {
                          return across && loop.strides[*across] == 1

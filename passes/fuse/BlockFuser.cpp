@@ -457,11 +457,15 @@ private:
     Indexing indexing;
   };
 
-  /// What all uses of `op` ask for, if they agree. The views between are
-  /// appended to `views`.
-  std::optional<Demand> getCommonDemand(Operation *op, Views &views) {
+  /// What all uses of `op` up to `level` ask for, if they agree. The views
+  /// between are appended to `views`.
+  std::optional<Demand> getCommonDemand(Operation *op, Views &views,
+                                        unsigned level = UINT_MAX) {
     std::optional<Demand> common;
     for (OpOperand &use : op->getUses()) {
+      if (!isView(use.getOwner()) &&
+          levelOf.lookup(getAnchor(use.getOwner())) > level)
+        continue;
       std::optional<Demand> demand = getDemand(use, views);
       if (!demand || (common && (common->group != demand->group ||
                                  common->factor != demand->factor ||
@@ -471,6 +475,18 @@ private:
       common = demand;
     }
     return common;
+  }
+
+  /// The first row op that reads all of `op` can write it for later readers, as
+  /// a norm does the sum with a residual.
+  unsigned getLevelOfFirstRows(PointwiseOp op) const {
+    unsigned level = UINT_MAX;
+    for (Operation *user : op->getUsers())
+      if (Group *group = groupOf.lookup(user);
+          group && !group->row.empty() &&
+          shapes.getSizes(group->ops[0]->getOperand(0)) == shapes.getSizes(op))
+        level = std::min(level, group->level);
+    return level;
   }
 
   std::optional<Demand> getDemand(OpOperand &use, Views &views) {
@@ -545,7 +561,8 @@ private:
   /// makes it the root of a new group. Its users have been placed.
   void placeRemaining(PointwiseOp op) {
     Views views;
-    std::optional<Demand> demand = getCommonDemand(op, views);
+    std::optional<Demand> demand =
+        getCommonDemand(op, views, getLevelOfFirstRows(op));
     bool isGather = gathers.contains(op);
     if (!demand || !demand->group->hasRoom(op) ||
         (hasTables(op) && !demand->group->products.empty() && !isGather) ||

@@ -79,7 +79,20 @@ countScaledBytes(PointwiseOp op, ShapeAnalysis &shapes,
   return bytes;
 }
 
+/// Whether `value` is one number, within a few `steps` of the sizes alone.
+static bool isOfSizes(Value value, ShapeAnalysis &shapes, int steps = 3) {
+  auto op = value.getDefiningOp<PointwiseOp>();
+  if (!op)
+    return value.getDefiningOp<IotaOp>();
+  return steps && shapes.getVolume(op) == 1 && op->getNumOperands() == 1 &&
+         isOfSizes(op->getOperand(0), shapes, steps - 1);
+}
+
 void bmm::recomputeCheapValues(Block &block, ShapeAnalysis &shapes) {
+  for (PointwiseOp op :
+       llvm::to_vector(llvm::reverse(block.getOps<PointwiseOp>())))
+    if (countFusibleUses(op) > 1 && isOfSizes(op, shapes))
+      unshare(op, shapes);
   constexpr size_t kMaxOps = 4;
   auto isGiven = [&](Value input) {
     Value source = skipViews(input);

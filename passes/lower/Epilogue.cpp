@@ -12,8 +12,21 @@ Epilogue::Epilogue(Kernel &kernel, RunLayout layout, Coord origin)
     : kernel(kernel), layout(layout), origin(std::move(origin)) {
   for (int64_t row = 0; row < layout.rows; ++row)
     for (const Operand &input : kernel.inputs)
-      pieces.append(loadPieces(kernel, input, this->origin.moved(Axis::M, row),
-                               layout.axis, layout.width));
+      if (!isTurned(input))
+        pieces.append(loadPieces(kernel, input,
+                                 this->origin.moved(Axis::M, row), layout.axis,
+                                 layout.width));
+      else if (row == 0)
+        for (int64_t column = 0; column < layout.width; ++column)
+          columns.push_back(loadRun(kernel, input,
+                                    this->origin.moved(Axis::N, column),
+                                    Axis::M, layout.rows));
+}
+
+bool Epilogue::isTurned(const Operand &input) const {
+  return input.follows(Axis::N) && !input.access.getIndexed() && !input.first &&
+         input.getDigits(Axis::N).empty() && input.isUnit(Axis::M) &&
+         getPieceWidth(kernel, input, Axis::M, layout.rows) > 1;
 }
 
 /// No two elements of a product update the same one of the table.
@@ -32,9 +45,15 @@ void Epilogue::run(ArrayRef<Val> sums) {
     Vals arguments;
     for (int64_t sum = row; sum < std::ssize(sums); sum += layout.rows)
       arguments.push_back(sums[sum].to(kernel.getSumType()));
-    for (const Operand &input : kernel.inputs)
-      arguments.push_back(
-          takeRun(kernel, input, layout.axis, layout.width, loaded));
+    ArrayRef<Val> turned = columns;
+    for (const Operand &input : kernel.inputs) {
+      Vals elements;
+      for (int64_t n = 0; isTurned(input) && n < layout.width; ++n)
+        elements.push_back(turned.consume_front()[row]);
+      arguments.push_back(elements.empty() ? takeRun(kernel, input, layout.axis,
+                                                     layout.width, loaded)
+                                           : concat(elements));
+    }
     Evaluator evaluator({&kernel, origin.moved(Axis::M, row), layout.axis},
                         arguments, layout.width);
     if (kernel.traits.updates)

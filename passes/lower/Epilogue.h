@@ -29,12 +29,14 @@ public:
   void run(ArrayRef<Val> sums);
 
 private:
+  /// Whether it is loaded by columns, and transposed in registers.
+  bool isTurned(const Operand &input) const;
   void storeFolded(const Operand &output, const Coord &at, Val run);
 
   Kernel &kernel;
   RunLayout layout;
   Coord origin;
-  Vals pieces;
+  Vals pieces, columns;
 };
 
 } // namespace mlir::bmm

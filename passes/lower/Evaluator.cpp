@@ -241,10 +241,13 @@ Val Evaluator::evaluate(Operation *op) {
   if (isa<arith::DivFOp>(op) && op->getResult(0).getType().isF32() &&
       routine.target.isGpu() && !routine.exactRounding && endsAsFp8(op))
     return fast::divideByShared(operand(op, 0), operand(op, 1));
-  if (auto erf = dyn_cast_or_null<math::ErfOp>(matchOnePlus(op));
-      erf && erf.getType().isF32() && !routine.target.isGpu() &&
-      !callsFunctions)
-    return precise::onePlusErf(operand(erf, 0));
+  if (Operation *inner = matchOnePlus(op);
+      inner && inner->getResult(0).getType().isF32() && !callsFunctions) {
+    if (isa<math::ErfOp>(inner) && !routine.target.isGpu())
+      return precise::onePlusErf(operand(inner, 0));
+    if (isa<math::ExpOp>(inner) && routine.target.isGpu())
+      return precise::onePlusExpOnGpu(operand(inner, 0));
+  }
   if (!callsFunctions ||
       !isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp, math::PowFOp,
            math::SinOp, math::CosOp, math::SqrtOp, math::RsqrtOp,
@@ -309,6 +312,8 @@ Val Evaluator::evaluateFast(Operation *op) {
     return fast::onePlusErf(operand(inner, 0));
   if (isa_and_nonnull<math::TanhOp>(inner))
     return fast::onePlusTanh(operand(inner, 0));
+  if (isa_and_nonnull<math::ExpOp>(inner))
+    return fast::onePlusExp(operand(inner, 0));
   Val x = operand(op, 0);
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::ExpOp) { return fast::exp(x); })
@@ -351,14 +356,15 @@ Val Evaluator::applyPrecisely(Operation *op, ArrayRef<Val> operands) const {
     return select(
         wins | here.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, y, y), x, y);
   }
+  bool native = routine.target.isGpu() && x.getElementType().isF32();
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::ExpOp) {
-        return routine.target.isGpu() && x.getElementType().isF32()
-                   ? precise::expOnGpu(x)
-                   : precise::exp(x);
+        return native ? precise::expOnGpu(x) : precise::exp(x);
       })
       .Case([&](math::LogOp) { return precise::log(x); })
-      .Case([&](math::TanhOp) { return precise::tanh(x); })
+      .Case([&](math::TanhOp) {
+        return native ? precise::tanhOnGpu(x) : precise::tanh(x);
+      })
       .Case([&](math::ErfOp) { return precise::erf(x); })
       .Case([&](math::SinOp) { return precise::sin(x); })
       .Case([&](math::CosOp) { return precise::cos(x); })

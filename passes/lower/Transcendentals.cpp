@@ -122,11 +122,16 @@ Val precise::log(Val x) {
   return select(x > 0, select(x < kInfinity, result, x), special);
 }
 
-Val precise::tanh(Val x) {
-  // tanh |x| = t / (t + 2), with t = e^2|x| - 1 free of cancellation.
+/// t = e^2|x| - 1, free of cancellation. tanh |x| is t / (t + 2).
+static Val getTanhTerm(Val x) {
   Format format(x);
   auto [n, p] = reduceExp(atMost(magnitude(x), 20) * 2, format);
-  Val scale = format.getPowerOfTwo(n), t = fma(scale, p, scale - 1);
+  Val scale = format.getPowerOfTwo(n);
+  return fma(scale, p, scale - 1);
+}
+
+Val precise::tanh(Val x) {
+  Val t = getTanhTerm(x);
   return withSignOf(t / (t + 2), x);
 }
 
@@ -233,26 +238,43 @@ static Val apply(StringRef intrinsic, ArrayRef<Val> operands) {
   return concat(results);
 }
 
-Val precise::expOnGpu(Val x) {
+/// e^x / 2^shift, which must be finite. It is corrected for what rounding its
+/// exponent has lost, and flushes subnormals.
+static Val getShiftedExp(Val x, Val shift) {
   Emitter &e = x.emitter();
   x = e.emit<arith::MaximumFOp>(e.emit<arith::MinimumFOp>(x, x.like(89)),
                                 x.like(-105));
-  // A power that is 2^32 nearer to 1 is normal and finite, and so can be
-  // corrected for what rounding its exponent has lost.
   constexpr auto kLn2 = float(std::numbers::ln2);
-  Val shift = select(x < 0, x.like(-32), 32),
-      exponent = fma(x, log2e, -shift) + shift,
+  Val exponent = fma(x, log2e, -shift) + shift,
       lost = fma(exponent, kLn2 - std::numbers::ln2, fma(exponent, -kLn2, x)),
       power = apply("ex2.approx.ftz", exponent - shift);
-  return fma(power, lost, power) * select(x < 0, x.like(0x1p-32), 0x1p32);
+  return fma(power, lost, power);
+}
+
+Val precise::expOnGpu(Val x) {
+  return getShiftedExp(x, select(x < 0, x.like(-32), 32)) *
+         select(x < 0, x.like(0x1p-32), 0x1p32);
+}
+
+Val precise::onePlusExpOnGpu(Val x) {
+  return fma(getShiftedExp(x, x.like(1)), 2, 1);
+}
+
+Val precise::tanhOnGpu(Val x) {
+  // The divisor is moderate, so the division needs no branch.
+  Val t = getTanhTerm(x), inverse = apply("rcp.approx.ftz.f", t + 2),
+      rough = t * inverse;
+  return withSignOf(fma(fma(-rough, t + 2, t), inverse, rough), x);
 }
 
 /// 1 / (1 + 2^x), which flushes subnormals.
 static Val logistic(Val x) {
-  return apply("rcp.approx.ftz.f", apply("ex2.approx.ftz", x) + 1);
+  return apply("rcp.approx.ftz.f", fast::exp2(x) + 1);
 }
 
 Val fast::exp(Val x) { return apply("ex2.approx", x * log2e); }
+
+Val fast::onePlusExp(Val x) { return exp2(x * log2e) + 1; }
 
 Val fast::exp2(Val x) { return apply("ex2.approx.ftz", x); }
 

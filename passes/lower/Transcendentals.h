@@ -10,8 +10,6 @@ namespace mlir::bmm::precise {
 Val exp(Val x);
 /// `exp` of what is at most 0. It flushes subnormals.
 Val decay(Val x);
-/// Of f32, by the GPU's own instruction.
-Val expOnGpu(Val x);
 Val log(Val x);
 Val tanh(Val x);
 Val erf(Val x);
@@ -20,12 +18,18 @@ Val onePlusErf(Val x);
 Val sin(Val x);
 Val cos(Val x);
 Val pow(Val x, Val y);
+
+/// Of f32, with the GPU's own instructions.
+Val expOnGpu(Val x);
+Val onePlusExpOnGpu(Val x);
+Val tanhOnGpu(Val x);
 } // namespace mlir::bmm::precise
 
 /// On a GPU's special-function unit, for f32 values that will be rounded to 16
 /// bits. The relative error is below 2^-14 unless one is given.
 namespace mlir::bmm::fast {
 Val exp(Val x);
+Val onePlusExp(Val x);
 /// Flushes subnormals.
 Val exp2(Val x);
 Val tanh(Val x);

@@ -8,6 +8,9 @@ import bmm_jit
 from bmm_jit.torch._graph import CompiledGraph
 from bmm_jit.torch._settings import Settings
 
+# Only f32 has so many bits that the order of a sum shows.
+REORDERED = 8 * torch.finfo(torch.float32).eps
+
 
 class Runner:
     """The `target` is "cpu", "cuda", or the name of a GPU, whose kernels are interpreted."""
@@ -58,8 +61,7 @@ class Runner:
         error, allowed, size = (
             x.where(settled, 0).nan_to_num() for x in (got - exact, eager - exact, exact)
         )
-        # Only f32 has so many bits that the order of a sum shows.
-        eps = max(torch.finfo(got.dtype).eps, 8 * torch.finfo(torch.float32).eps)
+        eps = max(torch.finfo(got.dtype).eps, REORDERED)
         assert error.norm() <= 1.5 * allowed.norm() + eps / 2 * size.norm(), options
         assert error.abs().max() <= 3 * allowed.abs().max() + 2 * eps * size.abs().max(), options
         return ops

@@ -21,7 +21,8 @@ f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
 @pytest.fixture(params=["sm_90a", CUDA])
 def gpu(request, monkeypatch):
-    return Trainer(request.param, monkeypatch)
+    # With memory to spare, a few cores would rather read the rows again.
+    return Trainer(request.param, monkeypatch, "cores = 4, gb_per_s = 30")
 
 
 def count_sums(gpu):
@@ -91,7 +92,7 @@ def test_random_norms(gpu, seed):
     else:
         square = (torch.randn(width, width) / width**0.5).to(dtype)
         gpu.load(lambda x, w, a, b, c: norm(x + F.linear(x, w, a), b, c), [x, square, *weights])
-    gpu.check(dynamic=draw.random() < 0.2)
+    gpu.check(products=[2] if len(gpu.inputs) > 3 else [], dynamic=draw.random() < 0.2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,7 +1,7 @@
 """Runs a function and its backward pass, and holds their errors against eager's."""
 
 import torch
-from runner import Runner
+from runner import REORDERED, Runner
 
 from bmm_jit.torch._backend import Backend
 from bmm_jit.torch._settings import Settings
@@ -60,8 +60,11 @@ class Trainer(Runner):
         self.ops = [*ops["forward"], *ops["backward"]]
         return got, ops["backward"]
 
-    def check(self, **options):
-        """Returns the fused ops of the backward pass that multiply."""
+    def check(self, products=(), **options):
+        """Returns the fused ops of the backward pass that multiply.
+
+        The results with the numbers in `products` have the bound that `Runner` gives a product.
+        """
         got, ops = self.run(**options)
         for number, (ours, eager, exact) in enumerate(
             zip(got, self.eager, self.exact, strict=True)
@@ -73,6 +76,7 @@ class Trainer(Runner):
                 x.where(settled, 0) for x in (ours - exact, eager - exact, exact)
             )
             eps = torch.finfo(ours.dtype).eps
+            eps = max(eps, REORDERED) if number in products else eps
             # A gradient that cancels to 0 keeps the rounding of its terms.
             floor = eps * size.norm() / 2 + 1e-3 * eps * ours.numel() ** 0.5
             # The errors of a few elements are no mean, and eager's may happen to be small.

@@ -357,8 +357,9 @@ class Quantized:
         x = torch.randn(self.m, self.k, device=device)
         if self.kind == "fp8":
             factors = x, torch.randn(self.n, self.k, device=device)
-            scales = (torch.rand(rows, groups, device=device) for rows in (self.m, self.n // 128))
-            return [*(each.to(torch.float8_e4m3fn) for each in factors), *scales]
+            rows = torch.rand(groups, self.m, device=device).T  # As `_scaled_mm` wants them.
+            blocks = torch.rand(self.n // 128, groups, device=device)
+            return [*(each.to(torch.float8_e4m3fn) for each in factors), rows, blocks]
         length = self.k if self.kind == "int8" else self.k // 2
         words = torch.randint(256, (self.n, length), device=device, dtype=torch.uint8)
         words = words.view({"words": torch.int32, "int8": torch.int8}.get(self.kind, torch.uint8))
@@ -397,6 +398,9 @@ class Quantized:
         return f.finish([f.matmul(x, w, self.element)])
 
 
+_MAPS = ["map", "flipped", "crossed"]
+
+
 @dataclass(frozen=True)
 class Walk:
     """Work on one tensor of three dimensions, with no product."""
@@ -407,11 +411,12 @@ class Walk:
     element: str
     # "sum", "var" and "softmax" reduce the middle dimension, and "map" has a factor for each of its
     # places. "turned" is a softmax, and "flipped" a map, whose result is contiguous along it.
+    # "crossed" adds a tensor whose dimensions lie in the reverse order.
     kind: str
 
     @staticmethod
     def draw(source: random.Random) -> "Walk":
-        kind = source.choice(["sum", "sum", "sum", "var", "softmax", "turned", "map", "flipped"])
+        kind = source.choice(["sum", "sum", "sum", "var", "softmax", "turned", *_MAPS])
         elements, short = draw_size(source, 1 << 22, 1 << 26, [1]), kind not in ("sum", "map")
         length = draw_size(source, 16, 2048 if short else 1 << 18, [1, 8])
         width = draw_size(source, 16, min(8192, elements // length), [1, 8])
@@ -424,7 +429,8 @@ class Walk:
 
     def inputs(self, device: str = "cuda") -> list[torch.Tensor]:
         shapes = [(self.batch, self.length, self.width), (1, self.length, 1)]
-        count = 1 + (self.kind in ("map", "flipped"))
+        shapes[1] = shapes[0][::-1] if self.kind == "crossed" else shapes[1]
+        count = 1 + (self.kind in _MAPS)
         return [torch.randn(x, device=device, dtype=DTYPES[self.element]) for x in shapes[:count]]
 
     def text(self) -> str:
@@ -436,6 +442,8 @@ class Walk:
             y = f.reduce("sum", xs[0], [1], "f32")
         elif self.kind == "var":
             y, _ = f.composite("var", xs, [1], [((self.batch, 1, self.width), "f32")] * 2, number=1)
+        elif self.kind == "crossed":
+            y = f.map(lambda x, other: x + other, xs[0], f.transpose(xs[1], [2, 1, 0]))
         elif len(xs) == 1:
             (y,) = f.composite("softmax", xs, [dim], [(xs[0].shape, "f32")])
         else:

@@ -44,9 +44,11 @@ static Traffic getTraffic(const Workload &work, const Schedule &schedule,
   bool summed = index < work.factors.size();
   int64_t depth = summed ? tile.k / workers.k : 1;
   int64_t m = operand.followsM ? tile.m : 1, n = operand.followsN ? tile.n : 1;
+  bool turned = summed || (operand.followsN &&
+                           index < work.factors.size() + work.inputs.size());
   int64_t run = operand.unit == Axis::K             ? depth
                 : operand.unit == Axis::N           ? n
-                : operand.unit == Axis::M && summed ? m
+                : operand.unit == Axis::M && turned ? m
                                                     : 1;
   int64_t vector = std::gcd(run, operand.vector), runK = 1;
   for (const OperandTraits &factor : work.factors)
@@ -88,6 +90,26 @@ static double getBurst(const Workload &work, const Schedule &schedule,
           : std::pair(tile.k, work.k);
   return double((run >= row ? row * StreamLayout::kMaxThreads : run) *
                 factor.bytes);
+}
+
+/// What a map that transposes loses to short bursts, in bytes.
+static double getTurningBytes(const Workload &work, const Schedule &schedule,
+                              const StreamLayout &layout) {
+  const MNK &tile = schedule.tile, &workers = schedule.workers;
+  int64_t cells = workers.volume() * schedule.stages,
+          across = layout.patches ? cells / workers.m
+                                  : std::min(cells, ceilDiv(work.n, tile.n));
+  auto volume = double(work.batch * work.m * work.n),
+       rows = double(std::min(cells / across * tile.m, work.m));
+  double bytes = 0;
+  for (auto [input, pitches] : llvm::zip(work.inputs, work.pitches))
+    if (input.unit == Axis::M && input.followsN &&
+        (pitches[0] || work.batch == 1))
+      bytes += volume * (kTurnedLoadBytes / rows +
+                         (across * tile.n < work.n
+                              ? kTurnedStoreBytes / double(across * tile.n)
+                              : 0));
+  return bytes;
 }
 
 double bmm::estimateStream(const Workload &work, const Schedule &schedule,
@@ -175,6 +197,8 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
   for (auto [index, factor] : llvm::enumerate(work.factors))
     bytes += work.factorBytes[index] *
              (1 + kBurstBytes / getBurst(work, schedule, factor));
+  if (work.factors.empty())
+    bytes += getTurningBytes(work, schedule, layout);
   auto mhz = double(target.mhz);
   // The last blocks have the memory to themselves, but not the loads in flight
   // to use it.

@@ -175,18 +175,21 @@ private:
   /// columns, and writes them along its rows.
   static void addPatches(const Workload &work,
                          function_ref<void(Schedule)> yield) {
-    if (!work.factors.empty() ||
-        llvm::none_of(work.inputs, [](const OperandTraits &input) {
-          return input.unit == Axis::M && input.followsN;
-        }))
+    int64_t down = 0, run = 16 / work.outputs[0].bytes;
+    for (const OperandTraits &input : work.inputs)
+      if (work.factors.empty() && input.unit == Axis::M && input.followsN)
+        down = std::max(down, std::min<int64_t>(input.vector, 8));
+    if (!down)
       return;
-    int64_t run = 16 / work.outputs[0].bytes;
-    for (int64_t across : {2, 4, 8})
-      for (int64_t cells : {2, 4})
-        yield({Family::Stream,
-               {1, run, 1},
-               {kThreads / across, across, 1},
-               cells});
+    for (int64_t across : {2, 4, 8, 16}) {
+      MNK workers{kThreads / across, across, 1};
+      for (int64_t cells : {1, 2, 4}) {
+        if (cells > 1 && across < 16)
+          yield({Family::Stream, {1, run, 1}, workers, cells});
+        if (down > 1 && cells * down <= 8)
+          yield({Family::Stream, {down, run, 1}, workers, cells});
+      }
+    }
   }
 
   double estimate(const Workload &work, const Schedule &schedule,

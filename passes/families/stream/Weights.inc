@@ -19,6 +19,8 @@ BMM_WEIGHT(kStoreClocks, 0.076)
 
 BMM_WEIGHT(kRequestClocks, 6.02)
 BMM_WEIGHT(kBurstBytes, 18.7)
+BMM_WEIGHT(kTurnedLoadBytes, 12.8)
+BMM_WEIGHT(kTurnedStoreBytes, 4.61)
 
 BMM_WEIGHT(kSharedFetch, 0.0282)
 BMM_WEIGHT(kBlockClocks, 120)

@@ -83,6 +83,11 @@ double PipelinedFamily::estimate(const Workload &work, const Schedule &schedule,
   int64_t cores = target.getUsableCores(schedule.cluster.k);
   double perCore = schedule.streamK ? double(blocks) / double(cores)
                                     : double(ceilDiv(blocks, cores));
+  // The clusters of a later wave crowd wherever there is room first.
+  if (schedule.cluster.k > 1 && perCore > double(room))
+    perCore =
+        std::lerp(perCore, std::ceil(perCore / double(room)) * double(room),
+                  kCrowdedShare);
   auto steps = double(ceilDiv(work.k, tile.k * schedule.cluster.k) *
                       work.countProducts());
   Costs costs = getCosts(work, schedule, layout, target);

@@ -92,24 +92,28 @@ private:
       prefetchScales(job);
     else if (kernel.traits.hasPrologue)
       e.when(number > kernel.cluster, [&] { prefetchScales(job); });
+    if (getenv("NEAR")) // TEMP
+      prefetchScales(job, true);
     return job;
   }
 
-  void prefetchScales(const Job &job) {
+  void prefetchScales(const Job &job, bool near = false) {
     if (kernel.traits.hasPrologue)
       for (unsigned factor : {0, 1})
         for (const Operand *scale : kernel.getModifiers(factor))
           if (scale->base && scale->follows(Axis::K) &&
               !scale->access.getIndexed() &&
+              (!near || along(scale->access.getStrides(), Axis::K) != 1) &&
               llvm::is_contained(
                   {along(scale->access.getStrides(), Axis::K),
                    along(scale->access.getStrides(), getFreeAxis(factor))},
                   1))
-            prefetchScale(job, *scale, getFreeAxis(factor));
+            prefetchScale(job, *scale, getFreeAxis(factor), near);
   }
 
   /// A scale is loaded only a step ahead, which is too late for DRAM.
-  void prefetchScale(const Job &job, const Operand &scale, Axis free) {
+  void prefetchScale(const Job &job, const Operand &scale, Axis free,
+                     bool near) {
     constexpr int64_t kLength = 4096;
     Val first = along(job.origin, Axis::K),
         view = kernel.view(scale, job.origin, free, Axis::K);
@@ -118,7 +122,7 @@ private:
              kernel.create<tile::PrefetchOp>(
                  view, along(job.origin, free), k,
                  free == Axis::M ? schedule.tile.m : schedule.tile.n, kLength,
-                 4 * schedule.workers.volume());
+                 4 * schedule.workers.volume(), near);
            });
   }
 

@@ -104,7 +104,8 @@ void Translator::lower(PrefetchOp op) {
   bool alongN = along(operand.access.getStrides(), Axis::N) == 1;
   Axis unit = alongN ? Axis::N : Axis::M, across = alongN ? Axis::M : Axis::N;
   // These count iterations, of which several may have one element.
-  int64_t line = 128 / getByteWidth(operand.access.getElement()) *
+  int64_t line = (op.getNear() ? 32 : 128) /
+                 getByteWidth(operand.access.getElement()) *
                  operand.getDigits(unit).getStep(),
           pitch = operand.getDigits(across).getStep();
   int64_t lines = llvm::divideCeilSigned(
@@ -114,15 +115,24 @@ void Translator::lower(PrefetchOp op) {
           threads = int64_t(op.getWarps()) * kWarpSize;
   Coord origin =
       getView(op.getView()).at(get(op.getRow()), get(op.getColumn()));
-  e.loop(gpu.thread % threads,
-         e.i32((operand.follows(across) ? rows : 1) * lines), threads,
-         [&](Val index) {
-           Coord at = origin.moved(across, index / lines * pitch)
-                          .moved(unit, index % lines * line);
-           for (Axis axis : {Axis::M, Axis::N})
-             along(at, axis) = min(along(at, axis), loops.size(axis) - 1);
-           gpu.prefetch(operand.getAddress(at));
-         });
+  int64_t count = (operand.follows(across) ? rows : 1) * lines;
+  auto getAddress = [&](Val index) {
+    Coord at = origin.moved(across, index / lines * pitch)
+                   .moved(unit, index % lines * line);
+    for (Axis axis : {Axis::M, Axis::N})
+      along(at, axis) = min(along(at, axis), loops.size(axis) - 1);
+    return operand.getAddress(at);
+  };
+  if (!op.getNear())
+    return (void)e.loop(gpu.thread % threads, e.i32(count), threads,
+                        [&](Val index) { gpu.prefetch(getAddress(index)); });
+  // Only a load fills L1, and ptxas keeps it only if something depends on it.
+  Val bits = e.i32(0);
+  for (int64_t first = 0; first < count; first += threads)
+    bits = bits + load(getAddress(gpu.thread % threads + first), e.getI8Type())
+                      .to(e.getI32Type());
+  e.when(equal(bits, 127 * llvm::divideCeilSigned(count, threads)),
+         [&] { e.assemble("nanosleep.u32 0;", "", {}); });
 }
 
 //===----------------------------------------------------------------------===//
