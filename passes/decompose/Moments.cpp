@@ -201,12 +201,11 @@ Moments Chunks::take(Algebra &a, Value x) const {
 
 Moments Moments::takeInChunks(Algebra &a, Value x) {
   // Fewer elements stay in L2 from one pass to the next.
-  constexpr int64_t kMany = 1 << 21;
+  int64_t many = a.shapes.isForCpu() ? 1 << 19 : 1 << 21;
   Extents sizes = a.shapes.getSizes(x);
   Chunks chunks{sizes, a.dims};
   llvm::sort(chunks.reduced);
-  if (a.dims.empty() ||
-      getConstant(a.shapes.getVolume(x)).value_or(0) < kMany ||
+  if (a.dims.empty() || getConstant(a.shapes.getVolume(x)).value_or(0) < many ||
       !chunks.choose())
     return take(a, x);
   Moments all = chunks.take(a, x);

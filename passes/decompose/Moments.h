@@ -14,8 +14,8 @@ namespace mlir::bmm::decomposing {
 struct Moments {
   /// Over the dimensions that `a` reduces.
   static Moments take(Algebra &a, Value x);
-  /// Where a GPU would read a row-major `x` for each sum, this takes those of
-  /// chunks that a block can hold, and merges them.
+  /// Where a row-major `x` would be read for each sum, this takes those of
+  /// chunks that a row op can hold, and merges them.
   static Moments takeInChunks(Algebra &a, Value x);
 
   Value guess, rest, variance;

@@ -59,12 +59,10 @@ def _pick(name: str, call: Call, *arguments: Any) -> Results:
 def _variance(call: Call, x: Tensor, named: Any = None) -> list[Tensor]:
     dims, correction = _get_dims(x, named), call.node.kwargs.get("correction")
     number: Any = 1 if correction is None else correction
-    f, name, order = call.f, "var", list(range(x.rank))
-    if not call.is_cpu:
-        name, order = "chunked_var", get_order(value_of(call.node.all_input_nodes[0]))
+    f, order = call.f, get_order(value_of(call.node.all_input_nodes[0]))
     x, dims = f.transpose(x, order), [order.index(dim) for dim in dims]
     types = [(_keep(x, dims), compute_type(x.element))] * 2
-    moments = f.composite(name, [x], dims, types, number=number)
+    moments = f.composite("chunked_var", [x], dims, types, number=number)
     return [f.transpose(each, [order.index(dim) for dim in range(x.rank)]) for each in moments]
 
 
