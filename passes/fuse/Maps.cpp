@@ -84,13 +84,31 @@ private:
                        first.getNumLoops());
   }
 
-  /// An open map that gives `op` an operand. Its views are moved behind `op`.
+  /// The open maps that give `op` an operand, and then those that read all of
+  /// one as it does.
+  SmallVector<FusedOp> findSources(FusedOp op) const {
+    SmallVector<FusedOp> sources;
+    for (Value operand : op.getOperands())
+      if (open.contains(operand.getDefiningOp()))
+        sources.push_back(operand.getDefiningOp<FusedOp>());
+    auto readsAll = [](OpOperand &use) {
+      return cast<FusedOp>(use.getOwner())
+          .getLoopMaps()[use.getOperandNumber()]
+          .isIdentity();
+    };
+    for (OpOperand &own : op->getOpOperands())
+      if (readsAll(own) && !own.get().getDefiningOp<IotaOp>())
+        for (OpOperand &use : own.get().getUses())
+          if (open.contains(use.getOwner()) && readsAll(use))
+            sources.push_back(cast<FusedOp>(use.getOwner()));
+    return sources;
+  }
+
+  /// The first of those that can join `op`. Its views are moved behind `op`.
   FusedOp takeSource(FusedOp op) const {
-    for (Value operand : op.getOperands()) {
-      auto source = operand.getDefiningOp<FusedOp>();
+    for (FusedOp source : findSources(op)) {
       SmallVector<Operation *> views;
-      if (!open.contains(source) || !fit(source, op) ||
-          failed(collectViews(source, op, views)))
+      if (!fit(source, op) || failed(collectViews(source, op, views)))
         continue;
       for (Operation *view : llvm::reverse(views))
         view->moveAfter(op);

@@ -8,8 +8,9 @@
 namespace mlir::bmm {
 
 /// Merges fused ops that are only pointwise, and that no other kernel stands
-/// between: one with the op that reads its results first, and those of a single
-/// element with each other. An optimizer's step is made of both.
+/// between: one with the op that reads its results first or reads the same
+/// tensor, and those of a single element with each other, as in an optimizer's
+/// step.
 LogicalResult mergeMaps(func::FuncOp function);
 
 } // namespace mlir::bmm

@@ -60,3 +60,20 @@ func.func @a_result_that_is_read_elsewhere_in_its_tensor(%x: !square) -> (!squar
   }
   return %a, %b : !square, !square
 }
+
+// CHECK-LABEL: @two_readers_of_a_tensor
+// CHECK: :2 = bmm.fused ins(%arg0)
+// CHECK-NOT: bmm.fused
+func.func @two_readers_of_a_tensor(%x: !t) -> (!t, !t) {
+  %sine = bmm.pointwise(%x) : (!t) -> !t {
+  ^bb0(%a: f32):
+    %r = math.sin %a : f32
+    bmm.yield %r : f32
+  }
+  %cosine = bmm.pointwise(%x) : (!t) -> !t {
+  ^bb0(%a: f32):
+    %r = math.cos %a : f32
+    bmm.yield %r : f32
+  }
+  return %sine, %cosine : !t, !t
+}
