@@ -13,6 +13,10 @@ using namespace mlir::bmm::decomposing;
 
 using arith::CmpFPredicate;
 
+static Value getEvenShare(Algebra &a, Value x) {
+  return a.map([](Element n) { return n.like(1) / n; }, a.count(x));
+}
+
 /// A finite number near the sum of `x` times `shares`.
 static Value guessMean(Algebra &a, Value x, Value shares) {
   double most = a.wide.isF64() ? DBL_MAX : FLT_MAX;
@@ -54,8 +58,7 @@ static Value getVariance(Algebra &a, Value rest, Value power, Value shrink) {
 
 Moments Moments::take(Algebra &a, Value x) {
   x = a.widen(x);
-  Value guess = guessMean(
-      a, x, a.map([](Element n) { return n.like(1) / n; }, a.count(x)));
+  Value guess = guessMean(a, x, getEvenShare(a, x));
   Value near = a.map(std::minus(), x, guess), rest = a.mean(near),
         shrink = getShrink(a, guess);
   Value power = a.mean(a.map(
@@ -146,8 +149,10 @@ Moments Chunks::takeEach(Algebra &a, Value x, int64_t first, int64_t count,
                      part, getShape(part));
   part[cut] = number(count);
   Extents split = part;
-  split.insert(split.begin() + cut + 1, number(each));
-  llvm::SaveAndRestore along(a.dims, SmallVector<int64_t>{cut + 1});
+  split[cut] = number(each);
+  if (count > 1)
+    split.insert(split.begin() + cut, number(count));
+  llvm::SaveAndRestore along(a.dims, SmallVector<int64_t>{cut + (count > 1)});
   Moments own = Moments::take(a, a.shapes.reshape(a.b, x, split));
 
   auto order = llvm::to_vector(llvm::seq(std::ssize(sizes)));
@@ -173,14 +178,16 @@ Moments Chunks::take(Algebra &a, Value x) const {
   Moments parts = takeEach(a, x, 0, count, length);
   SmallVector<int64_t> shape(getTensorType(parts.guess).getShape());
   int64_t last = std::ssize(shape) - 1;
-  if (left) {
-    Moments ends = takeEach(a, x, count * length, 1, left);
-    shape[last] += countOthers();
-    for (auto field : {&Moments::guess, &Moments::rest, &Moments::variance})
-      parts.*field = a.shapes.create<ConcatOp>(
-          a.b, RankedTensorType::get(shape, a.wide),
-          ValueRange{parts.*field, ends.*field}, last);
-  }
+  llvm::SaveAndRestore along(a.dims, SmallVector<int64_t>{last});
+  if (!left)
+    return merge(a, parts, getEvenShare(a, parts.guess));
+
+  Moments ends = takeEach(a, x, count * length, 1, left);
+  shape[last] += countOthers();
+  for (auto field : {&Moments::guess, &Moments::rest, &Moments::variance})
+    parts.*field = a.shapes.create<ConcatOp>(
+        a.b, RankedTensorType::get(shape, a.wide),
+        ValueRange{parts.*field, ends.*field}, last);
   auto total = double(getSize(cut) * countOthers());
   Value shares = a.map(
       [&](Element number) {
@@ -195,17 +202,17 @@ Moments Chunks::take(Algebra &a, Value x) const {
       },
       a.shapes.countAlong(a.b, a.b.getAffineConstantExpr(0),
                           a.b.getAffineConstantExpr(shape[last]), 0, 1));
-  llvm::SaveAndRestore along(a.dims, SmallVector<int64_t>{last});
   return merge(a, parts, shares);
 }
 
 Moments Moments::takeInChunks(Algebra &a, Value x) {
   // Fewer elements stay in L2 from one pass to the next.
-  int64_t many = a.shapes.isForCpu() ? 1 << 19 : 1 << 21;
+  constexpr int64_t kMany = 1 << 19;
   Extents sizes = a.shapes.getSizes(x);
   Chunks chunks{sizes, a.dims};
   llvm::sort(chunks.reduced);
-  if (a.dims.empty() || getConstant(a.shapes.getVolume(x)).value_or(0) < many ||
+  if (a.dims.empty() ||
+      getConstant(a.shapes.getVolume(x)).value_or(0) < kMany ||
       !chunks.choose())
     return take(a, x);
   Moments all = chunks.take(a, x);

@@ -551,6 +551,9 @@ private:
     auto times = double(getNominal(shapes.getVolume(
              spansInput ? root->getOperand(0) : root->getResult(0)))),
          ops = double(countOps(op.getBody()));
+    // A thread computes one number just once.
+    if (shapes.getVolume(op) == 1 && ops < kMinRepeats)
+      return false;
     return !hasTables(op) && !isa<ScatterOp>(root) &&
            (spansInput || !demand.factor) && ops >= kMinOps &&
            ops * times >= kMinWaste &&

@@ -66,6 +66,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       chooseAmongParts(*block, shapes);
       invertScatters(*block, shapes);
       ScatteredSums sums(*block, shapes, target && !onCpu);
+      mergeRows(*block, shapes);
       recomputeCheapValues(*block, shapes);
       recomputeForEachPass(*block, shapes);
       followMemory(*block, shapes);

@@ -167,9 +167,7 @@ private:
 };
 } // namespace
 
-/// The dimensions of its input that `reshape` merges into `dim`, if it does
-/// nothing else.
-static Dims findMerged(ReshapeOp reshape, size_t dim, ShapeAnalysis &shapes) {
+Dims bmm::findMerged(ReshapeOp reshape, size_t dim, ShapeAnalysis &shapes) {
   Extents from = shapes.getSizes(reshape.getInput()),
           to = shapes.getSizes(reshape);
   size_t after = to.size() - dim - 1;

@@ -26,7 +26,8 @@ bool bmm::isElementwise(Operation *op) {
 static bool suitsRowOp(ArrayRef<AffineExpr> sizes, ArrayRef<AffineExpr> strides,
                        size_t row, bool onCpu) {
   constexpr int64_t kFewElements = 1 << 15, kLongRow = 1 << 18, kFewRows = 4,
-                    kManyRows = 256, kLongColumn = 2048, kManyColumns = 2048;
+                    kManyRows = 256, kLongColumn = 2048, kManyColumns = 2048,
+                    kFewClusters = 64;
   if (sizes[row] == 0 || sizes[row] == 1)
     return false;
   int64_t elements = getNominal(getVolume(sizes, sizes[row].getContext())),
@@ -34,6 +35,9 @@ static bool suitsRowOp(ArrayRef<AffineExpr> sizes, ArrayRef<AffineExpr> strides,
           rows = elements / length;
   if (onCpu && (rows >= kManyRows || (rows <= kFewRows && length >= kLongRow)))
     return rows >= kManyRows;
+  // A few clusters would have too few loads in flight.
+  if (!onCpu && rows < kFewClusters && length > 2 * kLongRow)
+    return false;
   bool hasColumns = llvm::any_of(llvm::seq(sizes.size()), [&](size_t dim) {
     return dim != row && strides[dim] == 1 && sizes[dim] != 1;
   });

@@ -61,7 +61,12 @@ bool Warp::step(Operation *op) {
       .Case<PinOp, ReceiveOp, TransposedOp>([&](auto) {
         return assign(op->getResults(), op->getOperands()), true;
       })
-      .Case<LoaderOp, PrefetchOp, TmaPrefetchOp>([](auto) { return true; })
+      .Case([&](PrefetchOp prefetch) {
+        if (prefetch.getNear() && !awaitedPredecessor)
+          fault(op) << "fills L1 before tile.await_predecessor";
+        return true;
+      })
+      .Case<LoaderOp, TmaPrefetchOp>([](auto) { return true; })
       .Default([&](auto) { return compute(op), true; });
 }
 

@@ -92,26 +92,42 @@ private:
       prefetchScales(job);
     else if (kernel.traits.hasPrologue)
       e.when(number > kernel.cluster, [&] { prefetchScales(job); });
-    if (getenv("NEAR")) // TEMP
-      prefetchScales(job, true);
+    // Else each step would wait for L2, behind all that TMA has asked for.
+    constexpr int64_t kMostRows = 128, kLeastGroup = 128;
+    forEachScale([&](const Operand &scale, Axis free) {
+      if (along(scale.access.getStrides(), Axis::K) != 1 &&
+          scale.getDigits(Axis::K).getStep() >= kLeastGroup &&
+          getExtent(free) <= kMostRows)
+        prefetchScale(job, scale, free, /*near=*/true);
+    });
     return job;
   }
 
-  void prefetchScales(const Job &job, bool near = false) {
+  int64_t getExtent(Axis free) const {
+    return free == Axis::M ? schedule.tile.m : schedule.tile.n;
+  }
+
+  /// Those that change along K, and lie in lines.
+  void forEachScale(function_ref<void(const Operand &, Axis free)> visit) {
     if (kernel.traits.hasPrologue)
       for (unsigned factor : {0, 1})
         for (const Operand *scale : kernel.getModifiers(factor))
           if (scale->base && scale->follows(Axis::K) &&
               !scale->access.getIndexed() &&
-              (!near || along(scale->access.getStrides(), Axis::K) != 1) &&
               llvm::is_contained(
                   {along(scale->access.getStrides(), Axis::K),
                    along(scale->access.getStrides(), getFreeAxis(factor))},
                   1))
-            prefetchScale(job, *scale, getFreeAxis(factor), near);
+            visit(*scale, getFreeAxis(factor));
   }
 
   /// A scale is loaded only a step ahead, which is too late for DRAM.
+  void prefetchScales(const Job &job) {
+    forEachScale([&](const Operand &scale, Axis free) {
+      prefetchScale(job, scale, free, /*near=*/false);
+    });
+  }
+
   void prefetchScale(const Job &job, const Operand &scale, Axis free,
                      bool near) {
     constexpr int64_t kLength = 4096;
@@ -120,8 +136,7 @@ private:
     e.loop(first, first + job.steps.to(first.getType()) * schedule.tile.k,
            kLength, [&](Val k) {
              kernel.create<tile::PrefetchOp>(
-                 view, along(job.origin, free), k,
-                 free == Axis::M ? schedule.tile.m : schedule.tile.n, kLength,
+                 view, along(job.origin, free), k, getExtent(free), kLength,
                  4 * schedule.workers.volume(), near);
            });
   }

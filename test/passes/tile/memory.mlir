@@ -39,6 +39,14 @@ tile.kernel @prefetch for "sm_80" warps 1 (%p: !tile.ptr<f16>, %i: i32) {
   tile.prefetch %v[%i, %i] 64 x 64 warps 1 : !view
 }
 
+// CHECK-LABEL: llvm.func @prefetch_to_l1
+// CHECK-COUNT-2: llvm.load
+// CHECK: nanosleep
+tile.kernel @prefetch_to_l1 for "sm_80" warps 1 (%p: !tile.ptr<f16>, %i: i32) {
+  %v = tile.view %p[%i] %i x %i : !view
+  tile.prefetch %v[%i, %i] 16 x 64 warps 1 near : !view
+}
+
 // CHECK-LABEL: llvm.func @relay
 // CHECK: llvm.load {{.*}} acquire
 // CHECK: llvm.store {{.*}} vector<4xf32>
