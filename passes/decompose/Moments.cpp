@@ -185,9 +185,9 @@ Moments Chunks::take(Algebra &a, Value x) const {
   Moments ends = takeEach(a, x, count * length, 1, left);
   shape[last] += countOthers();
   for (auto field : {&Moments::guess, &Moments::rest, &Moments::variance})
-    parts.*field = a.shapes.create<ConcatOp>(
-        a.b, RankedTensorType::get(shape, a.wide),
-        ValueRange{parts.*field, ends.*field}, last);
+    parts.*field =
+        a.shapes.create<ConcatOp>(a.b, RankedTensorType::get(shape, a.wide),
+                                  ValueRange{parts.*field, ends.*field}, last);
   auto total = double(getSize(cut) * countOthers());
   Value shares = a.map(
       [&](Element number) {

@@ -133,9 +133,18 @@ findShared(Block &block, const RowAnalysis &rows, ShapeAnalysis &shapes) {
   DenseMap<Operation *, Operation *> sinks;
   DenseSet<Operation *> reduced;
   SmallVector<PointwiseOp> shared;
+  // A row op also takes the later reductions of like rows.
+  DenseSet<std::pair<Type, uint64_t>> held;
+  DenseSet<Operation *> inRowOp;
+  for (ReduceOp op : block.getOps<ReduceOp>()) {
+    std::pair<Type, uint64_t> kind(op.getInput().getType(), op.getDimension());
+    if (rows.reducesRow(op) && !mergesDimensions(op))
+      held.insert(kind);
+    if (held.contains(kind) && !mergesDimensions(op))
+      inRowOp.insert(op);
+  }
   for (Operation &op : llvm::reverse(block)) {
-    if (auto reduce = dyn_cast<ReduceOp>(op);
-        reduce && (!rows.reducesRow(reduce) || mergesDimensions(reduce)))
+    if (isa<ReduceOp>(op) && !inRowOp.contains(&op))
       reduced.insert(&op);
     if (!isElementwise(&op))
       continue;

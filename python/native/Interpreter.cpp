@@ -69,9 +69,11 @@ static void stopOtherThreads() {
   exiting = true;
   // A thread between two calls, or in a framework's allocator, gets a moment to
   // come by. It may be where PyTorch would not survive the unwinding either.
+  // So do its fellows that have yet to make their first call.
+  bool threaded = awake > 1;
   auto deadline = std::chrono::steady_clock::now() + 200ms;
   nb::gil_scoped_release unlock;
-  while (working || (awake > 1 && std::chrono::steady_clock::now() < deadline))
+  while (working || (threaded && std::chrono::steady_clock::now() < deadline))
     std::this_thread::sleep_for(1ms);
 }
 

@@ -93,6 +93,10 @@ def test_one_kernel_follows_memory(function, shape, wanted, monkeypatch):
 def test_the_passes_of_a_variance_store_nothing_large(monkeypatch):
     runner = Runner("cpu", monkeypatch)
     runner.load(lambda x: (x * 2).var((0, 2)), [torch.randn(40, 30, 500)])
+    chunks, merge = runner.check()
+    assert "family = row" in chunks["schedule"]
+    assert merge["batch"] * merge["m"] * merge["n"] == 40 * 30
+    runner.load(lambda x: (x * 2).var((0, 2)), [torch.randn(40, 30, 400)])
     assert all(op["batch"] * op["m"] * op["n"] <= 40 * 30 for op in runner.check())
 
 
