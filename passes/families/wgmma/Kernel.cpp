@@ -95,7 +95,8 @@ private:
     // Else each step would wait for L2, behind all that TMA has asked for.
     constexpr int64_t kMostRows = 128, kLeastGroup = 128;
     forEachScale([&](const Operand &scale, Axis free) {
-      if (along(scale.access.getStrides(), Axis::K) != 1 &&
+      if (!kernel.traits.cut &&
+          along(scale.access.getStrides(), Axis::K) != 1 &&
           scale.getDigits(Axis::K).getStep() >= kLeastGroup &&
           getExtent(free) <= kMostRows)
         prefetchScale(job, scale, free, /*near=*/true);
