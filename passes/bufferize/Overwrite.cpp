@@ -22,7 +22,7 @@ static bool isSoleReader(OpOperand &use, ShapeAnalysis &shapes) {
 }
 
 /// A row op stores only once it has all its reductions, and each thread stores
-/// the elements that it has read.
+/// the elements that it has read. A table's map is no result's.
 static void overwriteInput(FusedOp op, ShapeAnalysis &shapes) {
   SmallVector<AffineMap> maps = op.getLoopMaps();
   for (OpResult result : op.getResults()) {
@@ -49,7 +49,7 @@ LogicalResult bmm::overwriteInputs(func::FuncOp function) {
     return failure();
   for (FusedOp op : function.getOps<FusedOp>())
     if (op.getFactors().empty() && !op.getBody()->getOps<AcrossOp>().empty() &&
-        llvm::none_of(*op.getBody(), llvm::IsaPred<DotOp, LookupOp, UpdateOp>))
+        llvm::none_of(*op.getBody(), llvm::IsaPred<DotOp, UpdateOp>))
       overwriteInput(op, shapes);
   return success();
 }

@@ -127,3 +127,24 @@ def test_a_call_is_cut_only_for_memory_and_only_between_kernels(cast, calls):
     torch.compile(function, backend=backend)(*draw("cpu", 8, torch.int8))
     assert len(graphs[0].regions) == calls
     assert {region.ops[-1] for region in graphs[0].regions.values()} == {"tanh"}
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+@pytest.mark.parametrize("words", [4096, 4099])
+def test_a_loss_keeps_one_tensor_of_logits(device, reduction, words):
+    def loss(x, weight, labels):
+        return F.cross_entropy(F.linear(x, weight).float(), labels, reduction=reduction)
+
+    x, weight = (
+        torch.randn(n, 16, device=device).bfloat16().requires_grad_() for n in (1024, words)
+    )
+    compiled, labels = (
+        torch.compile(loss, backend="bmm"),
+        torch.randint(words, (1024,), device=device),
+    )
+
+    def step():
+        return torch.autograd.grad(compiled(x, weight, labels), [x, weight])
+
+    step()
+    assert measure_peak(step, device) < 1.9 * 2 * 1024 * words
