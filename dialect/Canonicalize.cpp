@@ -229,6 +229,33 @@ struct SimplifyPointwiseInputs : OpRewritePattern<PointwiseOp> {
   }
 };
 
+/// No position is negative. Masks that hide no row are written so.
+struct FoldSignOfPosition : OpRewritePattern<PointwiseOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  static bool countsFromZero(Value tensor) {
+    auto iota = skipViews(tensor).getDefiningOp<IotaOp>();
+    return iota && !iota.getStart();
+  }
+
+  LogicalResult matchAndRewrite(PointwiseOp op,
+                                PatternRewriter &rewriter) const override {
+    for (auto test : op.getBody()->getOps<arith::CmpIOp>()) {
+      auto element = dyn_cast<BlockArgument>(test.getLhs());
+      bool holds = test.getPredicate() == arith::CmpIPredicate::sge;
+      if (element && matchPattern(test.getRhs(), m_Zero()) &&
+          (holds || test.getPredicate() == arith::CmpIPredicate::slt) &&
+          countsFromZero(op->getOperand(element.getArgNumber()))) {
+        rewriter.setInsertionPoint(test);
+        rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+            test, rewriter.getBoolAttr(holds));
+        return success();
+      }
+    }
+    return failure();
+  }
+};
+
 /// Forwards the input of a pointwise op that only yields it.
 struct EraseIdentityPointwise : OpRewritePattern<PointwiseOp> {
   using OpRewritePattern::OpRewritePattern;
@@ -302,6 +329,6 @@ void BMMDialect::getCanonicalizationPatterns(RewritePatternSet &set) const {
   // Views fold first: a batch's fate depends on which factor is shared.
   set.add<FoldTransposedFactor, FoldBroadcastBatch>(getContext(),
                                                     /*benefit=*/2);
-  set.add<FoldBatch, SimplifyPointwiseInputs, EraseIdentityPointwise,
-          ResolveDim>(getContext());
+  set.add<FoldBatch, SimplifyPointwiseInputs, FoldSignOfPosition,
+          EraseIdentityPointwise, ResolveDim>(getContext());
 }

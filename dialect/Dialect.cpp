@@ -1,6 +1,7 @@
 //===- Dialect.cpp - Registration and dialect attributes ------------------===//
 
 #include "dialect/Convoy.h"
+#include "dialect/HeadStart.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
@@ -35,6 +36,17 @@ void BMMDialect::initialize() {
 
 LogicalResult BMMDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attr) {
+  if (auto kernel = dyn_cast<KernelOp>(op)) {
+    if (attr.getName() == kFence && isa<UnitAttr>(attr.getValue()))
+      return success();
+    if (attr.getName() == kSettled) {
+      auto factor = dyn_cast<IntegerAttr>(attr.getValue());
+      if (!factor || !factor.getType().isSignlessInteger(64) ||
+          uint64_t(factor.getInt()) >= kernel.getFactors().size())
+        return op->emitError() << kSettled << " must be the number of a factor";
+      return success();
+    }
+  }
   bool wellTyped =
       (attr.getName() == kTarget && isa<TargetAttr>(attr.getValue())) ||
       (attr.getName() == kExactRounding && isa<UnitAttr>(attr.getValue()));
@@ -115,4 +127,11 @@ std::optional<unsigned> bmm::getTiedResult(BlockArgument argument) {
   auto result = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
                                                        BMMDialect::kResult);
   return result ? std::optional<unsigned>(result.getInt()) : std::nullopt;
+}
+
+bool bmm::mayOverlap(Operation *function) {
+  auto typed = cast<FunctionOpInterface>(function);
+  return llvm::any_of(llvm::seq(typed.getNumArguments()), [&](unsigned index) {
+    return typed.getArgAttr(index, BMMDialect::kOverlaps);
+  });
 }

@@ -83,6 +83,9 @@ bool isTable(OpOperand &operand);
 /// The result of `function` that is written over `argument`.
 std::optional<unsigned> getTiedResult(BlockArgument argument);
 
+/// Whether an argument that `function` writes may share memory with another.
+bool mayOverlap(Operation *function);
+
 /// Whether a launch may pass a tensor of `given` for one of `taken`. In format
 /// 1, a factor of split precision is written four elements at a time.
 inline bool canPass(Type given, Type taken) {

@@ -154,9 +154,7 @@ static int64_t getConvoyRoom(Operation *callee) {
 void PlanBuilder::addKernels(func::FuncOp function) {
   auto ops = llvm::to_vector(callees.keys());
   // Buffers do not tell what depends on what, if they may share memory.
-  if (llvm::none_of(llvm::seq(function.getNumArguments()), [&](unsigned index) {
-        return function.getArgAttr(index, BMMDialect::kOverlaps);
-      }))
+  if (!mayOverlap(function))
     formConvoys(draft.plan, llvm::map_to_vector(ops, getConvoyRoom));
   std::map<std::pair<SmallVector<Operation *>, bool>, int64_t> numbers;
   for (MutableArrayRef<LaunchSpec> rest = draft.plan.launches; !rest.empty();) {

@@ -461,6 +461,11 @@ Error Executable::interpret(const LaunchSpec &spec, size_t member,
                              [&](const LaunchSpec &earlier) {
                                return is_contained(earlier.buffers, number);
                              });
+    buffer.isSettled =
+        number < std::ssize(arguments) && &spec >= grids.front().end() &&
+        none_of(
+            plan.results,
+            [&](const ResultSpec &result) { return result.buffer == number; });
     int64_t skipped = values[spec.offsets[position]];
     buffer.data += skipped;
     buffer.begin -= skipped;

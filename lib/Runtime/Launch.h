@@ -17,6 +17,8 @@ struct Launch {
     bool isWritten;
     /// Whether nothing has been written to it yet.
     bool isFresh = false;
+    /// Whether an earlier grid leads the plan, and no launch writes it.
+    bool isSettled = false;
   };
   struct TensorMap {
     int64_t buffer;

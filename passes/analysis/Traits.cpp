@@ -2,6 +2,7 @@
 
 #include "passes/analysis/Traits.h"
 
+#include "dialect/HeadStart.h"
 #include "passes/analysis/TinyRun.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -124,6 +125,8 @@ KernelTraits::KernelTraits(KernelOp kernel)
       factorReductions(countReductions(
           hasPrologue ? &kernel.getPrologue().front() : nullptr)),
       shortestRow(int64_t(kernel.getAtLeast())), skew(kernel.getSkew()) {
+  if (auto factor = kernel->getAttrOfType<IntegerAttr>(kSettled))
+    settled = unsigned(factor.getInt());
   if (Schedule schedule = kernel.getSchedule().getValue(); kernel.getOneStep())
     longestRow = schedule.tile.n * schedule.cluster.n - (skew - 1);
   setFactors(llvm::to_vector(kernel.getFactors().getAsRange<AccessAttr>()),

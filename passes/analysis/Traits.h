@@ -81,6 +81,9 @@ struct KernelTraits {
   /// launches to keep to the rules on these.
   int64_t longestK = 1, largestSize = 1;
 
+  /// See dialect/HeadStart.h. A problem alone does not tell.
+  std::optional<unsigned> settled;
+
   std::optional<ChainTraits> chain;
   bool hasPrologue, rowwise;
   /// Those of the prologue, along K.

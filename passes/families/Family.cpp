@@ -47,9 +47,9 @@ Objection KernelFamily::check(const KernelTraits &traits,
       llvm::any_of(traits.factors,
                    [](const OperandTraits &f) { return f.terms > 1; }))
     return "only stream can sum a factor's terms; other families need a repack";
-  if (target.isGpu() &&
-      (schedule.block != MNK{} || schedule.pack != Repack::None))
-    return "block and pack belong to the cpu family";
+  if (target.isGpu() && (schedule.block != MNK{} ||
+                         (schedule.pack != Repack::None && !abilities.packs)))
+    return "block belongs to the cpu family, and pack to that and stream";
   if (Objection objection = checkSchedule(traits, schedule, target))
     return objection;
   if (schedule.streamK &&

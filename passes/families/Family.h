@@ -12,6 +12,10 @@ namespace mlir::bmm {
 class Kernel;
 class Val;
 
+inline int64_t knob(const char *n, int64_t d) {
+  auto v = getenv((std::string("BMM_X_") + n).c_str());
+  return v ? atoi(v) : d;
+} // TEMP
 constexpr int64_t kMaxCluster = 8;
 
 /// Why a schedule is not legal, if it is not.
@@ -73,6 +77,8 @@ public:
     bool convoys = false;
     /// Whether it takes a product that repeats.
     bool repeats = false;
+    /// Whether it takes a `pack` on a GPU.
+    bool packs = false;
   };
 
   explicit KernelFamily(Abilities abilities) : abilities(abilities) {}
@@ -151,6 +157,12 @@ public:
 
   virtual LaunchShape getLaunchShape(const Problem &, const Schedule &,
                                      const Target &) const = 0;
+
+  /// Whether its kernel would load `factor` before it waits, were that settled.
+  virtual bool loadsAhead(const KernelTraits &, const Schedule &,
+                          unsigned factor) const {
+    return false;
+  }
 
   /// Notes on a new kernel what else its code may count on.
   virtual void specialize(KernelOp, const Problem &) const {}

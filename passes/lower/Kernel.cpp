@@ -2,12 +2,15 @@
 
 #include "passes/lower/Kernel.h"
 
+#include "dialect/HeadStart.h"
+
 using namespace mlir;
 using namespace mlir::bmm;
 
 Kernel::Kernel(KernelOp op, Emitter &e, Operation *function,
                ArrayRef<Val> parameters)
-    : Loops({e, Target::get(op.getTarget()), function, op.getExactRounding()},
+    : Loops({e, Target::get(op.getTarget()), function, op.getExactRounding(),
+             op->hasAttr(kFence)},
             {}),
       op(op), schedule(op.getSchedule().getValue()), traits(op) {
   auto getStatic = [&](ArrayRef<int64_t> extents) {

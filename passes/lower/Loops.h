@@ -17,6 +17,8 @@ struct Routine {
   Target target;
   Operation *function;
   bool exactRounding;
+  /// See dialect/HeadStart.h.
+  bool isFence = false;
 
   /// Tidies the code of an `llvm.func`, and ends it.
   void finish() const;

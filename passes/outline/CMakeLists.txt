@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMOutline
-  SOURCES Launcher.cpp Outline.cpp
+  SOURCES HeadStarts.cpp Launcher.cpp Outline.cpp
   LINKS BMMSchedule)

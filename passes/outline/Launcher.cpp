@@ -47,8 +47,10 @@ FlatSymbolRefAttr KernelTable::add(OwningOpRef<KernelOp> kernel) {
   return symbol;
 }
 
-Launcher::Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels)
+Launcher::Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels,
+                   NamedAttrList attributes)
     : op(op), builder(op.getLoc(), op), shapes(shapes), kernels(kernels),
+      attributes(std::move(attributes)),
       target(op->getParentOfType<ModuleOp>()->getAttrOfType<TargetAttr>(
           BMMDialect::kTarget)),
       problem(Problem::get(op, shapes)),
@@ -170,6 +172,7 @@ OwningOpRef<KernelOp> Launcher::createKernel() {
       getAccesses(Role::Output), problem.precision, bool(problem.partLength),
       op->getParentOfType<ModuleOp>()->hasAttr(BMMDialect::kExactRounding),
       problem.combiner, getAccesses(Role::Modifier));
+  kernel->setDiscardableAttrs(attributes.getAttrs());
   family.specialize(kernel, problem);
   copyEpilogue(kernel);
   IRMapping mapping;

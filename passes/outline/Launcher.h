@@ -22,7 +22,9 @@ private:
 /// Puts its launch before a fused op that is one kernel.
 class Launcher {
 public:
-  Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels);
+  /// The kernel gets the `attributes`.
+  Launcher(FusedOp op, ShapeAnalysis &shapes, KernelTable &kernels,
+           NamedAttrList attributes = {});
 
   /// The tensors that replace the op's results.
   SmallVector<Value> run();
@@ -39,6 +41,7 @@ private:
   ImplicitLocOpBuilder builder;
   ShapeAnalysis &shapes;
   KernelTable &kernels;
+  NamedAttrList attributes;
   TargetAttr target;
   /// With the schedule's `swap` applied.
   Problem problem;

@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Iterators.h"
 #include "passes/Passes.h"
+#include "passes/outline/HeadStarts.h"
 #include "passes/outline/Launcher.h"
 #include "passes/schedule/Split.h"
 
@@ -54,10 +55,13 @@ static LogicalResult outlineFunction(func::FuncOp function,
   ShapeAnalysis shapes(function);
   if (failed(shapes.run()))
     return failure();
+  DenseMap<Operation *, NamedAttrList> starts =
+      planHeadStarts(function, shapes);
   // The analysis names the fused ops' results, so they stay to the end.
   SmallVector<std::pair<FusedOp, SmallVector<Value>>> replacements;
   function.walk([&](FusedOp op) {
-    replacements.emplace_back(op, Launcher(op, shapes, kernels).run());
+    replacements.emplace_back(
+        op, Launcher(op, shapes, kernels, starts.lookup(op)).run());
   });
   for (auto &[op, results] : replacements) {
     op.replaceAllUsesWith(results);

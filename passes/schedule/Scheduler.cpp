@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Scheduler.h"
 
+#include "passes/analysis/Settled.h"
 #include "passes/families/Costs.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -60,6 +61,8 @@ Scheduler::Variant Scheduler::measure(FusedOp main) const {
     rows = getAffineConstantExpr(getBucket(*count), own.getContext());
   auto take = [&] {
     Workload work(own, countOps(main.getBody()));
+    if (target.hasClusters())
+      work.settled = findSettledFactor(own, shapes);
     for (auto [factor, bytes] : llvm::zip(own.factors, work.factorBytes))
       if (factor.buffer && 4 * bytes < double(target.l2Bytes) &&
           ((main != op && factor.buffer.getParentBlock() == main->getBlock()) ||

@@ -48,7 +48,7 @@ void Warp::execute(ViewOp op) {
 
 char *Warp::locate(Operation *op, int64_t buffer, int64_t index, int64_t width,
                    bool writes) {
-  if (!awaitedPredecessor)
+  if (!awaitedPredecessor && !cluster.memory.launch.buffers[buffer].isSettled)
     fault(op) << "comes before tile.await_predecessor";
   return cluster.memory.locate(op, buffer, index, width, writes);
 }

@@ -8,6 +8,20 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+/// Calls into L2 the start of what all rows share, such as a norm's weights.
+static void prefetchWeights(Kernel &kernel, Gpu &gpu, Coord at) {
+  Val last = kernel.size(Axis::N) - 1, &n = along(at, Axis::N);
+  for (const Operand &input : kernel.inputs)
+    if (input.base && input.isUnit(Axis::N) && !input.follows(Axis::M) &&
+        !input.access.getIndexed())
+      kernel.e.when(equal(gpu.cluster, 0), [&] {
+        n = min(gpu.thread.to(last.getType()) *
+                    (64 / getByteWidth(input.getStoredType())),
+                last);
+        gpu.prefetch(input.getAddress(at));
+      });
+}
+
 void bmm::emitGpuRows(Kernel &kernel) {
   Emitter &e = kernel.e;
   const MNK &workers = kernel.schedule.workers;
@@ -107,14 +121,19 @@ void bmm::emitGpuRows(Kernel &kernel) {
           return folded;
         });
 
+  // The last rows go first: their writer has left them in L2, and will the
+  // first ones be when the next kernel starts.
   // Threads past the last row repeat it, so that they reach every barrier.
   Val m = kernel.size(Axis::M), count = kernel.countBatches() * m;
-  Val wanted = gpu.cluster * workers.m + gpu.thread / workers.n,
+  Val wanted = (gpu.countClusters() - 1 - gpu.cluster) * workers.m +
+               gpu.thread / workers.n,
       row = min(wanted, count - 1);
   Coord origin =
       kernel.locate(row / m, kernel.traits.batchRank ? row % m : row, column);
   if (layout.skewed)
     origin = alignRun(kernel, origin);
+  if (!knob("NOGAIN", 0)) // TEMP
+    prefetchWeights(kernel, gpu, origin);
   gpu.awaitPredecessor();
   emitRow(kernel, layout, origin, wanted < count, combineThreads);
 }

@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMStreamFamily
-  SOURCES Cost.cpp Family.cpp Kernel.cpp
+  SOURCES Cost.cpp Crew.cpp Family.cpp Kernel.cpp PackedProduct.cpp
   LINKS BMMFamily BMMLowerGpu)

@@ -112,6 +112,13 @@ static double getTurningBytes(const Workload &work, const Schedule &schedule,
   return bytes;
 }
 
+/// In f32 instructions.
+static double getFmaCost(const Workload &work, const Target &target) {
+  return work.getSumBytes() == 8
+             ? double(target.f32Macs) / double(target.f64Macs)
+             : 1;
+}
+
 double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                            int64_t blockCount, const Target &target) {
   const MNK &tile = schedule.tile, &workers = schedule.workers;
@@ -120,14 +127,12 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
                       std::max<int64_t>(work.countProducts(), 1)),
        area = double(layout.rows * tile.n);
   double depth = double(tile.k) / double(workers.k);
-  double rate = work.getSumBytes() == 8
-                    ? double(target.f32Macs) / double(target.f64Macs)
-                    : 1;
 
   // For one cell of each of a warp's threads. One warp of a group finishes
   // it.
   double finishing = 1 / double(layout.laneGroups);
-  double ops = kCellOps + steps * (kStepOps + area * depth * rate) +
+  double ops = kCellOps +
+               steps * (kStepOps + area * depth * getFmaCost(work, target)) +
                area * (kShuffleOps * std::log2(double(layout.lanesPerWarp)) +
                        double(work.epilogueOps) * kEpilogueCost * finishing);
   // A reduction of the prologue is like a product with one column.
@@ -209,4 +214,37 @@ double bmm::estimateStream(const Workload &work, const Schedule &schedule,
              overlap(busy, waiting) / mhz,
              getDramTime(target, bytes) *
                  getSlowdown(target, std::min(blocks, double(target.cores))));
+}
+
+double bmm::estimatePacked(const Workload &work, const Schedule &schedule,
+                           int64_t blockCount, const Target &target) {
+  // A sweep times an op alone, and so cannot fit these. They are from the
+  // layers of decoders with 0.5 to 8 billion weights. Times are in
+  // microseconds.
+  constexpr double kHeadStart = 0.9, kDramCost = 0.975, kLhsCost = 0.12,
+                   kBlockTime = 0.1, kExposedBlocks = 12,
+                   kTailPerKilobyte = 0.015, kBlockOps = 150, kSumOps = 4;
+  const MNK &tile = schedule.tile;
+  StreamLayout layout(work, schedule);
+  auto rows = double(layout.rows),
+       columns = double(tile.n * work.countProducts()),
+       depth = double(tile.k) / double(schedule.workers.k),
+       perCore = double(blockCount) / double(target.cores);
+  auto convert = [&](const OperandTraits &factor) {
+    return factor.converted ? double(work.prologueOps) : factor.half;
+  };
+  double ops = kBlockOps +
+               rows * columns * (depth * getFmaCost(work, target) + kSumOps) +
+               rows * depth *
+                   (convert(work.factors[0]) +
+                    kTermOps * double(work.factorReductions)) +
+               columns * depth * convert(work.factors[1]);
+  double issue = perCore * double(layout.threads) * ops * kIssueCost /
+                 double(target.f32Macs * target.mhz);
+  double memory = getDramTime(target, work.factorBytes[1] + work.inputBytes) *
+                  kDramCost * (1 + kLhsCost * rows / columns);
+  return std::max(
+      overlap(memory, issue) + kBlockTime * std::min(perCore, kExposedBlocks) +
+          kTailPerKilobyte * double(layout.sharedBytes) / 1024 - kHeadStart,
+      2 * kLaunch + kTailPerKilobyte * double(layout.sharedBytes) / 1024);
 }

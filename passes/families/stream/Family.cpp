@@ -15,7 +15,9 @@ static int64_t countHeld(const KernelTraits &traits, const Schedule &schedule) {
   int64_t depth = tile.k / schedule.workers.k, area = tile.m * tile.n;
   int64_t bytes = area * traits.getSumBytes() *
                   std::max<int64_t>(traits.countProducts(), 1);
-  for (const OperandTraits &factor : traits.factors)
+  for (const OperandTraits &factor :
+       ArrayRef(traits.factors)
+           .take_front(schedule.pack == Repack::Rhs ? 1 : 2))
     bytes += (factor.followsM ? tile.m : 1) * (factor.followsN ? tile.n : 1) *
              depth * factor.terms *
              std::max<int64_t>(factor.converted ? 4 : factor.bytes,
@@ -37,12 +39,38 @@ StreamLayout::StreamLayout(const KernelTraits &traits, const Schedule &schedule)
       registers(countHeld(traits, schedule)) {
   threads = schedule.workers.volume();
   accumulators = rows * schedule.tile.n * schedule.stages;
-  if (laneGroups == 1)
-    return;
-  totalsOffset = threads / lanesPerWarp * accumulators *
-                 traits.countProducts() * traits.getSumBytes();
-  sharedBytes = totalsOffset + threads / lanesPerWarp * rows * schedule.stages *
-                                   traits.factorReductions * 4;
+  if (laneGroups > 1) {
+    totalsOffset = threads / lanesPerWarp * accumulators *
+                   traits.countProducts() * traits.getSumBytes();
+    sharedBytes = totalsOffset + threads / lanesPerWarp * rows *
+                                     schedule.stages * traits.factorReductions *
+                                     4;
+  }
+  if (schedule.pack == Repack::Rhs) {
+    const OperandTraits &rhs = traits.factors[1];
+    barrierOffset = int64_t(llvm::alignTo(sharedBytes, kBarrierBytes));
+    packOffset = int64_t(llvm::alignTo(barrierOffset + kBarrierBytes, 128));
+    sharedBytes = packOffset + schedule.workers.m * rhs.copies *
+                                   schedule.tile.n * schedule.tile.k *
+                                   rhs.bytes;
+  }
+}
+
+static Objection checkPacking(const KernelTraits &traits,
+                              const Target &target) {
+  if (!target.hasClusters())
+    return "stream's pack needs sm_90";
+  if (traits.factors.size() != 2 || traits.partial)
+    return "stream packs only in a product that is not split";
+  const OperandTraits &lhs = traits.factors[0], &rhs = traits.factors[1];
+  if (rhs.unit != Axis::K || rhs.vector * rhs.bytes != 16 || rhs.terms > 1 ||
+      rhs.remap || rhs.iota || rhs.followsM)
+    return "stream packs an rhs that is contiguous along K, and aligned to 16 "
+           "bytes";
+  if (lhs.copies > 1 || lhs.followsN)
+    return "stream does not pack beside an lhs with siblings, or that follows "
+           "N";
+  return std::nullopt;
 }
 
 namespace {
@@ -53,7 +81,8 @@ public:
                       .reducesFactors = true,
                       .updatesTables = true,
                       .convoys = true,
-                      .repeats = true}) {}
+                      .repeats = true,
+                      .packs = true}) {}
 
 private:
   Objection checkProblem(const KernelTraits &traits,
@@ -68,7 +97,7 @@ private:
   }
 
   Objection checkSchedule(const KernelTraits &traits, const Schedule &schedule,
-                          const Target &) const override {
+                          const Target &target) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     if (schedule.pingpong || schedule.cluster.volume() > 1)
       return "stream has no pingpong and no clusters";
@@ -81,6 +110,17 @@ private:
       return "with no product, the tile's K must be 1";
     if (countHeld(traits, schedule) > 192)
       return "a thread would hold more than 192 registers of sums and operands";
+    if (schedule.pack == Repack::None)
+      return std::nullopt;
+    if (Objection objection = checkPacking(traits, target))
+      return objection;
+    if (schedule.pack != Repack::Rhs || workers.n > 1 || schedule.stages > 1 ||
+        workers.k < std::max(kWarpSize, tile.n))
+      return "stream packs only the rhs, for one cell of a warp or more";
+    if (tile.k < traits.longestK ||
+        tile.k % (workers.k * traits.factors[1].vector))
+      return "a tile that is packed has all of K, in whole vectors for each "
+             "lane";
     return std::nullopt;
   }
 
@@ -124,13 +164,15 @@ private:
     return extents;
   }
 
-  void enumerate(const Workload &work, const Target &,
+  void enumerate(const Workload &work, const Target &target,
                  function_ref<void(Schedule)> yield) const override {
     bool product = work.factors.size() == 2;
     // With no thin side, a tile in shared memory is always better.
     if (product && std::min(work.m, work.n) > 32 && work.k > 16)
       return;
     addPatches(work, yield);
+    if (work.settled == 1 && !checkPacking(work, target))
+      addPacked(work, yield);
     for (int64_t m : getExtents(work.m, 8))
       for (int64_t n : getExtents(work.n, 8)) {
         if (work.k <= 16)
@@ -171,6 +213,30 @@ private:
     }
   }
 
+  /// One cell has all rows, so that each weight is copied once.
+  static void addPacked(const Workload &work,
+                        function_ref<void(Schedule)> yield) {
+    constexpr int64_t kMostRows = 4, kMostSums = 32, kMostBytes = 72 << 10;
+    if (work.m > kMostRows || work.longestK > work.k)
+      return;
+    int64_t vector = work.factors[1].vector,
+            lanes = std::clamp<int64_t>(
+                int64_t(llvm::PowerOf2Ceil(work.k / vector)), kWarpSize,
+                kThreads);
+    Schedule schedule{
+        .family = Family::Stream,
+        .tile = {work.m, 1, int64_t(llvm::alignTo(work.k, lanes * vector))},
+        .workers = {kThreads / lanes, 1, lanes},
+        .pack = Repack::Rhs};
+    for (int64_t n : getExtents(work.n, 8)) {
+      schedule.tile.n = n;
+      if (StreamLayout layout(work, schedule);
+          layout.accumulators * work.countProducts() <= kMostSums &&
+          layout.sharedBytes <= kMostBytes)
+        yield(schedule);
+    }
+  }
+
   /// A patch for an op that transposes: each warp reads whole sectors down its
   /// columns, and writes them along its rows.
   static void addPatches(const Workload &work,
@@ -194,7 +260,8 @@ private:
 
   double estimate(const Workload &work, const Schedule &schedule,
                   const Target &target) const override {
-    return estimateStream(work, schedule, countBlocks(work, schedule), target);
+    return (schedule.pack == Repack::Rhs ? estimatePacked : estimateStream)(
+        work, schedule, countBlocks(work, schedule), target);
   }
 
   /// Between tiny matrices, index arithmetic is most of the work, and constants
@@ -204,6 +271,11 @@ private:
         getNominal(along(problem.sizes, Axis::K)) <= kTinySize)
       return {kTinySize, kTinyStride};
     return {1, 1};
+  }
+
+  bool loadsAhead(const KernelTraits &, const Schedule &schedule,
+                  unsigned factor) const override {
+    return factor == 1 && schedule.pack == Repack::Rhs;
   }
 
   LaunchShape getLaunchShape(const Problem &problem, const Schedule &schedule,

@@ -11,14 +11,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "passes/families/stream/Stream.h"
+#include "passes/families/stream/PackedProduct.h"
 #include "passes/lower/Epilogue.h"
 #include "passes/lower/Factors.h"
-#include "passes/lower/Memory.h"
 #include "passes/lower/Summation.h"
-#include "passes/lower/gpu/Gpu.h"
-
-#include <numeric>
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -33,35 +29,28 @@ public:
         layout(kernel.traits, kernel.schedule),
         gpu(kernel, {layout.threads, 1, 1, layout.sharedBytes > 0},
             kernel.op.getIndexType()),
-        block(gpu.cluster - firstBlock),
-        lane(gpu.thread / workers.n % workers.k), depth(tile.k / workers.k) {
-    for (const Operand &factor : kernel.factors)
-      runK = std::max(runK, getPieceWidth(kernel, factor, Axis::K, depth));
-  }
+        block(gpu.cluster - firstBlock), crew(kernel, gpu, layout) {}
 
   void emit() {
     int64_t stages = kernel.schedule.stages;
-    Val own = gpu.thread / (workers.n * workers.k) * workers.n +
-              gpu.thread % workers.n;
+    Val own = crew.cell;
     Vals writes;
     for (int64_t stage = 0; stage < stages; ++stage)
       writes.push_back(
           (layout.patches ? addCellOfPatch(own, stage) : addCell(own, stage)) &
-          equal(lane, 0));
-    prefetchWeights();
-    gpu.awaitPredecessor();
+          equal(crew.lane, 0));
+    start();
     SmallVector<Epilogue, 1> epilogues;
     for (const Coord &origin : cells)
       epilogues.emplace_back(kernel, RunLayout{Axis::N, tile.n, tile.m},
                              origin);
 
-    reduceRows(own);
-    Vals sums = kernel.factors.empty()
-                    ? Vals()
-                    : combineCell(kernel.op.getCombiner(),
-                                  kernel.forEachProduct(
-                                      [&](int64_t) { return accumulate(); }),
-                                  own, gpu.shared, /*forAll=*/false);
+    reduceRows();
+    Vals sums =
+        packed ? packed->multiply(totals)
+               : kernel.forEachProduct([&](int64_t) { return accumulate(); });
+    if (!sums.empty())
+      sums = crew.collect(kernel.op.getCombiner(), sums, gpu.shared);
     for (int64_t stage = 0; stage < stages; ++stage)
       e.when(writes[stage], [&] {
         Vals runs;
@@ -113,10 +102,17 @@ private:
     }
   };
 
-  /// How far a lane's `k`th element of a step lies from its first. Lanes
-  /// interleave in runs, which makes their loads contiguous.
-  int64_t getOffset(int64_t k) const {
-    return k / runK * runK * workers.k + k % runK;
+  /// Waits for the kernel before, with as much on its way as may be.
+  void start() {
+    if (kernel.schedule.pack == Repack::Rhs)
+      packed.emplace(kernel, gpu, layout, crew, cells[0]);
+    bool isAhead = packed && kernel.traits.settled == 1;
+    isAhead ? packed->requestRhs() : prefetchWeights();
+    gpu.awaitPredecessor();
+    if (packed && !isAhead)
+      packed->requestRhs();
+    if (packed)
+      packed->loadLhs();
   }
 
   /// Weights can be on their way while the kernel before this one runs. That
@@ -132,9 +128,8 @@ private:
     auto prefetchFirstStep = [&](int64_t) -> Vals {
       for (const Coord &origin : cells)
         for (int64_t n = 0; n < tile.n; ++n)
-          for (int64_t k = 0; k < depth; k += runK) {
-            Coord at = origin.moved(Axis::N, n)
-                           .moved(Axis::K, lane * runK + getOffset(k));
+          for (int64_t k = 0; k < crew.depth; k += crew.run) {
+            Coord at = crew.locate(origin.moved(Axis::N, n), k);
             for (Axis axis : {Axis::N, Axis::K})
               along(at, axis) = min(along(at, axis), kernel.size(axis) - 1);
             gpu.prefetch(weights.getAddress(at));
@@ -146,7 +141,7 @@ private:
   }
 
   /// Gives all lanes of a cell the prologue's reductions of each of its rows.
-  void reduceRows(Val cell) {
+  void reduceRows() {
     totals.resize(cells.size() * layout.rows);
     if (!kernel.traits.factorReductions)
       return;
@@ -156,29 +151,35 @@ private:
     for (AcrossOp across : kernel.op.getPrologue().getOps<AcrossOp>()) {
       Combiner combiner = across.getCombiner();
       Val identity =
-          splat(e.constant(getIdentity(combiner, e.getF32Type())), runK);
+          splat(e.constant(getIdentity(combiner, e.getF32Type())), crew.run);
       auto addStep = [&](Val first, Vals partial) {
         for (auto [row, total] : llvm::enumerate(partial))
-          for (int64_t k = 0; k < depth; k += runK) {
-            Coord at = cells[row / layout.rows]
-                           .moved(Axis::M, row % layout.rows)
-                           .moved(Axis::K, first + lane * runK + getOffset(k));
-            Val terms = FactorReader(kernel, 0, Axis::K, runK)
-                            .given(totals[row])
-                            .read(at, /*insideK=*/false);
+          for (int64_t k = 0; k < crew.depth; k += crew.run) {
+            Coord at = crew.locate(cells[row / layout.rows]
+                                       .moved(Axis::M, row % layout.rows)
+                                       .moved(Axis::K, first),
+                                   k);
+            Val terms = packed ? packed->getLhs(int64_t(row), k, totals[row])
+                               : FactorReader(kernel, 0, Axis::K, crew.run)
+                                     .given(totals[row])
+                                     .read(at, /*insideK=*/false);
             total = combine(combiner, total,
                             select(along(at, Axis::K) < kernel.size(Axis::K),
                                    terms, identity));
           }
         return partial;
       };
-      Vals found = reduceInBlocks(
-          {kernel.index(0), kernel.size(Axis::K), tile.k, kTermsPerBlock},
-          SmallVector<Combiner>(totals.size(), combiner),
-          Vals(totals.size(), identity), addStep);
+      Vals found(totals.size(), identity);
+      found =
+          packed
+              ? addStep(kernel.index(0), found)
+              : reduceInBlocks({kernel.index(0), kernel.size(Axis::K), tile.k,
+                                kTermsPerBlock},
+                               SmallVector<Combiner>(totals.size(), combiner),
+                               found, addStep);
       for (Val &total : found)
         total = combineElements(combiner, total);
-      found = combineCell(combiner, found, cell, shared, /*forAll=*/true);
+      found = crew.spread(combiner, found, shared);
       for (auto [known, total] : llvm::zip(totals, found))
         known.push_back(total);
       if (shared)
@@ -192,18 +193,19 @@ private:
     const Operand &factor = kernel.factors[index];
     Block loaded{factor.follows(Axis::M) ? tile.m : 1,
                  factor.follows(Axis::N) ? tile.n : 1,
-                 depth,
+                 crew.depth,
                  {}};
-    loaded.elements.resize(loaded.rows * loaded.columns * depth);
+    loaded.elements.resize(loaded.rows * loaded.columns * crew.depth);
     Axis axis = factor.isUnit(Axis::N)   ? Axis::N
                 : factor.isUnit(Axis::M) ? Axis::M
                                          : Axis::K;
     MNK run{axis == Axis::M ? loaded.rows : 1,
-            axis == Axis::N ? loaded.columns : 1, axis == Axis::K ? runK : 1};
-    for (int64_t k = 0; k < depth; k += run.k)
+            axis == Axis::N ? loaded.columns : 1,
+            axis == Axis::K ? crew.run : 1};
+    for (int64_t k = 0; k < crew.depth; k += run.k)
       for (int64_t m = 0; m < loaded.rows; m += run.m)
         for (int64_t n = 0; n < loaded.columns; n += run.n) {
-          Coord at = origin.moved(m, n).moved(Axis::K, getOffset(k));
+          Coord at = crew.locate(origin.moved(m, n), k);
           Val values = FactorReader(kernel, index, axis, run.volume())
                            .given(totals[cell * layout.rows + m])
                            .read(at, /*insideK=*/whole)
@@ -224,10 +226,10 @@ private:
     SmallVector<Block> blocks;
     for (auto [cell, origin] : llvm::enumerate(cells))
       for (unsigned factor = 0; factor < kernel.factors.size(); ++factor)
-        blocks.push_back(loadBlock(
-            factor, cell, origin.moved(Axis::K, k + lane * runK), whole));
+        blocks.push_back(
+            loadBlock(factor, cell, origin.moved(Axis::K, k), whole));
     size_t factors = kernel.factors.size();
-    for (int64_t i = 0; i < depth; ++i)
+    for (int64_t i = 0; i < crew.depth; ++i)
       for (auto [index, sum] : llvm::enumerate(sums)) {
         int64_t n = int64_t(index) % tile.n,
                 m = int64_t(index) / tile.n % layout.rows;
@@ -263,7 +265,7 @@ private:
 
     Vals totals = reduceInBlocks(
         {kernel.index(0), whole, tile.k,
-         std::max<int64_t>(kTermsPerBlock / depth, 1)},
+         std::max<int64_t>(kTermsPerBlock / crew.depth, 1)},
         SmallVector<Combiner>(sums.size(), Combiner::Add), sums, addWhole);
     for (auto [total, rest] :
          llvm::zip(totals, e.loop(whole, end, tile.k, sums, addMasked)))
@@ -281,51 +283,17 @@ private:
                : layout.accumulators <= 4 && !isHalf(kernel.getFactorType());
   }
 
-  /// Gives lane 0 of each cell, or else all, the combination of all lanes: by
-  /// shuffles inside a warp, and through `shared` memory between warps.
-  Vals combineCell(Combiner combiner, Vals sums, Val cell, Val shared,
-                   bool forAll) {
-    for (Val &sum : sums)
-      sum = combineLanes(combiner, sum, (layout.lanesPerWarp - 1) * workers.n);
-    if (layout.laneGroups == 1)
-      return sums;
-
-    // Shared memory is [group][sum][cell].
-    Type type = sums[0].getType();
-    int64_t cellCount = workers.m * workers.n;
-    auto slot = [&](Val group, size_t index) {
-      return advance(
-          advance(shared, group * (sums.size() * cellCount) + cell, type),
-          index * cellCount, type);
-    };
-    e.when(equal(lane % layout.lanesPerWarp, 0), [&] {
-      for (auto [index, sum] : llvm::enumerate(sums))
-        store(slot(lane / layout.lanesPerWarp, index), sum);
-    });
-    gpu.syncBlock();
-    auto gather = [&] {
-      for (auto [index, sum] : llvm::enumerate(sums)) {
-        Vals parts{forAll ? load(slot(e.i32(0), index), type) : sum};
-        for (int64_t group = 1; group < layout.laneGroups; ++group)
-          parts.push_back(load(slot(e.i32(group), index), type));
-        sum = combineAll(combiner, parts);
-      }
-    };
-    forAll ? gather() : e.when(equal(lane, 0), Carried(sums), gather);
-    return sums;
-  }
-
   Kernel &kernel;
   Emitter &e;
   const MNK &tile, &workers;
   StreamLayout layout;
   Gpu gpu;
-  Val block, lane;
-  /// A lane's elements in each step, and how many of them are adjacent.
-  int64_t depth, runK = 1;
+  Val block;
+  CellCrew crew;
   SmallVector<Coord, 1> cells;
   /// For each row of each cell, the reductions of the prologue.
   SmallVector<Vals> totals;
+  std::optional<PackedProduct> packed;
 };
 
 } // namespace

@@ -25,11 +25,17 @@ struct StreamLayout : Footprint {
   int64_t registers;
   /// Where in shared memory the groups exchange a prologue's reductions.
   int64_t totalsOffset = 0;
+  /// Where `pack` has its barrier, and its copy of the rhs.
+  int64_t barrierOffset = 0, packOffset = 0;
 
   static constexpr int64_t kMaxThreads = 256;
 };
 
 double estimateStream(const Workload &work, const Schedule &schedule,
+                      int64_t blockCount, const Target &target);
+
+/// The same under `pack`, for a settled rhs.
+double estimatePacked(const Workload &work, const Schedule &schedule,
                       int64_t blockCount, const Target &target);
 
 void emitStreamKernel(Kernel &kernel, Val firstBlock);

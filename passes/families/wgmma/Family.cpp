@@ -152,6 +152,13 @@ private:
     return target.getUsableCores(schedule.cluster.volume());
   }
 
+  /// With groups or gathered rows, the boxes depend on data.
+  bool loadsAhead(const KernelTraits &traits, const Schedule &,
+                  unsigned) const override {
+    return knob("AHEAD", 1) && !traits.cut &&
+           llvm::none_of(traits.factors, std::mem_fn(&OperandTraits::table));
+  }
+
   bool wantsRepack(const Workload &work, unsigned index) const override {
     const OperandTraits &factor = work.factors[index];
     return !factor.table && (!work.tensorMappable[index] ||

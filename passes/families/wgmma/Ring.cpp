@@ -79,16 +79,40 @@ Val Ring::planGather(const Job &job) {
       /*down=*/bool(factor), /*warps=*/4, table.access.getVector());
 }
 
+Val Ring::loadAhead(const Job &job) {
+  unsigned factor = *kernel.traits.settled;
+  Val slot = getFirst(), steps = min(job.steps, schedule.stages);
+  e.loop(0, steps, 1, Carried(slot), [&](Val step) {
+    Val full = e.emit<tile::AcquireOp>(ring, slot);
+    kernel.create<tile::ArriveOp>(full, layout.stageBytes);
+    load(factor, kernel.create<tile::StageOp>(ring, slot)[factor], full, job,
+         step);
+    slot = advance(slot);
+  });
+  return steps;
+}
+
 void Ring::loadAll(TileOrder &order) {
   // Each tile's place is worked out ahead: the first's while the kernel before
   // still runs.
   Job job = order.getJob(kernel.cluster);
-  Val slot = getFirst();
+  Val slot = getFirst(), ahead = e.i32(0);
+  std::optional<unsigned> settled = kernel.traits.settled;
+  if (settled)
+    e.when(kernel.cluster < order.end, Carried(ahead),
+           [&] { ahead = loadAhead(job); });
   kernel.create<tile::AwaitPredecessorOp>();
   auto fill = [&](Val step, Val loader) {
     Val full = e.emit<tile::AcquireOp>(ring, slot);
     Vals tiles = kernel.create<tile::StageOp>(ring, slot);
     auto loadBoxes = [&] {
+      if (settled) {
+        e.when(step > ahead - 1, [&] {
+          kernel.create<tile::ArriveOp>(full, layout.stageBytes);
+          load(*settled, tiles[*settled], full, job, step);
+        });
+        return load(1 - *settled, tiles[1 - *settled], full, job, step);
+      }
       kernel.create<tile::ArriveOp>(
           full, layout.stageBytes -
                     (loader ? layout.slabs[*layout.gathered].getBytes() : 0));
@@ -102,19 +126,20 @@ void Ring::loadAll(TileOrder &order) {
                                 tiles[*layout.gathered]);
     kernel.create<tile::ArriveOp>(full, /*bytes=*/0, /*copies=*/true);
   };
-  e.loop(kernel.cluster, order.end, kernel.clusters,
-         Carried(slot, job.steps, job.origin, job.bounds), [&](Val number) {
-           Val loader = layout.gathered ? planGather(job) : Val();
-           e.loop(0, job.steps, 1, Carried(slot), [&](Val step) {
-             fill(step, loader);
-             slot = advance(slot);
-           });
-           Job next =
-               order.getJob(min(number + kernel.clusters, order.end - 1));
-           job.steps = next.steps;
-           llvm::copy(next.origin, job.origin.begin());
-           llvm::copy(next.bounds, job.bounds.begin());
-         });
+  e.loop(
+      kernel.cluster, order.end, kernel.clusters,
+      Carried(slot, ahead, job.steps, job.origin, job.bounds), [&](Val number) {
+        Val loader = layout.gathered ? planGather(job) : Val();
+        e.loop(0, job.steps, 1, Carried(slot), [&](Val step) {
+          fill(step, loader);
+          slot = advance(slot);
+        });
+        Job next = order.getJob(min(number + kernel.clusters, order.end - 1));
+        ahead = e.i32(0);
+        job.steps = next.steps;
+        llvm::copy(next.origin, job.origin.begin());
+        llvm::copy(next.bounds, job.bounds.begin());
+      });
   // Peers arrive at this block's barriers, which must outlive that.
   if (sharers > 1)
     e.loop(0, e.i32(schedule.stages), 1, Carried(slot), [&](Val) {
@@ -166,9 +191,16 @@ void Ring::load(unsigned factor, Val to, Val full, const Job &job, Val step) {
 void Ring::prefetch(const Job &job) {
   // More would keep TMA from the loads that are due.
   constexpr int64_t kBytes = 80 << 10;
-  Val steps = min(job.steps, std::max<int64_t>(kBytes / layout.stageBytes, 2))
-                  .to(kernel.op.getIndexType());
+  std::optional<unsigned> settled = kernel.traits.settled;
+  int64_t first = settled ? schedule.stages : 0,
+          count = std::max<int64_t>(kBytes / layout.stageBytes, 2);
+  if (settled)
+    count = count * knob("MORE", 2) / 2; // TEMP
+  Val end = min(job.steps, first + count).to(kernel.op.getIndexType());
   for (unsigned factor : {0, 1}) {
+    // Beside a settled factor, the other is just being written.
+    if (settled == 1 - factor)
+      continue;
     // The blocks that read the same tiles take turns.
     Axis across = getFreeAxis(1 - factor);
     int64_t extent = factor ? schedule.tile.m : schedule.tile.n;
@@ -179,7 +211,7 @@ void Ring::prefetch(const Job &job) {
                                            layout.slabs[factor].count);
     };
     kernel.elect(factor, [&] {
-      e.loop(along(job.origin, across) / extent, steps,
+      e.loop(along(job.origin, across) / extent + first, end,
              ceilDiv(kernel.size(across), extent), call);
     });
   }

@@ -39,6 +39,8 @@ private:
   SmallVector<Value> getCoordinates(unsigned factor, const Job &job, Val step,
                                     Term line);
   void load(unsigned factor, Val to, Val full, const Job &job, Val step);
+  /// Fills the ring with a settled factor's first tiles. Returns how many.
+  Val loadAhead(const Job &job);
   void loadAll(TileOrder &order);
   /// The loader of a job's rows of the factor that is gathered.
   Val planGather(const Job &job);

@@ -27,6 +27,16 @@ void Barrier::await(Term phase) const {
       gpu.e, address, phase.beside(gpu.thread), gpu.e.i32(kSuspendNanoseconds));
 }
 
+void Barrier::fetch(Val to, Val from, Val bytes) const {
+  Emitter &e = gpu.e;
+  NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
+      e,
+      e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(unsigned(
+                                        NVVM::NVVMMemorySpace::SharedCluster)),
+                                    to),
+      from, address, bytes, Value(), gpu.getEvictFirstPolicy());
+}
+
 void Barrier::send(Val to, Val value) const {
   bool wide = value.getType().getIntOrFloatBitWidth() == 64;
   value = value.bitcast(gpu.e.getIntegerType(wide ? 64 : 32));

@@ -24,6 +24,10 @@ struct Barrier {
   /// The same barrier in the block of the cluster with the rank `peer`.
   Barrier inBlock(Val peer) const { return {gpu, gpu.inBlock(peer, address)}; }
 
+  /// Starts to copy `bytes` from global to shared memory, and counts them. L2
+  /// drops them before others. All three are multiples of 16.
+  void fetch(Val to, Val from, Val bytes) const;
+
   /// Stores an f32 or f64 at `to`, in this barrier's block, and counts its
   /// bytes. The sender may exit at once.
   void send(Val to, Val value) const;

@@ -89,10 +89,10 @@ Val Gpu::countClusters() {
   return e.emit<NVVM::GridDimXOp>(e.getI32Type()) / shape.cluster;
 }
 
-void Gpu::awaitPredecessor(bool signalsFirst) {
+void Gpu::awaitPredecessor() {
   if (!target.hasClusters())
     return;
-  if (!signalsFirst)
+  if (isFence)
     NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
   // A block's signal costs as much as its launch, and its exit serves as well.
   constexpr int64_t kLastBlocks = 1024;
@@ -102,7 +102,7 @@ void Gpu::awaitPredecessor(bool signalsFirst) {
     NVVM::GriddepcontrolOp::create(e,
                                    NVVM::GridDepActionKind::launch_dependents);
   });
-  if (signalsFirst)
+  if (!isFence)
     NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
 }
 
@@ -172,6 +172,24 @@ Val bmm::combineLanes(Combiner combiner, Val value, int64_t mask) {
   return value;
 }
 
+Val bmm::dealToLanes(Combiner combiner, ArrayRef<Val> values) {
+  Vals left(values);
+  int64_t bit = 1;
+  // A lane keeps one of each pair, and sends the other to the lane that keeps
+  // that.
+  for (; left.size() > 1; bit *= 2) {
+    Val odd = unequal(getLane(left[0].emitter()) & bit, 0);
+    Vals kept;
+    for (size_t i = 0; i < left.size(); i += 2) {
+      Val first = left[i], second = left[std::min(i + 1, left.size() - 1)];
+      kept.push_back(combine(combiner, select(odd, second, first),
+                             shuffleXor(select(odd, first, second), bit)));
+    }
+    left = kept;
+  }
+  return combineLanes(combiner, left[0], kWarpSize - bit);
+}
+
 Vals bmm::transposeLanes(Val vector, int64_t count) {
   if (count == 1)
     return {vector};
@@ -212,13 +230,14 @@ Val Gpu::inBlock(Val peer, Val local) {
 
 Val bmm::fromLane(Val value, Val lane) {
   Emitter &e = value.emitter();
-  if (value.getType().isInteger(32))
-    return e.emit<NVVM::ShflOp>(e.getI32Type(), e.i32(-1), value, lane,
+  if (getByteWidth(value.getType()) == 4)
+    return e.emit<NVVM::ShflOp>(value.getType(), e.i32(-1), value, lane,
                                 e.i32(31), NVVM::ShflKind::idx, UnitAttr());
+  Val halves =
+      e.emit<LLVM::BitcastOp>(VectorType::get(2, e.getI32Type()), value);
   return e.emit<LLVM::BitcastOp>(
       value.getType(),
-      concat({fromLane(value.to(e.getI32Type()), lane),
-              fromLane((value >> 32).to(e.getI32Type()), lane)}));
+      concat({fromLane(halves[0], lane), fromLane(halves[1], lane)}));
 }
 
 Val bmm::vote(Val condition) {

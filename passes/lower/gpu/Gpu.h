@@ -18,7 +18,7 @@ Val disguise(Val value);
 /// The first lane's i32, which the assembler then knows to be that of all.
 Val fromFirstLane(Val value);
 
-/// The `value` of `lane`, an i32 or an i64, in all lanes.
+/// The `value` of `lane`, a scalar of 32 or 64 bits, in all lanes.
 Val fromLane(Val value, Val lane);
 
 /// An i32 with the bits of the lanes in which `condition` holds.
@@ -27,6 +27,10 @@ Val vote(Val condition);
 /// Combines a scalar over the lanes whose numbers differ only in the bits of
 /// `mask`. All of them get the same result.
 Val combineLanes(Combiner combiner, Val value, int64_t mask);
+
+/// Combines each of up to 32 `values` over the warp, and gives lane i the i-th.
+/// That takes about one shuffle for each, and not five.
+Val dealToLanes(Combiner combiner, ArrayRef<Val> values);
 
 /// Cuts `vector` into `count` parts of whole words. In each group of `count`
 /// lanes, lane i gets part i of every lane.
@@ -62,10 +66,10 @@ public:
   Val countClusters();
 
   /// A kernel may start while the one before it still runs. This waits for that
-  /// one's memory, and in the last blocks lets the next one start. No global
-  /// access but a prefetch may precede it. If it `signalsFirst`, the next one
-  /// can prefetch while both still wait.
-  void awaitPredecessor(bool signalsFirst = true);
+  /// one's memory, and in the last blocks lets the next one start. Only
+  /// prefetches and loads of a settled factor may precede it. But for a fence,
+  /// it signals first, so that the next one can do those while both still wait.
+  void awaitPredecessor();
 
   /// Calls the line at a global `address` into L2.
   void prefetch(Val address);

@@ -18,7 +18,7 @@ Translator::Translator(KernelOp kernel, const Routine &routine)
 void Translator::translate(KernelOp kernel, LLVM::LLVMFuncOp function) {
   Emitter e(kernel.getLoc(), &function.front());
   Routine routine{e, Target::get(kernel.getTarget()), function,
-                  kernel.getExactRounding()};
+                  kernel.getExactRounding(), /*isFence=*/true};
   Translator translator(kernel, routine);
   for (auto [parameter, value] : llvm::zip(kernel.getBody()->getArguments(),
                                            e.wrap(function.getArguments())))

@@ -29,9 +29,7 @@ void Translator::lower(ClusterArriveOp op) {
 
 void Translator::lower(ClusterAwaitOp) { gpu.awaitCluster(); }
 
-void Translator::lower(AwaitPredecessorOp) {
-  gpu.awaitPredecessor(/*signalsFirst=*/false);
-}
+void Translator::lower(AwaitPredecessorOp) { gpu.awaitPredecessor(); }
 
 void Translator::lower(InitBarriersOp op) {
   for (auto [index, arrivals] : llvm::enumerate(op.getArrivals()))
