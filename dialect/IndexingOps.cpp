@@ -152,8 +152,6 @@ LogicalResult UpdateOp::verify() {
     return emitOpError(
         "must be the one use of its table, and end a region that "
         "yields and reduces nothing else");
-  if (getAfresh() && !getAdd())
-    return emitOpError("is `afresh` only if it adds");
   return failure(failed(verifyIndices(*this)) ||
                  failed(verifyAddition(*this, getAdd(), getValue().getType())));
 }

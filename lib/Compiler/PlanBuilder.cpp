@@ -146,7 +146,10 @@ static KernelSource getSource(ArrayRef<Operation *> kernels, StringRef target,
 static int64_t getConvoyRoom(Operation *callee) {
   static_assert(ConvoyTable::kWords == kConvoyWords);
   auto kernel = dyn_cast<KernelOp>(callee);
-  return kernel && getFamily(kernel.getSchedule().getFamily()).abilities.convoys
+  if (!kernel || isCpuTarget(kernel.getTarget()))
+    return 0;
+  Schedule schedule = kernel.getSchedule().getValue();
+  return getFamily(schedule.family).joinsConvoys(KernelTraits(kernel), schedule)
              ? ConvoyTable(Signature(kernel)).rows
              : 0;
 }

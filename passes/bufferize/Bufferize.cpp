@@ -9,6 +9,7 @@
 #include "passes/bufferize/Bufferize.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
 #include "passes/Passes.h"
 #include "passes/bufferize/Memory.h"
@@ -52,13 +53,13 @@ public:
       if (!isa<FusedOp>(op->getParentOp()))
         ops.push_back(op);
     });
+    given.insert_range(ops);
     for (Operation *op : ops) {
       b.setLoc(op->getLoc());
       b.setInsertionPoint(op);
       visit(op);
     }
     // Attempts that failed have left views behind.
-    DenseSet<Operation *> given(llvm::from_range, ops);
     function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
       if (!given.contains(op) && !isa<FusedOp>(op->getParentOp()) &&
           isOpTriviallyDead(op))
@@ -91,10 +92,27 @@ private:
     return op->getNumResults() ? op->getResult(0) : Value();
   }
 
-  /// Has `use` read a dense copy.
-  void copy(OpOperand &use) {
-    use.set(know(createCopy(b, b.getLoc(), use.get())));
+  /// A dense copy of `tensor`. That of a constant reads nothing.
+  FusedOp materialize(Value tensor) {
+    Value source = skipViews(tensor);
+    auto constant = source.getDefiningOp<FusedOp>();
+    RankedTensorType type = getTensorType(tensor);
+    if (!constant || constant->getNumOperands() ||
+        constant->getNumResults() > 1 || !type.hasStaticShape())
+      return createCopy(b, b.getLoc(), tensor);
+    auto fill =
+        FusedOp::create(b, type, ValueRange(), ValueRange(), ValueRange(),
+                        ArrayRef(b.getMultiDimIdentityMap(type.getRank())));
+    IRMapping mapping;
+    constant.getRegion().cloneInto(&fill.getRegion(), mapping);
+    for (; tensor != source; tensor = tensor.getDefiningOp()->getOperand(0))
+      given.erase(tensor.getDefiningOp());
+    given.erase(constant);
+    return fill;
   }
+
+  /// Has `use` read a dense copy.
+  void copy(OpOperand &use) { use.set(know(materialize(use.get()))); }
 
   bool coincide(Value tensor, const Layout &layout) {
     return ShapeAnalysis::coincide(shapes.getLayout(tensor), layout,
@@ -113,7 +131,7 @@ private:
           return isa<ReshapeOp>(view) && !onlyChangesUnits(view);
         }))
       return copy(use);
-    use.set(repeat(views, know(createCopy(b, b.getLoc(), source))));
+    use.set(repeat(views, know(materialize(source))));
     memory.add(use.get());
   }
 
@@ -399,6 +417,8 @@ private:
   /// Whether sizes can be computed anywhere, and no launch has strides built
   /// in.
   bool isMovable = false;
+  /// The ops that stay, even if nothing uses them.
+  DenseSet<Operation *> given;
 };
 
 struct BufferizePass : bmm::impl::BufferizePassBase<BufferizePass> {

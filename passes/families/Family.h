@@ -73,8 +73,6 @@ public:
     bool braids = false;
     /// Whether it takes groups, and a factor whose rows are gathered.
     bool groups = false, gathers = false;
-    /// Whether its launches can form a convoy.
-    bool convoys = false;
     /// Whether it takes a product that repeats.
     bool repeats = false;
     /// Whether it takes a `pack` on a GPU.
@@ -177,6 +175,9 @@ public:
 
   /// Puts before `kernel` a tile kernel, or a module, that has its code.
   virtual void emit(KernelOp kernel) const = 0;
+  virtual bool joinsConvoys(const KernelTraits &, const Schedule &) const {
+    return false;
+  }
   /// Writes the code of a launch that starts at `firstBlock` of its convoy.
   virtual void emitInConvoy(Kernel &, const Val &firstBlock) const {}
 

@@ -1,6 +1,6 @@
 add_bmm_pass_library(BMMFuse
-  SOURCES BlockFuser.cpp BraidBuilder.cpp Braids.cpp ChainBuilder.cpp Chains.cpp Elements.cpp
-    Fields.cpp Fuse.cpp GatheredSums.cpp Gathers.cpp Group.cpp Indexing.cpp Inserts.cpp
+  SOURCES BlockFuser.cpp BraidBuilder.cpp Braids.cpp ChainBuilder.cpp Chains.cpp Choices.cpp
+    Elements.cpp Fields.cpp Fuse.cpp GatheredSums.cpp Gathers.cpp Group.cpp Indexing.cpp Inserts.cpp
     IterationSpace.cpp Lookups.cpp Maps.cpp Masks.cpp NarrowProducts.cpp Norms.cpp Recompute.cpp
     Reductions.cpp RowAnalysis.cpp Rows.cpp ScatteredSums.cpp SharedValues.cpp SideProducts.cpp Streaming.cpp
     Terms.cpp Tracer.cpp Unpacking.cpp Windows.cpp

@@ -5,6 +5,7 @@
 #include "passes/decompose/Decompose.h"
 #include "passes/fuse/BlockFuser.h"
 #include "passes/fuse/Chains.h"
+#include "passes/fuse/Choices.h"
 #include "passes/fuse/GatheredSums.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/Inserts.h"
@@ -64,6 +65,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
           !getOperation()->hasAttr(BMMDialect::kExactRounding))
         formChains(*block, shapes, onCpu, remarks);
       chooseAmongParts(*block, shapes);
+      chooseAmongUpdates(*block, shapes);
       invertScatters(*block, shapes);
       ScatteredSums sums(*block, shapes, target && !onCpu);
       mergeRows(*block, shapes);

@@ -34,16 +34,16 @@ static Value fillLike(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
       shapes.materialize(b, shapes.getSizes(model), type.getShape()));
 }
 
-static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
+static bool concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
   SmallVector<InsertOp> chain = {last};
   while (auto earlier = chain.back().getDest().getDefiningOp<InsertOp>()) {
     if (!earlier->hasOneUse() || findDimension(earlier, shapes) != dim)
-      return;
+      return false;
     chain.push_back(earlier);
   }
   TypedAttr filling = getSplatValue(chain.back().getDest());
   if (!filling)
-    return;
+    return false;
 
   // A gap is filled if it is as long as the last update, or a few times that.
   constexpr size_t kMaxGaps = 3;
@@ -52,7 +52,7 @@ static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
   for (InsertOp op : chain)
     if (op.getSteps()[dim] != step ||
         !placed.emplace(op.getStaticOffsets()[dim], op.getUpdate()).second)
-      return;
+      return false;
   SmallVector<Value> parts;
   Value model = last.getUpdate();
   int64_t next = 0, end = step == 1 ? size : step;
@@ -62,11 +62,11 @@ static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
     int64_t length =
         getTensorType(parts.back() ? parts.back() : model).getDimSize(dim);
     if (length == 0 || (step != 1 && length * step != size))
-      return;
+      return false;
     next += step == 1 ? length : 1;
   }
   if (next != end || parts.size() != chain.size() + llvm::count(parts, Value()))
-    return;
+    return false;
 
   ImplicitLocOpBuilder b(last.getLoc(), last);
   for (Value &part : parts)
@@ -86,6 +86,38 @@ static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
       shapes.create<ConcatOp>(b, last.getType().clone(shape), parts, dim);
   last.replaceAllUsesWith(shapes.reshapeLike(b, joined, last));
   eraseIfUnused(last);
+  return true;
+}
+
+/// A small update is looked up, and so all elements are written just once. A
+/// large one is better computed in place.
+static void pad(InsertOp op, size_t dim, ShapeAnalysis &shapes) {
+  TypedAttr filling = getSplatValue(op.getDest());
+  int64_t length = op.getUpdate().getType().getDimSize(dim);
+  if (!filling || op.getSteps()[dim] != 1 ||
+      2 * length > op.getType().getDimSize(dim))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Extents sizes = shapes.getSizes(op), spread = shapes.getSizes(op.getUpdate());
+  spread.insert(spread.begin() + dim + 1, b.getAffineConstantExpr(1));
+  auto order = llvm::to_vector(llvm::seq(std::ssize(spread)));
+  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
+  Value inputs[] = {
+      shapes.create<TransposeOp>(b, shapes.reshape(b, op.getUpdate(), spread),
+                                 order),
+      shapes.countAlong(b, b.getAffineConstantExpr(-op.getStaticOffsets()[dim]),
+                        sizes[dim], dim, sizes.size())};
+  Value padded = createPointwise(
+      b, getShape(sizes), inputs,
+      [&](ValueRange given) {
+        return LookupOp::create(b, filling.getType(), given[0], given[1],
+                                /*wrap=*/false,
+                                arith::ConstantOp::create(b, filling));
+      },
+      /*indexed=*/1);
+  (void)shapes.visit(padded.getDefiningOp());
+  op.replaceAllUsesWith(shapes.reshapeLike(b, padded, op));
+  eraseIfUnused(op);
 }
 
 void bmm::concatenateInserts(Block &block, ShapeAnalysis &shapes) {
@@ -95,6 +127,7 @@ void bmm::concatenateInserts(Block &block, ShapeAnalysis &shapes) {
     });
   };
   for (InsertOp op : llvm::filter_to_vector(block.getOps<InsertOp>(), isLast))
-    if (std::optional<size_t> dim = findDimension(op, shapes))
-      concatenate(op, *dim, shapes);
+    if (std::optional<size_t> dim = findDimension(op, shapes);
+        dim && !concatenate(op, *dim, shapes))
+      pad(op, *dim, shapes);
 }

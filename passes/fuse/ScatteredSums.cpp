@@ -40,7 +40,7 @@ static void replace(Operation *last, ScatterOp op, Value updates, Value dest,
   ImplicitLocOpBuilder b(
       FusedLoc::get(op.getContext(), {op.getLoc(), last->getLoc()}), last);
   last->getResult(0).replaceAllUsesWith(shapes.create<ScatterOp>(
-      b, dest.getType(), updates, dest, op.getIndices(), /*add=*/true,
+      b, dest.getType(), updates, dest, op.getIndices(), op.getAdd(),
       op.getWrap(), op.getSkip()));
   eraseIfUnused(last->getResult(0));
 }
@@ -59,16 +59,17 @@ static bool addToSummand(ScatterOp op, ShapeAnalysis &shapes) {
   return true;
 }
 
-/// Null if it does not sum long rows.
+/// Null if it does not sum rows that are long, or few for their updates.
 static AllocateOp sumAfresh(ScatterOp op, ShapeAnalysis &shapes) {
-  constexpr int64_t kLongRow = 32;
+  constexpr int64_t kLongRow = 32, kRowsPerUpdate = 4;
   Extents sizes = shapes.getSizes(op);
   ArrayRef<int64_t> index = getTensorType(op.getIndices()[0]).getShape();
-  if (op.getIndices().size() != 1 || sizes.size() < 2 ||
-      index.size() != sizes.size() ||
+  int64_t count = getNominal(shapes.getSizes(op.getUpdates())[0]);
+  bool isShort = sizes.size() < 2 || getNominal(sizes.back()) < kLongRow;
+  if (op.getIndices().size() != 1 || index.size() != sizes.size() ||
       llvm::count(index.drop_front(), 1) + 1 != std::ssize(index) ||
-      getNominal(sizes.back()) < kLongRow || shapes.getVolume(op) == 0 ||
-      shapes.getVolume(op.getUpdates()) == 0)
+      (isShort && getNominal(sizes[0]) > kRowsPerUpdate * count) ||
+      shapes.getVolume(op) == 0 || shapes.getVolume(op.getUpdates()) == 0)
     return nullptr;
 
   Operation *last = op, *cast = getSoleUser(op, shapes),
@@ -99,9 +100,8 @@ static AllocateOp sumAfresh(ScatterOp op, ShapeAnalysis &shapes) {
 ScatteredSums::ScatteredSums(Block &block, ShapeAnalysis &shapes, bool onGpu) {
   for (ScatterOp op : llvm::to_vector(block.getOps<ScatterOp>())) {
     TypedAttr start = getSplatValue(op.getDest());
-    if (!op.getAdd() || op->use_empty() || !start ||
-        !matchPattern(start, m_PosZeroFloat()) || addToSummand(op, shapes) ||
-        !onGpu)
+    if (op->use_empty() || !start || !matchPattern(start, m_PosZeroFloat()) ||
+        (op.getAdd() && addToSummand(op, shapes)) || !onGpu)
       continue;
     if (AllocateOp table = sumAfresh(op, shapes))
       tables.push_back(table);

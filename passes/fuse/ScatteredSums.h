@@ -8,7 +8,7 @@
 namespace mlir::bmm {
 
 /// The gradient of a gather adds its updates to zeros. If that sum is then
-/// added to a tensor, they go straight into that one. Else, `onGpu`, long rows
+/// added to a tensor, they go straight into that one. Else, `onGpu`, rows
 /// are summed afresh, in the type that is wanted of them.
 class ScatteredSums {
 public:

@@ -27,8 +27,10 @@ static LogicalResult checkSchedule(KernelOp op, bool inConvoy) {
           ? "split, swap and repack belong to a bmm.fused, not to a kernel"
           : family.check(KernelTraits(op), schedule,
                          Target::get(op.getTarget()));
-  if (!objection && inConvoy && !family.abilities.convoys)
-    objection = "only stream forms convoys";
+  if (!objection && inConvoy &&
+      !family.joinsConvoys(KernelTraits(op), schedule))
+    objection =
+        "only stream, a short row and a scatter of one update form convoys";
   if (objection)
     return op.emitOpError() << "has an illegal schedule: " << *objection;
   return success();

@@ -9,7 +9,10 @@ import re
 
 import pytest
 import torch
+import torch.nn.functional as F
 from programs import run_tool
+from runner import Runner
+from test_readers import turn_halves
 
 import bmm_jit
 from bmm_jit import _ir
@@ -93,3 +96,21 @@ def test_random_steps_that_read_each_other(gpu, seed):
     got = bmm_jit.compile(f.finish(results, homes), **options)(*given)
     for ours, wanted in zip(got, expected, strict=True):
         assert (ours - wanted).norm() <= 1e-5 * wanted.norm()
+
+
+def test_a_decoders_head_norms_and_cache_writes_share_grids(gpu, monkeypatch, tmp_path):
+    def step(q, k, v, gain, keys, values, at):
+        q, k = (turn_halves(F.layer_norm(x, gain.shape), gain, gain) for x in (q, k))
+        keys, values = keys.index_copy(1, at, k), values.index_copy(1, at, v)
+        return torch.cat([q, keys.sum(1, True), values.sum(1, True)])
+
+    shapes = [(16, 1, 128), (4, 1, 128), (4, 1, 128), (128,), (4, 9, 128), (4, 9, 128)]
+    runner = Runner("cuda" if gpu[0] == "cuda" else "sm_90a", monkeypatch)
+    runner.load(step, [*map(torch.randn, shapes), torch.tensor([3])])
+    monkeypatch.setenv("BMM_DUMP_DIR", str(tmp_path))
+    runner.check()
+    names = [
+        x for path in tmp_path.glob("*3-scheduled.mlir") for x in list_kernels(path.read_text())
+    ]
+    assert [name.endswith("_convoy") for name in names if "_row_" in name] == [True]
+    assert {"_convoy" in name for name in names if "_scatter_" in name} == {True}

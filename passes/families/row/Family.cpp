@@ -190,11 +190,26 @@ private:
   void emit(KernelOp kernel) const override {
     if (Target::get(kernel.getTarget()).isGpu())
       emitGpuFunction(kernel, [](Kernel &own) {
-        (RowLayout(own.traits, own.schedule).columns ? emitGpuColumns
-                                                     : emitGpuRows)(own);
+        RowLayout(own.traits, own.schedule).columns
+            ? emitGpuColumns(own)
+            : emitGpuRows(own, own.index(0));
       });
     else
       emitHostFunction(kernel, emitHostRows);
+  }
+
+  /// Longer rows have no registers to spare for a convoy's table.
+  bool joinsConvoys(const KernelTraits &traits,
+                    const Schedule &schedule) const override {
+    constexpr int64_t kMostElements = 8, kMostThreads = 256;
+    RowLayout layout(traits, schedule);
+    return layout.oneStep && !layout.columns && !traits.countFolds() &&
+           schedule.cluster.n == 1 && layout.threads <= kMostThreads &&
+           schedule.tile.n <= kMostElements * schedule.workers.n;
+  }
+
+  void emitInConvoy(Kernel &kernel, const Val &firstBlock) const override {
+    emitGpuRows(kernel, firstBlock);
   }
 };
 } // namespace

@@ -13,16 +13,15 @@ static void prefetchWeights(Kernel &kernel, Gpu &gpu, Coord at) {
   Val last = kernel.size(Axis::N) - 1, &n = along(at, Axis::N);
   for (const Operand &input : kernel.inputs)
     if (input.base && input.isUnit(Axis::N) && !input.follows(Axis::M) &&
-        !input.access.getIndexed())
-      kernel.e.when(equal(gpu.cluster, 0), [&] {
-        n = min(gpu.thread.to(last.getType()) *
-                    (64 / getByteWidth(input.getStoredType())),
-                last);
-        gpu.prefetch(input.getAddress(at));
-      });
+        !input.access.getIndexed()) {
+      n = min(gpu.thread.to(last.getType()) *
+                  (64 / getByteWidth(input.getStoredType())),
+              last);
+      gpu.prefetch(input.getAddress(at));
+    }
 }
 
-void bmm::emitGpuRows(Kernel &kernel) {
+void bmm::emitGpuRows(Kernel &kernel, Val firstBlock) {
   Emitter &e = kernel.e;
   const MNK &workers = kernel.schedule.workers;
   RowLayout layout(kernel.traits, kernel.schedule);
@@ -121,11 +120,12 @@ void bmm::emitGpuRows(Kernel &kernel) {
           return folded;
         });
 
-  // The last rows go first: their writer has left them in L2, and will the
-  // first ones be when the next kernel starts.
+  // The last rows go first. Their writer has left them in L2, and the next
+  // kernel finds the first ones there.
+  Val m = kernel.size(Axis::M), count = kernel.countBatches() * m,
+      number = gpu.cluster - firstBlock;
   // Threads past the last row repeat it, so that they reach every barrier.
-  Val m = kernel.size(Axis::M), count = kernel.countBatches() * m;
-  Val wanted = (gpu.countClusters() - 1 - gpu.cluster) * workers.m +
+  Val wanted = ((count - 1) / workers.m - number) * workers.m +
                gpu.thread / workers.n,
       row = min(wanted, count - 1);
   Coord origin =
@@ -133,7 +133,7 @@ void bmm::emitGpuRows(Kernel &kernel) {
   if (layout.skewed)
     origin = alignRun(kernel, origin);
   if (!knob("NOGAIN", 0)) // TEMP
-    prefetchWeights(kernel, gpu, origin);
+    e.when(equal(number, 0), [&] { prefetchWeights(kernel, gpu, origin); });
   gpu.awaitPredecessor();
   emitRow(kernel, layout, origin, wanted < count, combineThreads);
 }

@@ -33,7 +33,7 @@ Vals emitRow(Kernel &kernel, const RowLayout &layout, const Coord &origin,
 
 /// A warp's adjacent lanes share a row in the first, and have adjacent rows in
 /// the second.
-void emitGpuRows(Kernel &kernel);
+void emitGpuRows(Kernel &kernel, Val firstBlock);
 void emitGpuColumns(Kernel &kernel);
 
 /// Has a block take its rows in turns, each by `takeRow` as `emitRow` does, and

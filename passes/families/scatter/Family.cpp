@@ -28,17 +28,19 @@ private:
                           const Target &target) const override {
     const MNK &tile = schedule.tile, &workers = schedule.workers;
     if (schedule.pingpong || schedule.swap || schedule.pack != Repack::None ||
-        schedule.stages * schedule.cluster.volume() * tile.m * workers.n *
-                schedule.block.m * schedule.block.k !=
+        schedule.stages >
+            (ownsByBlock(schedule) && sumsRows(*traits.updates) ? 4 : 1) ||
+        schedule.cluster.volume() * tile.m * workers.n * schedule.block.m *
+                schedule.block.k !=
             1)
-      return "scatter has only a tile's N and K, workers' M and K, and a "
-             "block's N";
+      return "scatter has only a tile's N and K, workers' M and K, a "
+             "block's N, and up to 4 stages if a block sums rows";
     if (ownsByBlock(schedule)
             ? workers.m * kWarpSize != getFootprint(traits, schedule).threads ||
                   !traits.updates->ofList || !target.isGpu()
             : traits.updates->afresh)
       return "scatter's workers' M is 1, or if a GPU updates whole rows, 8 to "
-             "add and 16 to replace; and 8 if it adds afresh";
+             "add and 16 to replace; and 8 if it starts afresh";
     if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16)
       return "a scatter tile's N is a power of two up to 16";
     if (tile.k > 1 &&
@@ -59,8 +61,8 @@ private:
   Footprint getFootprint(const KernelTraits &traits,
                          const Schedule &schedule) const override {
     if (!ownsByBlock(schedule))
-      return {kScatterThreads};
-    if (traits.updates->adds)
+      return {countScatterThreads(schedule)};
+    if (sumsRows(*traits.updates))
       return {RowSumLayout::kWarps * kWarpSize, RowSumLayout::kBytes};
     return {LastWriteLayout::kWarps * kWarpSize, LastWriteLayout::kBytes};
   }
@@ -80,10 +82,14 @@ private:
           (isLongList && work.updates->adds && work.n >= kWarpSize)) {
         while (run > 1 && run * kWarpSize >= 2 * work.n)
           run /= 2;
-        schedule.tile.k = 4;
+        // A warp looks for a row's updates once for all its runs.
+        schedule.stages = std::clamp<int64_t>(work.n / (run * kWarpSize), 1, 4);
+        schedule.tile.k = schedule.stages > 2 ? 2 : 4;
         schedule.workers.m = RowSumLayout::kWarps;
-        owners = int64_t(llvm::bit_floor(
-            uint64_t(std::min<int64_t>(4 * target.cores, 1024))));
+        // Each block reads all indices.
+        owners = int64_t(llvm::bit_floor(uint64_t(std::min<int64_t>(
+            (work.k > 8192 && work.n >= kWarpSize ? 2 : 4) * target.cores,
+            1024))));
         return yield(schedule);
       }
       if (auto blocks = int64_t(llvm::bit_floor(uint64_t(target.cores)));
@@ -127,8 +133,8 @@ private:
       return {(countTiles(problem, 1,
                           countRunsOfOwner(schedule) * schedule.tile.n) *
                owners)
-                  .ceilDiv(kScatterThreads / lanes),
-              {kScatterThreads}};
+                  .ceilDiv(countScatterThreads(schedule) / lanes),
+              {countScatterThreads(schedule)}};
     return {countTiles(problem, 1, schedule.block.n) * owners,
             {ceilDiv(getNominal(getVolume(problem.sizes, problem.getContext())),
                      kElementsPerThread)}};
@@ -143,9 +149,19 @@ private:
 
   void emit(KernelOp kernel) const override {
     if (Target::get(kernel.getTarget()).isGpu())
-      emitGpuFunction(kernel, emitGpuScatter);
+      emitGpuFunction(kernel,
+                      [](Kernel &own) { emitGpuScatter(own, own.index(0)); });
     else
       emitHostFunction(kernel, emitHostScatter);
+  }
+
+  bool joinsConvoys(const KernelTraits &,
+                    const Schedule &schedule) const override {
+    return writesOnce(schedule);
+  }
+
+  void emitInConvoy(Kernel &kernel, const Val &firstBlock) const override {
+    emitGpuScatter(kernel, firstBlock);
   }
 };
 } // namespace

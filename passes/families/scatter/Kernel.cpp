@@ -130,14 +130,15 @@ static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
   });
 }
 
-void bmm::emitGpuScatter(Kernel &kernel) {
+void bmm::emitGpuScatter(Kernel &kernel, Val firstBlock) {
   if (ownsByBlock(kernel.schedule))
-    return kernel.traits.updates->adds ? emitRowSums(kernel)
-                                       : emitLastWrites(kernel);
-  Gpu gpu(kernel, {kScatterThreads, 1, 1, false}, kernel.e.getI64Type());
+    return sumsRows(*kernel.traits.updates) ? emitRowSums(kernel)
+                                            : emitLastWrites(kernel);
+  int64_t threads = countScatterThreads(kernel.schedule);
+  Gpu gpu(kernel, {threads, 1, 1, false}, kernel.e.getI64Type());
   gpu.awaitPredecessor();
   Type index = kernel.op.getIndexType();
-  Val thread = gpu.cluster * kScatterThreads + gpu.thread;
+  Val thread = (gpu.cluster - firstBlock) * threads + gpu.thread;
   if (kernel.schedule.workers.k == 1)
     walkColumn(kernel, thread.to(index));
   else

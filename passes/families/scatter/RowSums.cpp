@@ -27,7 +27,8 @@ public:
       : kernel(kernel), e(kernel.e), index(kernel.op.getIndexType()),
         gpu(kernel, {kWarps * kWarpSize, 1, 1, true}, index),
         table(kernel.outputs[0]), tile(kernel.schedule.tile),
-        owners(kernel.schedule.workers.k), lane(gpu.lane.to(index)),
+        owners(kernel.schedule.workers.k), runs(kernel.schedule.stages),
+        lane(gpu.lane.to(index)),
         share(ceilDiv(kernel.size(Axis::K), kWarps * kSweep) * kSweep) {}
 
   void emit() {
@@ -38,11 +39,12 @@ public:
     listUpdates();
     gpu.syncBlock();
 
-    Val stretches = countStretches(kernel, kWarpSize * tile.n),
+    int64_t length = runs * kWarpSize * tile.n;
+    Val stretches = countStretches(kernel, length),
         rows = (table.tableSizes[0] + (owners - 1) - gpu.cluster) / owners;
     e.loop(gpu.warp.to(index), rows * stretches, kWarps, [&](Val item) {
       write(item / stretches * owners + gpu.cluster,
-            locateStretch(kernel, item % stretches, kWarpSize * tile.n)
+            locateStretch(kernel, item % stretches, length)
                 .moved(Axis::N, lane * tile.n));
     });
   }
@@ -62,6 +64,9 @@ private:
   }
   Coord getStart(Val k) const {
     return locateStretch(kernel, kernel.index(0), 1).moved(Axis::K, k);
+  }
+  Coord getRun(const Coord &first, int64_t run) const {
+    return first.moved(Axis::N, run * kWarpSize * tile.n);
   }
   Val countBits(Val mask) const { return e.emit<math::CtPopOp>(mask); }
 
@@ -96,8 +101,8 @@ private:
   }
 
   /// Adds the updates whose `k` the lanes in `mask` have, tile.k at a time.
-  void add(Val &sum, const Coord &at, Val k, Val mask) {
-    e.loop(0, countBits(mask), tile.k, Carried(sum, mask), [&](Val) {
+  void add(Vals &sums, const Coord &at, Val k, Val mask) {
+    e.loop(0, countBits(mask), tile.k, Carried(sums, mask), [&](Val) {
       Vals present, values;
       Val source = e.i32(0);
       for (int64_t i = 0; i < tile.k; ++i) {
@@ -105,21 +110,25 @@ private:
         source = select(present.back(),
                         e.emit<math::CountTrailingZerosOp>(mask), source);
         mask = mask & (mask - 1);
-        values.push_back(
-            Update(kernel, at.moved(Axis::K, fromLane(k, source)), tile.n)
-                .compute());
+        Coord from = at.moved(Axis::K, fromLane(k, source));
+        for (int64_t run = 0; run < runs; ++run)
+          values.push_back(Update(kernel, getRun(from, run), tile.n).compute());
       }
-      for (auto [counts, value] : llvm::zip(present, values))
-        sum = select(counts, sum + value.to(sum.getElementType()), sum);
+      for (auto [number, value] : llvm::enumerate(values)) {
+        Val &sum = sums[number % runs];
+        Val wide = value.to(sum.getElementType());
+        sum = select(present[number / runs],
+                     kernel.traits.updates->adds ? sum + wide : wide, sum);
+      }
     });
   }
 
-  void addAll(Val &sum, Val row, const Coord &at) {
-    e.loop(0, e.i32(kWarps), 1, Carried(sum), [&](Val list) {
+  void addAll(Vals &sums, Val row, const Coord &at) {
+    e.loop(0, e.i32(kWarps), 1, Carried(sums), [&](Val list) {
       Val count = load(getCount(list), e.getI32Type()),
           overflows = count > kListLength,
           length = select(overflows, share, count.to(index));
-      e.loop(0, length, kWarpSize, Carried(sum), [&](Val first) {
+      e.loop(0, length, kWarpSize, Carried(sums), [&](Val first) {
         Val place = min(first + lane, length - 1);
         Vals entry = e.branch(
             overflows,
@@ -131,33 +140,39 @@ private:
               return Vals{load(getEntry(list, place, 0), index),
                           load(getEntry(list, place, 1), index)};
             });
-        add(sum, at, entry[0],
+        add(sums, at, entry[0],
             vote(equal(entry[1], row) & (first + lane < length)));
       });
     });
   }
 
   void write(Val row, const Coord &at) {
-    Site site{&kernel, at, Axis::N};
-    TableRun run(site, table, {}, splat(row.to(e.getI64Type()), tile.n),
-                 /*wrap=*/false);
+    std::deque<Site> sites;
+    std::deque<TableRun> places;
+    for (int64_t run = 0; run < runs; ++run)
+      places.emplace_back(
+          sites.emplace_back(Site{&kernel, getRun(at, run), Axis::N}), table,
+          ValueRange(), splat(row.to(e.getI64Type()), tile.n),
+          /*wrap=*/false);
     Type element = table.access.getElement(),
          wide = isHalf(element) ? e.getF32Type() : element;
-    auto finish = [&](Val sum) {
-      run.store(isHalf(element) ? convertFloat(kernel.target, sum, element)
-                                : sum,
-                /*add=*/false);
+    auto finish = [&](ArrayRef<Val> sums) {
+      for (auto [place, sum] : llvm::zip(places, sums))
+        place.store(isHalf(element) ? convertFloat(kernel.target, sum, element)
+                                    : sum,
+                    /*add=*/false);
     };
     Val isMarked = unequal(load(getMark(row), e.getI8Type()), 0);
     if (kernel.traits.updates->afresh) {
-      Val sum = splat(e.zero(wide), tile.n);
-      e.when(isMarked, Carried(sum), [&] { addAll(sum, row, at); });
-      return finish(sum);
+      Vals sums(runs, splat(e.zero(wide), tile.n));
+      e.when(isMarked, Carried(sums), [&] { addAll(sums, row, at); });
+      return finish(sums);
     }
     e.when(isMarked, [&] {
-      Val sum = run.load().to(wide);
-      addAll(sum, row, at);
-      finish(sum);
+      Vals sums = llvm::map_to_vector(
+          places, [&](const TableRun &place) { return place.load().to(wide); });
+      addAll(sums, row, at);
+      finish(sums);
     });
   }
 
@@ -167,7 +182,8 @@ private:
   Gpu gpu;
   const Operand &table;
   const MNK &tile;
-  int64_t owners;
+  /// A lane has so many `runs` of a stretch.
+  int64_t owners, runs;
   /// A warp reads a `share` of the indices.
   Val lane, share;
 };

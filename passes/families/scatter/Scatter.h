@@ -15,7 +15,15 @@
 
 namespace mlir::bmm {
 
-constexpr int64_t kScatterThreads = 128;
+/// Whether each thread loads one update, as in the write to a cache.
+inline bool writesOnce(const Schedule &schedule) {
+  return schedule.tile.k * schedule.workers.volume() == 1;
+}
+
+/// Such a block is as large as those of `stream`, which it can then join.
+inline int64_t countScatterThreads(const Schedule &schedule) {
+  return writesOnce(schedule) ? 256 : 128;
+}
 
 /// On a GPU an owner is a warp. Its lanes share a long row or, if the tile's K
 /// is 32, each make an update of their own.
@@ -27,6 +35,11 @@ inline int64_t countRunsOfOwner(const Schedule &schedule) {
 /// the last update of each.
 inline bool ownsByBlock(const Schedule &schedule) {
   return schedule.workers.m > 1;
+}
+
+/// Whether such a block does the former.
+inline bool sumsRows(const Updates &updates) {
+  return updates.adds || updates.afresh;
 }
 
 /// The shared memory of a block that adds.
@@ -46,7 +59,7 @@ struct LastWriteLayout {
 
 void emitRowSums(Kernel &kernel);
 void emitLastWrites(Kernel &kernel);
-void emitGpuScatter(Kernel &kernel);
+void emitGpuScatter(Kernel &kernel, Val firstBlock);
 void emitHostScatter(Kernel &kernel, const HostCall &call);
 
 } // namespace mlir::bmm

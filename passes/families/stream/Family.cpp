@@ -80,7 +80,6 @@ public:
       : KernelFamily({.sumsTerms = true,
                       .reducesFactors = true,
                       .updatesTables = true,
-                      .convoys = true,
                       .repeats = true,
                       .packs = true}) {}
 
@@ -293,6 +292,10 @@ private:
   void emit(KernelOp op) const override {
     emitGpuFunction(
         op, [](Kernel &kernel) { emitStreamKernel(kernel, kernel.index(0)); });
+  }
+
+  bool joinsConvoys(const KernelTraits &, const Schedule &) const override {
+    return true;
   }
 
   void emitInConvoy(Kernel &kernel, const Val &firstBlock) const override {

@@ -59,8 +59,11 @@ Gpu::Gpu(const Routine &routine, BlockShape shape, Type index)
   function->setAttr("nvvm.kernel", e.getUnitAttr());
   function->setAttr("nvvm.maxntid",
                     e.getDenseI32ArrayAttr({int32_t(shape.threads), 1, 1}));
-  function->setAttr("nvvm.minctasm",
-                    e.getI32IntegerAttr(int32_t(shape.resident)));
+  // Each kernel of a convoy gets the registers that it needs.
+  int64_t resident = shape.resident;
+  if (auto other = function->getAttrOfType<IntegerAttr>("nvvm.minctasm"))
+    resident = std::min(resident, other.getInt());
+  function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(int32_t(resident)));
   if (shape.cluster > 1)
     function->setAttr("nvvm.cluster_dim",
                       e.getDenseI32ArrayAttr({int32_t(shape.cluster), 1, 1}));

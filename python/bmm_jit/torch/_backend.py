@@ -113,7 +113,7 @@ class Backend:
             decompositions=_saving.DECOMPOSITIONS,
             keep_inference_input_mutations=not _direct.may_need_gradients(inputs),
         )
-        cache: Any = _reuse.looking_up(settings) if reuses else contextlib.nullcontext([])
+        cache: Any = _reuse.looking_up(settings, inputs) if reuses else contextlib.nullcontext([])
         with _intercept(graph, settings.compiler), cache as hits:
             function: Callable[..., Any] = compiler(graph, inputs)
 

@@ -13,11 +13,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
+from unittest import mock
 
 import torch
 from torch import fx
 from torch._functorch import config
 from torch._functorch._aot_autograd.autograd_cache import BypassAOTAutogradCache
+from torch._inductor import codecache
 from torch._inductor.output_code import OutputCode
 
 import bmm_jit
@@ -154,9 +156,10 @@ def _hash_build() -> str:
     return bmm_jit.cache.info().build + digest.hexdigest()
 
 
-def _describe_state(settings: Settings) -> str:
+def _describe_state(settings: Settings, inputs: Sequence[torch.Tensor]) -> str:
     """What a trace or its partition depends on, and the cache's own key may lack."""
     backends: Any = torch.backends
+    gpus = sorted({x.device.index for x in inputs if x.is_cuda})
     state = [
         torch.compiler.config.cache_key_tag,
         _hash_build(),
@@ -165,6 +168,8 @@ def _describe_state(settings: Settings) -> str:
         torch._C._dynamo.guards.GlobalStateGuard().__getstate__(),
         torch.is_inference_mode_enabled(),
         sorted(torch.cpu.get_capabilities().items()),
+        torch.version.cuda,
+        [torch.cuda.get_device_name(x) for x in gpus],
         torch.nn.attention._cur_sdpa_kernel_backends(with_priority=True),
         backends.cuda.fp16_bf16_reduction_math_sdp_allowed(),
         backends.cudnn.enabled,
@@ -174,7 +179,7 @@ def _describe_state(settings: Settings) -> str:
 
 
 @contextlib.contextmanager
-def looking_up(settings: Settings) -> Iterator[list[Stored]]:
+def looking_up(settings: Settings, inputs: Sequence[torch.Tensor]) -> Iterator[list[Stored]]:
     """Has AOTAutograd use its cache. A hit is added to the list."""
     loaded = list[Stored]()
     token = _loaded.set(loaded)
@@ -182,7 +187,12 @@ def looking_up(settings: Settings) -> Iterator[list[Stored]]:
         with (
             # An entry is written once both graphs are compiled, which must happen in here.
             config.patch(bundled_autograd_cache=True, force_non_lazy_backward_lowering=True),
-            cast("Any", torch.compiler.config).patch(cache_key_tag=_describe_state(settings)),
+            cast("Any", torch.compiler.config).patch(
+                cache_key_tag=_describe_state(settings, inputs)
+            ),
+            # The key would take a second to import Inductor's backends, and to hash Triton.
+            mock.patch.object(codecache, "init_backend_registration", tuple, create=True),
+            mock.patch.object(codecache.CacheBase, "get_system", dict, create=True),
         ):
             yield loaded
     finally:
