@@ -64,8 +64,6 @@ Expected<cuda::Handle> Kernel::load(const cuda::Device &device) const {
   if (!result)
     result = driver.funcSetAttribute(function, kMaxDynamicSharedBytes,
                                      device.sharedBytes);
-  if (getenv("BMM_X_CARVE"))
-    driver.funcSetAttribute(function, 9, 100); // TEMP
   if (Error error = driver.check(result, "loading " + binary.name))
     return error;
   return function;

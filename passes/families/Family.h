@@ -12,10 +12,6 @@ namespace mlir::bmm {
 class Kernel;
 class Val;
 
-inline int64_t knob(const char *n, int64_t d) {
-  auto v = getenv((std::string("BMM_X_") + n).c_str());
-  return v ? atoi(v) : d;
-} // TEMP
 constexpr int64_t kMaxCluster = 8;
 
 /// Why a schedule is not legal, if it is not.

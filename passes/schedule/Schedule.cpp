@@ -69,11 +69,6 @@ private:
   Outcome settle(FusedOp op) {
     Scheduler scheduler(op, shapes, target);
     SmallVector<Candidate> candidates = scheduler.rank(matmul);
-    if (knob("ROW", 0) && !candidates.empty() &&
-        candidates[0].schedule.family == Family::Row)
-      op.setScheduleAttr(ScheduleAttr::get(
-          op.getContext(), Schedule{Family::Row, {2, 1024, 1}, {2, 64, 1}})),
-          candidates[0].schedule = op.getSchedule()->getValue(); // TEMP
     StringRef obstacle = scheduler.getProblem().obstacle;
     Outcome together{.ops = {op}};
     if (!candidates.empty()) {

@@ -8,19 +8,6 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// Calls into L2 the start of what all rows share, such as a norm's weights.
-static void prefetchWeights(Kernel &kernel, Gpu &gpu, Coord at) {
-  Val last = kernel.size(Axis::N) - 1, &n = along(at, Axis::N);
-  for (const Operand &input : kernel.inputs)
-    if (input.base && input.isUnit(Axis::N) && !input.follows(Axis::M) &&
-        !input.access.getIndexed()) {
-      n = min(gpu.thread.to(last.getType()) *
-                  (64 / getByteWidth(input.getStoredType())),
-              last);
-      gpu.prefetch(input.getAddress(at));
-    }
-}
-
 void bmm::emitGpuRows(Kernel &kernel, Val firstBlock) {
   Emitter &e = kernel.e;
   const MNK &workers = kernel.schedule.workers;
@@ -132,8 +119,6 @@ void bmm::emitGpuRows(Kernel &kernel, Val firstBlock) {
       kernel.locate(row / m, kernel.traits.batchRank ? row % m : row, column);
   if (layout.skewed)
     origin = alignRun(kernel, origin);
-  if (!knob("NOGAIN", 0)) // TEMP
-    e.when(equal(number, 0), [&] { prefetchWeights(kernel, gpu, origin); });
   gpu.awaitPredecessor();
   emitRow(kernel, layout, origin, wanted < count, combineThreads);
 }

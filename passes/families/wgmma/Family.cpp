@@ -155,7 +155,7 @@ private:
   /// With groups or gathered rows, the boxes depend on data.
   bool loadsAhead(const KernelTraits &traits, const Schedule &,
                   unsigned) const override {
-    return knob("AHEAD", 1) && !traits.cut &&
+    return !traits.cut &&
            llvm::none_of(traits.factors, std::mem_fn(&OperandTraits::table));
   }
 

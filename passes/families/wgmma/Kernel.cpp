@@ -32,8 +32,6 @@ public:
       Job first = order.getJob(kernel.cluster);
       prefetchScales(first);
       ring.prefetch(first);
-      if (kernel.traits.settled && knob("SCOUT", 0))
-        scout(first);
     }
     kernel.create<tile::AwaitPredecessorOp>();
     // The launch has blocks for the most tiles that groups can take.
@@ -51,36 +49,6 @@ public:
 private:
   /// The named barriers of ping-pong's two turns, and of all consumers.
   static constexpr int64_t kTurnBarrier = 1, kConsumerBarrier = 3;
-
-  /// The first blocks may start long before the others, on multiprocessors that
-  /// the kernel before leaves idle. They call all of a small factor into L2.
-  void scout(const Job &job) {
-    int64_t kScouts = knob("SCOUT", 0), kBytes = 6 << 20, kLines = 32,
-            kLength = 1024;
-    unsigned factor = *kernel.traits.settled;
-    Operand weights = kernel.factors[factor];
-    Axis free = getFreeAxis(factor), inner = Axis::K;
-    if (!kernel.traits.isKMajor(factor))
-      std::swap(free, inner);
-    const OperandTraits &own = kernel.traits.factors[factor];
-    Val block = kernel.cluster * schedule.cluster.volume() + kernel.rank;
-    e.when((block < kScouts) & (kernel.size(free) * kernel.size(inner) <
-                                kBytes / (own.bytes * own.copies) + 1),
-           [&] {
-             Val across = ceilDiv(kernel.size(inner), kLength / own.bytes);
-             e.loop(block, ceilDiv(kernel.size(free), kLines) * across, kScouts,
-                    [&](Val part) {
-                      for (Val base : weights.bases) {
-                        weights.base = base;
-                        kernel.create<tile::PrefetchOp>(
-                            kernel.view(weights, job.origin, free, inner),
-                            part / across * kLines,
-                            part % across * (kLength / own.bytes), kLines,
-                            kLength / own.bytes, 4 * layout.consumers);
-                      }
-                    });
-           });
-  }
 
   WarpTile getWarpTile() {
     Val worker = schedule.workers.volume() == 1 ? e.i32(0) : kernel.warp / 4;

@@ -194,8 +194,6 @@ void Ring::prefetch(const Job &job) {
   std::optional<unsigned> settled = kernel.traits.settled;
   int64_t first = settled ? schedule.stages : 0,
           count = std::max<int64_t>(kBytes / layout.stageBytes, 2);
-  if (settled)
-    count = count * knob("MORE", 2) / 2; // TEMP
   Val end = min(job.steps, first + count).to(kernel.op.getIndexType());
   for (unsigned factor : {0, 1}) {
     // Beside a settled factor, the other is just being written.
