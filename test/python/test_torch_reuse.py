@@ -17,14 +17,14 @@ def run(monkeypatch):
     partitions, partition = [], _graph.replace_regions
     monkeypatch.setattr(_graph, "replace_regions", lambda *x: partitions.append(x) or partition(*x))
 
-    def run(function, *inputs, mode=None, options=None, **keywords):
+    def run(function, *inputs, mode=None, options=None, dynamic=None, **keywords):
         torch.compiler.reset()
         counters.clear()
         partitions.clear()
         compiled = torch.compile(
-            function, backend="bmm", fullgraph=True, mode=mode, options=options
+            function, backend="bmm", fullgraph=True, mode=mode, options=options, dynamic=dynamic
         )
-        result = compiled(*inputs, **keywords)
+        run.compiled, result = compiled, compiled(*inputs, **keywords)
         hit = counters["aot_autograd"]["autograd_cache_hit"] == 1
         assert hit != bool(partitions)
         return result, hit
@@ -131,3 +131,42 @@ def test_a_training_step_gives_the_same_gradients(run, device, mode):
             steps.append([loss.clone(), *(x.grad.clone() for x in model.parameters())])
             model.zero_grad()
     assert all(map(torch.equal, *steps))
+
+
+def test_dynamic_sizes_keep_the_guards_of_their_trace(run, device):
+    def function(x, w):
+        # Only the trace asks whether this slice is cut short.
+        return deep(x, w)[:, :, :7].relu() + 1
+
+    w = draw(device)[1]
+    for length, reused in [(5, False), (6, True), (9, False), (11, True)]:
+        x = torch.randn(2, 3, length, 16, device=device)
+        result, hit = run(function, x, w, dynamic=True)
+        assert hit == reused
+        torch.testing.assert_close(result, function(x, w))
+    for length in (12, 40, 4):
+        x = torch.randn(2, 3, length, 16, device=device)
+        torch.testing.assert_close(run.compiled(x, w), function(x, w))
+
+
+def test_a_training_step_with_dynamic_sizes(run, device):
+    sizes = {"hidden_size": 32, "num_attention_heads": 4, "intermediate_size": 48}
+    config = hf.LlamaConfig(**sizes, num_hidden_layers=2, vocab_size=96, use_cache=False)
+    model = hf.LlamaForCausalLM(config).to(device)
+
+    def find_loss(x):
+        return model(x, labels=x).loss
+
+    def check(loss, x):
+        got, expected = (torch.autograd.grad(y, model.parameters()) for y in (loss, find_loss(x)))
+        torch.testing.assert_close(got, expected)
+
+    with torch.enable_grad():
+        for length, reused in [(20, False), (23, True)]:
+            x = torch.randint(96, (3, length), device=device)
+            torch._dynamo.mark_dynamic(x, 1)
+            loss, hit = run(find_loss, x)
+            assert hit == reused
+            check(loss, x)
+        x = torch.randint(96, (3, 70), device=device)
+        check(run.compiled(x), x)

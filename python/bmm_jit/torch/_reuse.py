@@ -1,7 +1,4 @@
-"""Lets a later process reuse a traced and partitioned graph, through AOTAutograd's cache.
-
-That serves graphs with fixed sizes.
-"""
+"""Lets a later process reuse a traced and partitioned graph, through AOTAutograd's cache."""
 
 import contextlib
 import functools
@@ -24,7 +21,7 @@ from torch._inductor.output_code import OutputCode
 
 import bmm_jit
 from bmm_jit.torch._graph import CompiledGraph, make_function
-from bmm_jit.torch._region import Region, is_symbolic
+from bmm_jit.torch._region import Region
 from bmm_jit.torch._replay import Replay
 from bmm_jit.torch._settings import Settings
 
@@ -47,13 +44,16 @@ class _Op:
 @dataclass(frozen=True)
 class _Region:
     recipe: str
+    dynamic: bool
     number: int
 
 
 def _encode(compiled: CompiledGraph) -> list[tuple[Any, ...]]:
     """The nodes, in terms that can be pickled."""
     nodes = {node: _Node(number) for number, node in enumerate(compiled.module.graph.nodes)}
-    regions = {x: _Region(x.recipe.source, n) for n, x in enumerate(compiled.regions.values())}
+    regions = {
+        x: _Region(x.recipe.source, x.dynamic, n) for n, x in enumerate(compiled.regions.values())
+    }
 
     def get_target(node: fx.Node) -> Any:
         if node in compiled.regions:
@@ -75,7 +75,7 @@ def _decode(encoded: Sequence[tuple[Any, ...]], settings: Settings) -> fx.GraphM
     @functools.cache
     def get_function(target: Any) -> Any:
         if isinstance(target, _Region):
-            return Region(target.recipe, settings, dynamic=False).run
+            return Region(target.recipe, settings, dynamic=target.dynamic).run
         return operator.attrgetter(target.name)(torch.ops) if isinstance(target, _Op) else target
 
     def find(x: Any) -> Any:
@@ -99,7 +99,9 @@ class Stored(OutputCode):
         self._boxed_call = True  # Dynamo wraps a backward graph, and copies only such attributes.
         self.module, self.meta, self._fallbacks = compiled.module, meta, len(compiled.left)
         self._settings, self._replay = settings, replay
-        is_plain = not compiled.nested and not any(x.dynamic for x in compiled.regions.values())
+        is_plain = not compiled.nested and not any(
+            "unbacked_bindings" in node.meta for node in compiled.module.graph.nodes
+        )
         self._nodes = _encode(compiled) if is_plain else None
         self._start()
 
@@ -136,15 +138,13 @@ def _has_custom_op(graph: fx.GraphModule) -> bool:
 
 def may_reuse(graph: fx.GraphModule, inputs: Sequence[Any]) -> bool:
     """A hit would lack the guards that a trace adds for shared memory, and for f64 scalars."""
+    tensors = [x for x in inputs if not isinstance(x, torch.SymInt)]
     return (
         len(graph.graph.nodes) >= _LEAST_NODES
         and not _has_custom_op(graph)
-        and all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in inputs)
-        and not any(
-            is_symbolic(x.meta["example_value"]) for x in graph.graph.find_nodes(op="placeholder")
-        )
-        and all(x.layout == torch.strided and (x.ndim or x.dtype != torch.float64) for x in inputs)
-        and len({x.untyped_storage() for x in inputs}) == len(inputs)
+        and all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in tensors)
+        and all(x.layout == torch.strided and (x.ndim or x.dtype != torch.float64) for x in tensors)
+        and len({x.untyped_storage() for x in tensors}) == len(tensors)
     )
 
 
@@ -156,10 +156,10 @@ def _hash_build() -> str:
     return bmm_jit.cache.info().build + digest.hexdigest()
 
 
-def _describe_state(settings: Settings, inputs: Sequence[torch.Tensor]) -> str:
+def _describe_state(settings: Settings, inputs: Sequence[Any]) -> str:
     """What a trace or its partition depends on, and the cache's own key may lack."""
     backends: Any = torch.backends
-    gpus = sorted({x.device.index for x in inputs if x.is_cuda})
+    gpus = sorted({x.device.index for x in inputs if torch.is_tensor(x) and x.is_cuda})
     state = [
         torch.compiler.config.cache_key_tag,
         _hash_build(),
@@ -179,7 +179,7 @@ def _describe_state(settings: Settings, inputs: Sequence[torch.Tensor]) -> str:
 
 
 @contextlib.contextmanager
-def looking_up(settings: Settings, inputs: Sequence[torch.Tensor]) -> Iterator[list[Stored]]:
+def looking_up(settings: Settings, inputs: Sequence[Any]) -> Iterator[list[Stored]]:
     """Has AOTAutograd use its cache. A hit is added to the list."""
     loaded = list[Stored]()
     token = _loaded.set(loaded)
