@@ -93,7 +93,7 @@ def BMM_ScheduleAttr : BMM_Attr<"Schedule", "schedule"> {
     DefaultValuedParameter<"MNK", "MNK{}",
       "on the CPU, the part of the problem that stays in cache">:$block,
     DefaultValuedParameter<"Repack", "Repack::None",
-      "on the CPU, factors that each thread copies block by block">:$pack);
+      "factors that a CPU's thread copies block by block, or `stream` to shared memory">:$pack);
   let assemblyFormat = "`<` struct(params) `>`";
   let builders = [AttrBuilder<(ins "const Schedule &":$s), [{
     return $_get($_ctxt, s.family, s.tile, s.workers, s.stages, s.split,

@@ -153,7 +153,7 @@ def BMM_UpdateOp : BMM_Op<"update", [
   let summary = "One step of a `bmm.scatter`, in a scalar region";
   let description = [{
     It is the only use of its table, and all that the region yields. With `afresh`, which
-    is for a GPU, the sums start from zero, and the table is only written. They are
+    is for a GPU, the table starts from zeros, and is only written. Sums are
     taken in `f32` at least, and rounded once.
 
     ```mlir

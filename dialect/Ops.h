@@ -42,6 +42,8 @@ inline bool isProduct(Operation *op) {
   return isa_and_nonnull<MatmulOpInterface, GroupedMatmulOp>(op);
 }
 
+void eraseUnusedViews(Block &block);
+
 /// The tensor that `value` is a view of, or else `value`.
 inline Value skipViews(Value value) {
   while (isView(value.getDefiningOp()))

@@ -503,6 +503,10 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     vectors in rows of any length from two vectors up. A factor that is a table is
     *gathered*: there is no prologue, and the first `with` operand has the number of each row.
 
+    With `bmm.settled = 1`, no kernel still writes that factor when this one starts, so it may
+    be loaded before the wait for the kernel before. After a kernel with `bmm.fence`, or one of tiles,
+    none starts until all before that have ended.
+
     The kernel's parameters are a tensor map for each `mapped` buffer; a pointer
     for each factor, sibling, modifier, input and output; and then as `i64` each
     `?` of `sizes`, each `?` stride and stride between terms, and in a `partial`

@@ -130,3 +130,9 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor) {
   getInputMutable().assign(inner.getInput());
   return getResult();
 }
+
+void bmm::eraseUnusedViews(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isView(&op) && op.use_empty())
+      op.erase();
+}

@@ -40,8 +40,8 @@ def Tile_ClusterAwaitOp : Tile_PlainOp<"cluster_await", [Hopper]> {
 def Tile_AwaitPredecessorOp : Tile_PlainOp<"await_predecessor", [OneThread]> {
   let summary = "Wait for the memory of the kernel before";
   let description = [{
-    On sm_90 a kernel starts while that one still runs. Only prefetches may touch
-    global memory before this.
+    On sm_90 a kernel starts while that one still runs. Only prefetches, and loads of
+    [what is settled](dialect.md#bmmkernel-bmmkernelop), may touch global memory before this.
   }];
   let assemblyFormat = "attr-dict";
 }

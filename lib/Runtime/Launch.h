@@ -17,7 +17,7 @@ struct Launch {
     bool isWritten;
     /// Whether nothing has been written to it yet.
     bool isFresh = false;
-    /// Whether an earlier grid leads the plan, and no launch writes it.
+    /// Whether no launch writes it, and this one is not in the first grid.
     bool isSettled = false;
   };
   struct TensorMap {

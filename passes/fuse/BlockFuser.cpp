@@ -65,9 +65,7 @@ public:
     for (Group &group : groups)
       group.emit(shapes);
     // A view that a group has looked through would still count as a reader.
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (isView(&op) && op.use_empty())
-        op.erase();
+    eraseUnusedViews(block);
   }
 
 private:

@@ -119,7 +119,5 @@ void bmm::mergeRows(Block &block, ShapeAnalysis &shapes) {
          return countMerged(op, shapes) && feedsRow(op, block, rows, shapes);
        }))
     mergeRow(op, shapes);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isView(&op) && op.use_empty())
-      op.erase();
+  eraseUnusedViews(block);
 }

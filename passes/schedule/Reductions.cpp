@@ -172,9 +172,6 @@ LogicalResult bmm::joinReductions(func::FuncOp function, const Target &target) {
       }
   }
   // A reshape would keep a result from being written where it belongs.
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isView(&op) && op.use_empty())
-      op.erase();
+  eraseUnusedViews(function.front());
   return success();
 }

@@ -82,3 +82,25 @@ func.func @a_size_needs_no_product(%a: tensor<4x8xf32>, %b: tensor<?x8xf32>) -> 
   %n = tensor.dim %0, %c1 : tensor<4x?xf32>
   return %n : index
 }
+
+// CHECK-LABEL: @no_position_is_negative
+// CHECK: arith.constant true
+// CHECK: arith.cmpi sge
+// CHECK-NOT: arith.cmpi
+func.func @no_position_is_negative(%start: index) -> (tensor<8xi1>, tensor<8xi1>) {
+  %places = bmm.iota : tensor<8xi64>
+  %0 = bmm.pointwise(%places) : (tensor<8xi64>) -> tensor<8xi1> {
+  ^bb0(%place: i64):
+    %zero = arith.constant 0 : i64
+    %seen = arith.cmpi sge, %place, %zero : i64
+    bmm.yield %seen : i1
+  }
+  %moved = bmm.iota from %start : tensor<8xi64>
+  %1 = bmm.pointwise(%moved) : (tensor<8xi64>) -> tensor<8xi1> {
+  ^bb0(%place: i64):
+    %zero = arith.constant 0 : i64
+    %seen = arith.cmpi sge, %place, %zero : i64
+    bmm.yield %seen : i1
+  }
+  return %0, %1 : tensor<8xi1>, tensor<8xi1>
+}

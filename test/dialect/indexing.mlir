@@ -118,17 +118,3 @@ func.func @an_argument_has_its_place(%x: tensor<8xf32>, %y: tensor<8xf32>) {
   %z = bmm.place %x in %y : tensor<8xf32> in tensor<8xf32>
   return
 }
-
-// -----
-
-func.func @only_sums_start_afresh(%x: tensor<9xf32>, %new: tensor<2xf32>, %ids: tensor<2xi64>) {
-  %y = bmm.fused ins(%new, %ids, %x) maps [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>,
-      affine_map<(k)[i] -> (i)>, affine_map<(k)[i] -> (i)>]
-      : (tensor<2xf32>, tensor<2xi64>, tensor<9xf32>) -> tensor<9xf32> {
-  ^bb0(%value: f32, %id: i64, %table: tensor<?xf32>):
-    // expected-error @below {{is `afresh` only if it adds}}
-    %z = bmm.update afresh %value into %table[%id] : tensor<?xf32>
-    bmm.yield %z : tensor<?xf32>
-  }
-  return
-}
