@@ -22,15 +22,18 @@ namespace mlir::bmm {
 static LogicalResult checkSchedule(KernelOp op, bool inConvoy) {
   Schedule schedule = op.getSchedule().getValue();
   const KernelFamily &family = getFamily(schedule.family);
+  KernelTraits traits(op);
   Objection objection =
       schedule.split != 1 || schedule.swap || schedule.repack != Repack::None
           ? "split, swap and repack belong to a bmm.fused, not to a kernel"
-          : family.check(KernelTraits(op), schedule,
-                         Target::get(op.getTarget()));
-  if (!objection && inConvoy &&
-      !family.joinsConvoys(KernelTraits(op), schedule))
+          : family.check(traits, schedule, Target::get(op.getTarget()));
+  if (!objection && inConvoy && !family.joinsConvoys(traits, schedule))
     objection =
         "only stream, a short row and a scatter of one update form convoys";
+  if (!objection && traits.settled &&
+      !family.loadsAhead(traits, schedule, *traits.settled))
+    objection = "only a packed stream, and wgmma with no groups, load a "
+                "settled factor ahead";
   if (objection)
     return op.emitOpError() << "has an illegal schedule: " << *objection;
   return success();

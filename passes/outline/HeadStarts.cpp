@@ -19,8 +19,8 @@ bmm::planHeadStarts(func::FuncOp function, ShapeAnalysis &shapes) {
     return attributes;
 
   Builder b(function);
-  // The launches that are fences, or that depend on one.
-  DenseSet<Operation *> fenced;
+  // For each op that is launched, whether it is a fence or depends on one.
+  DenseMap<Operation *, bool> fenced;
   for (FusedOp op : function.getOps<FusedOp>()) {
     Schedule schedule = op.getSchedule()->getValue();
     Problem problem = Problem::get(op, shapes);
@@ -30,20 +30,20 @@ bmm::planHeadStarts(func::FuncOp function, ShapeAnalysis &shapes) {
       problem.transpose();
     const KernelFamily &family = getFamily(schedule.family);
     bool followsFence = llvm::any_of(op.getOperands(), [&](Value tensor) {
-      return fenced.contains(findWriter(tensor));
+      return fenced.lookup(findWriter(tensor));
     });
     std::optional<unsigned> settled = findSettledFactor(problem, shapes);
-    if (settled &&
+    FusedOp writer =
+        settled ? findWriter(problem.factors[1 - *settled].buffer) : nullptr;
+    if (fenced.contains(writer) &&
         family.loadsAhead(KernelTraits(problem), schedule, *settled)) {
       attributes[op].set(kSettled, b.getI64IntegerAttr(*settled));
       if (!std::exchange(followsFence, true)) {
-        FusedOp writer = findWriter(problem.factors[1 - *settled].buffer);
         attributes[writer].set(kFence, b.getUnitAttr());
-        fenced.insert(writer);
+        fenced[writer] = true;
       }
     }
-    if (followsFence || family.abilities.tiles)
-      fenced.insert(op);
+    fenced[op] = followsFence || family.abilities.tiles;
   }
   return attributes;
 }
