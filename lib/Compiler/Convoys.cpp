@@ -11,16 +11,72 @@ using namespace llvm;
 /// Temporaries up to this size may all live at once.
 constexpr int64_t kSmallBytes = 1 << 16;
 
-/// Whether `launch` uses a temporary that should not live longer than it does.
-static bool hasLargeTemporary(const Plan &plan, const LaunchSpec &launch,
-                              const DenseSet<int64_t> &results) {
-  return any_of(launch.buffers, [&](int64_t buffer) {
-    int64_t index = buffer - std::ssize(plan.arguments);
-    if (index < 0 || results.contains(buffer))
-      return false;
-    const Node &bytes = plan.nodes[plan.bufferBytes[index]];
-    return bytes.kind != Node::Constant || bytes.a > kSmallBytes;
-  });
+/// 0 for an argument, and a very large number if it is not fixed.
+static int64_t countBytes(const Plan &plan, int64_t buffer) {
+  int64_t index = buffer - std::ssize(plan.arguments);
+  if (index < 0)
+    return 0;
+  const Node &bytes = plan.nodes[plan.bufferBytes[index]];
+  return bytes.kind == Node::Constant ? bytes.a : INT32_MAX;
+}
+
+/// A long launch would gain little from company, and might lose by the others'
+/// registers.
+static bool isShort(const Plan &plan, const LaunchSpec &launch) {
+  constexpr int64_t kFewBlocks = 4096;
+  const Node &blocks = plan.nodes[launch.blocks];
+  return !launch.cublas && blocks.kind == Node::Constant &&
+         blocks.a <= kFewBlocks;
+}
+
+/// Holds back the short launches that only finish small results, such as the
+/// gradients of biases, so that several come together. The temporaries that
+/// they read are added to the `lasting` ones.
+static void postpone(Plan &plan, ArrayRef<int64_t> rooms,
+                     DenseSet<int64_t> &lasting) {
+  constexpr int64_t kHeldBytes = 16 << 20;
+  auto countHeld = [&](const LaunchSpec &launch) {
+    int64_t bytes = 0;
+    for (int64_t buffer : launch.buffers)
+      bytes += lasting.contains(buffer) ? 0 : countBytes(plan, buffer);
+    return bytes;
+  };
+  // What the later launches that keep their places use, and write.
+  DenseSet<int64_t> used, written;
+  DenseSet<const LaunchSpec *> movable;
+  for (const LaunchSpec &launch : reverse(plan.launches)) {
+    ArrayRef<int64_t> buffers = launch.buffers,
+                      outputs = buffers.drop_front(launch.operands);
+    if (isShort(plan, launch) && rooms[launch.kernel] > 1 &&
+        countHeld(launch) <= kHeldBytes / 4 &&
+        none_of(buffers, [&](int64_t x) { return written.contains(x); }) &&
+        none_of(outputs, [&](int64_t x) {
+          return used.contains(x) || countBytes(plan, x) > kSmallBytes;
+        })) {
+      movable.insert(&launch);
+    } else {
+      used.insert_range(buffers);
+      written.insert_range(outputs);
+    }
+  }
+
+  std::vector<LaunchSpec> order, waiting;
+  int64_t held = 0;
+  for (LaunchSpec &launch : plan.launches) {
+    if (!movable.contains(&launch)) {
+      order.push_back(std::move(launch));
+      continue;
+    }
+    held += countHeld(launch);
+    lasting.insert_range(launch.buffers);
+    waiting.push_back(std::move(launch));
+    if (held > kHeldBytes) {
+      append_range(order, std::exchange(waiting, {}));
+      held = 0;
+    }
+  }
+  append_range(order, waiting);
+  plan.launches = std::move(order);
 }
 
 namespace {
@@ -30,13 +86,13 @@ struct Ticket {
 };
 } // namespace
 
-/// Forms the convoys that have at `least` so many launches.
-static void gather(Plan &plan, size_t least,
+/// Forms the convoys that have at `least` so many launches. One that has a
+/// large buffer stays alone, unless that is `lasting` anyway.
+static void gather(Plan &plan, size_t least, const DenseSet<int64_t> &lasting,
                    function_ref<Ticket(const LaunchSpec &)> getTicket) {
-  DenseSet<int64_t> results;
-  for (const ResultSpec &result : plan.results)
-    results.insert(result.buffer);
-
+  auto isLarge = [&](int64_t buffer) {
+    return !lasting.contains(buffer) && countBytes(plan, buffer) > kSmallBytes;
+  };
   // A launch joins the last group of its kind, if that comes after all that it
   // must follow. Groups are counted from 1.
   std::vector<std::vector<LaunchSpec>> groups;
@@ -46,7 +102,7 @@ static void gather(Plan &plan, size_t least,
   for (LaunchSpec &launch : plan.launches) {
     taken = std::max(taken - 1, launch.convoy);
     auto [kind, room] =
-        taken > 0 || launch.cublas || hasLargeTemporary(plan, launch, results)
+        taken > 0 || launch.cublas || any_of(launch.buffers, isLarge)
             ? Ticket()
             : getTicket(launch);
     size_t after = fence, place = room > 1 ? lastOfKind.lookup(kind) : 0;
@@ -80,16 +136,17 @@ static void gather(Plan &plan, size_t least,
 }
 
 void bmmjit::formConvoys(Plan &plan, ArrayRef<int64_t> rooms) {
+  DenseSet<int64_t> lasting;
+  for (const ResultSpec &result : plan.results)
+    lasting.insert(result.buffer);
+  postpone(plan, rooms, lasting);
   // One or two launches of a kernel may find better company below.
-  gather(plan, 3, [&](const LaunchSpec &launch) {
+  gather(plan, 3, lasting, [&](const LaunchSpec &launch) {
     return Ticket{launch.kernel, rooms[launch.kernel]};
   });
-  // A long launch would gain little, and might lose by the others' registers.
-  constexpr int64_t kFewBlocks = 4096, kFewLaunches = 4;
-  gather(plan, 2, [&](const LaunchSpec &launch) {
-    const Node &blocks = plan.nodes[launch.blocks];
-    return blocks.kind == Node::Constant && blocks.a <= kFewBlocks &&
-                   rooms[launch.kernel] >= kFewLaunches
+  constexpr int64_t kFewLaunches = 4;
+  gather(plan, 2, lasting, [&](const LaunchSpec &launch) {
+    return isShort(plan, launch) && rooms[launch.kernel] >= kFewLaunches
                ? Ticket{launch.threads, kFewLaunches}
                : Ticket();
   });

@@ -50,8 +50,10 @@ static bool addToSummand(ScatterOp op, ShapeAnalysis &shapes) {
   if (!getScalarOp<arith::AddFOp>(sum) || isHalf(op.getType().getElementType()))
     return false;
   Value other = sum->getOperand(sum->getOperand(0) == op.getResult());
-  // Any other would first be copied.
-  if (!isa_and_nonnull<LoopNestOpInterface>(skipViews(other).getDefiningOp()) ||
+  // An argument is first copied, which still moves less than the sum would.
+  if (!(isa_and_nonnull<LoopNestOpInterface>(
+            skipViews(other).getDefiningOp()) ||
+        isa<BlockArgument>(other)) ||
       !other.hasOneUse() || other.getType() != op.getType() ||
       shapes.getSizes(other) != shapes.getSizes(op))
     return false;

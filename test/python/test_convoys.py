@@ -114,3 +114,18 @@ def test_a_decoders_head_norms_and_cache_writes_share_grids(gpu, monkeypatch, tm
     ]
     assert [name.endswith("_convoy") for name in names if "_row_" in name] == [True]
     assert {"_convoy" in name for name in names if "_scatter_" in name} == {True}
+
+
+def test_small_results_wait_for_each_other(gpu):
+    """Products stand between the sums, which still take one launch."""
+    (device, options), f = gpu, _ir.Function()
+    given = [torch.randn(shape, device=device) / 16 for shape in [(200, 256), (256, 256)]]
+    x, w = (f.argument(each.shape, "f32") for each in given)
+    y, sums, expected = given[0], [], []
+    for _ in range(4):
+        x, y = f.matmul(x, w, "f32"), y @ given[1]
+        sums.append(f.reduce("sum", x, [0], "f32"))
+        expected.append(y.sum(0))
+    text = f.finish(sums)
+    assert [name.endswith("_convoy") for name in list_kernels(text) if "_reduce_" in name] == [True]
+    torch.testing.assert_close(bmm_jit.compile(text, **options)(*given), expected)

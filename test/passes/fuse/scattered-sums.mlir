@@ -45,3 +45,26 @@ func.func @updates_go_into_the_summand(%rows: !rows, %ids: !ids, %x: !table, %w:
   }
   return %y : !table
 }
+
+// -----
+
+!rows = tensor<2000x64xf32>
+!ids = tensor<2000x1xi64>
+!table = tensor<300x64xf32>
+// CHECK-LABEL: @or_into_an_argument
+// CHECK: bmm.fused ins(%arg0, %arg1, %arg2)
+// CHECK: bmm.update add %
+// CHECK-NOT: bmm.fused
+func.func @or_into_an_argument(%rows: !rows, %ids: !ids, %x: !table) -> !table {
+  %zeros = bmm.pointwise() : () -> !table {
+    %zero = arith.constant 0.0 : f32
+    bmm.yield %zero : f32
+  }
+  %s = bmm.scatter add %rows into %zeros[%ids] : !rows into !table[!ids]
+  %y = bmm.pointwise(%x, %s) : (!table, !table) -> !table {
+  ^bb0(%a: f32, %b: f32):
+    %z = arith.addf %a, %b : f32
+    bmm.yield %z : f32
+  }
+  return %y : !table
+}
