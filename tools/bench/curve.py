@@ -37,9 +37,10 @@ class Model(nn.Module):
         return F.cross_entropy(logits[:, :-1].float().flatten(0, 1), tokens[:, 1:].flatten())
 
 
-def train(backend: str, steps: int, device: str) -> Tensor:
+def train(backend: str, seed: int, steps: int, device: str) -> Tensor:
     """In the text, each token is one of four that the last one allows."""
-    torch.manual_seed(0)
+    torch.compiler.reset()
+    torch.manual_seed(seed)
     model, following = Model().to(device), torch.randint(WORDS, (WORDS, 4))
     text = torch.randint(WORDS, (steps, BATCH, LENGTH))
     for place in range(1, LENGTH):
@@ -62,13 +63,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--backends", default="bmm,inductor")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(12))
     args = parser.parse_args()
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    eager = train("eager", args.steps, device)
-    print(f"eager's loss falls from {eager[0]:.3f} to {eager[-1]:.3f}")
+
+    def train_all(backend: str) -> Tensor:
+        """Training magnifies any rounding, so one seed says little."""
+        return torch.stack([train(backend, seed, args.steps, device) for seed in args.seeds])
+
+    eager = train_all("eager")
+    print(f"eager's loss falls from {eager[:, 0].mean():.3f} to {eager[:, -1].mean():.3f}")
     for backend in args.backends.split(","):
-        gaps = (train(backend, args.steps, device) - eager).abs()
-        print(f"{backend} differs by {gaps.mean():.1e} in the mean, and {gaps.max():.1e} at most")
+        gaps = (train_all(backend) - eager).abs()
+        print(f"{backend} differs by {gaps.mean():.2e} in the mean, and {gaps.max():.1e} at most")
 
 
 if __name__ == "__main__":

@@ -27,10 +27,12 @@ void PackedProduct::requestRhs() {
   e.when(equal(gpu.thread, 0), [&] {
     barrier.initialize(1);
     Barrier::publish(gpu);
+  });
+  gpu.syncBlock();
+  e.when(equal(gpu.thread, 0), [&] {
     barrier.arriveExpecting(
         bytes * (kernel.schedule.workers.m * std::ssize(rhs.bases) * tile.n));
   });
-  gpu.syncBlock();
   e.when(crew.lane < tile.n, [&] {
     Coord at = origin.moved(Axis::N, crew.lane);
     along(at, Axis::N) = min(along(at, Axis::N), kernel.size(Axis::N) - 1);
