@@ -100,7 +100,7 @@ private:
 
 void bmm::chooseAmongUpdates(Block &block, ShapeAnalysis &shapes) {
   for (ScatterOp op : llvm::to_vector(block.getOps<ScatterOp>())) {
-    TypedAttr background = getSplatValue(op.getDest());
+    TypedAttr background = getBackground(op.getDest());
     if (!background || op.use_empty() || !hasFewUpdates(op, shapes))
       continue;
     // Only a scatter needs the dimension that it indexes to be the first.

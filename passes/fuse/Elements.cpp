@@ -342,3 +342,8 @@ void bmm::eraseIfUnused(Value tensor) {
       op->erase();
     }
 }
+
+TypedAttr bmm::getBackground(Value tensor) {
+  TypedAttr value = getSplatValue(tensor);
+  return value && isFp8(value.getType()) ? TypedAttr() : value;
+}

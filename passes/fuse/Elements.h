@@ -90,6 +90,10 @@ private:
   SmallVector<std::pair<Source, Value>, 0> known;
 };
 
+/// The one value of all elements of `tensor`, if a scalar region can choose
+/// between that and another. It cannot among 8-bit floats.
+TypedAttr getBackground(Value tensor);
+
 /// Erases the op of `tensor` if nothing uses it, and so on for its operands.
 void eraseIfUnused(Value tensor);
 

@@ -28,7 +28,7 @@ static bool endsInShortSum(Value tensor) {
 void bmm::invertScatters(Block &block, ShapeAnalysis &shapes) {
   constexpr int64_t kLongRow = 32;
   for (ScatterOp op : llvm::to_vector(block.getOps<ScatterOp>())) {
-    TypedAttr background = getSplatValue(op.getDest());
+    TypedAttr background = getBackground(op.getDest());
     Extents sizes = shapes.getSizes(op);
     if (!background || op.getAdd() || op.getIndices().size() != 1 ||
         sizes.size() != 2 || getNominal(sizes[1]) < kLongRow ||

@@ -92,7 +92,7 @@ static bool concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
 /// A small update is looked up, and so all elements are written just once. A
 /// large one is better computed in place.
 static void pad(InsertOp op, size_t dim, ShapeAnalysis &shapes) {
-  TypedAttr filling = getSplatValue(op.getDest());
+  TypedAttr filling = getBackground(op.getDest());
   int64_t length = op.getUpdate().getType().getDimSize(dim);
   if (!filling || op.getSteps()[dim] != 1 ||
       2 * length > op.getType().getDimSize(dim))

@@ -101,7 +101,7 @@ static AllocateOp sumAfresh(ScatterOp op, ShapeAnalysis &shapes) {
 
 ScatteredSums::ScatteredSums(Block &block, ShapeAnalysis &shapes, bool onGpu) {
   for (ScatterOp op : llvm::to_vector(block.getOps<ScatterOp>())) {
-    TypedAttr start = getSplatValue(op.getDest());
+    TypedAttr start = getBackground(op.getDest());
     if (op->use_empty() || !start || !matchPattern(start, m_PosZeroFloat()) ||
         (op.getAdd() && addToSummand(op, shapes)) || !onGpu)
       continue;

@@ -8,6 +8,7 @@ import random
 
 import pytest
 import torch
+from programs import run_tool
 from runner import Runner
 
 import bmm_jit
@@ -81,3 +82,14 @@ def test_a_small_slice_is_padded(runner, dim, start, end):
         [torch.randn(shape)],
     )
     assert len(runner.check()) == 1
+
+
+@pytest.mark.parametrize("count", [2, 2000])
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.bool, torch.int8, torch.float16])
+def test_any_type_can_be_written_over_zeros(dtype, count):
+    updates, ids = torch.randint(2, (count, 64)).to(dtype), torch.randperm(3000)[:count, None]
+    text = scatter_over(0, (3000, 64), updates, ids, [])
+    expected = torch.zeros(3000, 64).index_put((ids[:, 0],), updates.float())
+    assert torch.equal(bmm_jit.compile(text)(updates, ids).float(), expected)
+    done = run_tool("bmm-run", "-", "--target=sm_90a", "--emit=ptx", input=text)
+    assert done.returncode == 0, done.stderr
