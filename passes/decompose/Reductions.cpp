@@ -1,6 +1,7 @@
 //===- Reductions.cpp - Reductions, running sums and padding --------------===//
 
 #include "passes/decompose/Algebra.h"
+#include "passes/decompose/Decompose.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -91,24 +92,29 @@ static Results runningSum(Algebra &a) {
   return {x};
 }
 
-static Results pad(Algebra &a) {
-  // The table has the padded dimensions first, and then all with 1 in their
-  // place.
-  Extents sizes = a.shapes.getSizes(a.inputs[0]), padded = sizes, spread;
-  size_t rank = sizes.size(), count = a.dims.size();
-  SmallVector<int64_t> order(count);
-  SmallVector<Value> inputs = {Value(), a.shapes.reshape(a.b, a.inputs[1], {})};
+Value bmm::viewAsTable(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
+                       Value tensor, ArrayRef<int64_t> dims) {
+  Extents sizes = shapes.getSizes(tensor), spread;
+  SmallVector<int64_t> order(dims.size());
   for (auto [dim, size] : llvm::enumerate(sizes)) {
-    if (size_t at = llvm::find(a.dims, dim) - a.dims.begin(); at < count) {
+    if (size_t at = llvm::find(dims, dim) - dims.begin(); at < dims.size()) {
       order[at] = std::ssize(spread);
-      spread.append({size, a.b.getAffineConstantExpr(1)});
+      spread.append({size, b.getAffineConstantExpr(1)});
     } else {
       spread.push_back(size);
     }
     order.push_back(std::ssize(spread) - 1);
   }
-  inputs[0] = a.shapes.create<TransposeOp>(
-      a.b, a.shapes.reshape(a.b, a.inputs[0], spread), order);
+  return shapes.create<TransposeOp>(b, shapes.reshape(b, tensor, spread),
+                                    order);
+}
+
+static Results pad(Algebra &a) {
+  Extents sizes = a.shapes.getSizes(a.inputs[0]), padded = sizes;
+  size_t rank = sizes.size(), count = a.dims.size();
+  Value filling = a.shapes.reshape(a.b, a.inputs[1], {});
+  SmallVector<Value> inputs = {viewAsTable(a.b, a.shapes, a.inputs[0], a.dims),
+                               filling};
   for (auto [at, dim] : llvm::enumerate(a.dims)) {
     padded[dim] = sizes[dim] + a.sizes[2 * at] + a.sizes[2 * at + 1];
     if (getConstant(padded[dim]).value_or(0) < 0)

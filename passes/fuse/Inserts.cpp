@@ -2,6 +2,7 @@
 
 #include "passes/fuse/Inserts.h"
 
+#include "passes/decompose/Decompose.h"
 #include "passes/fuse/Elements.h"
 
 #include <map>
@@ -98,13 +99,9 @@ static void pad(InsertOp op, size_t dim, ShapeAnalysis &shapes) {
       2 * length > op.getType().getDimSize(dim))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  Extents sizes = shapes.getSizes(op), spread = shapes.getSizes(op.getUpdate());
-  spread.insert(spread.begin() + dim + 1, b.getAffineConstantExpr(1));
-  auto order = llvm::to_vector(llvm::seq(std::ssize(spread)));
-  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
+  Extents sizes = shapes.getSizes(op);
   Value inputs[] = {
-      shapes.create<TransposeOp>(b, shapes.reshape(b, op.getUpdate(), spread),
-                                 order),
+      viewAsTable(b, shapes, op.getUpdate(), int64_t(dim)),
       shapes.countAlong(b, b.getAffineConstantExpr(-op.getStaticOffsets()[dim]),
                         sizes[dim], dim, sizes.size())};
   Value padded = createPointwise(

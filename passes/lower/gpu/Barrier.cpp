@@ -28,13 +28,9 @@ void Barrier::await(Term phase) const {
 }
 
 void Barrier::fetch(Val to, Val from, Val bytes) const {
-  Emitter &e = gpu.e;
   NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
-      e,
-      e.emit<LLVM::AddrSpaceCastOp>(e.getType<LLVM::LLVMPointerType>(unsigned(
-                                        NVVM::NVVMMemorySpace::SharedCluster)),
-                                    to),
-      from, address, bytes, Value(), gpu.getEvictFirstPolicy());
+      gpu.e, gpu.inCluster(to), from, address, bytes, Value(),
+      gpu.getEvictFirstPolicy());
 }
 
 void Barrier::send(Val to, Val value) const {

@@ -231,6 +231,11 @@ Val Gpu::inBlock(Val peer, Val local) {
                               local, peer);
 }
 
+Val Gpu::inCluster(Val local) {
+  return e.emit<LLVM::AddrSpaceCastOp>(
+      e.getType<LLVM::LLVMPointerType>(kClusterSpace), local);
+}
+
 Val bmm::fromLane(Val value, Val lane) {
   Emitter &e = value.emitter();
   if (getByteWidth(value.getType()) == 4)

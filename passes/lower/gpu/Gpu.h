@@ -94,6 +94,8 @@ public:
 
   /// The address that `local` has in the block of the cluster with `peer`.
   Val inBlock(Val peer, Val local);
+  /// The block's own `local` as such an address, which bulk copies take.
+  Val inCluster(Val local);
 };
 
 } // namespace mlir::bmm

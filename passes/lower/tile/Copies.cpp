@@ -15,7 +15,6 @@ static SmallVector<Value> getBox(TensorMapType map, Vals first, uint64_t box) {
 }
 
 void Translator::lower(TmaLoadOp op) {
-  constexpr unsigned kClusterSpace = 7;
   SharedTile tile =
       getTile(op.getTile()).moved(get(op.getRow()), get(op.getColumn()));
   Value peers = op.getPeers() ? get(op.getPeers()).to(e.getI16Type()) : Value();
@@ -24,10 +23,7 @@ void Translator::lower(TmaLoadOp op) {
     Val to = advance(tile.base,
                      box * tile.type.countLines() * tile.type.getSwizzle());
     NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        e,
-        e.emit<LLVM::AddrSpaceCastOp>(
-            e.getType<LLVM::LLVMPointerType>(kClusterSpace), to),
-        get(op.getMap()),
+        e, gpu.inCluster(to), get(op.getMap()),
         getBox(op.getMap().getType(), get(op.getCoordinates()), box),
         get(op.getBarrier()), ValueRange(), peers, hint,
         NVVM::TMALoadMode::TILE,
