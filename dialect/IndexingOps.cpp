@@ -152,6 +152,10 @@ LogicalResult UpdateOp::verify() {
     return emitOpError(
         "must be the one use of its table, and end a region that "
         "yields and reduces nothing else");
+  if (TypedAttr start = getAfreshAttr();
+      start && (!isa<IntegerAttr, FloatAttr>(start) ||
+                start.getType() != getValue().getType()))
+    return emitOpError("must start afresh from a number of its table's type");
   return failure(failed(verifyIndices(*this)) ||
                  failed(verifyAddition(*this, getAdd(), getValue().getType())));
 }

@@ -2,6 +2,7 @@
 #define BMM_DIALECT_INDEXINGOPS_TD
 
 include "dialect/OpBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 
 //===----------------------------------------------------------------------===//
 // Indices that follow from sizes
@@ -153,19 +154,21 @@ def BMM_UpdateOp : BMM_Op<"update", [
   let summary = "One step of a `bmm.scatter`, in a scalar region";
   let description = [{
     It is the only use of its table, and all that the region yields. With `afresh`, which
-    is for a GPU, the table starts from zeros, and is only written. Sums are
-    taken in `f32` at least, and rounded once.
+    is for a GPU, each element starts from that value, whatever the table held. If the indices
+    then name whole rows, and follow only the loop that is kept in order, a sum is taken in
+    `f32` at least, and rounded once.
 
     ```mlir
     %new = bmm.update add %value into %column[%id] : tensor<?xf32>
     ```
   }];
   let arguments = (ins AnyType:$value, BMM_Tensor:$table, Variadic<I64>:$indices,
-                       UnitAttr:$add, UnitAttr:$wrap, UnitAttr:$skip, UnitAttr:$afresh);
+                       UnitAttr:$add, UnitAttr:$wrap, UnitAttr:$skip,
+                       OptionalAttr<TypedAttrInterface>:$afresh);
   let results = (outs BMM_Tensor:$result);
   let assemblyFormat = [{
-    (`add` $add^)? (`afresh` $afresh^)? $value `into` $table `[` $indices `]` (`wrap` $wrap^)? (`skip` $skip^)?
-    attr-dict `:` type($table)
+    (`add` $add^)? $value `into` $table `[` $indices `]` (`wrap` $wrap^)? (`skip` $skip^)?
+    (`afresh` `(` $afresh^ `)`)? attr-dict `:` type($table)
   }];
 }
 

@@ -511,7 +511,7 @@ def BMM_KernelOp : BMM_Op<"kernel", [
     for each factor, sibling, modifier, input and output; and then as `i64` each
     `?` of `sizes`, each `?` stride and stride between terms, and in a `partial`
     kernel the length of a part. An `iota` has its first value in place of a
-    pointer, and a table a size and a stride for each `indexed` dimension. Under `stream_k`, zeroed flags follow the inputs
+    pointer, and a table a size and a stride for each `indexed` dimension. Under `stream_k`, flags follow the inputs
     and scratch memory the outputs. A `cublas` kernel has such memory too, but
     gets no code: the runtime calls the library.
   }];

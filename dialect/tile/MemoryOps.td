@@ -118,14 +118,15 @@ def Tile_HandOnOp : Tile_RelayOp<"hand_on"> {
   let summary = "Leave the warp's part of a fragment to a warp of a later block";
   let description = [{
     It goes to `scratch`, from `offset` of its elements on, in an order of its own.
-    Then an `i32` flag that was 0 is raised.
+    Then a flag is raised, which the same launch must take over once. A flag is
+    known by its address, and is down at first whatever is stored there.
   }];
   let arguments = !con((ins Tile_FragmentType:$value), place);
   let assemblyFormat = "$value `,`" # placeFormat;
 }
 
 def Tile_TakeOverOp : Tile_RelayOp<"take_over"> {
-  let summary = "Wait for a flag, and load what was handed on";
+  let summary = "Wait for a flag, lower it, and load what was handed on";
   let arguments = place;
   let results = (outs Tile_FragmentType:$value);
   let assemblyFormat = placeFormat;

@@ -2,6 +2,7 @@
 
 #include "lib/Reference/Tables.h"
 
+#include "lib/Reference/Scalars.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace bmmjit;
@@ -56,12 +57,12 @@ static std::optional<Tensor> lookUp(LookupOp op, ArrayRef<Tensor> operands,
 /// Its first operands are the elements and the table.
 template <typename Op>
 static std::optional<Tensor> update(Op op, ArrayRef<Tensor> operands,
-                                    ArrayRef<int64_t> shape, bool afresh) {
+                                    ArrayRef<int64_t> shape, TypedAttr afresh) {
   Tensor table = operands[1];
   Type sum = afresh && isHalf(table.element) ? Float32Type::get(op.getContext())
                                              : table.element;
   if (afresh)
-    table = Tensor(table.element, table.shape);
+    llvm::fill(table.data, toScalar(afresh));
   for (auto [position, scalar] : llvm::enumerate(operands[0].data)) {
     std::optional<int64_t> offset =
         locate(op, table, operands, shape, position);
@@ -87,7 +88,7 @@ std::optional<Tensor> reference::interpretTableOp(Operation *op,
   if (auto lookup = dyn_cast<LookupOp>(op))
     return lookUp(lookup, operands, shape);
   if (auto scatter = dyn_cast<ScatterOp>(op))
-    return update(scatter, operands, shape, /*afresh=*/false);
+    return update(scatter, operands, shape, /*afresh=*/{});
   auto step = cast<UpdateOp>(op);
-  return update(step, operands, shape, step.getAfresh());
+  return update(step, operands, shape, step.getAfreshAttr());
 }

@@ -227,16 +227,14 @@ void Problem::transpose() {
 
 Updates::Updates(UpdateOp op, size_t inputs,
                  function_ref<ArrayRef<int64_t>(unsigned)> getStrides)
-    : adds(op.getAdd()), afresh(op.getAfresh()) {
+    : adds(op.getAdd()), afresh(op.getAfreshAttr()) {
   size_t sums = op->getBlock()->getNumArguments() - inputs;
   ofRows = areUniform(op.getIndices(), [&](unsigned argument) {
     return argument < sums || along(getStrides(argument - sums), Axis::N) != 0;
   });
-  ofList = op.getIndices().size() == 1 &&
-           areUniform(op.getIndices(), [&](unsigned argument) {
-             return argument < sums ||
-                    llvm::any_of(
-                        getStrides(argument - sums).drop_back(),
-                        [](int64_t stride) { return stride != 0; });
-           });
+  ofList = areUniform(op.getIndices(), [&](unsigned argument) {
+    return argument < sums || llvm::any_of(
+                                  getStrides(argument - sums).drop_back(),
+                                  [](int64_t stride) { return stride != 0; });
+  });
 }

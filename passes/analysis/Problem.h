@@ -39,9 +39,18 @@ struct Updates {
 
   /// Whether the indices are the same all along N.
   bool ofRows;
-  /// Whether there is one index, which follows nothing but K.
+  /// Whether they follow nothing but K.
   bool ofList;
-  bool adds, afresh;
+  bool adds;
+  /// What each element starts from; null if that is what the table holds.
+  TypedAttr afresh;
+
+  /// Whether it pays to visit each of so many `rows` of a `length`, and to look
+  /// for its own in a list of `count` updates.
+  static bool suitRows(int64_t rows, int64_t length, int64_t count) {
+    constexpr int64_t kLongRow = 8, kRowsPerUpdate = 4;
+    return length >= kLongRow || rows <= kRowsPerUpdate * count;
+  }
 };
 
 /// The role of each loop of a fused op. It restates the op over the loops

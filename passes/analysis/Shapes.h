@@ -66,6 +66,15 @@ public:
     return op;
   }
 
+  /// Likewise, with the arguments of `createPointwise`.
+  Value map(ImplicitLocOpBuilder &builder, ArrayRef<int64_t> shape,
+            ValueRange inputs, function_ref<Value(ValueRange)> compute,
+            ArrayRef<unsigned> indexed = {}) {
+    Value result = createPointwise(builder, shape, inputs, compute, indexed);
+    (void)visit(result.getDefiningOp());
+    return result;
+  }
+
   Extents getSizes(Value tensor);
   AffineExpr getIndex(OpFoldResult index);
   Extents getIndices(ArrayRef<OpFoldResult> indices);

@@ -43,7 +43,7 @@ Value Algebra::mapAll(ArrayRef<Value> tensors,
          llvm::zip(llvm::reverse(shape), llvm::reverse(own)))
       size = size == 1 ? given : size;
   }
-  Value result = createPointwise(b, shape, tensors, [&](ValueRange values) {
+  return shapes.map(b, shape, tensors, [&](ValueRange values) {
     SmallVector<Element> elements;
     for (Value value : values)
       elements.push_back(value.getType().isInteger()
@@ -51,8 +51,6 @@ Value Algebra::mapAll(ArrayRef<Value> tensors,
                              : Element(b, value).to(wide));
     return formula(elements);
   });
-  (void)shapes.visit(result.getDefiningOp());
-  return result;
 }
 
 Value Algebra::widen(Value x) {

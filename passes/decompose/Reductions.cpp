@@ -124,16 +124,14 @@ static Results pad(Algebra &a) {
   }
   if (count == 0)
     return {a.inputs[0]};
-  Value result = createPointwise(
+  return {a.shapes.map(
       a.b, getShape(padded), inputs,
       [&](ValueRange all) {
         return LookupOp::create(a.b, all[1].getType(), all[0],
                                 all.drop_front(2),
                                 /*wrap=*/false, all[1]);
       },
-      unsigned(count));
-  (void)a.shapes.visit(result.getDefiningOp());
-  return {result};
+      unsigned(count))};
 }
 
 ArrayRef<Decomposition> decomposing::getReductions() {

@@ -22,9 +22,6 @@ BMM_FAMILIES(BMM_DECLARE)
 constexpr Family kFamilies[] = {BMM_FAMILIES(BMM_NAME)};
 #undef BMM_NAME
 
-/// Serves any GPU to write a few thousand constants.
-constexpr Schedule kFillSchedule{Family::Stream, {}, {1, 256, 1}};
-
 inline const KernelFamily &getFamily(Family family) {
   switch (family) {
 #define BMM_CASE(Name)                                                         \

@@ -36,32 +36,28 @@ public:
     if (!llvm::is_sorted(order))
       for (Value &input : inputs)
         input = shapes.create<TransposeOp>(b, input, order);
-    return know(createPointwise(
-        b, applyPermutation(getShape(shapes.getSizes(op)), order), inputs,
-        [&](ValueRange given) {
-          Value element = arith::ConstantOp::create(b, background);
-          for (size_t i = 1; i < given.size(); i += 2)
-            element = arith::SelectOp::create(
-                b,
-                arith::CmpIOp::create(b, arith::CmpIPredicate::eq, given[0],
-                                      given[i]),
-                update(element, given[i + 1]), element);
-          return element;
-        }));
+    return shapes.map(b, applyPermutation(getShape(shapes.getSizes(op)), order),
+                      inputs, [&](ValueRange given) {
+                        Value element =
+                            arith::ConstantOp::create(b, background);
+                        for (size_t i = 1; i < given.size(); i += 2)
+                          element = arith::SelectOp::create(
+                              b,
+                              arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                                    given[0], given[i]),
+                              update(element, given[i + 1]), element);
+                        return element;
+                      });
   }
 
 private:
-  Value know(Value made) {
-    return (void)shapes.visit(made.getDefiningOp()), made;
-  }
-
   /// A lookup of each index among the rows' numbers wraps it, and checks it.
   Value resolveIndices() {
     Extents sizes = shapes.getSizes(op.getIndices()[0]);
     sizes.insert(sizes.begin(), rank - sizes.size(), zero + 1);
     Value inputs[] = {shapes.countAlong(b, zero, rows, 0, 1),
                       shapes.reshape(b, op.getIndices()[0], sizes)};
-    return know(createPointwise(
+    return shapes.map(
         b, getShape(sizes), inputs,
         [&](ValueRange given) {
           Value nowhere =
@@ -69,7 +65,7 @@ private:
           return LookupOp::create(b, b.getI64Type(), given[0], given[1],
                                   op.getWrap(), nowhere);
         },
-        /*indexed=*/1));
+        /*indexed=*/1);
   }
 
   /// What the `k`th update has of `tensor`.

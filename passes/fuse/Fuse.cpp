@@ -6,6 +6,7 @@
 #include "passes/fuse/BlockFuser.h"
 #include "passes/fuse/Chains.h"
 #include "passes/fuse/Choices.h"
+#include "passes/fuse/FreshTables.h"
 #include "passes/fuse/GatheredSums.h"
 #include "passes/fuse/Indexing.h"
 #include "passes/fuse/Inserts.h"
@@ -13,9 +14,9 @@
 #include "passes/fuse/Maps.h"
 #include "passes/fuse/NarrowProducts.h"
 #include "passes/fuse/Norms.h"
+#include "passes/fuse/Pads.h"
 #include "passes/fuse/Recompute.h"
 #include "passes/fuse/Reductions.h"
-#include "passes/fuse/ScatteredSums.h"
 #include "passes/fuse/SharedValues.h"
 #include "passes/fuse/SideProducts.h"
 #include "passes/fuse/Terms.h"
@@ -59,6 +60,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
          onCpu = shapes.isForCpu();
     for (Block *block : blocks) {
       concatenateInserts(*block, shapes);
+      padInserts(*block, shapes);
       hoistSlices(*block, shapes);
       // A chain rounds in other places.
       if ((hasTensorCores || onCpu) &&
@@ -67,7 +69,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       chooseAmongParts(*block, shapes);
       chooseAmongUpdates(*block, shapes);
       invertScatters(*block, shapes);
-      ScatteredSums sums(*block, shapes, target && !onCpu);
+      FreshTables tables(*block, shapes, target && !onCpu);
       mergeRows(*block, shapes);
       recomputeCheapValues(*block, shapes);
       recomputeForEachPass(*block, shapes);
@@ -76,7 +78,8 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
                 hasTensorCores ? SideProducts::arrange(*block, shapes)
                                : SideProducts(),
                 remarks);
-      sums.finish();
+      tables.finish();
+      computeInPads(*block, shapes);
       unpackInPrologues(*block, shapes);
       unrollGatheredSums(*block, shapes);
     }

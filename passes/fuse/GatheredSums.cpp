@@ -37,28 +37,25 @@ void bmm::invertScatters(Block &block, ShapeAnalysis &shapes) {
         shapes.getVolume(op.getUpdates()) == 0 || !endsInShortSum(op))
       continue;
     ImplicitLocOpBuilder b(op.getLoc(), op);
-    auto know = [&](Value made) {
-      return (void)shapes.visit(made.getDefiningOp()), made;
-    };
     AffineExpr zero = b.getAffineConstantExpr(0),
                count = shapes.getSizes(op.getUpdates())[0];
     Value places = shapes.countAlong(b, zero, sizes[0], 0, 2);
-    Value nowhere = know(createPointwise(
+    Value nowhere = shapes.map(
         b, getTensorType(places).getShape(), places,
-        [&](ValueRange) { return arith::ConstantIntOp::create(b, -1, 64); }));
+        [&](ValueRange) { return arith::ConstantIntOp::create(b, -1, 64); });
     Value numbers = shapes.create<ScatterOp>(
         b, nowhere.getType(), shapes.countAlong(b, zero, count, 0, 2), nowhere,
         op.getIndices(), /*add=*/false, op.getWrap(), op.getSkip());
     Value table =
         shapes.reshape(b, op.getUpdates(), {count, zero + 1, sizes[1]});
-    Value rows = know(createPointwise(
+    Value rows = shapes.map(
         b, getShape(sizes), {table, numbers},
         [&](ValueRange given) {
           return LookupOp::create(b, background.getType(), given[0], given[1],
                                   /*wrap=*/false,
                                   arith::ConstantOp::create(b, background));
         },
-        /*indexed=*/1));
+        /*indexed=*/1);
     op.replaceAllUsesWith(shapes.reshapeLike(b, rows, op));
     eraseIfUnused(op);
   }

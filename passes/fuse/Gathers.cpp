@@ -153,7 +153,7 @@ DenseSet<Operation *> bmm::numberGatheredRows(Block &block,
     Value table = gather->createTable(b, shapes);
     Extents sizes = shapes.getSizes(table);
     sizes.insert(sizes.begin() + 1, b.getAffineConstantExpr(1));
-    Value rows = createPointwise(
+    Value rows = shapes.map(
         b, getTensorType(lhs).getShape(),
         {shapes.reshape(b, table, sizes), gather->createRows(b, shapes)},
         [&](ValueRange given) {
@@ -162,7 +162,6 @@ DenseSet<Operation *> bmm::numberGatheredRows(Block &block,
                                   /*wrap=*/false, Value());
         },
         /*indexed=*/1);
-    (void)shapes.visit(rows.getDefiningOp());
     lookups.insert(rows.getDefiningOp());
     lhs.replaceAllUsesWith(rows);
     eraseIfUnused(lhs);

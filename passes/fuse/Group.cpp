@@ -316,7 +316,8 @@ private:
       indices.push_back(read(epilogue, index));
     return UpdateOp::create(scalar, op.getLoc(), value,
                             addOperand(epilogue, op.getDestMutable()), indices,
-                            op.getAdd(), op.getWrap(), op.getSkip());
+                            op.getAdd(), op.getWrap(), op.getSkip(),
+                            /*afresh=*/TypedAttr());
   }
 
   /// A sum as the result of `op`.

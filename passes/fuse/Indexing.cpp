@@ -223,11 +223,6 @@ void bmm::hoistSlices(Block &block, ShapeAnalysis &shapes) {
 // Parts
 //===----------------------------------------------------------------------===//
 
-static Value know(ShapeAnalysis &shapes, Value result) {
-  (void)shapes.visit(result.getDefiningOp());
-  return result;
-}
-
 /// Parts of one size are told apart by a further dimension, and are all read.
 static Value selectPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
                         ConcatOp op) {
@@ -261,7 +256,7 @@ static Value selectPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
     }
     return chosen;
   };
-  return know(shapes, createPointwise(b, getShape(sizes), inputs, compute));
+  return shapes.map(b, getShape(sizes), inputs, compute);
 }
 
 /// Any other parts are tables, of which an index lies within just one.
@@ -291,15 +286,19 @@ static Value lookUpPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
                                /*wrap=*/false, found);
     return found;
   };
-  return know(shapes, createPointwise(b, getShape(sizes), inputs, compute,
-                                      SmallVector<unsigned>(count, 1)));
+  return shapes.map(b, getShape(sizes), inputs, compute,
+                    SmallVector<unsigned>(count, 1));
+}
+
+bool bmm::mayChooseAmong(size_t parts, Value whole, ShapeAnalysis &shapes) {
+  return parts <= kMaxParts && !isFp8(getElementTypeOrSelf(whole)) &&
+         shapes.getVolume(whole) != 0 && feedsPointwise(whole);
 }
 
 void bmm::chooseAmongParts(Block &block, ShapeAnalysis &shapes) {
   for (ConcatOp op : llvm::make_early_inc_range(block.getOps<ConcatOp>())) {
     OperandRange parts = op.getParts();
-    if (parts.size() > kMaxParts || isFp8(op.getType().getElementType()) ||
-        shapes.getVolume(op) == 0 || !feedsPointwise(op))
+    if (!mayChooseAmong(parts.size(), op, shapes))
       continue;
     SmallVector<Operation *> views;
     auto isComputed = [&](Value part) {

@@ -12,6 +12,9 @@ namespace mlir::bmm {
 /// the halves of one product so becomes the epilogue of two siblings.
 void hoistSlices(Block &block, ShapeAnalysis &shapes);
 
+/// Whether the readers of `whole` could choose among so many `parts` of it.
+bool mayChooseAmong(size_t parts, Value whole, ShapeAnalysis &shapes);
+
 /// Writes a concat that only pointwise ops read as a pointwise choice among its
 /// parts, unless kernels can write all of those in place.
 void chooseAmongParts(Block &block, ShapeAnalysis &shapes);

@@ -2,8 +2,8 @@
 
 #include "passes/fuse/Inserts.h"
 
-#include "passes/decompose/Decompose.h"
 #include "passes/fuse/Elements.h"
+#include "passes/fuse/Indexing.h"
 
 #include <map>
 
@@ -26,25 +26,24 @@ static std::optional<size_t> findDimension(InsertOp op, ShapeAnalysis &shapes) {
 static Value fillLike(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
                       TypedAttr filling, Value model) {
   RankedTensorType type = getTensorType(model);
-  Value element = createPointwise(b, {}, {}, [&](ValueRange) {
+  Value element = shapes.map(b, {}, {}, [&](ValueRange) {
     return arith::ConstantOp::create(b, filling);
   });
-  (void)shapes.visit(element.getDefiningOp());
   return shapes.create<BroadcastOp>(
       b, type, element, ArrayRef<int64_t>(),
       shapes.materialize(b, shapes.getSizes(model), type.getShape()));
 }
 
-static bool concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
+static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
   SmallVector<InsertOp> chain = {last};
   while (auto earlier = chain.back().getDest().getDefiningOp<InsertOp>()) {
     if (!earlier->hasOneUse() || findDimension(earlier, shapes) != dim)
-      return false;
+      return;
     chain.push_back(earlier);
   }
   TypedAttr filling = getSplatValue(chain.back().getDest());
   if (!filling)
-    return false;
+    return;
 
   // A gap is filled if it is as long as the last update, or a few times that.
   constexpr size_t kMaxGaps = 3;
@@ -53,7 +52,7 @@ static bool concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
   for (InsertOp op : chain)
     if (op.getSteps()[dim] != step ||
         !placed.emplace(op.getStaticOffsets()[dim], op.getUpdate()).second)
-      return false;
+      return;
   SmallVector<Value> parts;
   Value model = last.getUpdate();
   int64_t next = 0, end = step == 1 ? size : step;
@@ -63,11 +62,19 @@ static bool concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
     int64_t length =
         getTensorType(parts.back() ? parts.back() : model).getDimSize(dim);
     if (length == 0 || (step != 1 && length * step != size))
-      return false;
+      return;
     next += step == 1 ? length : 1;
   }
-  if (next != end || parts.size() != chain.size() + llvm::count(parts, Value()))
-    return false;
+  size_t gaps = llvm::count(parts, Value());
+  if (next != end || parts.size() != chain.size() + gaps)
+    return;
+  // A gap that reached memory would take a kernel of its own.
+  auto isAlike = [&](InsertOp op) {
+    return op.getUpdate().getType() == model.getType();
+  };
+  if (gaps && !(llvm::all_of(chain, isAlike) &&
+                mayChooseAmong(parts.size(), last, shapes)))
+    return;
 
   ImplicitLocOpBuilder b(last.getLoc(), last);
   for (Value &part : parts)
@@ -87,34 +94,6 @@ static bool concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
       shapes.create<ConcatOp>(b, last.getType().clone(shape), parts, dim);
   last.replaceAllUsesWith(shapes.reshapeLike(b, joined, last));
   eraseIfUnused(last);
-  return true;
-}
-
-/// A small update is looked up, and so all elements are written just once. A
-/// large one is better computed in place.
-static void pad(InsertOp op, size_t dim, ShapeAnalysis &shapes) {
-  TypedAttr filling = getBackground(op.getDest());
-  int64_t length = op.getUpdate().getType().getDimSize(dim);
-  if (!filling || op.getSteps()[dim] != 1 ||
-      2 * length > op.getType().getDimSize(dim))
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Extents sizes = shapes.getSizes(op);
-  Value inputs[] = {
-      viewAsTable(b, shapes, op.getUpdate(), int64_t(dim)),
-      shapes.countAlong(b, b.getAffineConstantExpr(-op.getStaticOffsets()[dim]),
-                        sizes[dim], dim, sizes.size())};
-  Value padded = createPointwise(
-      b, getShape(sizes), inputs,
-      [&](ValueRange given) {
-        return LookupOp::create(b, filling.getType(), given[0], given[1],
-                                /*wrap=*/false,
-                                arith::ConstantOp::create(b, filling));
-      },
-      /*indexed=*/1);
-  (void)shapes.visit(padded.getDefiningOp());
-  op.replaceAllUsesWith(shapes.reshapeLike(b, padded, op));
-  eraseIfUnused(op);
 }
 
 void bmm::concatenateInserts(Block &block, ShapeAnalysis &shapes) {
@@ -124,7 +103,6 @@ void bmm::concatenateInserts(Block &block, ShapeAnalysis &shapes) {
     });
   };
   for (InsertOp op : llvm::filter_to_vector(block.getOps<InsertOp>(), isLast))
-    if (std::optional<size_t> dim = findDimension(op, shapes);
-        dim && !concatenate(op, *dim, shapes))
-      pad(op, *dim, shapes);
+    if (std::optional<size_t> dim = findDimension(op, shapes))
+      concatenate(op, *dim, shapes);
 }

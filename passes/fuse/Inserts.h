@@ -9,7 +9,6 @@ namespace mlir::bmm {
 
 /// Where slices of a constant are replaced, side by side or interleaved, writes
 /// them and what is left of it as a concat, which its readers can take apart.
-/// One that is small is padded with the constant.
 void concatenateInserts(Block &block, ShapeAnalysis &shapes);
 
 } // namespace mlir::bmm

@@ -247,13 +247,11 @@ static void followMemory(ReduceOp op, ShapeAnalysis &shapes) {
              [&](int64_t x, int64_t y) { return groups[x] < groups[y]; });
   if (!isIdentityPermutation(order))
     value = shapes.create<TransposeOp>(b, value, order);
-  if (getElementTypeOrSelf(value) != element) {
-    value = createPointwise(
-        b, getTensorType(value).getShape(), value, [&](ValueRange total) {
-          return arith::TruncFOp::create(b, element, total[0]);
-        });
-    (void)shapes.visit(value.getDefiningOp());
-  }
+  if (getElementTypeOrSelf(value) != element)
+    value = shapes.map(b, getTensorType(value).getShape(), value,
+                       [&](ValueRange total) {
+                         return arith::TruncFOp::create(b, element, total[0]);
+                       });
   op.replaceAllUsesWith(shapes.reshapeLike(b, value, op));
   eraseDead(op);
 }

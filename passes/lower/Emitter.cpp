@@ -348,12 +348,16 @@ void Emitter::loop(Term begin, Val end, Term step, const Carried &carried,
       }));
 }
 
-void Emitter::spinWhile(function_ref<Val()> condition) {
-  auto op = scf::WhileOp::create(*this, TypeRange(), ValueRange());
-  fill(op.getAfter(), [] { return Vals(); });
+void Emitter::spinWhile(function_ref<Val(Val)> condition) {
+  Type type = getI32Type();
+  auto op = scf::WhileOp::create(*this, type, ValueRange(i32(0)));
   InsertionGuard guard(*this);
-  createBlock(&op.getBefore());
-  scf::ConditionOp::create(*this, condition(), ValueRange());
+  auto enter = [&](Region &region) {
+    return Val(*this, createBlock(&region, {}, type, getLoc())->getArgument(0));
+  };
+  Val count = enter(op.getBefore());
+  scf::ConditionOp::create(*this, condition(count), count);
+  scf::YieldOp::create(*this, enter(op.getAfter()) + 1);
 }
 
 void bmm::tidy(Operation *function) {

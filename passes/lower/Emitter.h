@@ -157,7 +157,8 @@ public:
   void loop(Term begin, Val end, Term step, function_ref<void(Val)> body);
   void loop(Term begin, Val end, Term step, const Carried &carried,
             function_ref<void(Val)> body);
-  void spinWhile(function_ref<Val()> condition);
+  /// `condition` is told how often it has held, as an i32.
+  void spinWhile(function_ref<Val(Val)> condition);
 
   Vals wrap(ValueRange values);
 

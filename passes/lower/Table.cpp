@@ -18,7 +18,7 @@ TableRun::TableRun(const Site &site, const Operand &table, ValueRange named,
     return argument < sums || kernel.inputs[argument - sums].follows(site.axis);
   };
   int64_t lanes = areUniform(named, follows) ? 1 : width;
-  offsets = splat(kernel.index(0), lanes);
+  offsets = rows = splat(kernel.index(0), lanes);
   valid = splat(e.constant(e.getBoolAttr(true)), lanes);
   for (auto [given, size, stride] :
        llvm::zip(indices, table.tableSizes, table.tableStrides)) {
@@ -29,10 +29,32 @@ TableRun::TableRun(const Site &site, const Operand &table, ValueRange named,
       index = select(index < 0, index + end, index);
     valid =
         valid & e.emit<arith::CmpIOp>(arith::CmpIPredicate::ult, index, end);
-    innermost = index.to(stride.getType());
-    offsets = offsets + innermost * splat(stride, lanes);
+    index = index.to(stride.getType());
+    offsets = offsets + index * splat(stride, lanes);
+    rows = rows * splat(size, lanes) + index;
   }
   offsets = select(valid, offsets, 0);
+  rows = select(valid, rows, 0);
+}
+
+TableRun::TableRun(const Site &site, const Operand &table, Val row,
+                   int64_t width)
+    : rows(splat(row, 1)), site(site), kernel(*site.kernel), table(table),
+      width(width) {
+  Val offset = kernel.index(0);
+  for (size_t dim = table.tableSizes.size() - 1; dim > 0; --dim) {
+    offset = offset + row % table.tableSizes[dim] * table.tableStrides[dim];
+    row = row / table.tableSizes[dim];
+  }
+  offsets = splat(offset + row * table.tableStrides[0], 1);
+  valid = splat(kernel.e.constant(kernel.e.getBoolAttr(true)), 1);
+}
+
+Val bmm::countRows(const Operand &table) {
+  Val count = table.tableSizes[0];
+  for (Val size : llvm::drop_begin(table.tableSizes))
+    count = count * size;
+  return count;
 }
 
 /// As CUDA's `assert` does, which PyTorch's kernels use.

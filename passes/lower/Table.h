@@ -14,6 +14,9 @@ struct Site {
   Axis axis;
 };
 
+/// A table has a row for each choice of its indices, in row-major order.
+Val countRows(const Operand &table);
+
 /// The elements of a table that a run of indices names. One that is out of
 /// range is taken for the table's first.
 class TableRun {
@@ -22,11 +25,13 @@ public:
   /// region.
   TableRun(const Site &site, const Operand &table, ValueRange named,
            ArrayRef<Val> indices, bool wrap);
+  /// A run of the row that has the number `row`.
+  TableRun(const Site &site, const Operand &table, Val row, int64_t width);
 
   /// Whether each index is in range. If all name one row, it is one element.
   Val valid;
-  /// Likewise, where they point, and the last of the indices after wrapping.
-  Val offsets, innermost;
+  /// Likewise, where they point, and the number of that row.
+  Val offsets, rows;
 
   /// Fails the call if an index that lies within the loops is out of range.
   void check() const;

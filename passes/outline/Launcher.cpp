@@ -26,6 +26,7 @@ std::string bmm::getKernelName(KernelOp kernel) {
                    : getFamily(schedule.family).abilities.reducesRows ? "rows"
                    : !kernel.getBody()->getOps<UpdateOp>().empty()    ? "update"
                    : !kernel.getBody()->getOps<LookupOp>().empty()    ? "gather"
+                   : kernel.getInputs().empty()                       ? "fill"
                    : kernel.getBody()->without_terminator().empty()
                        ? "copy"
                        : "pointwise";
@@ -78,20 +79,6 @@ SmallVector<Value> Launcher::run() {
 Value Launcher::createEmpty(RankedTensorType type, ArrayRef<AffineExpr> sizes) {
   return tensor::EmptyOp::create(
       builder, type, shapes.materialize(builder, sizes, type.getShape()));
-}
-
-Value Launcher::createFlags(int64_t count) {
-  auto fill = FusedOp::create(
-      builder, RankedTensorType::get(count, builder.getI32Type()), ValueRange(),
-      ValueRange(), ValueRange(), ArrayRef(builder.getDimIdentityMap()));
-  ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
-  b.createBlock(&fill.getRegion());
-  YieldOp::create(b, ValueRange(arith::ConstantIntOp::create(b, 0, 32)));
-  fill.setScheduleAttr(b.getAttr<ScheduleAttr>(kFillSchedule));
-  (void)shapes.visit(fill);
-  Value flags = Launcher(fill, shapes, kernels).run()[0];
-  fill.erase();
-  return flags;
 }
 
 void Launcher::copyEpilogue(KernelOp kernel) {
@@ -269,7 +256,9 @@ SmallVector<Value> Launcher::launch() {
   Extents dynamicSizes;
   for (const Parameter &pointer : signature.pointers) {
     if (pointer.kind == Parameter::Flags) {
-      buffers.push_back(createFlags(shape.flags));
+      buffers.push_back(
+          createEmpty(RankedTensorType::get(shape.flags, builder.getI32Type()),
+                      builder.getAffineConstantExpr(shape.flags)));
     } else if (pointer.kind == Parameter::Scratch) {
       types.push_back(
           RankedTensorType::get(shape.scratchBytes, builder.getI8Type()));

@@ -31,8 +31,6 @@ public:
 
 private:
   Value createEmpty(RankedTensorType type, ArrayRef<AffineExpr> sizes);
-  /// Launches a kernel that zeroes the flags of stream_k.
-  Value createFlags(int64_t count);
   void copyEpilogue(KernelOp kernel);
   OwningOpRef<KernelOp> createKernel();
   SmallVector<Value> launch();

@@ -1,4 +1,5 @@
 import os
+import re
 from collections import Counter
 
 import pytest
@@ -61,3 +62,16 @@ def allow_tf32():
 @pytest.fixture
 def fresh_dynamo():
     torch.compiler.reset()
+
+
+@pytest.fixture
+def list_kernels(tmp_path, monkeypatch):
+    """Gives the names of those that the programs since its start launch."""
+    monkeypatch.setenv("BMM_DUMP_DIR", str(tmp_path))
+
+    def find():
+        texts = [path.read_text() for path in tmp_path.glob("*outlined*")]
+        assert texts
+        return [name for text in texts for name in re.findall(r"bmm.launch @(\w+)", text)]
+
+    return find

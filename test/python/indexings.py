@@ -22,7 +22,15 @@ class Indexing(Graph):
             shape.append(self.size(math.prod(shape) * 8))
         self.values = [self.state(shape) if draw.random() < 0.5 else self.argument(shape)]
         steps = [self.cut, self.insert, self.join, self.take, self.put, self.pad, self.mask]
-        steps += [self.gate, self.regroup, self.find, self.insert, self.put, self.spread]
+        steps += [
+            self.gate,
+            self.regroup,
+            self.find,
+            self.insert,
+            self.put,
+            self.spread,
+            self.embed,
+        ]
         steps += [self.product, self.pointwise, self.reduction, self.view] * 2
         for step in draw.choices(steps, k=draw.choice([1, 2, 3, 4, 6, 9])):
             x = self.values[-draw.choice([1, 1, 1, 2, 3]) :][0]
@@ -72,6 +80,10 @@ class Indexing(Graph):
         self.inputs.append(Value(self.f.argument(shape, "i64"), data, end))
         return self.inputs[-1]
 
+    def constant(self, shape, filling):
+        ir = self.f.fill(shape, lambda region: region.constant(filling, self.element))
+        return Value(ir, torch.full(shape, filling, dtype=torch.float64), filling)
+
     def window(self, shape):
         """Offsets, steps and sizes, and the indices that they stand for."""
         ranges = []
@@ -102,14 +114,31 @@ class Indexing(Graph):
         dim, count = self.draw.randrange(len(x.shape)), self.draw.randint(2, 4)
         length, filling = x.shape[dim], self.draw.choice([0, 0, 2])
         shape = [size * (count if each == dim else 1) for each, size in enumerate(x.shape)]
-        ir = self.f.fill(shape, lambda region: region.constant(filling, self.element))
-        data, step = x.data.new_full(shape, filling), self.draw.choice([1, 1, count])
+        table, step = self.constant(shape, filling), self.draw.choice([1, 1, count])
+        ir, data = table.ir, table.data
         for part in self.draw.choices(range(count), k=self.draw.randint(1, count)):
             offsets, steps = [0] * len(shape), [1] * len(shape)
             offsets[dim], steps[dim] = part * (length if step == 1 else 1), step
             ir = self.f.insert(x.ir, ir, offsets, steps)
             data = data.index_copy(dim, offsets[dim] + step * torch.arange(length), x.data)
         return self.pointwise(Value(ir, data, max(x.bound, filling)))
+
+    def embed(self, x):
+        """Writes over a constant: `x` as a slice, or rows like its own at indices."""
+        offsets = [self.draw.choice([0, 0, 0, 1, 8]) for _ in x.shape]
+        steps = [self.draw.choice([1] * 9 + [2, -1]) for _ in x.shape]
+        shape = [at + size * abs(by) for at, by, size in zip(offsets, steps, x.shape, strict=True)]
+        filling = self.draw.choice([0, 0, 2])
+        if self.draw.random() < 0.4 or math.prod(shape) > 1 << 17:
+            return self.put(self.constant(x.shape, filling))
+        table = self.constant(shape, filling)
+        ranges = [
+            range(at, end)[::by][:size]
+            for at, by, size, end in zip(offsets, steps, x.shape, shape, strict=True)
+        ]
+        ir = self.f.insert(x.ir, table.ir, [each.start for each in ranges], steps)
+        indices = torch.meshgrid(*map(torch.tensor, ranges), indexing="ij")
+        return Value(ir, table.data.index_put(indices, x.data), max(x.bound, filling))
 
     def join(self, x):
         dim, parts = self.draw.randrange(len(x.shape)), [x]

@@ -3,6 +3,7 @@
 BMM_SEEDS=FIRST:END chooses the random ones.
 """
 
+import itertools
 import os
 import random
 
@@ -23,46 +24,136 @@ def runner(request, monkeypatch):
     return Runner(request.param, monkeypatch)
 
 
-def scatter_over(background, shape, updates, ids, flags):
+def scatter_over(background, shape, updates, ids, flags, order=None):
     f = _ir.Function()
-    values, indices = (f.argument(x.shape, ELEMENTS[x.dtype]) for x in (updates, ids))
+    values, *indices = (f.argument(x.shape, ELEMENTS[x.dtype]) for x in (updates, *ids))
     table = f.fill(shape, lambda region: region.constant(background, ELEMENTS[updates.dtype]))
-    return f.finish([f.scatter(values, table, [indices], *flags)])
+    table = f.scatter(values, table, indices, *flags)
+    return f.finish([f.transpose(table, order) if order else table])
+
+
+class Scatter:
+    """A random one over a constant. Its sums are exact in any of the types."""
+
+    TYPES = (torch.float64, torch.bfloat16, torch.int32, torch.int8, torch.float8_e4m3fn)
+
+    def __init__(self, draw):
+        dtype = draw.choice([torch.float32, torch.float32, *self.TYPES])
+        rows, count = draw.choice([(1,), (5,), (300,), (3, 70)]), draw.choice([1, 2, 8, 9, 200])
+        row = draw.choice([(), (1,), (3,), (7,), (3, 40), (1100,)])
+        if len(row) < 2 and row < (8,) and draw.random() < 0.4:
+            rows, count = draw.choice([(700,), (9, 2000), (600_000,)]), draw.choice([40, 1100])
+        background, mode = draw.choice([0, 0, 0, 3]), draw.choice([[], ["wrap"], ["skip"]])
+        adds = draw.random() < 0.5 and dtype != torch.float8_e4m3fn
+        varying = draw.choice([0, 0, 1, len(row)])
+        shape = count, *row[:varying], *[1] * len(row[varying:])
+        ids = [torch.randint(size, shape) for size in rows]
+        kept = torch.rand(shape) < (0.7 if mode else 2)
+        named = ids[-1].where(kept, ids[-1] + (-rows[-1] if mode == ["wrap"] else rows[-1]))
+        updates = torch.randint(-1, 2, (count, *row)).double()
+        self.inputs = [updates.to(dtype), *ids[:-1], named]
+
+        table = torch.full((*rows, *row), background, dtype=torch.float64)
+        columns = torch.meshgrid(*map(torch.arange, row), indexing="ij") if row else ()
+        for k, counts in enumerate(kept | (mode != ["skip"])):
+            at = *(x[k] for x in ids), *columns
+            table[at] = (table[at] * adds + updates[k]).where(counts, table[at])
+        order = list(range(table.dim()))
+        if draw.random() < 0.4:
+            draw.shuffle(order)
+        self.expected = table.permute(order)
+        flags = ["add"] * adds + mode
+        self.text = scatter_over(
+            background, table.shape, self.inputs[0], self.inputs[1:], flags, order
+        )
+
+    def check(self, device, **options):
+        got = bmm_jit.compile(self.text, **options)(*(x.to(device) for x in self.inputs))
+        assert torch.equal(got.cpu().double(), self.expected), options
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_scatters(runner, seed):
-    draw = random.Random(seed)
-    dtype = draw.choice([torch.float32, torch.float32, torch.float64, torch.bfloat16, torch.int32])
-    rows, count = draw.choice([1, 5, 300]), draw.choice([1, 2, 8, 9, 200])
-    row, background = draw.choice([(), (1,), (7,), (3, 40), (1100,)]), draw.choice([0, 0, 0, 3])
-    mode, adds = draw.choice([[], ["wrap"], ["skip"]]), draw.random() < 0.5
-    ids = torch.randint(rows, (count, *(row if draw.random() < 0.5 else [1] * len(row))))
-    kept = torch.rand(ids.shape) < (0.7 if mode else 2)
-    named = ids.where(kept, ids - rows if mode == ["wrap"] else ids + rows)
-    # Sums of these are exact in any of the types.
-    updates = torch.randint(-1, 2, (count, *row)).to(dtype)
+def test_random_scatters(runner, seed, list_kernels):
+    Scatter(random.Random(seed)).check(runner.device, **runner.options)
+    if runner.options or runner.device == "cuda":
+        assert not [name for name in list_kernels() if name.startswith(("bmm_fill", "bmm_copy"))]
 
-    expected = torch.full((rows, *row), background, dtype=dtype)
-    for place, update, counts in zip(ids, updates, kept | (mode != ["skip"]), strict=True):
-        hit = (torch.arange(rows).view(-1, *[1] * len(row)) == place) & counts
-        expected = torch.where(hit, expected + update if adds else update, expected)
-    text = scatter_over(background, (rows, *row), updates, named, ["add"] * adds + mode)
-    program = bmm_jit.compile(text, **runner.options)
-    assert torch.equal(program(updates.to(runner.device), named.to(runner.device)).cpu(), expected)
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_owners_write_all_of_a_table(seed):
+    draw = random.Random(-seed)
+    scatter = Scatter(draw)
+    for run, depth, block in itertools.product([1, 4], [1, 4, 32], [1, 8, 16]):
+        fields = f"tile = 1x{run}x{depth}, workers = {block}x1x{draw.choice([1, 2, 64])}"
+        try:
+            scatter.check("cuda", schedule=f"#bmm.schedule<family = scatter, {fields}>")
+        except bmm_jit.CompileError as error:
+            assert "schedule" in str(error)
+
+
+def pad(x, draw):
+    """Puts `x` in a constant, with margins and gaps."""
+    shape, window = [], []
+    for size in x.shape:
+        before, after, step = draw.choice([(0, 0, 1)] * 4 + [(0, 1, 1), (2, 1, 1), (1, 9, 3)])
+        shape.append(before + size * step + after)
+        window.append(slice(before, before + size * step, step))
+    for dim, part in enumerate(window):
+        padded = x.new_full([*shape[: dim + 1], *x.shape[dim + 1 :]], draw.choice([0, 0, 2]))
+        x = padded.slice_scatter(x, dim, part.start, part.stop, part.step)
+    return x
+
+
+WRITERS = [
+    lambda x, w, ids: x,
+    lambda x, w, ids: x.sin() * w[0],
+    lambda x, w, ids: (x * x[..., :1]).softmax(-1),
+    lambda x, w, ids: x.softmax(1),
+    lambda x, w, ids: x + w[ids],
+    lambda x, w, ids: x * x.gather(2, ids[..., None] - 1),
+    lambda x, w, ids: x.transpose(0, 1) / ids.T[..., None],
+    lambda x, w, ids: x @ w,
+    lambda x, w, ids: x.sum(0).cos(),
+]
+READERS = [
+    lambda y: y,
+    lambda y: y.float() * 3,
+    lambda y: y.log_softmax(-1),
+    lambda y: y.flatten(0, -2).cos(),
+    lambda y: y @ y.mT,
+    lambda y: y.amax(1),
+]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_pads(runner, seed, list_kernels):
+    draw = random.Random(seed)
+    write, read = WRITERS[seed % len(WRITERS)], draw.choice(READERS)
+    dtype = draw.choice([torch.float32, torch.bfloat16])
+    *outer, length = draw.choice([1, 3]), draw.choice([1, 6, 21]), draw.choice([8, 13, 264])
+    floats = [torch.randn(shape).to(dtype) for shape in [(*outer, length), (length, length)]]
+    runner.load(
+        lambda *xs: read(pad(write(*xs), random.Random(seed))),
+        [*floats, torch.randint(1, length, outer)],
+    )
+    runner.check()
+    assert not [name for name in list_kernels() if name.startswith("bmm_fill")]
 
 
 @pytest.mark.parametrize("wrong", [-1, 5])
 def test_an_index_that_no_element_equals_still_fails(wrong):
     updates, ids = torch.ones(2, 3), torch.tensor([[0, 1, 2], [3, wrong, 4]])
     with pytest.raises(bmm_jit.IndexRangeError):
-        bmm_jit.compile(scatter_over(0, (5, 3), updates, ids, ["add"]))(updates, ids)
+        bmm_jit.compile(scatter_over(0, (5, 3), updates, [ids], ["add"]))(updates, ids)
 
 
-def test_the_gradient_of_chosen_log_probabilities_is_one_kernel(runner):
+@pytest.mark.parametrize("margin", [0, 1])
+def test_the_gradient_of_chosen_log_probabilities_is_one_kernel(runner, margin):
     def gradient(grad, labels, logs):
         spread = torch.zeros_like(logs).scatter_add(1, labels, grad)
-        return spread - logs.exp() * spread.sum(1, keepdim=True)
+        spread = spread - logs.exp() * spread.sum(1, keepdim=True)
+        return logs.new_zeros(20 + margin, 900).slice_scatter(spread, 0, 0, 20)
 
     runner.load(
         gradient,
@@ -72,8 +163,8 @@ def test_the_gradient_of_chosen_log_probabilities_is_one_kernel(runner):
 
 
 @pytest.mark.parametrize("dim", [0, 1, 2])
-@pytest.mark.parametrize(("start", "end"), [(0, 1), (3, 6), (11, 12)])
-def test_a_small_slice_is_padded(runner, dim, start, end):
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (3, 6), (11, 12), (1, 12)])
+def test_a_slice_is_padded(runner, dim, start, end):
     shape = [5, 4, 6]
     shape[dim] = end - start
     whole = [12 if each == dim else size for each, size in enumerate(shape)]
@@ -84,11 +175,19 @@ def test_a_small_slice_is_padded(runner, dim, start, end):
     assert len(runner.check()) == 1
 
 
+def test_a_pad_checks_the_indices_of_what_it_computes():
+    def function(table, ids):
+        return table.new_zeros(4, 8).slice_scatter(table.index_select(0, ids) * 2, 0, 1)
+
+    with pytest.raises(IndexError):
+        bmm_jit.jit(function)(torch.ones(5, 8), torch.tensor([0, 5, 1]))
+
+
 @pytest.mark.parametrize("count", [2, 2000])
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.bool, torch.int8, torch.float16])
 def test_any_type_can_be_written_over_zeros(dtype, count):
     updates, ids = torch.randint(2, (count, 64)).to(dtype), torch.randperm(3000)[:count, None]
-    text = scatter_over(0, (3000, 64), updates, ids, [])
+    text = scatter_over(0, (3000, 64), updates, [ids], [])
     expected = torch.zeros(3000, 64).index_put((ids[:, 0],), updates.float())
     assert torch.equal(bmm_jit.compile(text)(updates, ids).float(), expected)
     done = run_tool("bmm-run", "-", "--target=sm_90a", "--emit=ptx", input=text)

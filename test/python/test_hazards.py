@@ -344,3 +344,24 @@ def test_the_first_compile_may_be_in_a_data_loaders_worker():
     check_product(*[integers((1, 512, 512), f32, "cpu")] * 2)  # It starts the threads.
     workers = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}
     assert [x.item() for x in torch.utils.data.DataLoader(Squares(), **workers)] == [200, 201]
+
+
+@pytest.mark.parametrize(("device", "chosen", "dtype"), STREAM_K)
+def test_many_launches_at_once_take_only_their_own_flags(device, chosen, dtype):
+    # Each fills a GPU of 4 multiprocessors, so that dozens run side by side.
+    name = "sm_90a" if "wgmma" in chosen else "sm_80"
+    text = f'module attributes {{bmm.target = #bmm.target<name = "{name}", cores = 4>}}'
+    program = bmm_jit.compile(f"{text} {{{product(dtype)}}}", schedule=chosen)
+    b = integers((1, 520, 1288), dtype, device)
+    lhs = {torch.cuda.Stream(): integers((1, 1160, 520), dtype, device) for _ in range(32)}
+    program(next(iter(lhs.values())), b)
+    torch.cuda.synchronize()
+    results = []
+    for stream, a in lhs.items():
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(50_000_000)
+            results.append([program(a * sign, b) for sign in (1, -1, 1, -1)])
+    torch.cuda.synchronize()
+    for a, got in zip(lhs.values(), results, strict=True):
+        exact = (a.double() @ b.double()).to(dtype)
+        assert torch.equal(torch.stack(got), torch.stack([exact, -exact] * 2))

@@ -1,14 +1,18 @@
 """Small models match eager, forward and backward, and leave no product to ATen."""
 
 import copy
+import functools
+import re
 
 import pytest
 import torch
 import torchvision
 import transformers as hf
+from runner import Runner
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bmm_jit.torch._backend import Backend
+from bmm_jit.torch._settings import Settings
 
 pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
@@ -55,9 +59,11 @@ def first(output):
 class Watched:
     """The backend, and the ops that it has left to PyTorch."""
 
-    def __init__(self):
+    def __init__(self, options=()):
         self.graphs = []
-        self.backend = Backend(lambda phase, graph: self.graphs.append(graph))
+        self.backend = Backend(
+            lambda phase, graph: self.graphs.append(graph), Settings(dict(options))
+        )
 
     @property
     def left(self):
@@ -78,6 +84,37 @@ def test_forward_and_backward(name, device, monkeypatch):
     torch.testing.assert_close(differentiate(model, compiled, x), differentiate(model, model, x))
     assert len(watched.graphs) == 2
     assert not watched.left & {"mm", "addmm", "bmm", "native_layer_norm", "gelu", "gelu_backward"}
+
+
+TRAINED = {
+    "bert": lambda: hf.BertForMaskedLM(hf.BertConfig(**TEXT, intermediate_size=64)),
+    "gpt2": lambda: hf.GPT2LMHeadModel(hf.GPT2Config(**TEXT, n_positions=16)),
+    "neox": lambda: hf.GPTNeoXForCausalLM(hf.GPTNeoXConfig(**TEXT, intermediate_size=48)),
+    "reward": lambda: hf.LlamaForSequenceClassification(
+        hf.LlamaConfig(**TEXT, intermediate_size=48, pad_token_id=0)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("target", ["sm_90a", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_no_kernel_of_a_training_step_only_fills(name, target, monkeypatch, list_kernels):
+    runner = Runner(target, monkeypatch)
+    model, x = TRAINED[name]().to(runner.device).eval(), tokens().to(runner.device)
+    model.set_attn_implementation("eager")
+    watched, twin = Watched(runner.options), copy.deepcopy(model)
+    labels = x[:, 0] % 2 if name == "reward" else x
+
+    def train(model, compile_):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        compile_(model)(x, labels=labels).loss.backward()
+        compile_(optimizer.step)()
+        return [(weight, weight.grad) for weight in model.parameters()]
+
+    ours = train(model, functools.partial(torch.compile, backend=watched.backend))
+    torch.testing.assert_close(ours, train(twin, lambda function: function))
+    assert not [kernel for kernel in list_kernels() if kernel.startswith("bmm_fill")]
+    assert not [op for op in watched.left if re.search("zero|full|fill|backward", op)]
 
 
 def build_unfused(name, device):

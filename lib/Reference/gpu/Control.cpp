@@ -214,7 +214,9 @@ LogicalResult interpret(KernelOp kernel, const Launch &launch) {
     if (memory.hasFaulted())
       return failure();
   }
-  return success();
+  for (Operation *op : llvm::make_second_range(memory.raised))
+    memory.fault(op) << "raises a flag that no warp takes over";
+  return failure(memory.hasFaulted());
 }
 
 } // namespace bmmjit::reference

@@ -32,6 +32,8 @@ public:
   bool hasFaulted() const { return faulted; }
 
   const Launch &launch;
+  /// The flags that are up, and the op that has raised each.
+  llvm::DenseMap<const char *, mlir::Operation *> raised;
 
 private:
   bool faulted = false;

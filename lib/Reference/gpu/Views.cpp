@@ -108,12 +108,15 @@ void Warp::execute(HandOnOp op) {
   for (Scalar scalar : elements.data)
     format.write(scalar,
                  locate(op, get(op.getScratch()), index++, format.width, true));
-  // The flags are an operand, since they come zeroed.
-  *locate(op, get(op.getFlags()), get(op.getFlag()), kFlagBytes, false) = 1;
+  const char *flag =
+      locate(op, get(op.getFlags()), get(op.getFlag()), kFlagBytes, false);
+  if (!cluster.memory.raised.try_emplace(flag, op).second)
+    cluster.memory.fault(op) << "raises a flag that is up";
 }
 
 bool Warp::execute(TakeOverOp op) {
-  if (!*locate(op, get(op.getFlags()), get(op.getFlag()), kFlagBytes, false))
+  if (!cluster.memory.raised.erase(
+          locate(op, get(op.getFlags()), get(op.getFlag()), kFlagBytes, false)))
     return false;
   Format format(op.getType().getElement());
   int64_t index = get(op.getOffset());

@@ -1,3 +1,3 @@
 add_bmm_pass_library(BMMScatterFamily
-  SOURCES Family.cpp Kernel.cpp LastWrites.cpp RowSums.cpp Update.cpp
+  SOURCES Choice.cpp Family.cpp Kernel.cpp LastWrites.cpp RowSums.cpp Update.cpp
   LINKS BMMFamily BMMLowerCpu BMMLowerGpu)

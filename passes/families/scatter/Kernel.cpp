@@ -15,12 +15,27 @@ static void update(Kernel &kernel, const Coord &at) {
   step.commit(step.compute());
 }
 
+/// If the table starts afresh, writes a run of the row `first`, and of one more
+/// in each later turn of its owner.
+static void startAfresh(Kernel &kernel, const Coord &at, Val first) {
+  const Schedule &schedule = kernel.schedule;
+  if (kernel.traits.updates->afresh)
+    kernel.e.loop(first, countRows(kernel.outputs[0]),
+                  schedule.workers.k * countRowsOfTurn(schedule),
+                  [&](Val row) { writeBackground(kernel, at, row); });
+}
+
 /// A thread has one run. It loads tile.k updates before it makes any.
 static void walkColumn(Kernel &kernel, Val thread) {
   const MNK &tile = kernel.schedule.tile;
-  kernel.e.when(thread < countStretches(kernel, tile.n), [&] {
-    Coord origin = locateStretch(kernel, thread, tile.n);
-    kernel.e.loop(0, kernel.size(Axis::K), tile.k, [&](Val k) {
+  Emitter &e = kernel.e;
+  int64_t owners = kernel.schedule.workers.k;
+  Val runs = countStretches(kernel, tile.n);
+  e.when(thread < runs * owners, [&] {
+    Val owner = owners > 1 ? thread / runs : kernel.index(0);
+    Coord origin = locateStretch(kernel, thread - owner * runs, tile.n);
+    startAfresh(kernel, origin, owner);
+    e.loop(0, kernel.size(Axis::K), tile.k, [&](Val k) {
       std::deque<Update> steps;
       Vals values;
       for (int64_t i = 0; i < tile.k; ++i)
@@ -28,7 +43,11 @@ static void walkColumn(Kernel &kernel, Val thread) {
             steps.emplace_back(kernel, origin.moved(Axis::K, k + i), tile.n)
                 .compute());
       for (auto [step, value] : llvm::zip(steps, values))
-        step.commit(value);
+        if (owners == 1)
+          step.commit(value);
+        else
+          e.when(step.belongsTo(owner.to(e.getI32Type())),
+                 [&] { step.commit(value); });
     });
   });
 }
@@ -89,7 +108,7 @@ private:
 
   void flush() {
     const MNK &tile = kernel.schedule.tile;
-    if (countRunsOfOwner(kernel.schedule) > 1)
+    if (lanesShareRows(kernel.schedule))
       return e.loop(0, count, 1, [&](Val place) {
         update(kernel, origin.moved(Axis::N, gpu.lane * tile.n)
                            .moved(Axis::K, fromLane(queued, place)));
@@ -124,25 +143,31 @@ static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
           length = countRunsOfOwner(kernel.schedule) * kernel.schedule.tile.n;
   Val stretch = warp / owners;
   kernel.e.when(stretch < countStretches(kernel, length), [&] {
-    Owner(kernel, gpu, locateStretch(kernel, stretch, length),
-          (warp % owners).to(kernel.e.getI32Type()))
-        .run();
+    Coord origin = locateStretch(kernel, stretch, length);
+    Val owner = warp % owners, lane = gpu.lane.to(warp.getType());
+    if (lanesShareRows(kernel.schedule))
+      startAfresh(kernel, origin.moved(Axis::N, lane * kernel.schedule.tile.n),
+                  owner);
+    else
+      startAfresh(kernel, origin, owner * kWarpSize + lane);
+    gpu.syncWarp();
+    Owner(kernel, gpu, origin, owner.to(kernel.e.getI32Type())).run();
   });
 }
 
 void bmm::emitGpuScatter(Kernel &kernel, Val firstBlock) {
   if (ownsByBlock(kernel.schedule))
-    return sumsRows(*kernel.traits.updates) ? emitRowSums(kernel)
-                                            : emitLastWrites(kernel);
+    return sumsRows(kernel.schedule) ? emitRowSums(kernel)
+                                     : emitLastWrites(kernel);
   int64_t threads = countScatterThreads(kernel.schedule);
   Gpu gpu(kernel, {threads, 1, 1, false}, kernel.e.getI64Type());
   gpu.awaitPredecessor();
   Type index = kernel.op.getIndexType();
   Val thread = (gpu.cluster - firstBlock) * threads + gpu.thread;
-  if (kernel.schedule.workers.k == 1)
-    walkColumn(kernel, thread.to(index));
-  else
+  if (ownsByWarp(kernel.schedule))
     pickRows(kernel, gpu, (thread / kWarpSize).to(index));
+  else
+    walkColumn(kernel, thread.to(index));
 }
 
 /// A block is an owner, of a stretch of block.n columns.

@@ -26,7 +26,7 @@ public:
   void emit() {
     gpu.awaitPredecessor();
     // The first block checks the indices, even if there are no rows.
-    Val size = kernel.outputs[0].tableSizes[0],
+    Val size = countRows(kernel.outputs[0]),
         share = size / kernel.schedule.workers.k + 1,
         begin = gpu.cluster * share, end = min(begin + share, size + 1);
     e.loop(begin, end, kRows, [&](Val first) {
@@ -36,7 +36,7 @@ public:
       gpu.syncBlock();
       findLast(first, rows);
       gpu.syncBlock();
-      write(rows);
+      write(first, min(rows, size - first));
       gpu.syncBlock();
     });
   }
@@ -67,17 +67,17 @@ private:
     });
   }
 
-  void write(Val rows) {
+  void write(Val first, Val rows) {
     Val stretches = countStretches(kernel, tile.n);
     e.loop(thread, rows * stretches, kThreads, [&](Val item) {
-      Val k = load(getSlot(item / stretches), index);
+      Val row = item / stretches, k = load(getSlot(row), index);
+      Coord at = locateStretch(kernel, item % stretches, tile.n);
       e.when(k > -1, [&] {
-        Update last(
-            kernel,
-            locateStretch(kernel, item % stretches, tile.n).moved(Axis::K, k),
-            tile.n);
+        Update last(kernel, at.moved(Axis::K, k), tile.n);
         last.commit(last.compute());
       });
+      if (kernel.traits.updates->afresh)
+        e.when(k < 0, [&] { writeBackground(kernel, at, first + row); });
     });
   }
 

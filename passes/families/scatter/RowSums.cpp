@@ -41,7 +41,7 @@ public:
 
     int64_t length = runs * kWarpSize * tile.n;
     Val stretches = countStretches(kernel, length),
-        rows = (table.tableSizes[0] + (owners - 1) - gpu.cluster) / owners;
+        rows = (countRows(table) + (owners - 1) - gpu.cluster) / owners;
     e.loop(gpu.warp.to(index), rows * stretches, kWarps, [&](Val item) {
       write(item / stretches * owners + gpu.cluster,
             locateStretch(kernel, item % stretches, length)
@@ -152,8 +152,7 @@ private:
     for (int64_t run = 0; run < runs; ++run)
       places.emplace_back(
           sites.emplace_back(Site{&kernel, getRun(at, run), Axis::N}), table,
-          ValueRange(), splat(row.to(e.getI64Type()), tile.n),
-          /*wrap=*/false);
+          row, tile.n);
     Type element = table.access.getElement(),
          wide = isHalf(element) ? e.getF32Type() : element;
     auto finish = [&](ArrayRef<Val> sums) {
@@ -164,7 +163,8 @@ private:
     };
     Val isMarked = unequal(load(getMark(row), e.getI8Type()), 0);
     if (kernel.traits.updates->afresh) {
-      Vals sums(runs, splat(e.zero(wide), tile.n));
+      Val start = getBackground(kernel);
+      Vals sums(runs, isHalf(element) ? start.to(wide) : start);
       e.when(isMarked, Carried(sums), [&] { addAll(sums, row, at); });
       return finish(sums);
     }

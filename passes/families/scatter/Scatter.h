@@ -5,6 +5,8 @@
 //
 // Threads share the columns. Where the indices name whole rows, those are dealt
 // out too, by a hash, to workers.k *owners*, each of which reads all indices.
+// In a table that starts afresh, the owners take rows in turn, and each first
+// writes all of its own.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,6 +14,7 @@
 #define BMM_PASSES_FAMILIES_SCATTER_SCATTER_H
 
 #include "passes/lower/cpu/HostFunction.h"
+#include "passes/lower/gpu/Gpu.h"
 
 namespace mlir::bmm {
 
@@ -25,21 +28,31 @@ inline int64_t countScatterThreads(const Schedule &schedule) {
   return writesOnce(schedule) ? 256 : 128;
 }
 
-/// On a GPU an owner is a warp. Its lanes share a long row or, if the tile's K
-/// is 32, each make an update of their own.
-inline int64_t countRunsOfOwner(const Schedule &schedule) {
-  return schedule.workers.k > 1 && schedule.tile.k == 1 ? 32 : 1;
-}
-
 /// Whether an owner is a block. It adds up its rows in registers, or makes only
 /// the last update of each.
 inline bool ownsByBlock(const Schedule &schedule) {
   return schedule.workers.m > 1;
 }
 
-/// Whether such a block does the former.
-inline bool sumsRows(const Updates &updates) {
-  return updates.adds || updates.afresh;
+/// Else on a GPU it may be a warp, whose lanes share a long row or each make an
+/// update of their own. Or it is a thread, which loads tile.k updates at once.
+inline bool lanesShareRows(const Schedule &schedule) {
+  return schedule.workers.k > 1 && schedule.tile.k == 1;
+}
+inline bool lanesShareUpdates(const Schedule &schedule) {
+  return schedule.tile.k == kWarpSize;
+}
+inline bool ownsByWarp(const Schedule &schedule) {
+  return lanesShareRows(schedule) || lanesShareUpdates(schedule);
+}
+
+inline int64_t countRunsOfOwner(const Schedule &schedule) {
+  return lanesShareRows(schedule) ? kWarpSize : 1;
+}
+
+/// So many rows that follow each other have one owner, if it starts afresh.
+inline int64_t countRowsOfTurn(const Schedule &schedule) {
+  return lanesShareUpdates(schedule) ? kWarpSize : 1;
 }
 
 /// The shared memory of a block that adds.
@@ -56,6 +69,10 @@ struct RowSumLayout {
 struct LastWriteLayout {
   static constexpr int64_t kWarps = 16, kRows = 4096, kBytes = 8 * kRows;
 };
+
+inline bool sumsRows(const Schedule &schedule) {
+  return schedule.workers.m == RowSumLayout::kWarps;
+}
 
 void emitRowSums(Kernel &kernel);
 void emitLastWrites(Kernel &kernel);

@@ -2,6 +2,7 @@
 
 #include "passes/families/scatter/Update.h"
 
+#include "passes/families/scatter/Scatter.h"
 #include "passes/lower/Memory.h"
 
 using namespace mlir;
@@ -22,13 +23,19 @@ Update::Update(Kernel &kernel, const Coord &at, int64_t width)
 Val Update::belongsTo(Val owner) const {
   constexpr auto kGolden = int32_t(0x9e3779b1);
   int64_t owners = kernel.schedule.workers.k;
+  if (owners == 1)
+    return inside;
+  if (kernel.traits.updates->afresh)
+    return inside &
+           equal(run.rows[0] / countRowsOfTurn(kernel.schedule) % owners,
+                 owner.to(run.rows.getElementType()));
   Val hash = getRow() * kGolden;
   return inside &
          equal((hash >> (32 - llvm::Log2_64(owners))) & (owners - 1), owner);
 }
 
 Val Update::getIndex() const {
-  return select(inside & run.valid[0], run.innermost[0], -1);
+  return select(inside & run.valid[0], run.rows[0], -1);
 }
 
 void Update::check() const {
@@ -39,6 +46,21 @@ void Update::check() const {
 void Update::commit(Val value) const {
   check();
   kernel.e.when(inside, [&] { run.store(value, op.getAdd()); });
+}
+
+Val bmm::getBackground(Kernel &kernel) {
+  TypedAttr value = kernel.traits.updates->afresh;
+  if (isFp8(value.getType()))
+    value =
+        IntegerAttr::get(kernel.e.getI8Type(),
+                         cast<FloatAttr>(value).getValue().bitcastToAPInt());
+  return splat(kernel.e.constant(value), kernel.schedule.tile.n);
+}
+
+void bmm::writeBackground(Kernel &kernel, const Coord &at, Val row) {
+  Site site{&kernel, at, Axis::N};
+  TableRun(site, kernel.outputs[0], row, kernel.schedule.tile.n)
+      .store(getBackground(kernel), /*add=*/false);
 }
 
 Coord bmm::locateStretch(Kernel &kernel, Val number, int64_t length) {

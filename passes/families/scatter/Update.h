@@ -16,7 +16,7 @@ public:
   Val getRow() const { return run.offsets[0].to(kernel.e.getI32Type()); }
   Val belongsTo(Val owner) const;
 
-  /// Its last index, or -1 if it is not to be made.
+  /// The number of its row, or -1 if it is not to be made.
   Val getIndex() const;
 
   Val compute() { return evaluator.getStored(op.getValue()); }
@@ -32,6 +32,11 @@ private:
   TableRun run;
   Val inside;
 };
+
+/// A run of what each element starts from, in a table that starts afresh.
+Val getBackground(Kernel &kernel);
+/// Writes that to the run `at` some columns of a `row`.
+void writeBackground(Kernel &kernel, const Coord &at, Val row);
 
 /// Where stretch `number` starts, if rows are cut into stretches of `length`.
 Coord locateStretch(Kernel &kernel, Val number, int64_t length);

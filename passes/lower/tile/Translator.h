@@ -50,6 +50,8 @@ private:
   void lower(ReceiveOp op);
   void lower(StoreOp op);
   void lower(PrefetchOp op);
+
+  // In Relays.cpp.
   void lower(HandOnOp op);
   void lower(TakeOverOp op);
 

@@ -135,3 +135,23 @@ func.func @skewed(%x: !fits, %y: !longer, %w: tensor<4093xf32>) -> (!fits, !long
   }
   return %a, %b, %c : !fits, !longer, !fits
 }
+
+// -----
+
+#a = affine_map<(m, n, k) -> (m, k)>
+#b = affine_map<(m, n, k) -> (k, n)>
+#c = affine_map<(m, n, k) -> (m, n)>
+
+// CHECK-LABEL: @flags_need_no_clearing
+// CHECK-NEXT: %[[FLAGS:.*]] = tensor.empty
+// CHECK-NEXT: bmm.launch @bmm_matmul{{.*}}(%arg0, %arg0, %[[FLAGS]])
+// CHECK-NEXT: return
+func.func @flags_need_no_clearing(%a: tensor<2048x2048xf16>) -> tensor<2048x2048xf32> {
+  %0 = bmm.fused product(%a, %a)
+      schedule #bmm.schedule<family = wgmma, tile = 64x64x64, stages = 4, stream_k = true> maps [#a, #b, #c]
+      : (tensor<2048x2048xf16>, tensor<2048x2048xf16>) -> tensor<2048x2048xf32> {
+  ^bb0(%sum: f32):
+    bmm.yield %sum : f32
+  }
+  return %0 : tensor<2048x2048xf32>
+}

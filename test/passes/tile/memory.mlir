@@ -47,10 +47,12 @@ tile.kernel @prefetch_to_l1 for "sm_80" warps 1 (%p: !tile.ptr<f16>, %i: i32) {
   tile.prefetch %v[%i, %i] 16 x 64 warps 1 near : !view
 }
 
-// CHECK-LABEL: llvm.func @relay
+// CHECK-LABEL: llvm.mlir.global internal @bmm_board(#llvm.zero)
+// CHECK: llvm.func @relay
 // CHECK: llvm.load {{.*}} acquire
+// CHECK: llvm.store {{.*}} monotonic
 // CHECK: llvm.store {{.*}} vector<4xf32>
-// CHECK: llvm.store {{.*}} release
+// CHECK: llvm.cmpxchg {{.*}} release
 tile.kernel @relay for "sm_80" warps 1 (%p: !tile.ptr<f32>, %flags: !tile.ptr<i32>, %i: i32) {
   %f = tile.take_over %p[%i] flag %flags[%i] : !pair, !tile.ptr<f32>, !tile.ptr<i32>, i32
   tile.hand_on %f, %p[%i] flag %flags[%i] : !pair, !tile.ptr<f32>, !tile.ptr<i32>, i32

@@ -7,7 +7,7 @@ module attributes {bmm.target = #bmm.target<name = "sm_90a">} {
 // CHECK-LABEL: @a_gpu_needs_no_zeros
 // CHECK-NOT: bmm.fused
 // CHECK: bmm.allocate
-// CHECK: bmm.update add afresh
+// CHECK: bmm.update add {{.*}} afresh(0.000000e+00 : f32)
 // CHECK-NOT: bmm.fused
 func.func @a_gpu_needs_no_zeros(%rows: !rows, %ids: !ids) -> !table {
   %zeros = bmm.pointwise() : () -> !table {
