@@ -48,7 +48,7 @@ struct Updates {
   /// Whether it pays to visit each of so many `rows` of a `length`, and to look
   /// for its own in a list of `count` updates.
   static bool suitRows(int64_t rows, int64_t length, int64_t count) {
-    constexpr int64_t kLongRow = 8, kRowsPerUpdate = 4;
+    constexpr int64_t kLongRow = 32, kRowsPerUpdate = 4;
     return length >= kLongRow || rows <= kRowsPerUpdate * count;
   }
 };

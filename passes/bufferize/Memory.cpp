@@ -33,6 +33,9 @@ SmallVector<OpOperand *> Memory::getUses(Value buffer) {
 }
 
 bool Memory::replaces(InsertOp insert, Value tensor) {
+  // What it leaves of a broadcast may lie in the same place.
+  if (!isWritable(insert.getDest()))
+    return false;
   Extents sizes = shapes.getSizes(insert.getUpdate());
   Layout window = shapes.getWindow(insert);
   // A view, and an update in place, lie within what they were made from.

@@ -343,6 +343,17 @@ void bmm::eraseIfUnused(Value tensor) {
     }
 }
 
+Value bmm::createConstant(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
+                          TypedAttr filling, Value model) {
+  RankedTensorType type = getTensorType(model);
+  Value element = shapes.map(b, {}, {}, [&](ValueRange) {
+    return arith::ConstantOp::create(b, filling);
+  });
+  return shapes.create<BroadcastOp>(
+      b, type, element, ArrayRef<int64_t>(),
+      shapes.materialize(b, shapes.getSizes(model), type.getShape()));
+}
+
 TypedAttr bmm::getBackground(Value tensor) {
   TypedAttr value = getSplatValue(tensor);
   return value && isFp8(value.getType()) ? TypedAttr() : value;

@@ -90,6 +90,10 @@ private:
   SmallVector<std::pair<Source, Value>, 0> known;
 };
 
+/// A tensor like `model`, all of whose elements are `filling`.
+Value createConstant(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
+                     TypedAttr filling, Value model);
+
 /// The one value of all elements of `tensor`, if a scalar region can choose
 /// between that and another. It cannot among 8-bit floats.
 TypedAttr getBackground(Value tensor);

@@ -290,15 +290,28 @@ static Value lookUpPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
                     SmallVector<unsigned>(count, 1));
 }
 
-bool bmm::mayChooseAmong(size_t parts, Value whole, ShapeAnalysis &shapes) {
-  return parts <= kMaxParts && !isFp8(getElementTypeOrSelf(whole)) &&
-         shapes.getVolume(whole) != 0 && feedsPointwise(whole);
+static bool mayChoose(ConcatOp op, ShapeAnalysis &shapes) {
+  return op.getParts().size() <= kMaxParts &&
+         !isFp8(op.getType().getElementType()) && shapes.getVolume(op) != 0;
+}
+
+static bool areAlike(OperandRange parts, ShapeAnalysis &shapes) {
+  return llvm::all_of(parts, [&](Value part) {
+    return shapes.getSizes(part) == shapes.getSizes(parts[0]);
+  });
+}
+
+bool bmm::selectsConstant(ConcatOp op, ShapeAnalysis &shapes) {
+  return mayChoose(op, shapes) && areAlike(op.getParts(), shapes) &&
+         llvm::any_of(op.getParts(),
+                      [](Value part) { return bool(getSplatValue(part)); });
 }
 
 void bmm::chooseAmongParts(Block &block, ShapeAnalysis &shapes) {
   for (ConcatOp op : llvm::make_early_inc_range(block.getOps<ConcatOp>())) {
     OperandRange parts = op.getParts();
-    if (!mayChooseAmong(parts.size(), op, shapes))
+    if (!(mayChoose(op, shapes) && feedsPointwise(op)) &&
+        !selectsConstant(op, shapes))
       continue;
     SmallVector<Operation *> views;
     auto isComputed = [&](Value part) {
@@ -306,9 +319,7 @@ void bmm::chooseAmongParts(Block &block, ShapeAnalysis &shapes) {
                  skipRearrangements(part, views).getDefiningOp()) &&
              llvm::count(parts, part) == 1;
     };
-    bool alike = llvm::all_of(parts, [&](Value part) {
-      return shapes.getSizes(part) == shapes.getSizes(parts[0]);
-    });
+    bool alike = areAlike(parts, shapes);
     if (!alike && llvm::all_of(parts, isComputed))
       continue;
     ImplicitLocOpBuilder b(op.getLoc(), op);

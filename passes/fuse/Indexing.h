@@ -12,8 +12,10 @@ namespace mlir::bmm {
 /// the halves of one product so becomes the epilogue of two siblings.
 void hoistSlices(Block &block, ShapeAnalysis &shapes);
 
-/// Whether the readers of `whole` could choose among so many `parts` of it.
-bool mayChooseAmong(size_t parts, Value whole, ShapeAnalysis &shapes);
+/// Whether `op` has a few parts of one size, of which some are constant. It
+/// then becomes a choice whatever reads it, or those would take kernels of
+/// their own.
+bool selectsConstant(ConcatOp op, ShapeAnalysis &shapes);
 
 /// Writes a concat that only pointwise ops read as a pointwise choice among its
 /// parts, unless kernels can write all of those in place.

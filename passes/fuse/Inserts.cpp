@@ -3,7 +3,6 @@
 #include "passes/fuse/Inserts.h"
 
 #include "passes/fuse/Elements.h"
-#include "passes/fuse/Indexing.h"
 
 #include <map>
 
@@ -21,17 +20,6 @@ static std::optional<size_t> findDimension(InsertOp op, ShapeAnalysis &shapes) {
       op.getUpdate().getType().isDynamicDim(cut[0]))
     return std::nullopt;
   return cut[0];
-}
-
-static Value fillLike(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
-                      TypedAttr filling, Value model) {
-  RankedTensorType type = getTensorType(model);
-  Value element = shapes.map(b, {}, {}, [&](ValueRange) {
-    return arith::ConstantOp::create(b, filling);
-  });
-  return shapes.create<BroadcastOp>(
-      b, type, element, ArrayRef<int64_t>(),
-      shapes.materialize(b, shapes.getSizes(model), type.getShape()));
 }
 
 static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
@@ -65,21 +53,13 @@ static void concatenate(InsertOp last, size_t dim, ShapeAnalysis &shapes) {
       return;
     next += step == 1 ? length : 1;
   }
-  size_t gaps = llvm::count(parts, Value());
-  if (next != end || parts.size() != chain.size() + gaps)
-    return;
-  // A gap that reached memory would take a kernel of its own.
-  auto isAlike = [&](InsertOp op) {
-    return op.getUpdate().getType() == model.getType();
-  };
-  if (gaps && !(llvm::all_of(chain, isAlike) &&
-                mayChooseAmong(parts.size(), last, shapes)))
+  if (next != end || parts.size() != chain.size() + llvm::count(parts, Value()))
     return;
 
   ImplicitLocOpBuilder b(last.getLoc(), last);
   for (Value &part : parts)
     if (!part)
-      part = fillLike(b, shapes, filling, model);
+      part = createConstant(b, shapes, filling, model);
   // Interleaved parts are joined along a new dimension.
   SmallVector<int64_t> shape(last.getType().getShape());
   if (step != 1) {

@@ -7,6 +7,7 @@
 #include "passes/decompose/Decompose.h"
 #include "passes/fuse/Elements.h"
 #include "passes/fuse/Group.h"
+#include "passes/fuse/Indexing.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -52,7 +53,33 @@ static void pad(InsertOp op, TypedAttr filling, ShapeAnalysis &shapes) {
   eraseIfUnused(op);
 }
 
+/// Writes `op` as inserts into the constant that some of its parts are.
+static void insertParts(ConcatOp op, Value constant, ShapeAnalysis &shapes) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  TypedAttr filling = getSplatValue(constant);
+  Value whole = createConstant(b, shapes, filling, op);
+  Extents offsets(op.getType().getRank(), b.getAffineConstantExpr(0));
+  AffineExpr &offset = offsets[op.getDimension()];
+  for (Value part : op.getParts()) {
+    SmallVector<int64_t> known = getShape(offsets);
+    if (getSplatValue(part) != filling && shapes.getVolume(part) != 0)
+      whole = shapes.create<InsertOp>(
+          b, op.getType(), part, whole, shapes.materialize(b, offsets, known),
+          known, SmallVector<int64_t>(known.size(), 1));
+    offset = offset + shapes.getSizes(part)[op.getDimension()];
+  }
+  op.replaceAllUsesWith(whole);
+  eraseIfUnused(op);
+}
+
 void bmm::padInserts(Block &block, ShapeAnalysis &shapes) {
+  for (ConcatOp op : llvm::make_early_inc_range(block.getOps<ConcatOp>())) {
+    auto constant = llvm::find_if(op.getParts(), [&](Value part) {
+      return getSplatValue(part) && shapes.getVolume(part) != 0;
+    });
+    if (constant != op.getParts().end() && !selectsConstant(op, shapes))
+      insertParts(op, *constant, shapes);
+  }
   for (InsertOp op : llvm::make_early_inc_range(block.getOps<InsertOp>()))
     if (TypedAttr filling = getSplatValue(op.getDest());
         filling && !op.use_empty() && shapes.getVolume(op.getUpdate()) != 0)
@@ -136,9 +163,6 @@ private:
     for (Operation *view : views)
       if (!view->hasOneUse() || !undo(view, indices, shapes))
         return false;
-    // Along memory, lookups are made one by one.
-    if (indices.empty() || isa<AffineSymbolExpr>(indices.back()))
-      return false;
     loops.resize(writer.getNumLoops());
     for (auto [own, index] :
          llvm::zip(writer.getLoopMaps().back().getResults(), indices))
@@ -159,7 +183,11 @@ private:
   }
 
   /// Whether the reader goes along the writer's `loop` with the same indices.
+  /// A row op moves rows of odd length in vectors only if it has no tables.
   bool isReadWhole(int64_t loop) {
+    constexpr int64_t kVector = 4;
+    if (getNominal(shapes.getLoopSizes(writer)[loop]) % kVector)
+      return false;
     auto follower = dyn_cast_if_present<AffineDimExpr>(loops[loop]);
     DenseMap<Value, llvm::SmallBitVector> variation = reader.findVariation();
     return follower && llvm::none_of(lookup.getIndices(), [&](Value index) {

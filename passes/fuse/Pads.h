@@ -8,7 +8,8 @@
 namespace mlir::bmm {
 
 /// Writes each insert into a constant as a *pad*: a lookup of the update, which
-/// falls back on the constant. So all elements are written just once.
+/// falls back on the constant. So does a concat with a constant part, unless it
+/// becomes a choice.
 void padInserts(Block &block, ShapeAnalysis &shapes);
 
 /// Where a fused op pads a tensor by less than its size, it computes that

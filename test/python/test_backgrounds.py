@@ -84,8 +84,9 @@ def test_random_scatters(runner, seed, list_kernels):
 def test_any_owners_write_all_of_a_table(seed):
     draw = random.Random(-seed)
     scatter = Scatter(draw)
-    for run, depth, block in itertools.product([1, 4], [1, 4, 32], [1, 8, 16]):
-        fields = f"tile = 1x{run}x{depth}, workers = {block}x1x{draw.choice([1, 2, 64])}"
+    kinds = [(1, 1, 1), (8, 1, 1), (1, 4, 1), (1, 32, 1), (1, 4, 8), (1, 8, 16)]
+    for run, (rows, depth, block) in itertools.product([1, 4], kinds):
+        fields = f"tile = {rows}x{run}x{depth}, workers = {block}x1x{draw.choice([1, 2, 64])}"
         try:
             scatter.check("cuda", schedule=f"#bmm.schedule<family = scatter, {fields}>")
         except bmm_jit.CompileError as error:
@@ -172,6 +173,27 @@ def test_a_slice_is_padded(runner, dim, start, end):
         lambda x: (x.new_full(whole, 2).slice_scatter(x, dim, start, end) * 3).sin(),
         [torch.randn(shape)],
     )
+    assert len(runner.check()) == 1
+
+
+@pytest.mark.parametrize("sizes", [(8, 8), (8, 3, 5), (4, 4, 4, 4, 4, 4)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_the_gradient_of_unused_parts_is_not_filled(runner, sizes, dim, list_kernels):
+    def gradient(x, w):
+        parts = [x.narrow(dim, 0, size) * (number + 1) for number, size in enumerate(sizes)]
+        return (
+            torch.cat([y if n % 2 else torch.zeros_like(y) for n, y in enumerate(parts)], dim) @ w
+        )
+
+    runner.load(gradient, [torch.randn(8, 8), torch.randn(sum(sizes) if dim else 8, 6)])
+    runner.check()
+    assert not [name for name in list_kernels() if name.startswith("bmm_fill")]
+
+
+@pytest.mark.gpu
+def test_a_lone_slices_gradient_is_ours(monkeypatch):
+    runner = Runner("cuda", monkeypatch)
+    runner.load(lambda x: torch.ops.aten.slice_backward(x, [9, 8], 0, 2, 7, 1), [torch.randn(5, 8)])
     assert len(runner.check()) == 1
 
 

@@ -7,8 +7,6 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-constexpr int64_t kMostOwners = 1024;
-
 bool bmm::roundsOnce(const KernelTraits &traits) {
   const Updates &updates = *traits.updates;
   return updates.ofList && updates.adds && updates.afresh &&
@@ -48,19 +46,34 @@ static Schedule shareUpdates(const Workload &work, const Target &target,
 }
 
 /// The owners write all of the table. So their lanes must follow its memory,
-/// and there must be enough of them to keep that busy.
+/// and there must be enough of them to keep that busy, though each reads all
+/// indices.
 static Schedule shareTable(const Workload &work, const Target &target,
-                           int64_t run, bool isShort) {
-  constexpr int64_t kWarpsPerCore = 16, kLeastTurns = 4;
-  Schedule schedule = shareUpdates(work, target, run, isShort);
-  int64_t &owners = schedule.workers.k;
-  bool alongRows = isShort || work.outputs[0].unit != Axis::N;
-  if (!ownsByWarp(schedule) || alongRows)
-    schedule.tile.k = alongRows ? kWarpSize : 4;
-  int64_t warps = alongRows ? work.countTiles(1, run)
-                            : ceilDiv(work.countTiles(1, run), kWarpSize);
-  while (owners < kMostOwners &&
-         owners * warps < kWarpsPerCore * target.cores &&
+                           int64_t run) {
+  constexpr int64_t kLeastTurns = 4, kFewRows = 64, kMostReads = 1 << 24;
+  int64_t runs = work.outputs[0].unit == Axis::N ? ceilDiv(work.n, run) : 1,
+          columns = work.countTiles(1, run);
+  bool alongRows = runs == 1 && (work.tableRows >= kFewRows ||
+                                 columns < kWarpSize * target.cores);
+  Schedule schedule = shareUpdates(work, target, run, runs == 1);
+  int64_t &owners = schedule.workers.k, warps = columns;
+  if (alongRows) {
+    schedule.tile.k = kWarpSize;
+  } else if (runs > 1 && work.updates->ofRows &&
+             (owners > 1 || work.updates->ofList)) {
+    schedule.tile.m =
+        std::max<int64_t>(kWarpSize / llvm::PowerOf2Ceil(runs), 1);
+    schedule.tile.k = 1;
+    owners = std::max<int64_t>(owners, 2);
+    warps = work.countTiles(1, countRunsOfOwner(schedule) * run);
+  } else {
+    schedule.tile.k = 4;
+    warps = ceilDiv(columns, kWarpSize);
+  }
+  auto wantsMore = [&](int64_t all) {
+    return all < (all * work.k < kMostReads ? 24 : 6) * target.cores;
+  };
+  while (owners < kMostOwners && wantsMore(owners * warps) &&
          owners * countRowsOfTurn(schedule) * kLeastTurns < work.tableRows)
     owners *= 2;
   return schedule;
@@ -83,7 +96,7 @@ Schedule bmm::chooseGpuScatter(const Workload &work, const Target &target) {
                        : updates.adds && work.n >= kWarpSize)
       return sumRows(work, target, run);
   }
-  return updates.afresh ? shareTable(work, target, run, isShort)
+  return updates.afresh ? shareTable(work, target, run)
                         : shareUpdates(work, target, run, isShort);
 }
 

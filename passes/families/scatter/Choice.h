@@ -7,6 +7,7 @@
 
 namespace mlir::bmm {
 
+constexpr int64_t kMostOwners = 4096;
 /// For each thread of a CPU.
 constexpr int64_t kElementsPerThread = 1 << 15;
 

@@ -30,10 +30,10 @@ private:
     const Updates &updates = *traits.updates;
     if (schedule.pingpong || schedule.swap || schedule.pack != Repack::None ||
         schedule.stages > (sumsRows(schedule) ? 4 : 1) ||
-        schedule.cluster.volume() * tile.m * workers.n * schedule.block.m *
+        schedule.cluster.volume() * workers.n * schedule.block.m *
                 schedule.block.k !=
             1)
-      return "scatter has only a tile's N and K, workers' M and K, a "
+      return "scatter has only a tile, workers' M and K, a "
              "block's N, and up to 4 stages if a block sums rows";
     if (ownsByBlock(schedule) &&
         !(updates.ofList && target.isGpu() &&
@@ -44,6 +44,10 @@ private:
              "add or to start afresh, and 16 to replace";
     if (roundsOnce(traits) && !sumsRows(schedule))
       return "a sum of 16-bit rows that starts afresh needs workers' M of 8";
+    if (tile.m > 1 && !(updates.afresh && lanesShareRows(schedule) &&
+                        !ownsByBlock(schedule) && kWarpSize % tile.m == 0))
+      return "a scatter tile's M is 1, or divides 32 if a warp's lanes share "
+             "rows that start afresh";
     if (!llvm::isPowerOf2_64(tile.n) || tile.n > 16)
       return "a scatter tile's N is a power of two up to 16";
     if (tile.k > (target.isGpu() ? 8 : 1) &&
@@ -51,8 +55,8 @@ private:
           !ownsByBlock(schedule)))
       return "a scatter tile's K is 1 or, on a GPU, up to 8, or 32 if warps "
              "are owners";
-    if (!llvm::isPowerOf2_64(workers.k) || workers.k > 1024)
-      return "scatter's owners are a power of two up to 1024";
+    if (!llvm::isPowerOf2_64(workers.k) || workers.k > kMostOwners)
+      return "scatter's owners are a power of two up to 4096";
     if (!updates.ofRows && (workers.k > 1 || lanesShareUpdates(schedule)) &&
         (tile.n > 1 || tile.k == 1))
       return "if the indices change along N, scatter's owners need a tile "
@@ -101,10 +105,15 @@ private:
                      kElementsPerThread)}};
   }
 
-  /// The number of a thread or of a warp counts the owners too.
+  /// The number of a thread or of a warp counts the owners too, and their last
+  /// turn overshoots the rows.
   void specialize(KernelOp kernel, const Problem &problem) const override {
-    std::optional<int64_t> columns = getBound(countTiles(problem, 1, 1));
-    if (!columns || *columns * kernel.getSchedule().getWorkers().k > 1 << 30)
+    std::optional<int64_t> columns = getBound(countTiles(problem, 1, 1)),
+                           rows =
+                               getBound(getVolume(problem.outputs[0].tableSizes,
+                                                  problem.getContext()));
+    if (!columns || *columns * kernel.getSchedule().getWorkers().k > 1 << 30 ||
+        rows > 1 << 30)
       kernel.setIndexType(IntegerType::get(kernel.getContext(), 64));
   }
 

@@ -15,14 +15,12 @@ static void update(Kernel &kernel, const Coord &at) {
   step.commit(step.compute());
 }
 
-/// If the table starts afresh, writes a run of the row `first`, and of one more
-/// in each later turn of its owner.
+/// Writes a run of the row `first`, and of one in each later turn of its owner.
 static void startAfresh(Kernel &kernel, const Coord &at, Val first) {
   const Schedule &schedule = kernel.schedule;
-  if (kernel.traits.updates->afresh)
-    kernel.e.loop(first, countRows(kernel.outputs[0]),
-                  schedule.workers.k * countRowsOfTurn(schedule),
-                  [&](Val row) { writeBackground(kernel, at, row); });
+  kernel.e.loop(first, countRows(kernel.outputs[0]),
+                schedule.workers.k * countRowsOfTurn(schedule),
+                [&](Val row) { writeBackground(kernel, at, row); });
 }
 
 /// A thread has one run. It loads tile.k updates before it makes any.
@@ -34,7 +32,8 @@ static void walkColumn(Kernel &kernel, Val thread) {
   e.when(thread < runs * owners, [&] {
     Val owner = owners > 1 ? thread / runs : kernel.index(0);
     Coord origin = locateStretch(kernel, thread - owner * runs, tile.n);
-    startAfresh(kernel, origin, owner);
+    if (kernel.traits.updates->afresh)
+      startAfresh(kernel, origin, owner);
     e.loop(0, kernel.size(Axis::K), tile.k, [&](Val k) {
       std::deque<Update> steps;
       Vals values;
@@ -110,8 +109,10 @@ private:
     const MNK &tile = kernel.schedule.tile;
     if (lanesShareRows(kernel.schedule))
       return e.loop(0, count, 1, [&](Val place) {
-        update(kernel, origin.moved(Axis::N, gpu.lane * tile.n)
-                           .moved(Axis::K, fromLane(queued, place)));
+        Coord at = origin.moved(Axis::N, gpu.lane * tile.n)
+                       .moved(Axis::K, fromLane(queued, place));
+        e.when(gpu.lane < countRunsOfOwner(kernel.schedule),
+               [&] { update(kernel, at); });
       });
 
     // Each lane makes an update, after the lanes before it that have its row.
@@ -139,18 +140,18 @@ private:
 } // namespace
 
 static void pickRows(Kernel &kernel, Gpu &gpu, Val warp) {
-  int64_t owners = kernel.schedule.workers.k,
-          length = countRunsOfOwner(kernel.schedule) * kernel.schedule.tile.n;
-  Val stretch = warp / owners;
+  const Schedule &schedule = kernel.schedule;
+  int64_t owners = schedule.workers.k, runs = countRunsOfOwner(schedule),
+          length = runs * schedule.tile.n;
+  Val stretch = warp / owners, owner = warp % owners;
   kernel.e.when(stretch < countStretches(kernel, length), [&] {
     Coord origin = locateStretch(kernel, stretch, length);
-    Val owner = warp % owners, lane = gpu.lane.to(warp.getType());
-    if (lanesShareRows(kernel.schedule))
-      startAfresh(kernel, origin.moved(Axis::N, lane * kernel.schedule.tile.n),
-                  owner);
-    else
-      startAfresh(kernel, origin, owner * kWarpSize + lane);
-    gpu.syncWarp();
+    if (kernel.traits.updates->afresh) {
+      Val lane = gpu.lane.to(warp.getType());
+      startAfresh(kernel, origin.moved(Axis::N, lane % runs * schedule.tile.n),
+                  owner * countRowsOfTurn(schedule) + lane / runs);
+      countSharers(schedule) > 1 ? gpu.syncBlock() : gpu.syncWarp();
+    }
     Owner(kernel, gpu, origin, owner.to(kernel.e.getI32Type())).run();
   });
 }

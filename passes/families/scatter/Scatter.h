@@ -47,12 +47,21 @@ inline bool ownsByWarp(const Schedule &schedule) {
 }
 
 inline int64_t countRunsOfOwner(const Schedule &schedule) {
-  return lanesShareRows(schedule) ? kWarpSize : 1;
+  return lanesShareRows(schedule) ? kWarpSize / schedule.tile.m : 1;
 }
 
-/// So many rows that follow each other have one owner, if it starts afresh.
+/// If the table starts afresh, an owner writes so many rows at once.
 inline int64_t countRowsOfTurn(const Schedule &schedule) {
-  return lanesShareUpdates(schedule) ? kWarpSize : 1;
+  return ownsByWarp(schedule) ? kWarpSize / countRunsOfOwner(schedule) : 1;
+}
+
+/// Neighbouring rows may all have many updates. So the warps of a block then
+/// share the updates of all that they have written, by the last bits of a row.
+inline int64_t countSharers(const Schedule &schedule) {
+  int64_t warps = countScatterThreads(schedule) / kWarpSize;
+  return std::min(countRowsOfTurn(schedule), schedule.workers.k) >= warps
+             ? warps
+             : 1;
 }
 
 /// The shared memory of a block that adds.

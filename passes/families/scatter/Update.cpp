@@ -25,10 +25,13 @@ Val Update::belongsTo(Val owner) const {
   int64_t owners = kernel.schedule.workers.k;
   if (owners == 1)
     return inside;
-  if (kernel.traits.updates->afresh)
+  if (kernel.traits.updates->afresh) {
+    int64_t sharers = countSharers(kernel.schedule);
+    Val row = run.rows[0],
+        writer = row / countRowsOfTurn(kernel.schedule) % owners;
     return inside &
-           equal(run.rows[0] / countRowsOfTurn(kernel.schedule) % owners,
-                 owner.to(run.rows.getElementType()));
+           equal((writer & -sharers) | row % sharers, owner.to(row.getType()));
+  }
   Val hash = getRow() * kGolden;
   return inside &
          equal((hash >> (32 - llvm::Log2_64(owners))) & (owners - 1), owner);

@@ -23,19 +23,25 @@ aten = torch.ops.aten
 Emit = Callable[[str, list[fx.Node]], fx.Node]
 
 _SUMS = (aten.index_add.default, aten.scatter_add.default, aten.embedding_dense_backward.default)
+_PADS = (aten.slice_backward.default, aten.select_backward.default, aten.constant_pad_nd.default)
 
 # The fake storages of forward graphs' inputs. A backward graph gets views of some of them.
 _callers_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
-def _pays_alone(node: fx.Node, kind: object) -> bool:
+def _pays_alone(node: fx.Node, verdicts: dict[fx.Node, Kind | str]) -> bool:
+    kind = verdicts[node]
     # PyTorch's reductions are slower than ours for many layouts. But on a GPU, it reads the input
     # of an argmax just once, and that of a variance for any sizes.
     if kind == Kind.REDUCTION:
         x = value_of(node.all_input_nodes[0])
         is_static = all(isinstance(size, int) for size in x.shape)
         return x.is_cpu or node.target in ONE_PASS or (node.target in VARIANCES and is_static)
-    # On a GPU, it adds at indices in any order, or sorts them in many kernels.
+    # On a GPU, it would fill a tensor in one kernel, and write over that in another.
+    if kind == Kind.INDEXING and get_results(node)[0].is_cuda:
+        if node.target in _PADS or verdicts[node.all_input_nodes[0]] == Kind.FILL:
+            return True
+    # There it adds at indices in any order, or sorts them in many kernels.
     return node.target in _SUMS or (node.target == aten.index_put.default and any(node.args[3:]))
 
 
@@ -70,7 +76,7 @@ def _outline(
             "device": str(get_results(node)[0].device) if isinstance(kind, Kind) else "",
             "effects": has_effects(node) or is_wait(node),
             "rearranges": is_rearrangement(node),
-            "pays": _pays_alone(node, kind),
+            "pays": _pays_alone(node, verdicts),
             "base": base and ids[base],
             "chain": ids[chains[node]] if node in chains else None,
             # An op of no module may come from a rewrite of ours.

@@ -54,3 +54,21 @@ func.func @a_product_does_not(%x: !m {bmm.result = 0}, %w: !m) -> !m {
   %y = bmm.matmul %x, %w : !m, !m -> !m
   return %y : !m
 }
+
+// The insert keeps the other row, which is the same memory as the one that is updated.
+// CHECK-LABEL: @a_row_of_a_broadcast_is_copied
+// CHECK: %[[ROW:.*]] = bmm.slice
+// CHECK: %[[COPY:.*]] = bmm.fused ins(%[[ROW]])
+// CHECK: bmm.fused ins(%arg1, %arg2, %[[COPY]])
+func.func @a_row_of_a_broadcast_is_copied(%x: tensor<1x8xf32>, %new: !rows, %ids: tensor<2x8xi64>) -> !rows {
+  %y = bmm.pointwise(%x) : (tensor<1x8xf32>) -> tensor<1x8xf32> {
+  ^bb0(%e: f32):
+    %n = arith.negf %e : f32
+    bmm.yield %n : f32
+  }
+  %both = bmm.broadcast %y [0, 1] : tensor<1x8xf32> -> !rows
+  %row = bmm.slice %both at [1, 0] by [1, 1] : !rows -> tensor<1x8xf32>
+  %updated = bmm.scatter %new into %row[%ids] : !rows into tensor<1x8xf32>[tensor<2x8xi64>]
+  %z = bmm.insert %updated into %both at [1, 0] by [1, 1] : tensor<1x8xf32> into !rows
+  return %z : !rows
+}
