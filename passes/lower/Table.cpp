@@ -41,12 +41,16 @@ TableRun::TableRun(const Site &site, const Operand &table, Val row,
                    int64_t width)
     : rows(splat(row, 1)), site(site), kernel(*site.kernel), table(table),
       width(width) {
-  Val offset = kernel.index(0);
+  // Only a gap between the runs of one index and the next costs a division.
+  Val offset = row * table.tableStrides.back(), span = kernel.index(1);
   for (size_t dim = table.tableSizes.size() - 1; dim > 0; --dim) {
-    offset = offset + row % table.tableSizes[dim] * table.tableStrides[dim];
-    row = row / table.tableSizes[dim];
+    Val size = table.tableSizes[dim],
+        gap = table.tableStrides[dim - 1] - size * table.tableStrides[dim];
+    span = span * size;
+    kernel.e.when(unequal(gap, 0), Carried(offset),
+                  [&] { offset = offset + row / span * gap; });
   }
-  offsets = splat(offset + row * table.tableStrides[0], 1);
+  offsets = splat(offset, 1);
   valid = splat(kernel.e.constant(kernel.e.getBoolAttr(true)), 1);
 }
 

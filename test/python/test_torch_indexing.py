@@ -152,6 +152,9 @@ WRITES = {
     "its own total": lambda x, y: x.sub_(x.amax(1, keepdim=True)),
     "swapped": lambda x, y: (kept := x.clone(), x.copy_(y), y.copy_(kept)),
     "read before and after": lambda x, y: (x * 2, x.add_(y), x * 3, y.mul_(x), y.T @ x),
+    "a row of a repeat": lambda x, y: (z := (-x[:1]).expand(2, 40)).slice_scatter(
+        z[1:].index_add(0, torch.zeros(2, dtype=torch.int64, device=x.device), y[:2]), 0, 1
+    ),
     "twice": lambda x, y: (x[:9].zero_(), y.copy_(x), x[5:].add_(y[:35])),
 }
 

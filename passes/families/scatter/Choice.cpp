@@ -50,7 +50,7 @@ static Schedule shareUpdates(const Workload &work, const Target &target,
 /// indices.
 static Schedule shareTable(const Workload &work, const Target &target,
                            int64_t run) {
-  constexpr int64_t kLeastTurns = 4, kFewRows = 64, kMostReads = 1 << 24;
+  constexpr int64_t kLeastTurns = 4, kFewRows = 64, kMostReads = 1 << 22;
   int64_t runs = work.outputs[0].unit == Axis::N ? ceilDiv(work.n, run) : 1,
           columns = work.countTiles(1, run);
   bool alongRows = runs == 1 && (work.tableRows >= kFewRows ||

@@ -17,10 +17,15 @@ static void update(Kernel &kernel, const Coord &at) {
 
 /// Writes a run of the row `first`, and of one in each later turn of its owner.
 static void startAfresh(Kernel &kernel, const Coord &at, Val first) {
-  const Schedule &schedule = kernel.schedule;
-  kernel.e.loop(first, countRows(kernel.outputs[0]),
-                schedule.workers.k * countRowsOfTurn(schedule),
-                [&](Val row) { writeBackground(kernel, at, row); });
+  constexpr int64_t kUnrolled = 8;
+  int64_t step = kernel.schedule.workers.k * countRowsOfTurn(kernel.schedule);
+  Val rows = countRows(kernel.outputs[0]);
+  kernel.e.loop(first, rows, kUnrolled * step, [&](Val start) {
+    for (int64_t turn = 0; turn < kUnrolled; ++turn) {
+      Val row = start + turn * step;
+      writeBackground(kernel, at, select(row < rows, row, start));
+    }
+  });
 }
 
 /// A thread has one run. It loads tile.k updates before it makes any.

@@ -38,9 +38,12 @@ def _pays_alone(node: fx.Node, verdicts: dict[fx.Node, Kind | str]) -> bool:
         is_static = all(isinstance(size, int) for size in x.shape)
         return x.is_cpu or node.target in ONE_PASS or (node.target in VARIANCES and is_static)
     # On a GPU, it would fill a tensor in one kernel, and write over that in another.
-    if kind == Kind.INDEXING and get_results(node)[0].is_cuda:
-        if node.target in _PADS or verdicts[node.all_input_nodes[0]] == Kind.FILL:
-            return True
+    if (
+        kind == Kind.INDEXING
+        and get_results(node)[0].is_cuda
+        and (node.target in _PADS or verdicts[node.all_input_nodes[0]] == Kind.FILL)
+    ):
+        return True
     # There it adds at indices in any order, or sorts them in many kernels.
     return node.target in _SUMS or (node.target == aten.index_put.default and any(node.args[3:]))
 

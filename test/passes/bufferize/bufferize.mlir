@@ -57,9 +57,11 @@ func.func @a_product_does_not(%x: !m {bmm.result = 0}, %w: !m) -> !m {
 
 // The insert keeps the other row, which is the same memory as the one that is updated.
 // CHECK-LABEL: @a_row_of_a_broadcast_is_copied
+// CHECK: bmm.fused ins(%arg0)
 // CHECK: %[[ROW:.*]] = bmm.slice
 // CHECK: %[[COPY:.*]] = bmm.fused ins(%[[ROW]])
 // CHECK: bmm.fused ins(%arg1, %arg2, %[[COPY]])
+// CHECK-COUNT-2: bmm.fused
 func.func @a_row_of_a_broadcast_is_copied(%x: tensor<1x8xf32>, %new: !rows, %ids: tensor<2x8xi64>) -> !rows {
   %y = bmm.pointwise(%x) : (tensor<1x8xf32>) -> tensor<1x8xf32> {
   ^bb0(%e: f32):
