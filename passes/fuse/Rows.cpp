@@ -113,11 +113,17 @@ static void mergeRow(ReshapeOp reshape, ShapeAnalysis &shapes) {
 }
 
 void bmm::mergeRows(Block &block, ShapeAnalysis &shapes) {
-  RowAnalysis rows(block, shapes);
-  for (ReshapeOp op :
-       llvm::filter_to_vector(block.getOps<ReshapeOp>(), [&](ReshapeOp op) {
-         return countMerged(op, shapes) && feedsRow(op, block, rows, shapes);
-       }))
+  auto merging =
+      llvm::filter_to_vector(block.getOps<ReshapeOp>(), [&](ReshapeOp op) {
+        return countMerged(op, shapes) > 0;
+      });
+  if (!merging.empty()) {
+    RowAnalysis rows(block, shapes);
+    llvm::erase_if(merging, [&](ReshapeOp op) {
+      return !feedsRow(op, block, rows, shapes);
+    });
+  }
+  for (ReshapeOp op : merging)
     mergeRow(op, shapes);
   eraseUnusedViews(block);
 }
