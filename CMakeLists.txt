@@ -10,7 +10,7 @@ if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
   endif()
 endif()
 
-project(bmm VERSION 0.1.0 LANGUAGES C CXX)
+project(bmm VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BMM_BUILD_TESTS "Build the lit and GoogleTest suites" ON)
 option(BMM_BUILD_PYTHON "Build the Python module, if nanobind is found" ON)

@@ -69,9 +69,10 @@ def FusePass : Pass<"bmm-fuse", "ModuleOp"> {
     | a sum of up to 8 terms that only serves as a factor | a loop of that factor's own |
     | the one slice of a pointwise op or a product, or two that a gate joins again | that op on slices of its operands |
     | a `bmm.concat` for pointwise ops alone | a choice among its parts, unless kernels can write them in place |
-    | slices that are inserted into a constant | such a concat, with no kernel that fills |
+    | slices that are inserted into a constant | such a concat, or else a lookup that falls back on the constant |
+    | a pointwise op or a row op that only serves as most of such a lookup's result | part of the op that looks it up |
     | a reshape that strides cannot describe | split loops in its reader, or else in its writer |
-    | a `bmm.scatter` | an op with a `bmm.update`, and the pointwise work on its updates and indices |
+    | a `bmm.scatter` | an op with a `bmm.update`, and the pointwise work on its updates and indices; over a constant, it starts `afresh` on a GPU |
     | other pointwise ops | part of the one op that uses them, or else an op with no product, as is costly work that would be repeated |
   }];
   let options = [

@@ -1,6 +1,7 @@
 """Artifacts: written with no GPU, and run with no compiler."""
 
 import json
+import math
 
 import pytest
 import torch
@@ -52,6 +53,15 @@ def test_an_artifact_of_each_version_still_runs(version, device):
     program = bmm_jit.load(KEPT / f"v{version}.bmm")
     for rows in (1, 100, 1024):
         check_layer(program, rows, device)
+
+
+def test_a_model_that_version_2_exported_still_runs(device):
+    table, weight, bias = (
+        torch.arange(math.prod(shape)).view(shape) % 5 - 2.0 for shape in [(7, 8), (3, 8), (3,)]
+    )
+    model, ids = bmm_jit.load(KEPT / "v2-model.bmm"), torch.arange(30) % 7
+    assert model.input_names == ("input",)
+    assert torch.equal(model(ids.to(device)).cpu(), table[ids] @ weight.T + bias)
 
 
 @pytest.mark.hopper

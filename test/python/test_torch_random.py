@@ -118,6 +118,9 @@ def is_exact(x):
 
 def is_defined(step, operands):
     """An in-place op must not write what it reads, nor one element twice."""
+    # Eager's attention on a CPU does not check this, and writes out of bounds.
+    if "scaled_dot_product_attention" in step:
+        return operands["y"].shape[-2:-1] == operands["z"].shape[-2:-1]
     if "_(" not in step:
         return True
     x, *others = (operands[name] for name in "xyz" if re.search(rf"\b{name}\b", step))
