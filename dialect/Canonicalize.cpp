@@ -208,15 +208,17 @@ struct SimplifyPointwiseInputs : OpRewritePattern<PointwiseOp> {
       TypedAttr splat =
           element.use_empty() ? TypedAttr() : getSplatValue(input.get());
       auto broadcast = input.get().getDefiningOp<BroadcastOp>();
-      bool erasable = splat || element.use_empty();
-      if (!(erasable || (broadcast && isImplicit(broadcast))) ||
-          !sizesSurviveWithout(op, input))
-        continue;
+      // The operand itself may have to stay, for its sizes.
       if (splat) {
         rewriter.setInsertionPointToStart(body);
         rewriter.replaceAllUsesWith(
             element, arith::ConstantOp::create(rewriter, op.getLoc(), splat));
+        return success();
       }
+      bool erasable = element.use_empty();
+      if (!(erasable || (broadcast && isImplicit(broadcast))) ||
+          !sizesSurviveWithout(op, input))
+        continue;
       rewriter.modifyOpInPlace(op, [&] {
         if (!erasable)
           return input.set(broadcast.getInput());

@@ -493,6 +493,14 @@ Value ShapeAnalysis::slice(ImplicitLocOpBuilder &builder, Value tensor,
                          materialize(builder, extents, shape));
 }
 
+InsertOp ShapeAnalysis::insert(ImplicitLocOpBuilder &b, Value update,
+                               Value dest, ArrayRef<AffineExpr> offsets) {
+  SmallVector<int64_t> known = getShape(offsets);
+  return create<InsertOp>(b, dest.getType(), update, dest,
+                          materialize(b, offsets, known), known,
+                          SmallVector<int64_t>(known.size(), 1));
+}
+
 Value ShapeAnalysis::countAlong(ImplicitLocOpBuilder &b, AffineExpr start,
                                 AffineExpr size, size_t dim, size_t rank) {
   SmallVector<int64_t> shape = getShape(size);

@@ -151,6 +151,10 @@ public:
               ArrayRef<AffineExpr> offsets, ArrayRef<int64_t> steps,
               ArrayRef<AffineExpr> extents, ArrayRef<int64_t> shape);
 
+  /// Puts `update` in `dest`, with steps of 1.
+  InsertOp insert(ImplicitLocOpBuilder &builder, Value update, Value dest,
+                  ArrayRef<AffineExpr> offsets);
+
   /// The integers from `start` on, along `dim` of a tensor of `rank`.
   Value countAlong(ImplicitLocOpBuilder &builder, AffineExpr start,
                    AffineExpr size, size_t dim, size_t rank);

@@ -325,14 +325,6 @@ private:
     return true;
   }
 
-  InsertOp createInsert(Value update, Value dest,
-                        ArrayRef<AffineExpr> offsets) {
-    SmallVector<int64_t> known = getShape(offsets);
-    return shapes.create<InsertOp>(b, dest.getType(), update, dest,
-                                   shapes.materialize(b, offsets, known), known,
-                                   SmallVector<int64_t>(known.size(), 1));
-  }
-
   Extents getOrigin(Value tensor) {
     return Extents(getTensorType(tensor).getRank(), b.getAffineConstantExpr(0));
   }
@@ -344,7 +336,7 @@ private:
     Extents offsets = getOrigin(whole);
     for (OpOperand &part : op->getOpOperands()) {
       b.setInsertionPoint(op);
-      InsertOp insert = createInsert(part.get(), whole, offsets);
+      InsertOp insert = shapes.insert(b, part.get(), whole, offsets);
       AffineExpr &offset = offsets[op.getDimension()];
       offset = offset + shapes.getSizes(part.get())[op.getDimension()];
       b.setInsertionPoint(insert);
@@ -387,7 +379,7 @@ private:
     for (auto [result, home] : llvm::zip(results, homes)) {
       if (!home || coincide(result.get(), shapes.getLayout(home)))
         continue;
-      InsertOp insert = createInsert(result.get(), home, getOrigin(home));
+      InsertOp insert = shapes.insert(b, result.get(), home, getOrigin(home));
       b.setInsertionPoint(insert);
       if (!shapes.isFree(insert) &&
           (!memory.isWritable(home) ||

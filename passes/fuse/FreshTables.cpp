@@ -10,6 +10,8 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
+constexpr StringLiteral kStart = "bmm.start";
+
 /// The one op of `op`'s region, if it takes just the inputs' elements.
 template <typename Scalar>
 static Scalar getScalarOp(Operation *op) {
@@ -123,7 +125,7 @@ static AllocateOp allocate(ScatterOp op, Operation *last,
   return table;
 }
 
-FreshTables::FreshTables(Block &block, ShapeAnalysis &shapes, bool onGpu) {
+void bmm::startTablesAfresh(Block &block, ShapeAnalysis &shapes, bool onGpu) {
   for (ScatterOp op : llvm::to_vector(block.getOps<ScatterOp>())) {
     TypedAttr start = getSplatValue(op.getDest());
     if (!start || op->use_empty())
@@ -137,15 +139,12 @@ FreshTables::FreshTables(Block &block, ShapeAnalysis &shapes, bool onGpu) {
                           : nullptr;
     if (cast)
       start = FloatAttr::get(getElementTypeOrSelf(cast->getResult(0)), 0);
-    tables.emplace_back(allocate(op, cast ? cast : op, shapes), start);
+    allocate(op, cast ? cast : op, shapes)->setAttr(kStart, start);
   }
 }
 
-void FreshTables::finish() {
-  for (auto [table, start] : tables) {
-    Operation *user = *table->user_begin();
-    while (isView(user))
-      user = *user->user_begin();
-    user->walk([&](UpdateOp update) { update.setAfreshAttr(start); });
-  }
+TypedAttr bmm::takeFreshStart(ScatterOp op) {
+  auto table = skipViews(op.getDest()).getDefiningOp<AllocateOp>();
+  return table ? dyn_cast_or_null<TypedAttr>(table->removeAttr(kStart))
+               : nullptr;
 }

@@ -9,18 +9,13 @@ namespace mlir::bmm {
 
 /// The gradient of a gather adds its updates to zeros. If that sum is then
 /// added to a tensor, they go straight into that one. Else, `onGpu`, a scatter
-/// over a constant starts afresh, and sums rows in the type that is wanted of
-/// them.
-class FreshTables {
-public:
-  FreshTables(Block &block, ShapeAnalysis &shapes, bool onGpu);
+/// over a constant gets a table with nothing in it, and sums rows in the type
+/// that is wanted of them.
+void startTablesAfresh(Block &block, ShapeAnalysis &shapes, bool onGpu);
 
-  /// Marks their updates, once they are fused.
-  void finish();
-
-private:
-  SmallVector<std::pair<AllocateOp, TypedAttr>> tables;
-};
+/// What the update of such a table must start from, or null. Until this is
+/// asked, the table's allocation bears it.
+TypedAttr takeFreshStart(ScatterOp op);
 
 } // namespace mlir::bmm
 

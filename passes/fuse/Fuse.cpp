@@ -69,7 +69,7 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
       chooseAmongParts(*block, shapes);
       chooseAmongUpdates(*block, shapes);
       invertScatters(*block, shapes);
-      FreshTables tables(*block, shapes, target && !onCpu);
+      startTablesAfresh(*block, shapes, target && !onCpu);
       mergeRows(*block, shapes);
       recomputeCheapValues(*block, shapes);
       recomputeForEachPass(*block, shapes);
@@ -78,7 +78,6 @@ struct FusePass : bmm::impl::FusePassBase<FusePass> {
                 hasTensorCores ? SideProducts::arrange(*block, shapes)
                                : SideProducts(),
                 remarks);
-      tables.finish();
       computeInPads(*block, shapes);
       unpackInPrologues(*block, shapes);
       unrollGatheredSums(*block, shapes);

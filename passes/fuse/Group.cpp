@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/fuse/FreshTables.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -314,10 +315,9 @@ private:
     SmallVector<Value> indices;
     for (OpOperand &index : op.getIndicesMutable())
       indices.push_back(read(epilogue, index));
-    return UpdateOp::create(scalar, op.getLoc(), value,
-                            addOperand(epilogue, op.getDestMutable()), indices,
-                            op.getAdd(), op.getWrap(), op.getSkip(),
-                            /*afresh=*/TypedAttr());
+    return UpdateOp::create(
+        scalar, op.getLoc(), value, addOperand(epilogue, op.getDestMutable()),
+        indices, op.getAdd(), op.getWrap(), op.getSkip(), takeFreshStart(op));
   }
 
   /// A sum as the result of `op`.

@@ -58,11 +58,8 @@ static void insertParts(ConcatOp op, Value constant, ShapeAnalysis &shapes) {
   Extents offsets(op.getType().getRank(), b.getAffineConstantExpr(0));
   AffineExpr &offset = offsets[op.getDimension()];
   for (Value part : op.getParts()) {
-    SmallVector<int64_t> known = getShape(offsets);
     if (getSplatValue(part) != filling && shapes.getVolume(part) != 0)
-      whole = shapes.create<InsertOp>(
-          b, op.getType(), part, whole, shapes.materialize(b, offsets, known),
-          known, SmallVector<int64_t>(known.size(), 1));
+      whole = shapes.insert(b, part, whole, offsets);
     offset = offset + shapes.getSizes(part)[op.getDimension()];
   }
   op.replaceAllUsesWith(whole);

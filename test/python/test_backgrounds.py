@@ -11,6 +11,7 @@ import pytest
 import torch
 from programs import run_tool
 from runner import Runner
+from trainer import Trainer
 
 import bmm_jit
 from bmm_jit import _ir
@@ -187,6 +188,25 @@ def test_the_gradient_of_unused_parts_is_not_filled(runner, sizes, dim, list_ker
 
     runner.load(gradient, [torch.randn(8, 8), torch.randn(sum(sizes) if dim else 8, 6)])
     runner.check()
+    assert not [name for name in list_kernels() if name.startswith("bmm_fill")]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, ids: x[:, 1:].softmax(-1) @ x[0, 2:10].T,
+        lambda x, ids: x[1:, ::3].sin(),
+        lambda x, ids: x.split([1, x.shape[1] - 3, 2], 1)[1].cos(),
+        lambda x, ids: x.gather(1, ids[..., None].expand(-1, -1, 8)).tanh(),
+        lambda x, ids: x.flatten(1).gather(1, ids).tanh(),
+        lambda x, ids: x[torch.arange(len(x), device=x.device), ids[:, 0]].square(),
+    ],
+)
+@pytest.mark.parametrize("target", ["sm_90a", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_gradients_of_dynamic_sizes_are_not_filled(function, target, monkeypatch, list_kernels):
+    trainer = Trainer(target, monkeypatch)
+    trainer.load(function, [torch.randn(5, 21, 8).bfloat16(), torch.randint(21, (5, 12))])
+    trainer.check(dynamic=True)
     assert not [name for name in list_kernels() if name.startswith("bmm_fill")]
 
 
