@@ -87,7 +87,10 @@ def test_any_owners_write_all_of_a_table(seed):
     scatter = Scatter(draw)
     kinds = [(1, 1, 1), (8, 1, 1), (1, 4, 1), (1, 32, 1), (1, 4, 8), (1, 8, 16)]
     for run, (rows, depth, block) in itertools.product([1, 4], kinds):
-        fields = f"tile = {rows}x{run}x{depth}, workers = {block}x1x{draw.choice([1, 2, 64])}"
+        across = draw.choice([1, 3]) if block == 8 else 1
+        fields = (
+            f"tile = {rows}x{run}x{depth}, workers = {block}x{across}x{draw.choice([1, 2, 64])}"
+        )
         try:
             scatter.check("cuda", schedule=f"#bmm.schedule<family = scatter, {fields}>")
         except bmm_jit.CompileError as error:

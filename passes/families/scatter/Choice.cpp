@@ -14,7 +14,8 @@ bool bmm::roundsOnce(const KernelTraits &traits) {
 }
 
 static int64_t countBlocks(int64_t wanted) {
-  return int64_t(llvm::bit_floor(uint64_t(std::min(wanted, kMostOwners))));
+  return int64_t(
+      llvm::bit_floor(uint64_t(std::clamp<int64_t>(wanted, 1, kMostOwners))));
 }
 
 static Schedule sumRows(const Workload &work, const Target &target,
@@ -26,10 +27,14 @@ static Schedule sumRows(const Workload &work, const Target &target,
   schedule.stages = std::clamp<int64_t>(work.n / (run * kWarpSize), 1, 4);
   schedule.tile = {1, run, schedule.stages > 2 ? 2 : 4};
   // Each block reads all indices.
+  int64_t blocks = countBlocks((work.k > 8192 && work.n >= kWarpSize ? 2 : 4) *
+                               target.cores),
+          owners = countBlocks(std::min(blocks, 2 * work.tableRows - 1)),
+          stretches = work.countTiles(1, schedule.stages * kWarpSize * run);
   schedule.workers = {
-      RowSumLayout::kWarps, 1,
-      countBlocks((work.k > 8192 && work.n >= kWarpSize ? 2 : 4) *
-                  target.cores)};
+      RowSumLayout::kWarps,
+      std::min(blocks / owners, ceilDiv(stretches, RowSumLayout::kWarps)),
+      owners};
   return schedule;
 }
 
@@ -87,6 +92,7 @@ Schedule bmm::chooseGpuScatter(const Workload &work, const Target &target) {
   bool isShort = work.n < 4 * run;
   if (updates.ofList && (updates.afresh || work.k > 1024)) {
     if (!updates.adds && isShort &&
+        (work.k > 1024 || work.batch * work.m == 1) &&
         work.tableRows <= blocks * LastWriteLayout::kRows)
       return {
           Family::Scatter, {1, run, 8}, {LastWriteLayout::kWarps, 1, blocks}};

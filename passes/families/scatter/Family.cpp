@@ -30,11 +30,11 @@ private:
     const Updates &updates = *traits.updates;
     if (schedule.pingpong || schedule.swap || schedule.pack != Repack::None ||
         schedule.stages > (sumsRows(schedule) ? 4 : 1) ||
-        schedule.cluster.volume() * workers.n * schedule.block.m *
-                schedule.block.k !=
-            1)
+        workers.n > (sumsRows(schedule) ? kMostOwners : 1) ||
+        schedule.cluster.volume() * schedule.block.m * schedule.block.k != 1)
       return "scatter has only a tile, workers' M and K, a "
-             "block's N, and up to 4 stages if a block sums rows";
+             "block's N, and if a block sums rows, workers' N and up to 4 "
+             "stages";
     if (ownsByBlock(schedule) &&
         !(updates.ofList && target.isGpu() &&
           (sumsRows(schedule)
@@ -92,7 +92,8 @@ private:
     int64_t owners = schedule.workers.k,
             lanes = ownsByWarp(schedule) ? kWarpSize : 1;
     if (ownsByBlock(schedule))
-      return {getAffineConstantExpr(owners, problem.getContext()),
+      return {getAffineConstantExpr(owners * schedule.workers.n,
+                                    problem.getContext()),
               getFootprint(KernelTraits(problem), schedule)};
     if (target.isGpu())
       return {(countTiles(problem, 1,

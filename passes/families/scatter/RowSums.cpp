@@ -1,6 +1,7 @@
 //===- RowSums.cpp - Many updates that are added to rows ------------------===//
 //
-// A block owns every workers.k-th row of the table. First each of its warps
+// A block owns every workers.k-th row of the table, with workers.n - 1 others
+// that take other stretches of those. First each of its warps
 // goes through an eighth of the indices, and lists the block's updates. Then
 // the warps take turns at the rows' stretches: they add up a stretch's updates
 // in their order, and write it once.
@@ -28,7 +29,7 @@ public:
         gpu(kernel, {kWarps * kWarpSize, 1, 1, true}, index),
         table(kernel.outputs[0]), tile(kernel.schedule.tile),
         owners(kernel.schedule.workers.k), runs(kernel.schedule.stages),
-        lane(gpu.lane.to(index)),
+        owner(gpu.cluster % owners), lane(gpu.lane.to(index)),
         share(ceilDiv(kernel.size(Axis::K), kWarps * kSweep) * kSweep) {}
 
   void emit() {
@@ -41,12 +42,13 @@ public:
 
     int64_t length = runs * kWarpSize * tile.n;
     Val stretches = countStretches(kernel, length),
-        rows = (countRows(table) + (owners - 1) - gpu.cluster) / owners;
-    e.loop(gpu.warp.to(index), rows * stretches, kWarps, [&](Val item) {
-      write(item / stretches * owners + gpu.cluster,
-            locateStretch(kernel, item % stretches, length)
-                .moved(Axis::N, lane * tile.n));
-    });
+        rows = (countRows(table) + (owners - 1) - owner) / owners;
+    e.loop(gpu.cluster / owners * kWarps + gpu.warp.to(index), rows * stretches,
+           kWarps * kernel.schedule.workers.n, [&](Val item) {
+             write(item / stretches * owners + owner,
+                   locateStretch(kernel, item % stretches, length)
+                       .moved(Axis::N, lane * tile.n));
+           });
   }
 
 private:
@@ -80,7 +82,7 @@ private:
                updates.emplace_back(kernel, getStart(sweep + k + lane), 1);
              for (auto [number, update] : llvm::enumerate(updates)) {
                Val row = update.getIndex(),
-                   isOwn = (row > -1) & equal(row % owners, gpu.cluster),
+                   isOwn = (row > -1) & equal(row % owners, owner),
                    mask = vote(isOwn),
                    place = count + countBits(mask & lowerLanes);
                e.when(isOwn,
@@ -185,7 +187,7 @@ private:
   /// A lane has so many `runs` of a stretch.
   int64_t owners, runs;
   /// A warp reads a `share` of the indices.
-  Val lane, share;
+  Val owner, lane, share;
 };
 } // namespace
 
