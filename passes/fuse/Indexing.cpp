@@ -3,6 +3,7 @@
 #include "passes/fuse/Indexing.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/decompose/Decompose.h"
 #include "passes/fuse/Chains.h"
 #include "passes/fuse/Elements.h"
 
@@ -264,18 +265,13 @@ static Value lookUpPart(ImplicitLocOpBuilder &b, ShapeAnalysis &shapes,
                         ConcatOp op) {
   size_t dim = op.getDimension(), count = op.getParts().size();
   Extents sizes = shapes.getSizes(op);
-  auto order = llvm::to_vector(llvm::seq<int64_t>(op.getType().getRank() + 1));
-  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
   SmallVector<Value> inputs, indices;
   AffineExpr start = b.getAffineConstantExpr(0);
   for (Value part : op.getParts()) {
-    Extents own = shapes.getSizes(part);
     indices.push_back(
         shapes.countAlong(b, start, sizes[dim], dim, sizes.size()));
-    start = start - own[dim];
-    own.insert(own.begin() + dim + 1, b.getAffineConstantExpr(1));
-    inputs.push_back(
-        shapes.create<TransposeOp>(b, shapes.reshape(b, part, own), order));
+    start = start - shapes.getSizes(part)[dim];
+    inputs.push_back(viewAsTable(b, shapes, part, int64_t(dim)));
   }
   inputs.append(indices);
   auto compute = [&](ValueRange all) {

@@ -9,12 +9,17 @@
 using namespace mlir;
 using namespace mlir::bmm;
 
-/// The one dimension of which `op` replaces just a part, if that is static.
-static std::optional<size_t> findDimension(InsertOp op, ShapeAnalysis &shapes) {
+SmallVector<int64_t> bmm::findCutDimensions(InsertOp op,
+                                            ShapeAnalysis &shapes) {
   Extents part = shapes.getSizes(op.getUpdate()), whole = shapes.getSizes(op);
-  auto cut = llvm::filter_to_vector(llvm::seq(whole.size()), [&](size_t dim) {
+  return llvm::filter_to_vector(llvm::seq(std::ssize(whole)), [&](int64_t dim) {
     return part[dim] != whole[dim] || op.getSteps()[dim] != 1;
   });
+}
+
+/// The one dimension of which `op` replaces just a part, if that is static.
+static std::optional<size_t> findDimension(InsertOp op, ShapeAnalysis &shapes) {
+  SmallVector<int64_t> cut = findCutDimensions(op, shapes);
   if (cut.size() != 1 || !op.getOffsets().empty() ||
       op.getType().isDynamicDim(cut[0]) ||
       op.getUpdate().getType().isDynamicDim(cut[0]))

@@ -7,6 +7,9 @@
 
 namespace mlir::bmm {
 
+/// Those of which `op` replaces just a part, or in another order.
+SmallVector<int64_t> findCutDimensions(InsertOp op, ShapeAnalysis &shapes);
+
 /// Where slices of a constant are replaced, side by side or interleaved, writes
 /// them and what is left of it as a concat, which its readers can take apart.
 void concatenateInserts(Block &block, ShapeAnalysis &shapes);

@@ -5,6 +5,7 @@
 #include "passes/decompose/Decompose.h"
 #include "passes/fuse/Elements.h"
 #include "passes/fuse/Indexing.h"
+#include "passes/fuse/Inserts.h"
 
 using namespace mlir;
 using namespace mlir::bmm;
@@ -24,12 +25,9 @@ static Value countSteps(ImplicitLocOpBuilder &b, Value place, int64_t step) {
 }
 
 static void pad(InsertOp op, TypedAttr filling, ShapeAnalysis &shapes) {
-  Extents part = shapes.getSizes(op.getUpdate()), whole = shapes.getSizes(op),
+  Extents whole = shapes.getSizes(op),
           offsets = shapes.getIndices(op.getMixedOffsets());
-  ArrayRef<int64_t> steps = op.getSteps();
-  auto cut = llvm::filter_to_vector(
-      llvm::seq(op.getType().getRank()),
-      [&](int64_t dim) { return part[dim] != whole[dim] || steps[dim] != 1; });
+  SmallVector<int64_t> cut = findCutDimensions(op, shapes);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   SmallVector<Value> inputs = {viewAsTable(b, shapes, op.getUpdate(), cut)};
   for (int64_t dim : cut)
@@ -38,7 +36,7 @@ static void pad(InsertOp op, TypedAttr filling, ShapeAnalysis &shapes) {
   auto lookUp = [&](ValueRange given) {
     SmallVector<Value> indices;
     for (auto [dim, place] : llvm::zip(cut, given.drop_front()))
-      indices.push_back(countSteps(b, place, steps[dim]));
+      indices.push_back(countSteps(b, place, op.getSteps()[dim]));
     return LookupOp::create(b, filling.getType(), given[0], indices,
                             /*wrap=*/false,
                             arith::ConstantOp::create(b, filling));
